@@ -1,0 +1,163 @@
+/** What a host supplies: a model call, tools, and access to its messages, which forerun treats as opaque. */
+export interface Host<Message, Config = unknown> {
+  /** The project folder. */
+  cwd: string;
+  /** One request, with no retry. Rejects on any failure, a cut stream included. */
+  callModel(request: ModelRequest<Message, Config>, options: ModelCallOptions): Promise<ModelAnswer<Message>>;
+  /** A call to a tool that is not here is a boundary. */
+  tools: Readonly<Record<string, HostTool | undefined>>;
+  messages: MessageAccess<Message>;
+}
+
+export interface ModelRequest<Message, Config = unknown> {
+  model: string;
+  /** Everything else that affects the answer: system prompt, tool declarations, options. Compared as JSON. */
+  generationConfig: Config;
+  history: readonly Message[];
+}
+
+export interface ModelCallOptions {
+  signal: AbortSignal;
+  purpose: "suggestion" | "speculation";
+  /** True on a fast model's suggestion call, where there is no cache to keep: turn thinking off if it allows. */
+  light: boolean;
+  /** For hosts that replay: each piece of the stream, to be forwarded on accept. */
+  onChunk(chunk: unknown): void;
+}
+
+export interface ModelAnswer<Message> {
+  message: Message;
+  usage?: Usage;
+}
+
+export interface Usage {
+  /** Prompt tokens, cached ones included. */
+  input: number;
+  output: number;
+  /** The part of `input` read from the provider's cache. Leave it out if the provider does not say. */
+  cached?: number;
+  /** Money, where the model has prices. */
+  cost?: number;
+}
+
+export interface ToolCall {
+  /** Some providers (Gemini) give none; such calls are told apart by position. */
+  id?: string;
+  name: string;
+  args: Record<string, unknown>;
+}
+
+export interface ToolResult {
+  /** What the model and the user read. */
+  text: string;
+  isError?: boolean;
+  /** The host's own form of the result, handed back untouched. */
+  data?: unknown;
+}
+
+export interface MessageAccess<Message> {
+  user(text: string): Message;
+  /** The message or messages that answer one assistant message's calls. */
+  toolResults(results: readonly { call: ToolCall; result: ToolResult }[]): Message[];
+  read(message: Message): MessageSummary;
+  /** The parts that the model sees, for matching. Defaults to the whole message. */
+  essence?(message: Message): unknown;
+  /**
+   * A copy that has only the calls, or the results, at these positions; undefined if nothing is left.
+   * Only `ensureToolResultPairing` needs it.
+   */
+  keep?(message: Message, positions: readonly number[]): Message | undefined;
+}
+
+export type MessageSummary =
+  | { role: "user" | "system"; text: string }
+  | { role: "assistant"; text: string; calls: ToolCall[] }
+  | { role: "tool"; results: { id?: string }[] };
+
+/**
+ * How the gate treats a tool. `search` covers grep, glob and ls; `pure` is a tool with no effect that reads
+ * nothing that can change; `boundary` never runs ahead.
+ */
+export type ToolKind = "read" | "search" | "lsp" | "write" | "shell" | "pure" | "boundary";
+
+export interface HostTool {
+  /** Defaults to the gate's table of well-known names, and to `boundary` for any other. */
+  kind?: ToolKind;
+  /** Why it is a boundary, for the user. */
+  reason?: string;
+  /**
+   * `view`: the tool touches files only through `context.view`. `paths` (the default): it is unmodified,
+   * and its path arguments are pointed at the overlay.
+   */
+  files?: "view" | "paths";
+  /** The arguments that hold paths. Defaults to `file_path`, `absolute_path`, `path` and `dir_path`. */
+  pathArgs?: readonly string[];
+  /** A rejection is a boundary. Return `isError` for a failure that the model should see. */
+  execute(call: ToolCall, context: ToolContext): Promise<ToolResult>;
+}
+
+export interface ToolContext {
+  signal: AbortSignal;
+  view: ProjectView;
+  /** Runs a program on the overlay, or rejects at a boundary. Only for `shell` and `search` tools. */
+  run(command: Command): Promise<CommandResult>;
+  /** Whether `run` has a sandbox. Without one it takes only read-only shell commands. */
+  sandboxed: boolean;
+}
+
+export type Command = {
+  /** Defaults to the project folder. */
+  cwd?: string;
+  /** Defaults to this process's. */
+  env?: Readonly<Record<string, string | undefined>>;
+  /** The caller's own limit. Reaching it is a boundary. */
+  timeoutMs?: number;
+} & (
+  | { /** Bash source. */ script: string /** Defaults to `bash` on PATH. */; shell?: string }
+  | { argv: readonly string[] }
+);
+
+export interface CommandResult {
+  stdout: Buffer;
+  stderr: Buffer;
+  /** Both streams in the order they arrived. */
+  output: Buffer;
+  exitCode: number;
+}
+
+/**
+ * The project as the speculation has left it. Paths are real ones, absolute or relative to the project.
+ * Failures look like those of `node:fs`. Everything asked is recorded and checked again on accept.
+ */
+export interface ProjectView {
+  read(path: string): Promise<Buffer>;
+  /** Follows symlinks; undefined if nothing is there. */
+  stat(path: string): Promise<{ kind: "file" | "dir" | "special"; mode: number } | undefined>;
+  list(path: string): Promise<{ name: string; kind: "file" | "dir" | "symlink" | "special" }[]>;
+  /** Absolute paths of the files under `path` that match, less those that ignore files exclude. */
+  glob(pattern: string, options?: { path?: string }): Promise<string[]>;
+  grep(pattern: string, options?: GrepOptions): Promise<GrepLine[]>;
+  /** The folder must exist. */
+  write(path: string, data: string | Uint8Array): Promise<void>;
+  /** Makes missing parents too. */
+  mkdir(path: string): Promise<void>;
+}
+
+export interface GrepOptions {
+  path?: string;
+  glob?: string;
+  ignoreCase?: boolean;
+  literal?: boolean;
+  /** Lines around each match. */
+  context?: number;
+}
+
+export interface GrepLine {
+  /** Absolute. */
+  path: string;
+  line: number;
+  /** Without its line ending. */
+  text: string;
+  /** False for a line of context. */
+  isMatch: boolean;
+}

@@ -1,0 +1,11 @@
+import { relative, sep } from "node:path";
+
+/** Whether `path` is `folder` or lies under it. Both are absolute and normalised. */
+export function isInside(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+}
+
+/** A path as the user would write it. */
+export function shortPath(root: string, path: string): string {
+  return isInside(root, path) ? relative(root, path) || "." : path;
+}

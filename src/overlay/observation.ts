@@ -1,0 +1,77 @@
+import { createHash } from "node:crypto";
+import { type BigIntStats, createReadStream } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { kindOf, type NodeKind, realNode } from "./node.ts";
+import { timeSlicer } from "./slices.ts";
+
+export type Listing = ReadonlyMap<string, NodeKind>;
+
+/**
+ * A fact that a step relied on. It is checked against the real tree when the step retires, which is
+ * after the changes of all earlier steps have been applied.
+ */
+export type Observation = { path: string } & (
+  | { kind: "absent" }
+  | { kind: "dir"; mode: number }
+  | { kind: "symlink"; target: string }
+  | { kind: "special" }
+  | { kind: "listing"; entries: Listing }
+  /** Holds if the stamp or the digest still matches. With neither, only the file's presence mattered. */
+  | { kind: "file"; mode: number; stamp?: string; digest?: string }
+);
+
+/** ctime cannot be set back, so this also catches a rewrite that keeps size and mtime. */
+export function stampOf(stats: BigIntStats): string {
+  return `${stats.dev}:${stats.ino}:${stats.size}:${stats.mtimeNs}:${stats.ctimeNs}`;
+}
+
+export async function digestOfFile(path: string): Promise<string> {
+  const hash = createHash("sha256");
+  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
+  return hash.digest("hex");
+}
+
+export async function digestOfBytes(bytes: Uint8Array<ArrayBuffer>): Promise<string> {
+  return Buffer.from(await crypto.subtle.digest("SHA-256", bytes)).toString("hex");
+}
+
+export async function realListing(path: string): Promise<Map<string, NodeKind>> {
+  const entries = await readdir(path, { withFileTypes: true });
+  return new Map(entries.map((entry) => [entry.name, kindOf(entry)]));
+}
+
+/** The first observation that the real tree contradicts. One that cannot be checked counts as such. */
+export async function firstBroken(observations: Iterable<Observation>): Promise<Observation | undefined> {
+  const pause = timeSlicer();
+  for (const observation of observations) {
+    if (!(await holds(observation).catch(() => false))) return observation;
+    await pause();
+  }
+  return undefined;
+}
+
+async function holds(seen: Observation): Promise<boolean> {
+  const now = realNode(seen.path);
+  switch (seen.kind) {
+    case "absent":
+    case "special":
+      return now.kind === seen.kind;
+    case "dir":
+      return now.kind === "dir" && now.mode === seen.mode;
+    case "symlink":
+      return now.kind === "symlink" && now.target === seen.target;
+    case "listing":
+      return now.kind === "dir" && sameListing(await realListing(seen.path), seen.entries);
+    case "file":
+      if (now.kind !== "file" || now.mode !== seen.mode) return false;
+      if (seen.stamp === stampOf(now.stats)) return true;
+      if (seen.digest !== undefined) return seen.digest === (await digestOfFile(seen.path));
+      return seen.stamp === undefined;
+  }
+}
+
+function sameListing(a: Listing, b: Listing): boolean {
+  if (a.size !== b.size) return false;
+  for (const [name, kind] of a) if (b.get(name) !== kind) return false;
+  return true;
+}

@@ -1,0 +1,17 @@
+import { setImmediate } from "node:timers/promises";
+
+const SLICE_MS = 4;
+
+/**
+ * Synchronous stats are several times quicker than pooled ones, so long loops use them and call this
+ * between items to keep the host's screen responsive.
+ */
+export function timeSlicer(): () => Promise<void> | undefined {
+  let since = performance.now();
+  return () => {
+    if (performance.now() - since < SLICE_MS) return undefined;
+    return setImmediate().then(() => {
+      since = performance.now();
+    });
+  };
+}
