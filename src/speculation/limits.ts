@@ -1,0 +1,7 @@
+/** Model calls in one speculation. */
+export const MAX_SPECULATION_TURNS = 20;
+/** Messages that one speculation adds to the history, its prompt included. */
+export const MAX_SPECULATION_MESSAGES = 100;
+/** Tokens in one speculation, not counting those read from the provider's cache. */
+export const DEFAULT_MAX_TOKENS = 200_000;
+export const DEFAULT_EXPIRY_MS = 30 * 60_000;
