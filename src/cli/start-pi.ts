@@ -1,0 +1,59 @@
+import { readdirSync } from "node:fs";
+import { registerHooks } from "node:module";
+import { pathToFileURL } from "node:url";
+import type { ExtensionFactory, main } from "@earendil-works/pi-coding-agent";
+import { findPi } from "./pi-package.ts";
+
+type Modules = Record<string, object>;
+
+const PI = "@earendil-works/pi-coding-agent";
+const BUNDLED = "forerun-pi:";
+
+/** Runs pi in this process, with the extension. */
+export async function startPi(args: string[]): Promise<void> {
+  const modules = await loadBundledModules();
+  if (modules) serveModules(modules);
+  const pi = (await import(PI)) as { main: typeof main };
+
+  // What pi's own command does before `main`.
+  process.title = "pi";
+  process.env.PI_CODING_AGENT = "true";
+  process.env.AI_AGENT = "pi";
+  process.emitWarning = () => {};
+
+  const factory: ExtensionFactory = async (api) => (await import("../hosts/pi/index.ts")).default(api);
+  // Replaceable: where `pi install` has added forerun too, both register /forerun, and pi keeps only that one.
+  await pi.main(args, { extensionFactories: [{ name: "forerun", factory, replaceable: true }] });
+}
+
+/**
+ * pi's command is a bundle that starts several times faster than its package export. One chunk holds the
+ * packages that pi gives to extensions. It is no public interface: without it, the package export serves.
+ */
+async function loadBundledModules(): Promise<Modules | undefined> {
+  try {
+    const chunks = new URL("chunks/", pathToFileURL(findPi().bin));
+    const chunk = readdirSync(chunks).find((name) => name.startsWith("virtual-modules"));
+    return chunk && (await import(new URL(chunk, chunks).href)).VIRTUAL_MODULES;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Points our imports of pi's packages at the bundle's copies, since a second copy has its own registries. */
+function serveModules(modules: Modules): void {
+  Reflect.set(globalThis, Symbol.for(BUNDLED), modules);
+  registerHooks({
+    resolve: (specifier, context, next) =>
+      Object.hasOwn(modules, specifier)
+        ? { url: BUNDLED + specifier, shortCircuit: true }
+        : next(specifier, context),
+    load(url, context, next) {
+      if (!url.startsWith(BUNDLED)) return next(url, context);
+      const specifier = url.slice(BUNDLED.length);
+      const names = Object.keys(modules[specifier] ?? {}).filter((name) => name !== "default");
+      const source = `export const { ${names} } = globalThis[Symbol.for("${BUNDLED}")]["${specifier}"];`;
+      return { format: "module", source, shortCircuit: true };
+    },
+  });
+}
