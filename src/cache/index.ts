@@ -1,0 +1,10 @@
+export {
+  combineHeuristics,
+  docHeuristic,
+  type Heuristic,
+  importHeuristic,
+  packageNeighborHeuristic,
+  testPairHeuristic,
+} from "./heuristics.ts";
+export { Prefetcher, type PrefetcherOptions } from "./prefetcher.ts";
+export { ReadCache, type ReadCacheOptions, type ReadCacheStats, readAndCache } from "./read-cache.ts";
