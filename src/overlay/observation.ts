@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { type BigIntStats, createReadStream } from "node:fs";
+import { type BigIntStats, createReadStream, readFileSync, statSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { kindOf, type NodeKind, realNode } from "./node.ts";
-import { timeSlicer } from "./slices.ts";
+import { SMALL_FILE_BYTES, timeSlicer } from "./slices.ts";
 
 export type Listing = ReadonlyMap<string, NodeKind>;
 
@@ -27,12 +27,19 @@ export function stampOf(stats: BigIntStats): string {
 
 export async function digestOfFile(path: string): Promise<string> {
   const hash = createHash("sha256");
-  for await (const chunk of createReadStream(path, { highWaterMark: 1 << 20 })) hash.update(chunk);
+  if (statSync(path).size <= SMALL_FILE_BYTES) return hash.update(readFileSync(path)).digest("hex");
+  for await (const chunk of createReadStream(path, { highWaterMark: SMALL_FILE_BYTES })) hash.update(chunk);
   return hash.digest("hex");
 }
 
-export async function digestOfBytes(bytes: Uint8Array<ArrayBuffer>): Promise<string> {
-  return Buffer.from(await crypto.subtle.digest("SHA-256", bytes)).toString("hex");
+export async function digestOfBytes(bytes: Uint8Array): Promise<string> {
+  const hash = createHash("sha256");
+  const pause = timeSlicer();
+  for (let start = 0; start < bytes.length; start += SMALL_FILE_BYTES) {
+    hash.update(bytes.subarray(start, start + SMALL_FILE_BYTES));
+    await pause();
+  }
+  return hash.digest("hex");
 }
 
 export async function realListing(path: string): Promise<Map<string, NodeKind>> {

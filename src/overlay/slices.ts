@@ -15,3 +15,6 @@ export function timeSlicer(): () => Promise<void> | undefined {
     });
   };
 }
+
+/** A file up to this size is read, hashed, written or removed well within one slice. */
+export const SMALL_FILE_BYTES = 1 << 19;

@@ -1,0 +1,14 @@
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import envPaths from "env-paths";
+
+/** For what must outlive a reboot. */
+export function stateFolder(): string {
+  return process.env.FORERUN_STATE_DIR ?? envPaths("forerun", { suffix: "" }).data;
+}
+
+/** Holds this user's overlays. On Linux the sandbox overlays /tmp and $HOME, and a layer cannot lie in either. */
+export function scratchParent(): string {
+  const base = process.env.FORERUN_SCRATCH_DIR || (process.platform === "linux" ? "/var/tmp" : tmpdir());
+  return join(resolve(base), `forerun-${process.getuid?.() ?? "user"}`);
+}

@@ -1,0 +1,40 @@
+import { execFile } from "node:child_process";
+import { devNull } from "node:os";
+import { promisify } from "node:util";
+
+const TIMEOUT_MS = 10_000;
+
+/**
+ * An index written in the sandbox describes the overlay's inodes, so git's plumbing would call the
+ * applied files modified. Never throws: at worst the next `git status` does the same.
+ */
+export async function refreshGitIndex(root: string): Promise<void> {
+  try {
+    const names = (await git(root, ["config", "--list", "--name-only", "-z"], [])).split("\0");
+    // Each of these would have the refresh run a program. A filtered file just stays unrefreshed.
+    const settings: Setting[] = [
+      ["core.fsmonitor", ""],
+      ["core.hooksPath", devNull],
+      ...names.filter((name) => name.startsWith("filter.")).map((name): Setting => [name, ""]),
+    ];
+    // `-c` works in every git, but cannot say a name that holds an equals sign.
+    if (settings.some(([name]) => name.includes("="))) return;
+    await git(root, ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"], settings);
+  } catch {
+    // No git, no repository, or a held lock.
+  }
+}
+
+type Setting = [name: string, value: string];
+
+async function git(cwd: string, args: string[], settings: Setting[]): Promise<string> {
+  const overrides = settings.flatMap(([name, value]) => ["-c", `${name}=${value}`]);
+  // With no protocol allowed, a partial clone cannot fetch a missing object.
+  const env = { ...process.env, GIT_ALLOW_PROTOCOL: "" };
+  const { stdout } = await promisify(execFile)("git", [...overrides, ...args], {
+    cwd,
+    env,
+    timeout: TIMEOUT_MS,
+  });
+  return stdout;
+}

@@ -1,0 +1,32 @@
+import { isAbsolute } from "node:path";
+import * as v from "valibot";
+import { JOURNAL_VERSION, type JournalRecord } from "./journal.ts";
+
+const path = v.pipe(v.string(), v.check(isAbsolute));
+const json = v.pipe(v.string(), v.parseJson());
+
+const newer = v.object({ version: v.pipe(v.number(), v.gtValue(JOURNAL_VERSION)) });
+
+const current = v.object({
+  version: v.literal(JOURNAL_VERSION),
+  id: v.pipe(v.string(), v.hexadecimal()),
+  root: path,
+  moves: v.array(
+    v.object({
+      path,
+      displaces: v.boolean(),
+      places: v.boolean(),
+      overwrites: v.boolean(),
+      fingerprint: v.optional(v.string()),
+      isGitObject: v.boolean(),
+    }),
+  ),
+  modes: v.array(v.object({ path, from: v.number(), to: v.number() })),
+  locks: v.array(path),
+});
+
+export function parseJournal(text: string): JournalRecord {
+  const { output } = v.safeParse(json, text);
+  if (v.is(current, output)) return output;
+  throw new Error(v.is(newer, output) ? "a newer forerun wrote it" : "it is damaged");
+}
