@@ -1,0 +1,72 @@
+import { readFileSync } from "node:fs";
+import { findPi } from "./pi-package.ts";
+import { startPi } from "./start-pi.ts";
+
+interface Command {
+  usage: string;
+  summary: string;
+  run(args: string[]): Promise<number>;
+}
+
+/** Each is imported only when it runs, to keep it out of pi's start-up. */
+const COMMANDS = new Map<string | undefined, Command>([
+  [
+    "demo",
+    {
+      usage: "demo [--headless]",
+      summary: "Try it on a sample project, with a scripted model and no key",
+      run: async (args) => (await import("./demo/demo.ts")).demo(args),
+    },
+  ],
+  [
+    "doctor",
+    {
+      usage: "doctor [--fix]",
+      summary: "Check the sandbox, and say how to mend it",
+      run: async (args) => (await import("./doctor.ts")).doctor(args),
+    },
+  ],
+  [
+    "stats",
+    {
+      usage: "stats",
+      summary: "Show the time that forerun saved and the tokens that it cost",
+      run: async (args) => (await import("./stats.ts")).stats(args),
+    },
+  ],
+]);
+
+export async function main(args: string[]): Promise<void> {
+  const [first, ...rest] = args;
+  const command = COMMANDS.get(first);
+  if (command) {
+    process.exitCode = await command.run(rest).catch((error: Error) => {
+      console.error(`forerun ${first}: ${error.message}`);
+      return 1;
+    });
+    return;
+  }
+  if (first === "--version" || first === "-v") {
+    console.log(`forerun ${version()} (pi ${findPi().version})`);
+    return;
+  }
+  if (first === "--help" || first === "-h") console.log(help());
+  await startPi(args);
+}
+
+function version(): string {
+  return JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8")).version;
+}
+
+function help(): string {
+  const rows = [{ usage: "[pi's arguments]", summary: "Start pi with forerun" }, ...COMMANDS.values()];
+  return [
+    "forerun - guesses your next prompt and runs it while you read. Tab shows the finished work.",
+    "",
+    "Usage:",
+    ...rows.map(({ usage, summary }) => `  forerun ${usage.padEnd(20)}${summary}`),
+    "",
+    "Everything below works with `forerun` in place of `pi`.",
+    "",
+  ].join("\n");
+}
