@@ -1,0 +1,83 @@
+import { readFile } from "node:fs/promises";
+import { basename, resolve } from "node:path";
+import { Boundary, type DeniedCheck } from "../overlay/boundary.ts";
+import { accessesOf } from "./accesses.ts";
+import type { Observer, Touch } from "./observer.ts";
+import type { Event } from "./processes.ts";
+import { reasonAbout } from "./reason.ts";
+import { type Leftover, type Scene, SIGNALS, type Signal } from "./signals.ts";
+
+/** Puts all that a command does before the signals and the denied paths, and throws at the first boundary. */
+export class Judge {
+  readonly #scene: Scene;
+  readonly #observer: Observer;
+  readonly #denied: DeniedCheck;
+
+  constructor(scene: Scene, observer: Observer, denied: DeniedCheck) {
+    this.#scene = scene;
+    this.#observer = observer;
+    this.#denied = denied;
+  }
+
+  async event(event: Event): Promise<void> {
+    const { call } = event;
+    const scene = this.#scene;
+    const touches = accessesOf(event).map((access) => ({
+      ...access,
+      ...this.#observer.resolve(access.given, access.follow),
+    }));
+    const [first] = touches;
+    if (first && call.name === "execve" && !call.error) {
+      const exec = {
+        ...event,
+        program: basename(first.given),
+        args: call.strings.slice(2).map(({ text }) => text),
+      };
+      this.#ask((signal) => signal.exec?.(exec, scene));
+    }
+    for (const touch of touches) this.#touch(touch, event);
+    this.#ask((signal) => signal.call?.(event, scene));
+    scene.ports.note(call);
+
+    // The kernel's own answer covers the routes that the walk does not follow, such as /proc/self/cwd.
+    if (first && call.opened?.startsWith("/") && call.opened !== first.path) {
+      const opened = { ...first, ...this.#observer.resolve(call.opened, false) };
+      this.#touch(opened, event);
+      await this.#observer.note(call, [opened]);
+    }
+    await this.#observer.note(call, touches);
+  }
+
+  end(): void {
+    this.#ask((signal) => signal.end?.(this.#scene));
+    this.#observer.settle();
+  }
+
+  leftover(leftover: Leftover): void {
+    this.#ask((signal) => signal.left?.(leftover, this.#scene) && leftover.path);
+  }
+
+  #touch(touch: Touch, event: Event): void {
+    this.#ask((signal) => signal.path?.(touch, event, this.#scene) && touch.path);
+    // A file that the command made itself holds nothing that it did not know.
+    if (event.call.error || touch.before?.kind !== "file" || !touch.uses.includes("read")) return;
+    const { programs } = event.process;
+    const reason = this.#denied(resolve(touch.given), programs) ?? this.#denied(touch.path, programs);
+    if (reason !== undefined) throw new Boundary(reason);
+  }
+
+  #ask(question: (signal: Signal) => string | boolean | undefined): void {
+    for (const signal of SIGNALS) {
+      const verdict = question(signal);
+      if (!verdict) continue;
+      throw new Boundary(
+        reasonAbout(signal.reason, verdict === true ? "" : verdict, this.#scene.project.root),
+      );
+    }
+  }
+}
+
+export async function lockedInodes(): Promise<Set<bigint>> {
+  const table = await readFile("/proc/locks", "latin1");
+  return new Set(table.match(/(?<=\w:\w\w:)\d+/g)?.map(BigInt));
+}

@@ -1,0 +1,138 @@
+import { accessSync, constants, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { isInside } from "../overlay/inside.ts";
+import type { Overlay } from "../overlay/overlay.ts";
+
+/** How one path of the real tree appears in the sandbox. */
+export type Mount = { path: string } & (
+  | { kind: "overlay"; writable: boolean }
+  /** A folder made afresh. Its children are mounts of their own. */
+  | { kind: "frame"; writable: boolean; mode: number }
+  | { kind: "bind" }
+  | { kind: "symlink"; target: string }
+);
+
+export interface Wants {
+  /** Folders in which the command may write. */
+  writable: readonly string[];
+  /** Paths that must be there, wherever they lie. */
+  visible: readonly string[];
+  /** Where the layers are kept. No overlay can lie over it. */
+  scratch: string;
+}
+
+/** bubblewrap makes these itself. */
+const KERNEL_FOLDERS = ["/dev", "/proc", "/sys"];
+/** Needed whole, even where a container has mounted files inside them. */
+const SYSTEM_FOLDERS = ["/usr", "/etc", "/opt", "/nix", "/bin", "/sbin", "/lib", "/lib64"];
+/** Others may refuse to be a layer (vfat) or stall whoever looks at them (NFS, FUSE, autofs). */
+const LOCAL_FILE_SYSTEMS = new Set([
+  "ext2",
+  "ext3",
+  "ext4",
+  "xfs",
+  "btrfs",
+  "zfs",
+  "f2fs",
+  "tmpfs",
+  "overlay",
+]);
+const MOST_CHILDREN = 200;
+
+/**
+ * Every path at its real place, behind overlays: unlike a bind, an overlay cuts the host's sockets and
+ * FIFOs off. The kernel refuses an overlay over a folder with a mount inside, so such a folder is
+ * rebuilt from its children.
+ */
+export class Layout {
+  readonly mounts: Mount[] = [];
+  /** Folders that show only some of their children, and which. */
+  readonly #partial = new Map<string, Set<string>>();
+  readonly #hostMounts = hostMounts();
+  readonly #overlay: Overlay;
+  readonly #wants: Wants;
+
+  private constructor(overlay: Overlay, wants: Wants) {
+    this.#overlay = overlay;
+    this.#wants = wants;
+  }
+
+  static async plan(overlay: Overlay, wants: Wants): Promise<Layout> {
+    const layout = new Layout(overlay, wants);
+    await layout.#placeChildren("/", false);
+    await layout.#place("/dev/shm", false);
+    return layout;
+  }
+
+  hides(path: string): boolean {
+    for (const [folder, shown] of this.#partial) {
+      if (path === folder || !isInside(folder, path)) continue;
+      const [name = ""] = path.slice(join(folder, "/").length).split("/", 1);
+      if (!shown.has(name)) return true;
+    }
+    return false;
+  }
+
+  hidesPartOf(folder: string): boolean {
+    return this.#partial.has(folder);
+  }
+
+  async #placeChildren(folder: string, onlyWanted: boolean): Promise<void> {
+    const names = [...(await this.#overlay.list(folder)).keys()];
+    const sparse = onlyWanted || names.length > MOST_CHILDREN;
+    const shown = new Set<string>();
+    for (const name of names) {
+      const path = join(folder, name);
+      if (KERNEL_FOLDERS.includes(path) || (await this.#place(path, sparse).catch(() => false)))
+        shown.add(name);
+    }
+    if (shown.size < names.length) this.#partial.set(folder, shown);
+  }
+
+  /** False if the path is left out. */
+  async #place(path: string, onlyWanted: boolean): Promise<boolean> {
+    const { writable: writableFolders, visible, scratch } = this.#wants;
+    const wanted = [...writableFolders, ...visible].some((want) => isInside(path, want));
+    const system = SYSTEM_FOLDERS.includes(path);
+    const foreign = !LOCAL_FILE_SYSTEMS.has(this.#hostMounts.get(path) ?? "ext4");
+    if (isInside(scratch, path) || (!wanted && !system && (onlyWanted || foreign))) return false;
+
+    const node = this.#overlay.lookup(path);
+    if (node.kind === "symlink") return this.#add({ path, kind: "symlink", target: node.target });
+    if (node.kind === "file") return this.#add({ path, kind: "bind" });
+    if (node.kind !== "dir") return false;
+
+    const inWritable = writableFolders.some((folder) => isInside(folder, path));
+    const holdsWritable = writableFolders.some((folder) => isInside(path, folder));
+    const holdsMount = [scratch, ...this.#hostMounts.keys()].some((at) => at !== path && isInside(path, at));
+    if (!this.#overlay.entries.has(path)) accessSync(path, constants.X_OK);
+    // /run is the live state of the host's services, which the command cannot reach.
+    if (!holdsMount && path !== "/run") {
+      return this.#add({ path, kind: "overlay", writable: inWritable || holdsWritable });
+    }
+    if (system && !holdsWritable) return this.#add({ path, kind: "bind" });
+    if (!wanted && !inWritable && !system && path !== "/run") return false;
+    this.#add({ path, kind: "frame", writable: inWritable, mode: node.mode });
+    await this.#placeChildren(path, onlyWanted || path === "/run");
+    return true;
+  }
+
+  #add(mount: Mount): true {
+    this.mounts.push(mount);
+    return true;
+  }
+}
+
+/** Each mount point and its file system. */
+function hostMounts(): Map<string, string> {
+  const lines = readFileSync("/proc/self/mounts", "utf8").trimEnd().split("\n");
+  return new Map(
+    lines.map((line) => {
+      const [, path = "", type = ""] = line.split(" ");
+      return [
+        path.replace(/\\([0-7]{3})/g, (_, octal) => String.fromCharCode(Number.parseInt(octal, 8))),
+        type,
+      ];
+    }),
+  );
+}

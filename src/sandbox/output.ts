@@ -1,0 +1,37 @@
+import { setImmediate } from "node:timers/promises";
+import type { CommandResult } from "../host.ts";
+
+type Stream = "stdout" | "stderr";
+
+/** A command's two streams, in the order they arrived. */
+export class Output {
+  bytes = 0;
+  readonly #chunks: { stream: Stream; chunk: Buffer }[] = [];
+
+  add(stream: Stream, chunk: Buffer): void {
+    this.#chunks.push({ stream, chunk });
+    this.bytes += chunk.length;
+  }
+
+  /**
+   * Once every writer has exited, all the output is in the pipes. Their end comes much later, after the
+   * kernel has unmounted the overlays, for which it syncs the whole disk.
+   */
+  async drain(): Promise<void> {
+    for (let seen = -1; seen !== this.bytes; ) {
+      seen = this.bytes;
+      await setImmediate();
+      await setImmediate();
+    }
+  }
+
+  of(stream?: Stream): Buffer {
+    return Buffer.concat(
+      this.#chunks.filter((part) => !stream || part.stream === stream).map(({ chunk }) => chunk),
+    );
+  }
+
+  result(exitCode: number): CommandResult {
+    return { stdout: this.of("stdout"), stderr: this.of("stderr"), output: this.of(), exitCode };
+  }
+}

@@ -1,0 +1,121 @@
+import { basename, resolve } from "node:path";
+import type { Syscall, TraceLine } from "./syscall.ts";
+
+export interface Process {
+  /** Threads share this object, as they share their working folder. */
+  folder: { cwd: string };
+  /** The programs it has run as, oldest first. Until its first exec, its parent's. */
+  programs: readonly string[];
+  /** What its parent was running when it was started. */
+  parent: string | undefined;
+  hasExeced: boolean;
+}
+
+export interface Event {
+  process: Process;
+  call: Syscall;
+}
+
+export type Ending = Exclude<TraceLine, { kind: "call" }>;
+
+export const CLONE_CALLS = ["clone", "clone3", "fork", "vfork"];
+/** bubblewrap's reaper is process 1. */
+const COMMAND_PID = 2;
+
+/** Follows the command's process tree through the trace, leaving out bubblewrap's own set-up. */
+export class Processes {
+  /** How the command's first process ended. */
+  ending: Ending | undefined;
+  /** Whether the command's program was found and started. */
+  started = false;
+  /** The numbers by which the command's processes know each other. */
+  readonly innerPids = new Set([COMMAND_PID]);
+  readonly #cwd: string;
+  readonly #setUp = new Set<number>();
+  readonly #live = new Map<number, Process>();
+  /** A child's lines can come before the line in which its parent learns its number. */
+  readonly #unclaimed = new Map<number, TraceLine[]>();
+  #root: number | undefined;
+
+  constructor(cwd: string) {
+    this.#cwd = cwd;
+  }
+
+  /** The programs still running. */
+  get running(): string[] {
+    const strays = [...this.#unclaimed.values()].filter((lines) => lines.at(-1)?.kind === "call");
+    return [...[...this.#live.values()].map(programOf), ...strays.map(() => "")];
+  }
+
+  /** A consumer sees each event before it takes effect on the process. */
+  *follow(line: TraceLine): Generator<Event> {
+    if (this.#root === undefined && !this.#findRoot(line)) return;
+    const process = this.#live.get(line.pid);
+    if (!process) {
+      if (this.#setUp.has(line.pid)) return;
+      const lines = this.#unclaimed.get(line.pid) ?? [];
+      lines.push(line);
+      this.#unclaimed.set(line.pid, lines);
+    } else if (line.kind === "call") {
+      yield { process, call: line.call };
+      if (!line.call.error) yield* this.#update(process, line.call);
+    } else {
+      this.#live.delete(line.pid);
+      if (line.pid === this.#root) this.ending ??= line;
+    }
+  }
+
+  /** The events of processes whose start the trace did not show, such as a thread that was gone too soon. */
+  *strays(): Generator<Event> {
+    for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, this.#fresh());
+  }
+
+  /** The first process is bubblewrap; the next one to try an exec is the command. */
+  #findRoot(line: TraceLine): boolean {
+    const [bubblewrap = line.pid] = this.#setUp;
+    this.#setUp.add(line.pid);
+    if (line.pid === bubblewrap || line.kind !== "call" || line.call.name !== "execve") return false;
+    this.#root = line.pid;
+    this.#setUp.delete(line.pid);
+    this.#live.set(line.pid, this.#fresh());
+    return true;
+  }
+
+  #fresh(): Process {
+    return { folder: { cwd: this.#cwd }, programs: [], parent: undefined, hasExeced: false };
+  }
+
+  *#update(process: Process, call: Syscall): Generator<Event> {
+    const [first] = call.strings;
+    if (call.name === "chdir" && first) {
+      // Left unnormalised: `..` after a symlink is for the path walk to settle.
+      process.folder.cwd = first.text.startsWith("/") ? first.text : `${process.folder.cwd}/${first.text}`;
+    } else if (call.name === "fchdir" && call.descriptor) {
+      process.folder.cwd = call.descriptor;
+    } else if (call.name.startsWith("execve") && first) {
+      const program = basename(resolve(first.base ?? "/", first.text));
+      process.programs = [...(process.hasExeced ? process.programs : []), program];
+      process.hasExeced = true;
+      this.started = true;
+    } else if (CLONE_CALLS.includes(call.name)) {
+      this.innerPids.add(call.result);
+      if (call.child === undefined) return;
+      const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
+      const parent = call.flags.includes("CLONE_THREAD") ? process.parent : programOf(process);
+      yield* this.#claim(call.child, { folder, programs: process.programs, parent, hasExeced: false });
+    } else if (call.descriptor && call.flags.startsWith("AT_FDCWD<")) {
+      process.folder.cwd = call.descriptor;
+    }
+  }
+
+  *#claim(pid: number, process: Process): Generator<Event> {
+    const lines = this.#unclaimed.get(pid) ?? [];
+    this.#unclaimed.delete(pid);
+    this.#live.set(pid, process);
+    for (const line of lines) yield* this.follow(line);
+  }
+}
+
+export function programOf(process: Process): string {
+  return process.programs.at(-1) ?? "";
+}

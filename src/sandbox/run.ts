@@ -1,0 +1,209 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { type FileHandle, open } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import type { Command, CommandResult } from "../host.ts";
+import { Boundary, type DeniedCheck } from "../overlay/boundary.ts";
+import { scratchParent } from "../overlay/folders.ts";
+import { isInside } from "../overlay/inside.ts";
+import type { Recorder } from "../overlay/recorder.ts";
+import { removeTree } from "../overlay/remove-tree.ts";
+import { timeSlicer } from "../overlay/slices.ts";
+import { collectChanges } from "./collect.ts";
+import { worthJoining } from "./join.ts";
+import { Judge, lockedInodes } from "./judge.ts";
+import { type Launched, launch } from "./launch.ts";
+import { checkLayerSize } from "./layer-files.ts";
+import { Layout } from "./layout.ts";
+import type { Limits } from "./limits.ts";
+import { type Layer, prepareMounts } from "./mounts.ts";
+import { Ports } from "./network.ts";
+import { Observer } from "./observer.ts";
+import { Output } from "./output.ts";
+import { Processes } from "./processes.ts";
+import type { Programs } from "./programs.ts";
+import { Project } from "./project.ts";
+import { reasonAbout } from "./reason.ts";
+import { settingOf } from "./setting.ts";
+import { stageOverlay } from "./stage.ts";
+import { traceParser } from "./syscall.ts";
+import { TraceFile } from "./trace-file.ts";
+
+export interface RunOptions {
+  recorder: Recorder;
+  denied: DeniedCheck;
+  /** Aborting kills the command at once, and `run` rejects with the signal's reason. */
+  signal: AbortSignal;
+  /** `worthJoining` tells whether waiting for this run is likely to beat starting the command again live. */
+  onStart?(running: { worthJoining(): boolean }): void;
+}
+
+const POLL_MS = 5;
+const SIZE_CHECK_MS = 250;
+
+/** One command's run, from staging the overlay to recording its changes. */
+export class Run {
+  readonly #programs: Programs;
+  readonly #limits: Limits;
+  readonly #options: RunOptions;
+  readonly #output = new Output();
+  readonly #stopper = new AbortController();
+  readonly #signal: AbortSignal;
+  #launched: Launched | undefined;
+  #trace: FileHandle | undefined;
+  #calls = 0;
+  #over = false;
+
+  constructor(programs: Programs, limits: Limits, options: RunOptions) {
+    this.#programs = programs;
+    this.#limits = limits;
+    this.#options = options;
+    this.#signal = AbortSignal.any([options.signal, this.#stopper.signal]);
+  }
+
+  async perform(command: Command): Promise<CommandResult> {
+    this.#signal.throwIfAborted();
+    const { overlay } = this.#options.recorder;
+    const kill = (): void => this.#launched?.kill();
+    this.#signal.addEventListener("abort", kill);
+    let folder: string | undefined;
+    try {
+      folder = overlay.scratch.newPath();
+      mkdirSync(folder);
+      return await this.#performIn(folder, command);
+    } catch (error) {
+      this.#signal.throwIfAborted();
+      if (error instanceof Boundary) throw error;
+      throw this.#failure((error as NodeJS.ErrnoException).code ?? (error as Error).message, error);
+    } finally {
+      this.#stopper.abort();
+      this.#signal.removeEventListener("abort", kill);
+      await this.#trace?.close();
+      // Whatever cannot be removed now goes with the overlay's folder.
+      if (folder) await removeTree(folder).catch(() => {});
+    }
+  }
+
+  async #performIn(folder: string, command: Command): Promise<CommandResult> {
+    const { recorder, denied, onStart } = this.#options;
+    const { overlay } = recorder;
+    const signal = this.#signal;
+    const traceFile = join(folder, "trace");
+    this.#trace = await open(traceFile, "wx+", 0o600);
+    // File times lag the clock, so the start is read from a file too.
+    const startNs = (await this.#trace.stat({ bigint: true })).ctimeNs;
+
+    const project = new Project(overlay);
+    const scratch = realpathSync(scratchParent());
+    if (isInside(project.root, scratch)) throw new Boundary("the project holds forerun's own scratch folder");
+    const { argv, cwd, env, wants } = settingOf(command, project, scratch);
+    const layout = await Layout.plan(overlay, wants);
+    const stage = join(folder, "stage");
+    await stageOverlay(overlay, stage, wants.writable, signal);
+    const { args: mountArgs, layers } = await prepareMounts(layout.mounts, stage, folder);
+
+    const processes = new Processes(cwd);
+    const scene = {
+      project,
+      overlay,
+      layout,
+      processes,
+      ports: new Ports(),
+      lockedInodes: await lockedInodes(),
+    };
+    const observer = new Observer(recorder, project, startNs);
+    const judge = new Judge(scene, observer, denied);
+    observer.resolve(cwd, true);
+
+    signal.throwIfAborted();
+    const onOutput = (stream: "stdout" | "stderr", chunk: Buffer): void => {
+      this.#output.add(stream, chunk);
+      if (this.#output.bytes > this.#limits.outputBytes)
+        this.#stopper.abort(new Boundary("prints too much to run ahead"));
+    };
+    const launched = launch({ programs: this.#programs, mountArgs, argv, cwd, env, traceFile, onOutput });
+    this.#launched = launched;
+    const launchedAt = performance.now();
+    this.#watchLimits(layers, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
+    onStart?.({
+      worthJoining: () => this.#over || worthJoining(performance.now() - launchedAt, this.#calls),
+    });
+
+    await this.#follow(new TraceFile(this.#trace), launched, processes, judge);
+    this.#over = true;
+    await this.#output.drain();
+    launched.kill();
+    const exitCode = this.#exitCode(processes, judge);
+
+    await checkLayerSize(layers, this.#limits);
+    const changes = await collectChanges(layers, { recorder, observer, judge, scene, signal });
+    signal.throwIfAborted();
+    const pause = timeSlicer();
+    for (const { path, entry } of changes) {
+      recorder.change(path, entry);
+      await pause();
+    }
+    return this.#output.result(exitCode);
+  }
+
+  /** Judges the trace as it grows, until the command and all that it started have ended or should have. */
+  async #follow(trace: TraceFile, launched: Launched, processes: Processes, judge: Judge): Promise<void> {
+    const parse = traceParser();
+    const pause = timeSlicer();
+    let endedAt = Infinity;
+    for (;;) {
+      const { ended } = launched;
+      const { lines, caughtUp } = await trace.read();
+      if (trace.bytes > this.#limits.traceBytes) throw new Boundary("touches too many files to run ahead");
+      for (const text of lines) {
+        this.#signal.throwIfAborted();
+        const line = parse(text);
+        if (!line) continue;
+        for (const event of processes.follow(line)) {
+          this.#calls++;
+          await judge.event(event);
+        }
+        await pause();
+      }
+      if (!caughtUp) continue;
+      if (processes.ending) endedAt = Math.min(endedAt, performance.now());
+      if (ended || (processes.ending && processes.running.length === 0)) break;
+      if (performance.now() - endedAt > this.#limits.lingerMs) break;
+      await setTimeout(POLL_MS, undefined, { signal: this.#signal });
+    }
+    for (const event of processes.strays()) await judge.event(event);
+  }
+
+  #watchLimits(layers: readonly Layer[], timeMs: number): void {
+    const signal = this.#signal;
+    const watchTime = async (): Promise<void> => {
+      await setTimeout(timeMs, undefined, { signal });
+      if (!this.#over) throw new Boundary("takes too long to run ahead");
+    };
+    const watchSize = async (): Promise<void> => {
+      for (let waitMs = SIZE_CHECK_MS; !this.#over; ) {
+        await setTimeout(waitMs, undefined, { signal });
+        const since = performance.now();
+        if (!this.#over) await checkLayerSize(layers, this.#limits);
+        waitMs = Math.max(SIZE_CHECK_MS, 10 * (performance.now() - since));
+      }
+    };
+    for (const watch of [watchTime, watchSize]) watch().catch((reason) => this.#stopper.abort(reason));
+  }
+
+  #exitCode(processes: Processes, judge: Judge): number {
+    const stderr = this.#output.of("stderr");
+    const complaint = stderr.indexOf(`${this.#programs.strace}: `);
+    if (!processes.started || complaint >= 0) {
+      const [line = ""] = stderr.subarray(Math.max(0, complaint)).toString().split("\n", 1);
+      throw this.#failure(line.replace(/^\S*(bwrap|strace): /, ""), line);
+    }
+    if (processes.ending) judge.end();
+    if (processes.ending?.kind !== "exit") throw this.#failure("its trace was cut short");
+    return processes.ending.code;
+  }
+
+  #failure(detail: string, cause?: unknown): Boundary {
+    return new Boundary(reasonAbout("the sandbox failed", detail, "/"), { cause });
+  }
+}

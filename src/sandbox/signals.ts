@@ -1,0 +1,281 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Entry } from "../overlay/change.ts";
+import { isInside } from "../overlay/inside.ts";
+import type { Node } from "../overlay/node.ts";
+import type { Overlay } from "../overlay/overlay.ts";
+import { droppable } from "./droppable.ts";
+import type { Layout } from "./layout.ts";
+import { addressOf, type Ports } from "./network.ts";
+import type { Touch } from "./observer.ts";
+import { type Event, type Processes, programOf } from "./processes.ts";
+import type { Project } from "./project.ts";
+
+export interface Scene {
+  project: Project;
+  overlay: Overlay;
+  layout: Layout;
+  processes: Processes;
+  ports: Ports;
+  /** Files on which a process outside held a lock when the command started. */
+  lockedInodes: ReadonlySet<bigint>;
+}
+
+export interface Exec extends Event {
+  program: string;
+  args: readonly string[];
+}
+
+/** Something a command left in a layer. `special` is a FIFO, socket or device. */
+export interface Leftover {
+  path: string;
+  before: Node;
+  after: Entry["kind"] | "special";
+}
+
+/** A string also names what tripped the signal. */
+type Verdict = string | boolean | undefined;
+
+/**
+ * A sign that a command's result in the sandbox is not the one it would have live. Scripts swallow errors,
+ * so the exit code cannot tell. The example trips it in the setting that signals.test.ts builds.
+ */
+export interface Signal {
+  reason: string;
+  example: string;
+  call?(event: Event, scene: Scene): Verdict;
+  /** Asked for each path of each call. */
+  path?(touch: Touch, event: Event, scene: Scene): boolean | undefined;
+  exec?(exec: Exec, scene: Scene): Verdict;
+  /** Asked when the command is over. */
+  end?(scene: Scene): Verdict;
+  left?(leftover: Leftover, scene: Scene): boolean;
+}
+
+const EDITORS =
+  /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs(client)?|editor|sensible-editor|code|cursor|subl|hx|micro|zed)$/;
+const SIGNERS = /^(gpg2?|gpgsm|ssh-keygen|gitsign|op-ssh-sign)$/;
+const SENDING_CALLS = new Set(["connect", "sendto", "sendmsg", "sendmmsg"]);
+/** The C library asks these first, and reads the files in /etc when they do not answer. */
+const NAME_CACHES = /^(\/var)?\/run\/(nscd|systemd\/(userdb|resolve\/io\.systemd\.Resolve|machines?))(\/|$)/;
+
+export const SIGNALS: readonly Signal[] = [
+  {
+    reason: "pushes to a remote",
+    example: "git push origin HEAD",
+    exec: ({ program, args, process }, { project }) =>
+      isInside(project.workTree, process.folder.cwd) && gitCommand(program, args) === "push",
+  },
+  {
+    reason: "needs your signing key",
+    example: "git commit -S --allow-empty -m signed",
+    exec: ({ program, args, process }) =>
+      process.parent === "git" && SIGNERS.test(program) && args.some((arg) => /^(-bsau|sign)$/.test(arg)),
+  },
+  {
+    reason: "waits for an editor",
+    example: "GIT_EDITOR=$TOOLS/nano git commit --allow-empty",
+    exec: ({ program }) => EDITORS.test(program) && program,
+  },
+  {
+    reason: "another git holds a lock",
+    example: "git branch locked",
+    path: ({ path, before }, { call }, { project }) =>
+      call.error === "EEXIST" && before !== undefined && path.endsWith(".lock") && project.inGit(path),
+  },
+  {
+    // These trust the inode numbers in the index, and each command sees the overlay's files under new ones.
+    reason: "needs git's index refreshed",
+    example: "git diff-index --quiet HEAD",
+    exec: ({ program, args }, { project, overlay }) =>
+      /^diff-(index|files)$/.test(gitCommand(program, args) ?? "") &&
+      !args.includes("--cached") &&
+      project.gitFolders.some((folder) => overlay.entries.has(join(folder, "index"))),
+  },
+  {
+    reason: "repacks git's objects",
+    example: "git repack -adq",
+    left: ({ path, before, after }, { project }) =>
+      after === "absent" &&
+      before.kind === "file" &&
+      project.gitFolders.some((folder) => isInside(join(folder, "objects"), path)),
+  },
+  {
+    reason: "needs the network",
+    example: "echo > /dev/tcp/192.0.2.1/80",
+    call: ({ call }) => {
+      if (!SENDING_CALLS.has(call.name) && call.name !== "bind") return false;
+      const address = addressOf(call);
+      if (!address) return /sa_family=AF_(?!UNIX|NETLINK|UNSPEC)/.test(call.flags);
+      return address.loopback ? address.port === 53 && "DNS" : address.host;
+    },
+  },
+  {
+    // A port that nobody holds yet may be the command's own server, still starting.
+    reason: "needs a server outside",
+    example: "(echo > /dev/tcp/127.0.0.1/$PORT) 2>/dev/null; true",
+    call: ({ call }, { ports }) => {
+      const port = SENDING_CALLS.has(call.name) && addressOf(call)?.port;
+      return !!port && !ports.bound.has(port) && ports.busyOnHost(port) && `port ${port}`;
+    },
+    end: ({ ports }) => {
+      const port = [...ports.called].find((called) => !ports.bound.has(called));
+      return port !== undefined && `port ${port}`;
+    },
+  },
+  {
+    reason: "needs a port that is in use",
+    example: `node -e 'net.createServer().listen(process.env.PORT, "127.0.0.1").unref()'`,
+    call: ({ call }, { ports }) => {
+      const port = call.name === "bind" && addressOf(call)?.port;
+      return !!port && ports.busyOnHost(port) && String(port);
+    },
+  },
+  {
+    reason: "needs a socket or pipe outside",
+    example: `node -e 'net.connect(process.env.SOCKET).on("error", () => {})'`,
+    call: ({ call }) =>
+      SENDING_CALLS.has(call.name) && call.error === "ECONNREFUSED" && call.flags.includes("sun_path="),
+    path: ({ path, before, uses }) =>
+      before?.kind === "special" &&
+      !NAME_CACHES.test(path) &&
+      uses.some((use) => use === "connect" || use === "read" || use === "alter"),
+  },
+  {
+    reason: "needs to see other processes",
+    example: "kill -0 $HOST_PID 2>/dev/null; true",
+    call: ({ call }, { processes }) =>
+      (call.name === "kill" || call.name === "pidfd_open") &&
+      !processes.innerPids.has(Math.abs(Number.parseInt(call.flags, 10))),
+    path: ({ path, uses }, { call }, { processes }) => {
+      if (path === "/proc") return uses.includes("list");
+      const pid = call.error === "ENOENT" && /^\/proc\/(\d+)/.exec(path)?.[1];
+      return !!pid && !processes.innerPids.has(Number(pid));
+    },
+  },
+  {
+    reason: "needs to see the machine's network",
+    example: "cat /proc/net/tcp",
+    exec: ({ program }) => /^(ip|ss|ifconfig|netstat)$/.test(program) && program,
+    path: ({ path }) => /^\/proc\/(self\/)?net\/(tcp|udp|unix|route|dev)/.test(path),
+  },
+  {
+    reason: "needs a path the sandbox hides",
+    example: "ls /run",
+    path: ({ path, before, uses }, { call }, { layout }) => {
+      if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
+      if (call.error !== "ENOENT" || NAME_CACHES.test(path)) return false;
+      if (/^\/dev\/(?!shm|fd|std)/.test(path)) return existsSync(path);
+      return before !== undefined && before.kind !== "absent" && layout.hides(path);
+    },
+  },
+  {
+    // `mv` copies when it cannot rename, to the same effect.
+    reason: "needs a move the sandbox cannot make",
+    example: "git mv src lib",
+    path: (_, { call, process }) => call.error === "EXDEV" && programOf(process) !== "mv",
+  },
+  {
+    reason: "writes where the sandbox cannot",
+    example: "touch /usr/forerun-example 2>/dev/null; true",
+    path: ({ path }, { call }) =>
+      /^(EROFS|EOVERFLOW|EBUSY|ENOSPC|EDQUOT|ESTALE)$/.test(call.error ?? "") && !droppable(path),
+  },
+  {
+    reason: "meets a loop of links",
+    example: "ln -s loop loop; cat loop",
+    path: ({ follow }, { call }) => call.error === "ELOOP" && follow,
+  },
+  {
+    // The sandbox knows one user, and root has no power there over the files of others.
+    reason: "needs another user's rights",
+    example: "chown 12345 README.md 2>/dev/null; true",
+    call: ({ call }) =>
+      /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(call.name) &&
+      call.error !== undefined &&
+      call.error !== "ENOENT",
+    path: ({ before, path }, { call }) => {
+      const root = process.getuid?.() === 0;
+      const executes = call.name.startsWith("execve") || call.flags.includes("X_OK");
+      if (call.name.startsWith("execve") && before?.kind === "file" && before.mode & 0o6000) return !root;
+      if (!root || !/^(EACCES|EPERM)$/.test(call.error ?? "") || droppable(path)) return false;
+      return before !== undefined && !(executes && before.kind === "file" && !(before.mode & 0o111));
+    },
+  },
+  {
+    reason: "needs a debugger's or container's rights",
+    example: "unshare --user true",
+    call: ({ call }) =>
+      /^(ptrace|setns|mount|chroot|pivot_root|add_key|request_key|keyctl)$/.test(call.name) ||
+      (/^(unshare|clone)/.test(call.name) && call.flags.includes("CLONE_NEW")),
+  },
+  {
+    reason: "ran out of its own time while traced",
+    example: "timeout 0.05 sleep 30",
+    call: ({ call, process }) => call.name === "kill" && programOf(process) === "timeout",
+  },
+  {
+    reason: "writes to a hard-linked file",
+    example: "echo more >> linked.txt",
+    path: ({ path, before, uses }, { call }) =>
+      !call.error &&
+      uses.includes("alter") &&
+      before?.kind === "file" &&
+      before.source === path &&
+      before.stats.nlink > 1n,
+  },
+  {
+    // Applying makes two separate files, which suits the tools that link only to save a copy.
+    reason: "makes a hard link",
+    example: "ln README.md again.md",
+    path: ({ path, uses }, { call, process }, { project }) =>
+      call.name.startsWith("link") &&
+      programOf(process) === "ln" &&
+      uses.includes("create") &&
+      project.keeps(path),
+  },
+  {
+    reason: "uses a name that is not UTF-8",
+    example: "touch $'caf\\xe9'",
+    path: ({ given }) => given.includes("\uFFFD"),
+  },
+  {
+    reason: "was killed by a signal",
+    example: "kill -TERM $$",
+    end: ({ processes: { ending } }) => ending?.kind === "killed" && ending.signal,
+  },
+  {
+    reason: "leaves a process running",
+    example: "sleep 600 > /dev/null 2>&1 &",
+    end: ({ processes: { running } }) => running.length > 0 && (running[0] || true),
+  },
+  {
+    reason: "writes outside the project",
+    example: "echo note > ~/notes.txt",
+    left: ({ path, after }, { project }) => {
+      if (project.keeps(path)) return false;
+      const row = droppable(path);
+      return !row || (after === "absent" && !row.prunes);
+    },
+  },
+  {
+    reason: "leaves a socket or pipe",
+    example: "mkfifo queue",
+    left: ({ path, before, after }, { project }) =>
+      project.keeps(path) && (after === "special" || before.kind === "special"),
+  },
+  {
+    // A lock does not reach through the overlay, and its holder would keep the file that applying replaces.
+    reason: "changes a file that is in use",
+    example: "echo row >> held.db",
+    left: ({ path, before }, { project, lockedInodes }) =>
+      project.keeps(path) && before.kind === "file" && lockedInodes.has(before.stats.ino),
+  },
+];
+
+function gitCommand(program: string, args: readonly string[]): string | undefined {
+  if (program !== "git") return undefined;
+  return args.find(
+    (arg, at) => !arg.startsWith("-") && !/^(-c|-C|--git-dir|--work-tree)$/.test(args[at - 1] ?? ""),
+  );
+}

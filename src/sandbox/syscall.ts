@@ -1,0 +1,99 @@
+/** One finished system call, as strace printed it. */
+export interface Syscall {
+  name: string;
+  /** Quoted strings in order, each with the path of the descriptor just before it, if any. */
+  strings: { text: string; base?: string }[];
+  /** The path behind the first descriptor. */
+  descriptor?: string;
+  /** The arguments with strings and paths blanked, so that no file name can pass for a flag. */
+  flags: string;
+  /** NaN if the call never returned. */
+  result: number;
+  error?: string;
+  /** The file behind a returned descriptor, as the kernel resolved it. */
+  opened?: string;
+  /** For the clone family: the new process, as the trace numbers it. */
+  child?: number;
+}
+
+export type TraceLine = { pid: number } & (
+  | { kind: "call"; call: Syscall }
+  | { kind: "exit"; code: number }
+  | { kind: "killed"; signal: string }
+);
+
+const UNFINISHED = / <(?:unfinished|pid changed to \d+) \.\.\.>$/;
+const QUOTED_OR_PATH = /"([^"\\]*(?:\\.[^"\\]*)*)"|(?<=\d|AT_FDCWD)<([^<>]*)>/g;
+const RESULT = /\) += (-?\d+|\?)(?: (E[A-Z0-9_]+)| \/\* (\d+) in strace|<>(\(deleted\))?)?/;
+const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", r: "\r", v: "\v", f: "\f" };
+
+/** Reads strace's lines in order, rejoining a call that other processes' lines have split in two. */
+export function traceParser(): (line: string) => TraceLine | undefined {
+  const begun = new Map<number, string>();
+  return (line) => {
+    const gap = line.indexOf(" ");
+    const pid = Number(line.slice(0, gap));
+    let text = line.slice(gap).trimStart();
+    if (text.startsWith("---")) return undefined;
+    if (text.startsWith("+++")) {
+      const [, how, what = ""] = /(exited with|killed by|superseded by execve in pid) (\w+)/.exec(text) ?? [];
+      if (how === "exited with") return { pid, kind: "exit", code: Number(what) };
+      if (how === "killed by") return { pid, kind: "killed", signal: what };
+      // A thread that calls execve takes over its leader's number.
+      begun.set(pid, begun.get(Number(what)) ?? "");
+      return { pid: Number(what), kind: "exit", code: 0 };
+    }
+    if (text.startsWith("<... ")) {
+      text = (begun.get(pid) ?? "") + text.slice(text.indexOf(">") + 1);
+      begun.delete(pid);
+    }
+    if (text.endsWith("...>")) {
+      begun.set(pid, text.replace(UNFINISHED, ""));
+      return undefined;
+    }
+    const call = parseCall(text);
+    return call && { pid, kind: "call", call };
+  };
+}
+
+function parseCall(text: string): Syscall | undefined {
+  const strings: Syscall["strings"] = [];
+  const paths: string[] = [];
+  let base: string | undefined;
+  const blanked = text.replace(QUOTED_OR_PATH, (_, quoted: string | undefined, path: string) => {
+    if (quoted === undefined) {
+      base = unquote(path);
+      paths.push(base);
+      return "<>";
+    }
+    strings.push({ text: unquote(quoted), base });
+    base = undefined;
+    return '""';
+  });
+  const ending = RESULT.exec(blanked);
+  if (!ending) return undefined;
+  const [all, result, error, child] = ending;
+  const open = blanked.indexOf("(");
+  return {
+    name: blanked.slice(0, open),
+    strings,
+    descriptor: paths[0],
+    flags: blanked.slice(open + 1, ending.index),
+    result: Number(result),
+    error: result === "?" ? "UNFINISHED" : error,
+    opened: all.endsWith("<>") ? paths.at(-1) : undefined,
+    child: child === undefined ? undefined : Number(child),
+  };
+}
+
+function unquote(text: string): string {
+  if (!text.includes("\\")) return text;
+  const bytes = text.replace(
+    /\\(?:([0-7]{1,3})|x(..)|(.))/g,
+    (_, octal?: string, hex?: string, letter = "") => {
+      if (octal) return String.fromCharCode(Number.parseInt(octal, 8));
+      return hex ? String.fromCharCode(Number.parseInt(hex, 16)) : (ESCAPES[letter] ?? letter);
+    },
+  );
+  return Buffer.from(bytes, "latin1").toString();
+}
