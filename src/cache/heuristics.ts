@@ -2,6 +2,8 @@ import { resolve } from "node:path";
 import { disk } from "./files.ts";
 import { imports } from "./imports.ts";
 import { docs, neighbors } from "./nearby.ts";
+import { Predictor } from "./predictor.ts";
+import { projectFiles } from "./project-files.ts";
 import { testPairs } from "./test-pairs.ts";
 
 /** The files likely to be read after `path`. */
@@ -25,6 +27,15 @@ export async function docHeuristic(path: string): Promise<string[]> {
 /** The project's own files that this one imports. */
 export async function importHeuristic(path: string): Promise<string[]> {
   return imports(resolve(path), disk);
+}
+
+/** The first twelve files under `root` that a prompt, a reply or a tool's output names. */
+export async function namedPaths(text: string, root: string): Promise<string[]> {
+  const folder = resolve(root);
+  const files = projectFiles(folder, () => false);
+  const paths: string[] = [];
+  for await (const path of new Predictor(folder, files).namedIn(text)) paths.push(path);
+  return paths;
 }
 
 /** Every heuristic's paths, in order, each once. One that fails gives none. */

@@ -3,6 +3,7 @@ export {
   docHeuristic,
   type Heuristic,
   importHeuristic,
+  namedPaths,
   packageNeighborHeuristic,
   testPairHeuristic,
 } from "./heuristics.ts";

@@ -1,21 +1,61 @@
+import { resolve } from "node:path";
+import { Backlog } from "./backlog.ts";
+import { excerpt } from "./names.ts";
+import { Predictor } from "./predictor.ts";
+import { Prefetcher } from "./prefetcher.ts";
+import { below, projectFiles } from "./project-files.ts";
 import { ReadCache, type ReadCacheStats, readAndCache } from "./read-cache.ts";
 
-/** One project's reads, through one cache. */
+const MAX_WAITING_TEXTS = 64;
+
+/** One project's reads, through one cache that is warmed with the files likely to be read next. */
 export class ProjectReads {
   readonly #cache = new ReadCache();
+  readonly #root: string;
+  readonly #prefetcher: Prefetcher;
+  readonly #texts: Backlog<string>;
+  #isStopped = false;
 
-  constructor(_options: { root: string; isDenied: (path: string) => boolean }) {}
-
-  async read(path: string): Promise<Buffer> {
-    return (await this.#cache.get(path)) ?? (await readAndCache(this.#cache, path)).bytes;
+  /** `isDenied` is given absolute paths, of folders too. It limits prefetching, not `read`. */
+  constructor({ root, isDenied }: { root: string; isDenied: (path: string) => boolean }) {
+    this.#root = resolve(root);
+    // Denying everything cuts short a search that is under way.
+    const files = projectFiles(this.#root, (path) => this.#isStopped || isDenied(path));
+    const predictor = new Predictor(this.#root, files);
+    this.#prefetcher = new Prefetcher(this.#cache, { heuristic: (path) => predictor.afterRead(path) });
+    this.#texts = new Backlog(MAX_WAITING_TEXTS, async (text) => {
+      for await (const path of predictor.namedIn(text)) this.#prefetcher.enqueue(path);
+    });
+    this.#prefetcher.start();
+    this.#texts.run(1);
   }
 
-  /** Prefetches nothing yet. */
-  mention(_text: string): void {}
+  /** Fails as `fs.promises.readFile` does. */
+  async read(path: string): Promise<Buffer> {
+    const bytes = (await this.#cache.get(path)) ?? (await readAndCache(this.#cache, path)).bytes;
+    if (below(this.#root, path)) this.#prefetcher.afterRead(path);
+    return bytes;
+  }
+
+  /** Prefetches, in the background, the files that a prompt, a reply or a tool's output names. */
+  mention(text: string): void {
+    if (!this.#isStopped && typeof text === "string") this.#texts.add(excerpt(text));
+  }
 
   stats(): ReadCacheStats {
     return this.#cache.stats();
   }
 
-  async stop(): Promise<void> {}
+  /** Waits for the prefetching asked for so far. */
+  async drain(): Promise<void> {
+    await this.#texts.drain();
+    await this.#prefetcher.drain();
+  }
+
+  /** Ends prefetching. `read` still works. */
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    this.#texts.halt();
+    await Promise.all([this.#texts.drain(), this.#prefetcher.stop()]);
+  }
 }

@@ -1,0 +1,66 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
+
+export interface Call {
+  tool: string;
+  /** Includes waits for permission. */
+  tool_ms?: number | null;
+  /** Relative to the project, or starting with `<outside>`. */
+  path?: string;
+  command?: string;
+  error?: boolean;
+  /** The project files that its output names. */
+  out_paths?: string[];
+}
+
+export interface Step {
+  model_ms: number;
+  /** The project files that the model's text names. */
+  text_paths?: string[];
+  calls: Call[];
+}
+
+export interface Turn {
+  source: string;
+  session: string;
+  /** From the last reply to this prompt. */
+  think_ms: number | null;
+  prompt_kind: string;
+  prompt?: string;
+  prompt_paths?: string[];
+  end: string;
+  asks?: boolean;
+  steps: Step[];
+}
+
+export interface Conversation {
+  source: string;
+  turns: Turn[];
+  /** The repository's files at the time; empty if they were not recorded. */
+  files: string[];
+}
+
+/** One of a data folder's `NAME.jsonl.gz` files. */
+export function readRecords<Record>(folder: string, name: string): Record[] {
+  const lines = gunzipSync(readFileSync(join(folder, `${name}.jsonl.gz`)))
+    .toString("utf8")
+    .split("\n");
+  return lines.filter((line) => line.trim() !== "").map((line) => JSON.parse(line));
+}
+
+export function readConversations(folder: string): Conversation[] {
+  const trees = readRecords<{ sessions: string[]; files: string[] }>(folder, "trees");
+  const filesOf = new Map(trees.flatMap(({ sessions, files }) => sessions.map((id) => [id, files] as const)));
+  const turnsOf = Map.groupBy(readRecords<Turn>(folder, "turns"), (turn) => turn.session);
+  return Array.from(turnsOf, ([id, turns]) => ({
+    source: turns[0]?.source ?? "",
+    turns,
+    files: filesOf.get(id) ?? [],
+  }));
+}
+
+/** The project file that a call's `path` names, if any. */
+export function projectPath({ path }: Call): string | undefined {
+  return path && !/^(?:<outside>|\/|\.\.\/)/.test(path) ? path : undefined;
+}
