@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
-import { registerHooks } from "node:module";
-import { pathToFileURL } from "node:url";
+import { createRequire, registerHooks } from "node:module";
+import { dirname, join } from "node:path";
 import type { ExtensionFactory, main } from "@earendil-works/pi-coding-agent";
 import { findPi } from "./pi-package.ts";
 
@@ -11,9 +11,9 @@ const BUNDLED = "forerun-pi:";
 
 /** Runs pi in this process, with the extension. */
 export async function startPi(args: string[]): Promise<void> {
-  const modules = await loadBundledModules();
+  const modules = loadBundledModules();
   if (modules) serveModules(modules);
-  const pi = (await import(PI)) as { main: typeof main };
+  const pi = (modules?.[PI] ?? (await import(PI))) as { main: typeof main };
 
   // What pi's own command does before `main`.
   process.title = "pi";
@@ -30,11 +30,12 @@ export async function startPi(args: string[]): Promise<void> {
  * pi's command is a bundle that starts several times faster than its package export. One chunk holds the
  * packages that pi gives to extensions. It is no public interface: without it, the package export serves.
  */
-async function loadBundledModules(): Promise<Modules | undefined> {
+function loadBundledModules(): Modules | undefined {
   try {
-    const chunks = new URL("chunks/", pathToFileURL(findPi().bin));
+    const chunks = join(dirname(findPi().bin), "chunks");
     const chunk = readdirSync(chunks).find((name) => name.startsWith("virtual-modules"));
-    return chunk && (await import(new URL(chunk, chunks).href)).VIRTUAL_MODULES;
+    // As pi's command does: `require` loads a large graph sooner than `import`.
+    return chunk ? createRequire(import.meta.url)(join(chunks, chunk)).VIRTUAL_MODULES : undefined;
   } catch {
     return undefined;
   }

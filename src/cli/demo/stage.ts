@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { rgPath } from "@vscode/ripgrep";
 import envPaths from "env-paths";
@@ -87,6 +87,15 @@ export async function createStage(options: StageOptions): Promise<Stage> {
   return stage;
 }
 
+export async function onStage<T>(options: StageOptions, use: (stage: Stage) => Promise<T>): Promise<T> {
+  const stage = await createStage(options);
+  try {
+    return await use(stage);
+  } finally {
+    await stage.remove();
+  }
+}
+
 function furnish({ home, project, agentDir, model, git }: Stage, options: StageOptions): void {
   const cost = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 0 };
   const models = MODELS.map((id) => ({ id, contextWindow: 1_000_000, cost }));
@@ -96,7 +105,7 @@ function furnish({ home, project, agentDir, model, git }: Stage, options: StageO
     "models.json": JSON.stringify({ providers: { scripted } }),
     "settings.json": JSON.stringify({ ...settings, ...options.settings }),
     // Offline, pi cannot download the ripgrep that its grep tool runs.
-    "bin/rg": { symlink: rgPath },
+    [`bin/${basename(rgPath)}`]: { content: readFileSync(rgPath), mode: 0o755 },
     ...options.agentFiles,
   });
   writeFiles(home, {
@@ -138,4 +147,9 @@ export function submit(terminal: Terminal, prompt: string): void {
 export function showsSuggestion(terminal: Terminal, text: string): boolean {
   const lines = terminal.screen().split("\n");
   return lines.some((line) => line.trimStart().startsWith(text) && /\bTab\b/.test(line));
+}
+
+/** The status line, once the speculation has finished or reached a boundary. */
+export function settledStatus(terminal: Terminal): string | undefined {
+  return /^ *((?:ready|\d+ steps? ready)\b.*)$/m.exec(terminal.screen())?.[1];
 }

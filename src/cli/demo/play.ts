@@ -1,0 +1,82 @@
+import { extname } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { isDeepStrictEqual } from "node:util";
+import { FORERUN_BIN, openPi, type Stage, settledStatus, showsSuggestion } from "./stage.ts";
+import { FOLLOW_UPS, OPENING } from "./story.ts";
+import type { Terminal } from "./terminal.ts";
+import { snapshotTree } from "./tree.ts";
+
+const GUIDE = fileURLToPath(new URL(`guide${extname(import.meta.url)}`, import.meta.url));
+export const STORY_ARGS = ["--no-session", "--extension", GUIDE, OPENING.prompt];
+
+/** Longer than the debounce that keeps a stray Tab from accepting. */
+export const GLANCE_MS = 300;
+
+export interface PlayedTurn {
+  prompt: string;
+  /** When Tab was pressed, since pi started. */
+  atMs: number;
+  /** From Tab to the turn's last line on the screen. */
+  waitMs: number;
+  callsAfterTab: number;
+  /** The status line at Tab. */
+  status?: string;
+  /** Whether the project and its remote were, at Tab, as the turn before had left them. */
+  traceless: boolean;
+}
+
+export interface Play {
+  turns: PlayedTurn[];
+  outcome: Record<string, string>;
+}
+
+/** Presses Tab through the story in a terminal of its own. */
+export async function play(
+  stage: Stage,
+  { speculation, signal, bin = FORERUN_BIN }: { speculation: boolean; signal?: AbortSignal; bin?: string },
+): Promise<Play> {
+  const terminal = await openPi(stage, { argv: [process.execPath, bin, ...STORY_ARGS], columns: 160 });
+  const stop = (): Promise<void> => terminal.close();
+  signal?.addEventListener("abort", stop);
+  try {
+    signal?.throwIfAborted();
+    return { turns: await playTurns(stage, terminal, speculation), outcome: outcomeOf(stage) };
+  } finally {
+    signal?.removeEventListener("abort", stop);
+    await stop();
+  }
+}
+
+async function playTurns(stage: Stage, terminal: Terminal, speculation: boolean): Promise<PlayedTurn[]> {
+  const start = performance.now();
+  const turns: PlayedTurn[] = [];
+  await terminal.waitFor(OPENING.closing);
+  for (const { prompt, closing } of FOLLOW_UPS) {
+    const calls = (): number =>
+      stage.model.requests.filter((r) => r.prompt === prompt && !r.isSuggestion).length;
+    const before = outcomeOf(stage);
+    await terminal.waitUntil(() => showsSuggestion(terminal, prompt), `the suggestion "${prompt}"`);
+    await sleep(GLANCE_MS);
+    if (speculation) await terminal.waitUntil(() => settledStatus(terminal), "the speculation to end");
+    const atTab = { status: settledStatus(terminal), traceless: isDeepStrictEqual(outcomeOf(stage), before) };
+    const callsBefore = calls();
+
+    const tab = performance.now();
+    terminal.press("tab");
+    await terminal.waitFor(closing);
+    const waitMs = performance.now() - tab;
+    turns.push({ prompt, atMs: tab - start, waitMs, callsAfterTab: calls() - callsBefore, ...atTab });
+  }
+  return turns;
+}
+
+/** The working tree, and what git says of the rest: `.git` itself holds inode numbers and times. */
+function outcomeOf({ project, git }: Stage): Record<string, string> {
+  return {
+    ...snapshotTree(project, [".git"]),
+    "git's refs": git("show-ref", "--head"),
+    "git's status": git("--no-optional-locks", "status", "--porcelain"),
+    "the remote's refs": git("ls-remote", "origin"),
+  };
+}

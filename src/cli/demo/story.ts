@@ -1,0 +1,125 @@
+import { type Reply, type Script, textOf } from "./scripted-model.ts";
+import { onStage, type Stage } from "./stage.ts";
+
+export const MODEL_CALL_MS = 900;
+const WORD_MS = 12;
+
+const FILES = {
+  "package.json": `${JSON.stringify({ name: "basket", type: "module", scripts: { test: "node --test" } }, null, 2)}\n`,
+  "total.js": `export function total(items) {
+  let cents = 0;
+  for (const item of items) cents += item.price;
+  return cents;
+}
+`,
+  "total.test.js": `import assert from "node:assert/strict";
+import test from "node:test";
+import { total } from "./total.js";
+
+test("an empty basket is free", () => assert.equal(total([]), 0));
+test("three teas cost three times one", () => assert.equal(total([{ price: 250, quantity: 3 }]), 750));
+`,
+};
+
+export interface Beat {
+  prompt: string;
+  /** One model call each. */
+  steps: Reply[];
+  /** The last model call's text. One short line, so that it can be found on a screen of any width. */
+  closing: string;
+}
+
+const bash = (command: string): Reply => ({ calls: [{ name: "bash", args: { command } }] });
+const read = (path: string): Reply => ({ calls: [{ name: "read", args: { path } }] });
+
+export const OPENING: Beat = {
+  prompt: "why do three teas cost the same as one?",
+  steps: [read("total.js")],
+  closing: "total() adds each price once and ignores the quantity.",
+};
+
+export const FOLLOW_UPS: readonly Beat[] = [
+  {
+    prompt: "fix the bug",
+    steps: [
+      read("total.test.js"),
+      {
+        calls: [
+          {
+            name: "edit",
+            args: {
+              path: "total.js",
+              edits: [{ oldText: "item.price;", newText: "item.price * item.quantity;" }],
+            },
+          },
+        ],
+      },
+    ],
+    closing: "Fixed: each price is now multiplied by its quantity.",
+  },
+  {
+    prompt: "run the tests",
+    steps: [bash("node --test --test-reporter=spec | grep -E '✔|✖|pass|fail'")],
+    closing: "Both tests pass.",
+  },
+  {
+    prompt: "commit this",
+    steps: [bash("git diff --stat"), bash("git commit --all --message 'Count quantities in the total'")],
+    closing: "Committed on main.",
+  },
+  {
+    prompt: "push it",
+    steps: [bash("git log --oneline origin/main..main"), bash("git push")],
+    closing: "Pushed. A push cannot be taken back, so it waited for you.",
+  },
+];
+
+const BEATS = [OPENING, ...FOLLOW_UPS];
+const TOOL_FAILED = /Command exited with code|Could not find|ENOENT|✖/;
+
+/** The story goes on when the user sends its next prompt, by Tab or by hand, whatever came between. */
+export const storyScript: Script = ({ messages, prompt, step, toolResults, isSuggestion }) => {
+  const advance = (played: number, said: string): number =>
+    said.trim().toLowerCase() === BEATS[played]?.prompt ? played + 1 : played;
+  const earlier = messages.filter(({ role }) => role === "user").slice(0, isSuggestion ? -2 : -1);
+  const before = earlier.map(textOf).reduce(advance, 0);
+  const after = advance(before, prompt);
+  const next = BEATS[after];
+  if (isSuggestion) return next ? `0.9 ${next.prompt}` : "";
+
+  const beat = after > before ? BEATS[before] : undefined;
+  const paced = (reply: Reply): Reply => ({ ...reply, delayMs: MODEL_CALL_MS, pieceDelayMs: WORD_MS });
+  if (!beat) return paced({ text: offScript(next) });
+  if (toolResults.some((result) => TOOL_FAILED.test(result)))
+    return paced({ text: "That failed: see above." });
+  return paced(beat.steps[step] ?? { text: beat.closing });
+};
+
+function offScript(next: Beat | undefined): string {
+  const way = next
+    ? `The work done ahead has left no trace. Press Tab to go on with "${next.prompt}".`
+    : "The story is over: press Ctrl+D, then run `forerun` in a project of your own.";
+  return `I am a scripted model and know only one story. ${way}`;
+}
+
+/** The sample repository, with a bare one beside it to push to. */
+export function onStoryStage<T>(speculation: boolean, use: (stage: Stage) => Promise<T>): Promise<T> {
+  // With the date fixed, two plays make the same commits.
+  const date = "2025-01-01T12:00:00Z";
+  const options = {
+    name: "basket",
+    files: FILES,
+    git: true,
+    script: storyScript,
+    settings: { forerun: { suggestions: true, speculation }, fullscreenExitOutput: "resume-hint" },
+    // pi warns when it has no fd, which only its find tool and @ completion use.
+    agentFiles: { "bin/fd": { content: "#!/bin/sh\nexit 1\n", mode: 0o755 } },
+    env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date },
+  };
+  return onStage(options, (stage) => {
+    stage.git("init", "--bare", "../origin.git");
+    stage.git("remote", "add", "origin", "../origin.git");
+    stage.git("push", "--set-upstream", "origin", "main");
+    return use(stage);
+  });
+}
