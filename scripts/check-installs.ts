@@ -1,0 +1,102 @@
+// Installs the last commit in each way that the README offers, outside the checkout, and uses the result.
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { existsSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+import PQueue from "p-queue";
+import { play } from "../src/cli/demo/play.ts";
+import { onStoryStage } from "../src/cli/demo/story.ts";
+import { findPi } from "../src/cli/pi-package.ts";
+
+const checkout = resolve(import.meta.dirname, "..");
+const root = mkdtempSync(join(tmpdir(), "forerun-installs-"));
+process.on("exit", () => rmSync(root, { recursive: true, force: true }));
+
+async function run(cwd: string, argv: string[], env: Record<string, string> = {}): Promise<string> {
+  const [program = "", ...args] = argv;
+  try {
+    return (await promisify(execFile)(program, args, { cwd, env: { ...process.env, ...env } })).stdout;
+  } catch (error) {
+    const { message, stdout } = error as Error & { stdout: string };
+    throw new Error(`${message}\n${stdout}`);
+  }
+}
+
+function newProject(): string {
+  const folder = mkdtempSync(join(root, "project-"));
+  writeFileSync(join(folder, "package.json"), '{ "private": true, "type": "module" }');
+  return folder;
+}
+
+async function playsTheDemo(cwd: string, bin: string): Promise<void> {
+  const output = await run(cwd, [bin, "demo", "--headless"]);
+  assert.match(output, /The two trees are equal/);
+  assert.match(output, /fix the bug .* 0 +ready/, output);
+}
+
+async function installsLocally(source: string): Promise<void> {
+  const project = newProject();
+  await run(project, ["npm", "install", source]);
+  assert.ok(!existsSync(join(project, "node_modules/ai")), "the AI SDK is optional");
+  const imports = ["forerun", "forerun/cache", "forerun/pi"].map((name) => `import "${name}";`).join("");
+  await run(project, [process.execPath, "--input-type=module", "--eval", imports]);
+  await playsTheDemo(project, join(project, "node_modules/.bin/forerun"));
+}
+
+async function installsGlobally(...args: string[]): Promise<void> {
+  const prefix = mkdtempSync(join(root, "prefix-"));
+  await run(root, ["npm", "install", "--global", "--prefix", prefix, ...args]);
+  await playsTheDemo(root, join(prefix, "bin/forerun"));
+}
+
+async function installsIntoPi(source: string, env: Record<string, string> = {}): Promise<void> {
+  const project = newProject();
+  await run(project, ["npm", "install", `@earendil-works/pi-coding-agent@${findPi().version}`]);
+  const bin = join(project, "node_modules/.bin/pi");
+  await onStoryStage(true, async (stage) => {
+    await run(project, [process.execPath, bin, "--agent-dir", stage.agentDir, "install", source], env);
+    const { turns } = await play(stage, { speculation: true, bin });
+    assert.equal(turns[0]?.callsAfterTab, 0, "the first turn was speculated");
+  });
+}
+
+const clone = join(root, "clone");
+await run(root, ["git", "clone", "--quiet", checkout, clone]);
+symlinkSync(join(checkout, "node_modules"), join(clone, "node_modules"));
+const tarball = join(clone, (await run(clone, ["npm", "pack", "--silent"])).trim());
+const gitUrl = `git+${pathToFileURL(clone)}`;
+const tool = (name: string): string[] => [process.execPath, join(checkout, "node_modules/.bin", name)];
+
+const CHECKS: Record<string, () => Promise<unknown>> = {
+  "npm install TARBALL": () => installsLocally(tarball),
+  "npm install -g TARBALL": () => installsGlobally(tarball),
+  "npm install GIT_URL": () => installsLocally(gitUrl),
+  "npm install -g --install-links GIT_URL": () => installsGlobally("--install-links", gitUrl),
+  "pi install npm:": () => installsIntoPi(`npm:forerun@${pathToFileURL(tarball)}`),
+  // pi takes only a URL with a host, so git is told that this one means the clone.
+  "pi install git:": () =>
+    installsIntoPi("git:https://localhost/example/forerun", {
+      GIT_CONFIG_COUNT: "1",
+      GIT_CONFIG_KEY_0: `url.${pathToFileURL(clone)}.insteadOf`,
+      GIT_CONFIG_VALUE_0: "https://localhost/example/forerun",
+    }),
+  publint: () => run(root, [...tool("publint"), "run", "--strict", tarball]),
+  attw: () => run(root, [...tool("attw"), "--profile", "esm-only", tarball]),
+};
+
+const wanted = Object.entries(CHECKS).filter(([name]) => name.includes(process.argv[2] ?? ""));
+assert.ok(wanted.length > 0, `No check is named "${process.argv[2]}".`);
+await new PQueue({ concurrency: 2 }).addAll(
+  wanted.map(([name, check]) => async () => {
+    try {
+      await check();
+      console.log(`ok      ${name}`);
+    } catch (error) {
+      console.log(`FAILED  ${name}\n${(error as Error).message}`);
+      process.exitCode = 1;
+    }
+  }),
+);
