@@ -61,7 +61,7 @@ function writeObstacle(recorder: Recorder, { written, path, node }: Place): stri
     if (!entry || !("mode" in entry)) return isWritable(target);
     return process.getuid?.() === 0 || (entry.mode & 0o200) !== 0;
   };
-  if (!mayWrite(dirname(path))) return "is in a read-only folder";
+  if (!mayWrite(nearestPresent(recorder, dirname(path)).path)) return "is in a read-only folder";
   if (node.kind !== "file") return undefined;
   if (!mayWrite(path)) return "is read-only";
   if (node.mode & 0o6000) return "is a set-id program";
@@ -89,7 +89,8 @@ function canKeepOwner(path: string): boolean {
 /** The nearest thing that exists at or above a resolved path. */
 export function nearestPresent(recorder: Recorder, path: string): { path: string; node: Node } {
   const node = recorder.look(path);
-  return node.kind === "absent" ? nearestPresent(recorder, dirname(path)) : { path, node };
+  const isTop = dirname(path) === path;
+  return node.kind === "absent" && !isTop ? nearestPresent(recorder, dirname(path)) : { path, node };
 }
 
 /** Any failure of ours stops the speculation. Only its code is quoted: its message may name an overlay path. */

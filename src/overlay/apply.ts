@@ -58,15 +58,11 @@ async function validateAndApply({ observations, changes }: Effects, root: string
     await pause();
   }
   const journal = Journal.begin({ root, moves, modes: plan.modes, locks: plan.locks });
-  try {
-    await carryOut(plan, journal, isAtomic);
-  } finally {
-    const finish = (): Promise<unknown> => settle(journal, { keepGitObjects: false });
-    // If the disk keeps failing, the journal stays for the next start.
-    await finish()
-      .catch(finish)
-      .catch(() => {});
-  }
+  const [outcome] = await Promise.allSettled([carryOut(plan, journal, isAtomic)]);
+  const finish = (): Promise<unknown> => settle(journal, { keepGitObjects: false });
+  // If the disk keeps failing, the journal stays for the next start.
+  await Promise.allSettled([finish().catch(finish)]);
+  if (outcome.status === "rejected" && journal.phase !== "applied") throw outcome.reason;
 }
 
 async function journalMove(move: Move, isAtomic: boolean): Promise<JournalMove> {

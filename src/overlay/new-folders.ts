@@ -1,25 +1,26 @@
 import { mkdirSync, statSync } from "node:fs";
 import { join, relative, sep } from "node:path";
 import { checkWritable, nearestPresent, type Place } from "./access.ts";
+import type { Change } from "./change.ts";
 import { FsFailure } from "./fs-failure.ts";
 import type { Recorder } from "./recorder.ts";
 
 const SET_GROUP_ID = 0o2000;
 
-/** `mkdir -p` on the overlay. */
-export function makeFolders(recorder: Recorder, { written, path }: Omit<Place, "node">): void {
+/** The changes that `mkdir -p` would make, outermost first. They are observed but not made. */
+export function newFolders(recorder: Recorder, { written, path }: Omit<Place, "node">): Change[] {
   const base = nearestPresent(recorder, path);
   if (base.node.kind !== "dir")
     throw new FsFailure(base.path === path ? "EEXIST" : "ENOTDIR", "mkdir", written);
-  if (base.path === path) return;
+  if (base.path === path) return [];
+  checkWritable(recorder, { written, path, node: { kind: "absent" } });
   // Making one shows the umask's effect; `process.umask()` briefly changes it for every thread.
   const sample = recorder.overlay.scratch.newPath();
   mkdirSync(sample);
   const mode = (statSync(sample).mode & 0o777) | (base.node.mode & SET_GROUP_ID);
-  let folder = base.path;
-  for (const name of relative(base.path, path).split(sep)) {
-    folder = join(folder, name);
-    checkWritable(recorder, { written, path: folder, node: recorder.look(folder) });
-    recorder.change(folder, { kind: "dir", mode });
-  }
+  const names = relative(base.path, path).split(sep);
+  return names.map((_, last) => ({
+    path: join(base.path, ...names.slice(0, last + 1)),
+    entry: { kind: "dir", mode },
+  }));
 }

@@ -6,7 +6,7 @@ import { asBoundary, checkWritable, nearestPresent, type Place, reach } from "./
 import { Boundary, type DeniedCheck } from "./boundary.ts";
 import { FsFailure } from "./fs-failure.ts";
 import { shortPath } from "./inside.ts";
-import { makeFolders } from "./new-folders.ts";
+import { newFolders } from "./new-folders.ts";
 import type { Node, NodeKind } from "./node.ts";
 import { digestOfBytes } from "./observation.ts";
 import type { Recorder } from "./recorder.ts";
@@ -105,7 +105,8 @@ export class OverlayView implements ProjectView {
     return this.#at(path, "make", async (place) => {
       if (place.node.kind === "dir") return;
       this.#checkMayWrite();
-      makeFolders(this.#recorder, place);
+      for (const folder of newFolders(this.#recorder, place))
+        this.#recorder.change(folder.path, folder.entry);
     });
   }
 

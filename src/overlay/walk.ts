@@ -18,6 +18,8 @@ export interface WalkEntry {
 
 export interface WalkOptions {
   signal: AbortSignal;
+  /** Only the top folder's own entries. */
+  shallow?: boolean;
   /** Whether to yield an entry and, if it is a folder, to go into it. */
   admits(entry: WalkEntry): boolean;
 }
@@ -45,7 +47,7 @@ export async function* walk(
       yield entry;
       if (kind !== "dir") continue;
       recorder.look(path);
-      yield* visit(path, rules);
+      if (!options.shallow) yield* visit(path, rules);
     }
   }
   yield* visit(top, await IgnoreRules.above(recorder, top));
