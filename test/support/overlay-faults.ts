@@ -1,0 +1,62 @@
+// Runs the jobs in the JSON file named by its argument, with a fault at one write of each, and prints the outcomes.
+import fs from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import { applyEffects } from "../../src/overlay/apply.ts";
+import type { Effects } from "../../src/overlay/recorder.ts";
+import { recover } from "../../src/overlay/recover.ts";
+
+export interface Job {
+  root: string;
+  state: string;
+  /** Without them, the job is to recover. */
+  effects?: Effects;
+  /** `full` fails that write and every later one that needs space. `wait` stops until the file of jobs is removed. */
+  fault?: { kind: "kill" | "once" | "full" | "wait"; at: number };
+}
+
+const NEED_SPACE = ["writeFileSync", "renameSync", "linkSync", "symlinkSync", "mkdirSync", "copyFileSync"];
+const OTHERS = ["chmodSync", "chownSync", "utimesSync", "unlinkSync", "rmdirSync", "createWriteStream"];
+
+let fault: Job["fault"];
+let writes: string[] = [];
+let nested = false;
+
+function intercept(owner, name: string) {
+  const real = owner[name];
+  owner[name] = (...args) => {
+    if (nested) return real(...args);
+    const index = writes.push(`${name} ${args[0]} ${name === "renameSync" ? args[1] : ""}`) - 1;
+    const stillFull = fault?.kind === "full" && index > fault.at && NEED_SPACE.includes(name);
+    nested = true;
+    try {
+      if (index === fault?.at && fault.kind === "wait") {
+        fs.writeSync(2, "waiting");
+        const idle = new Int32Array(new SharedArrayBuffer(4));
+        while (fs.existsSync(process.argv[2])) Atomics.wait(idle, 0, 0, 10);
+      } else if (index === fault?.at || stillFull) {
+        if (name === "writeFileSync") real(args[0], args[1].slice(0, args[1].length / 2), args[2]);
+        if (fault?.kind === "kill") process.kill(process.pid, "SIGKILL");
+        throw Object.assign(new Error(`ENOSPC: no space left on device, ${name} '${args[0]}'`), {
+          code: "ENOSPC",
+        });
+      }
+      return real(...args);
+    } finally {
+      nested = false;
+    }
+  };
+}
+
+for (const name of [...NEED_SPACE, ...OTHERS]) intercept(fs, name);
+for (const name of ["open", "unlink"]) intercept(fs.promises, name);
+syncBuiltinESMExports();
+
+const outcomes = [];
+for (const job of JSON.parse(fs.readFileSync(process.argv[2], "utf8")) as Job[]) {
+  process.env.FORERUN_STATE_DIR = job.state;
+  fault = job.fault;
+  writes = [];
+  const result = job.effects ? await applyEffects(job.effects, { root: job.root }) : await recover();
+  outcomes.push({ result, writes });
+}
+console.log(JSON.stringify(outcomes));
