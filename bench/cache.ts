@@ -43,7 +43,7 @@ async function timeHit(folder: string) {
 }
 
 /**
- * Delays every asynchronous call that Node makes to the file system, by wrapping the binding under `node:fs`.
+ * Delays every call that Node makes to look at or read a file, by wrapping the binding under `node:fs`.
  * `readFile` and the cache therefore pay by the same rule, for the calls that they really make.
  */
 function addLatency(): { calls: number; remove(): void } {
@@ -54,13 +54,17 @@ function addLatency(): { calls: number; remove(): void } {
     meter.calls++;
     return sleep(LATENCY_MS);
   };
-  const names = ["openFileHandle", "stat", "lstat", "fstat", "read", "readdir", "realpath"];
+  const names = ["openFileHandle", "stat", "lstat", "fstat", "read", "readdir", "realpath", "statfs"];
   const originals = Object.fromEntries(names.map((name) => [name, binding[name] as Method]));
   for (const [name, original] of Object.entries(originals)) {
     binding[name] = (...args: unknown[]) => {
       const call = (): unknown => original.apply(binding, args);
       const isAsync = args.some((arg) => arg === binding.kUsePromises || Object(arg).oncomplete);
-      if (!isAsync) return call();
+      if (!isAsync) {
+        meter.calls++;
+        Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, LATENCY_MS);
+        return call();
+      }
       const result = delay().then(call);
       return name === "openFileHandle" ? result.then(delayClose) : result;
     };

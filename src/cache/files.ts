@@ -17,7 +17,7 @@ export interface FolderEntry {
 }
 
 /** Imports stand at the top of a file. */
-export const HEAD_BYTES = 16 * 1024;
+const HEAD_BYTES = 16 * 1024;
 
 export const disk: Files = {
   isFile: async (path) => (await statFile(path)) !== undefined,

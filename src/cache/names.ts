@@ -1,8 +1,8 @@
 import { stripVTControlCharacters } from "node:util";
 
 /** A listing leads with what matters, and a log ends with it. */
-const HEAD = 32 * 1024;
-const TAIL = 8 * 1024;
+const HEAD = 16 * 1024;
+const TAIL = 4 * 1024;
 const MAX_NAME = 512;
 
 interface Rule {

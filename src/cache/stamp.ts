@@ -17,11 +17,9 @@ const COARSE_TICK_MS = 2000 + FINE_TICK_MS;
 const SKEW_MS = 1000;
 
 /** Undefined if `path` is not a regular file that can be reached. */
-export function statFile(path: string): Promise<BigIntStats | undefined> {
-  // This call is most of the cost of a hit, and the callback form is the cheaper one.
-  return new Promise<BigIntStats | undefined>((resolve) => {
-    fs.stat(path, { bigint: true }, (error, stats) => resolve(error || !stats.isFile() ? undefined : stats));
-  }).catch(() => undefined);
+export async function statFile(path: string): Promise<BigIntStats | undefined> {
+  const stats = await fs.promises.stat(path, { bigint: true }).catch(() => undefined);
+  return stats?.isFile() ? stats : undefined;
 }
 
 export function isSameVersion(a: BigIntStats, b: BigIntStats): boolean {

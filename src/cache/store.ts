@@ -1,6 +1,7 @@
 import { constants } from "node:fs";
 import { resolve } from "node:path";
 import { LRUCache } from "lru-cache";
+import { QuickStat } from "./quick-stat.ts";
 import { copyOf, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { isSameVersion, isSettled, mtimeOf, type Stamp, statFile } from "./stamp.ts";
 
@@ -44,6 +45,7 @@ export class Store {
   readonly #ttlMs: number;
   readonly #entries: LRUCache<string, Entry>;
   readonly #flights = new Map<string, Flight>();
+  readonly #quick = new QuickStat();
   #bytes = 0;
   #requests = 0;
 
@@ -136,7 +138,9 @@ export class Store {
 
   async #isCurrent(path: string, entry: Entry): Promise<boolean> {
     if (this.#isExpired(entry)) return false;
-    const stats = await statFile(path);
+    const stats = await (entry.trust === "settled"
+      ? this.#quick.stat(path, entry.stamp.stats.dev)
+      : statFile(path));
     if (!stats || Number(stats.size) !== entry.bytes.length) return false;
     if (entry.trust === "claimed") {
       // Callers round an mtime in different ways.
