@@ -91,12 +91,6 @@ function install(source, cache, pointer) {
     const run = spawnSync(source.program, source.args(folder), {
       cwd: folder,
       encoding: "utf8",
-      // `npm install -g` hands its flags to the scripts that it runs, this one among them.
-      env: {
-        ...process.env,
-        npm_config_global: "false",
-        npm_config_dry_run: "false",
-      },
       shell: WINDOWS && source.program === "npm",
     });
     if (run.error)

@@ -18,7 +18,12 @@ process.on("exit", () => rmSync(root, { recursive: true, force: true }));
 async function run(cwd: string, argv: string[], env: Record<string, string> = {}): Promise<string> {
   const [program = "", ...args] = argv;
   try {
-    return (await promisify(execFile)(program, args, { cwd, env: { ...process.env, ...env } })).stdout;
+    return (
+      await promisify(execFile)(program, args, {
+        cwd,
+        env: { ...process.env, npm_config_loglevel: "error", ...env },
+      })
+    ).stdout;
   } catch (error) {
     const { message, stdout } = error as Error & { stdout: string };
     throw new Error(`${message}\n${stdout}`);
