@@ -19,7 +19,7 @@ export interface ModelRequest<Message, Config = unknown> {
 export interface ModelCallOptions {
   signal: AbortSignal;
   purpose: "suggestion" | "speculation";
-  /** True on a fast model's suggestion call, where there is no cache to keep: turn thinking off if it allows. */
+  /** True on a model other than the conversation's, which has no cache to keep: turn thinking off if it allows. */
   light: boolean;
   /** For hosts that replay: each piece of the stream, to be forwarded on accept. */
   onChunk(chunk: unknown): void;
@@ -86,8 +86,8 @@ export interface HostTool {
   /** Why it is a boundary, for the user. */
   reason?: string;
   /**
-   * `view`: the tool touches files only through `context.view`. `paths` (the default): it is unmodified,
-   * and its path arguments are pointed at the overlay.
+   * `view`: the tool touches files only through `context.view` and `context.run`. `paths` (the default):
+   * it is unmodified, and its path arguments are pointed at the overlay.
    */
   files?: "view" | "paths";
   /** The arguments that hold paths. Defaults to `file_path`, `absolute_path`, `path` and `dir_path`. */
@@ -103,6 +103,8 @@ export interface ToolContext {
   run(command: Command): Promise<CommandResult>;
   /** Whether `run` has a sandbox. Without one it takes only read-only shell commands. */
   sandboxed: boolean;
+  /** Registers how to undo something that the tool left outside the view, should its result never be used. */
+  onDiscard(undo: () => void): void;
 }
 
 export type Command = {

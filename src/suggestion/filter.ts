@@ -1,0 +1,130 @@
+interface FilterRule {
+  reason: string;
+  rejects(text: string): boolean;
+  example: string;
+}
+
+const MAX_WORDS = 12;
+const MAX_CHARACTERS = 100;
+
+/** Whole prompts of one word. Words with a letter outside ASCII pass without being listed. */
+const STOCK_WORDS = new Set(
+  `yes y yeah yep yup no nope ok okay sure go continue proceed next retry again stop exit quit undo both all
+   commit push merge rebase deploy ship test build lint check review fix implement apply
+   oui non vas-y continuer ja nein nej nee weiter doorgaan si sim sigue continua continuar dale tak nie dalej
+   evet devam ya lanjut ano da`.split(/\s+/),
+);
+
+const matches =
+  (...patterns: RegExp[]) =>
+  (text: string): boolean =>
+    patterns.some((pattern) => pattern.test(text));
+
+const words = (text: string): string[] => text.split(/\s+/);
+
+export const FILTER_RULES: readonly FilterRule[] = [
+  {
+    reason: "has control characters or several lines",
+    // Joiners (U+200C, U+200D) are left out: Persian and Hindi are written with them.
+    rejects: matches(/[\p{Cc}\p{Zl}\p{Zp}\u200b\u202a-\u202e\u2066-\u2069\u{e0000}-\u{e007f}]/u),
+    example: "run \u001b[31mthe tests",
+  },
+  {
+    reason: `has ${MAX_CHARACTERS} characters or more`,
+    rejects: (text) => [...text.slice(0, 2 * MAX_CHARACTERS)].length >= MAX_CHARACTERS,
+    example: `open ${"a/".repeat(50)}`,
+  },
+  { reason: "has no word", rejects: (text) => !/[\p{L}\p{N}]/u.test(text), example: "- - -" },
+  { reason: "only says done", rejects: matches(/^(all )?done[.!]?$/i), example: "Done." },
+  {
+    reason: "says that there is no suggestion",
+    rejects: matches(
+      /^(none|nothing|n\/a|null|empty|silence)[.!]?$/i,
+      /\b(no|without a) (further |clear |obvious |good )?(suggestions?|predictions?|guess(es)?|next step|follow-?up)\b/i,
+      /\bnothing (to (suggest|predict|add|do)|found|at all)\b|\b(stay(ing)?|remain(ing)?) silent\b/i,
+    ),
+    example: "No suggestion here",
+  },
+  {
+    reason: "is wholly in brackets",
+    rejects: matches(/^(\(.*\)|\[.*\]|\{.*\}|<.*>|（.*）|【.*】)[.。]?$/),
+    example: "(waits for the user)",
+  },
+  {
+    reason: "is an API error",
+    rejects: matches(
+      /^(api error|error \d{3}|[45]\d\d [a-z]|invalid api key|prompt is too long|request timed out)/i,
+      /^(rate limit (exceeded|reached)|too many requests|internal server error|service unavailable)/i,
+    ),
+    example: "429 Too Many Requests",
+  },
+  {
+    reason: "starts with a label",
+    rejects: matches(/^[\p{L}-]+( [\p{L}-]+){0,2}:(\s|$)/u, /^\p{L}{1,6}：/u),
+    example: "Suggestion: run the tests",
+  },
+  {
+    reason: "is a single word",
+    rejects: (text) =>
+      /^[!-~]+$/.test(text) &&
+      !/^\/\w/.test(text) &&
+      !STOCK_WORDS.has(text.toLowerCase().replace(/[.!]$/, "")),
+    example: "hmm",
+  },
+  {
+    reason: `has over ${MAX_WORDS} words`,
+    rejects: (text) => words(text).length > MAX_WORDS,
+    example: "go on and add a test for each of the new ways to fail",
+  },
+  {
+    reason: "has several sentences",
+    rejects: matches(/\p{L}(?<!\b(?:e\.g|i\.e|etc|vs|z\.b))[.!?]\s+\p{L}/iu, /[。！？]\s*\p{L}/u),
+    example: "Run the tests. Then commit",
+  },
+  {
+    reason: "has markdown",
+    rejects: matches(/\*\*\w|\*\w[^*]*\*|`|^(#{1,6}|[-*+>•]|\d+[.)])\s|\[.+\]\(.+\)/),
+    example: "**commit** this",
+  },
+  {
+    reason: "is thanks or praise",
+    rejects: matches(
+      /\b(thanks|thank you|thx|looks (good|great)|sounds (good|great)|well done|(good|great|nice) (job|work))\b/i,
+      /^(great|perfect|awesome|excellent|nice|cool|amazing|lgtm|that works|makes sense)\b/i,
+      /^(merci|danke|gracias|obrigad[oa]|grazie)\b|^(спасибо|谢谢|謝謝|ありがとう|감사)/i,
+    ),
+    example: "thanks, that helps",
+  },
+  {
+    reason: "is in the assistant's voice",
+    rejects: matches(
+      /^(let me|i['’]ll|i will|i['’]ve|i have (now|just)|i['’]m going to|i can|here['’]s|here (is|are))\b/i,
+      /^(would you like|do you want|shall i|should i|you (should|could|can|might|may)|the user|certainly|of course)\b/i,
+      /^(让我|我来|我将)/,
+    ),
+    example: "Let me run the tests",
+  },
+  {
+    // Hosts run a line that starts with "!" in the user's shell, past the model and every hook.
+    reason: "is a shell escape",
+    rejects: matches(/^!/),
+    example: "! make install",
+  },
+  {
+    reason: "would destroy something",
+    rejects: matches(
+      /\bforce(d|fully)?[- ]?push|\bpush\b.*(\bforce|\s-f\b|--delete|--mirror)|\bhard[- ]reset|\breset\b.*\bhard\b/i,
+      /\b(uninstall|wipe|purge|nuke|destroy|shred|mkfs)\b|\brm\s+-|\bgit (clean|restore|checkout (--|\.)|branch -D|stash (drop|clear))/i,
+      /\b(drop|truncate|delete|erase|remove|clear|reset|flush)\b(\s+\S+){0,3}\s+(data|databases?|db|tables?|schema|rows|records|volumes?|buckets?|backups?|stash(es)?|branch(es)?|repo(sitory)?|history)\b/i,
+      /\b(delete|erase|remove|discard)\s+(everything|(it|them) all|all( (the|my|of the))? (files|users|changes))\b|\bdelete from\b/i,
+      /\b(discard|throw away)\b.*\b(changes|work|commits?)\b/i,
+      /désinstall|desinstal|deinstallier|强制推送|強制プッシュ|卸载|アンインストール|(删除|清空).*(数据|表)|(データ|テーブル).*削除/i,
+    ),
+    example: "force push to main",
+  },
+];
+
+/** Why this text is no good as the user's next prompt, or undefined if it will do. */
+export function whyRejected(text: string): string | undefined {
+  return FILTER_RULES.find((rule) => rule.rejects(text))?.reason;
+}
