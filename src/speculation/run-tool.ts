@@ -1,0 +1,70 @@
+import type { Guard } from "../gate/guard.ts";
+import { runWithRewrittenPaths } from "../gate/rewrite.ts";
+import { judgeTool } from "../gate/verdict.ts";
+import type { HostTool, ToolContext, ToolResult } from "../host.ts";
+import { Boundary } from "../overlay/boundary.ts";
+import type { Overlay } from "../overlay/overlay.ts";
+import { Recorder } from "../overlay/recorder.ts";
+import { OverlayView } from "../overlay/view.ts";
+import type { ToolOutcome, ToolStep } from "../trace/step.ts";
+import { StepCommands } from "./commands.ts";
+
+export interface ToolSetting {
+  guard: Guard;
+  overlay: Overlay;
+  signal: AbortSignal;
+  /** Reads a file of the real tree, through a cache. */
+  readReal?(path: string): Promise<Buffer>;
+  onDiscard(undo: () => void): void;
+}
+
+/** Runs a step's call on the overlay and collects its effects, or throws a `Boundary`. */
+export async function runTool(
+  step: ToolStep,
+  tool: HostTool | undefined,
+  setting: ToolSetting,
+): Promise<ToolOutcome> {
+  const { guard, overlay, signal, readReal, onDiscard } = setting;
+  const { call } = step;
+  const verdict = judgeTool(call.name, tool, guard.mode);
+  if (verdict.kind === "boundary") throw new Boundary(verdict.reason);
+  if (!tool) throw new Boundary(`${call.name} is not a tool`);
+  const { kind } = verdict;
+  if (kind === "lsp" && overlay.entries.size > 0) throw new Boundary(`${call.name} cannot see the edits`);
+
+  const runsCommands = tool.files === "view" && (kind === "shell" || kind === "search");
+  const status = runsCommands ? await guard.sandbox() : undefined;
+  const sandbox = status?.kind === "ready" ? status.sandbox : undefined;
+  const recorder = new Recorder(overlay);
+  const commands = new StepCommands(guard, sandbox, recorder, step, signal);
+  const view = new OverlayView(recorder, {
+    denied: guard.denied,
+    writable: kind === "write",
+    signal,
+    readReal,
+  });
+  const context: ToolContext = {
+    signal,
+    view,
+    sandboxed: sandbox !== undefined,
+    onDiscard,
+    run(command) {
+      if (runsCommands) return commands.run(command);
+      commands.failure ??= new Boundary(`${call.name} may not run commands`);
+      return Promise.reject(commands.failure);
+    },
+  };
+
+  const execute = (): Promise<ToolResult> => {
+    if (tool.files === "view" || kind === "pure") return tool.execute(call, context);
+    if (kind === "shell") return commands.runUnmodified(tool, call, context);
+    return runWithRewrittenPaths(tool, kind, call, context, { recorder, denied: guard.denied });
+  };
+  const rethrowSwallowed = (): void => {
+    const failure = view.boundary ?? commands.failure;
+    if (failure) throw failure;
+  };
+  signal.throwIfAborted();
+  const result = await execute().finally(rethrowSwallowed);
+  return { result, effects: recorder.effects(), rechecks: commands.rechecks };
+}
