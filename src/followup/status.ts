@@ -1,0 +1,91 @@
+import { NO_SANDBOX } from "../gate/verdict.ts";
+import type { ToolCall } from "../host.ts";
+import { argumentSummary } from "../speculation/display.ts";
+import { clipped, printable } from "../speculation/printable.ts";
+import type { SpeculationState } from "../speculation/run.ts";
+import type { Trace } from "../trace/step.ts";
+import type { FileChange } from "./changes.ts";
+import { counted, duration } from "./tally.ts";
+
+const DOT = " · ";
+const MAX_LABEL = 20;
+/** Commands that only prepare for the one that matters. */
+const LEAD_INS = /^(cd|echo|export|set|source|true|sleep|git (add|status|log|diff))\b/;
+
+export interface Outlook<Message> {
+  state: SpeculationState;
+  trace: Readonly<Trace<Message>>;
+  changes: readonly FileChange[];
+  /** Set when the work is not the conversation's own model's. */
+  fastModel?: string;
+  /** The lack of a sandbox is told once. */
+  tellOfSandbox: boolean;
+}
+
+/** One plain line of at most `width` characters that says what Tab would do. */
+export function statusLine<Message>(outlook: Outlook<Message>, width: number): string {
+  const { state, trace, changes, fastModel } = outlook;
+  const done = trace.filter(({ progress }) => progress.state === "done");
+  const model = fastModel && `on ${clipped(fastModel.replace(/.*\//, ""), MAX_LABEL)}`;
+  const saves = `saves ${duration(done.reduce((sum, { progress }) => sum + ("ms" in progress ? progress.ms : 0), 0))}`;
+  if (state.status === "completed")
+    return fitted(width, ["ready", model], [diffstat(changes), lastCommand(trace), saves]);
+  if (state.status !== "boundary") {
+    const last = trace.at(-1);
+    const doing =
+      last?.kind === "tool" && last.progress.state === "running" ? callLabel(last.call) : undefined;
+    return fitted(width, ["running", model], [`step ${done.length + 1}`, doing]);
+  }
+  if (done.length === 0) return clipped(printable(["stopped", state.reason].join(DOT)), width);
+
+  const ready = `${counted(done.length, "step")} ready${model ? ` ${model}` : ""}, then`;
+  const label = state.call ? callLabel(state.call) : "the rest";
+  const head = `${ready} ${label} runs live`;
+  if (state.reason.startsWith(NO_SANDBOX)) {
+    if (!outlook.tellOfSandbox) return fitted(width, [head], [diffstat(changes), saves]);
+    const told = [`${NO_SANDBOX} (see forerun doctor)`, NO_SANDBOX].map((text) => head + DOT + text);
+    return told.find((line) => line.length <= width) ?? clipped(`${ready} live${DOT}${NO_SANDBOX}`, width);
+  }
+  const reason = printable(state.reason);
+  const why = reason.startsWith(`${label} `) ? reason.slice(label.length + 1) : reason;
+  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [diffstat(changes), saves]);
+  return clipped(`${ready} live: ${reason}`, width);
+}
+
+export function diffstat(changes: readonly FileChange[]): string | undefined {
+  if (changes.length === 0) return undefined;
+  const sum = (key: "added" | "removed"): number => changes.reduce((total, change) => total + change[key], 0);
+  return `${counted(changes.length, "file")} +${sum("added")} −${sum("removed")}`;
+}
+
+/** A command's first words, such as `npm test`, or else the tool's name. */
+export function callLabel(call: ToolCall): string {
+  const { command } = call.args;
+  if (typeof command !== "string") return printable(clipped(call.name, MAX_LABEL));
+  const bare = command.slice(0, 2000).replace(/<<.*|"[^"]*"|'[^']*'/gs, "");
+  const parts = bare
+    .split(/&&|\|\||[;\n]/)
+    .map((part) => part.trim().replace(/^(\w+=\S* +)+/, ""))
+    .filter(Boolean);
+  const main = parts.findLast((part) => !LEAD_INS.test(part)) ?? parts.at(-1) ?? argumentSummary(call);
+  const words = /^\S+( (run |-m )?(--test\b|[a-z][\w:./-]*))?/i.exec(main)?.[0] ?? call.name;
+  return printable(clipped(words, MAX_LABEL));
+}
+
+function lastCommand<Message>(trace: Readonly<Trace<Message>>): string | undefined {
+  const commands = trace.flatMap((step) =>
+    step.kind === "tool" && step.progress.state === "done" && typeof step.call.args.command === "string"
+      ? { label: callLabel(step.call), failed: step.progress.value.result.isError }
+      : [],
+  );
+  const last = commands.findLast(({ label }) => !LEAD_INS.test(label)) ?? commands.at(-1);
+  if (!last) return undefined;
+  return `${last.label} ${last.failed ? "failed" : /test|check|lint|tsc|spec/.test(last.label) ? "passed" : "done"}`;
+}
+
+/** All of `needed`, then as many of `extras` as there is room for. */
+function fitted(width: number, needed: (string | undefined)[], extras: (string | undefined)[]): string {
+  let line = printable(needed.filter(Boolean).join(DOT));
+  for (const extra of extras) if (extra && (line + DOT + extra).length <= width) line += DOT + extra;
+  return clipped(line, width);
+}
