@@ -1,0 +1,16 @@
+import type { Api, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+
+/** DashScope caches only where a request asks for it, and pi does not ask by default. */
+export function withCacheMarkers(
+  model: Model<Api>,
+  options: SimpleStreamOptions,
+): [Model<Api>, SimpleStreamOptions] {
+  const isDashScope = /dashscope|\.aliyuncs\.com/i.test(`${model.provider} ${model.baseUrl}`);
+  if (!isDashScope || model.api !== "openai-completions" || options.cacheRetention === "none")
+    return [model, options];
+  const { compat } = model as Model<"openai-completions">;
+  return [
+    { ...model, compat: { cacheControlFormat: "anthropic", ...compat } } as Model<Api>,
+    { ...options, headers: { "X-DashScope-CacheControl": "enable", ...options.headers } },
+  ];
+}

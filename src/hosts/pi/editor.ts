@@ -1,0 +1,137 @@
+import {
+  CustomEditor,
+  type ExtensionContext,
+  type KeybindingsManager,
+} from "@earendil-works/pi-coding-agent";
+import { type EditorComponent, matchesKey, type TUI } from "@earendil-works/pi-tui";
+import type { FollowupController } from "../../followup/controller.ts";
+import { withGhost } from "./ghost.ts";
+
+const PASTE_START = "\x1b[200~";
+const FAST_MODEL = /^\/model\s+--fast(?:[\s=]+(.*))?$/s;
+/** Another extension may cover the editor from the start. */
+const FIRST_DRAW_MS = 500;
+
+type Editor = EditorComponent & {
+  focused?: boolean;
+  isShowingAutocomplete?(): boolean;
+  getCursor?(): { line: number; col: number };
+};
+
+export interface EditorActions {
+  input: FollowupController;
+  acceptsOnEnter(): boolean;
+  preview: { readonly available: boolean; turnPage(): void; close(): boolean };
+  resized(): void;
+}
+
+/** Adds ghost text and its keys to whichever editor pi is using. */
+export class GhostEditor {
+  /** Until these are set, the editor is as it was. */
+  actions: EditorActions | undefined;
+  readonly drawn: Promise<void>;
+  readonly #onFastModel: (name: string) => void;
+  #tui: TUI | undefined;
+  #editor: Editor | undefined;
+  #width = 0;
+  #ghostDrawn = false;
+
+  constructor(ctx: ExtensionContext, onFastModel: (name: string) => void) {
+    this.#onFastModel = onFastModel;
+    const drawn = Promise.withResolvers<void>();
+    const timer = setTimeout(drawn.resolve, FIRST_DRAW_MS);
+    this.drawn = drawn.promise.finally(() => clearTimeout(timer));
+    const create = ctx.ui.getEditorComponent();
+    ctx.ui.setEditorComponent((tui, theme, keys) => {
+      const editor: Editor =
+        create?.(tui, theme, keys) ?? new CustomEditor(tui, theme, keys, { embedWorkingStatus: true });
+      const [handleInput, render] = [editor.handleInput.bind(editor), editor.render.bind(editor)];
+      editor.handleInput = (data) => {
+        if (!this.#take(data, editor, keys)) handleInput(data);
+        this.sync();
+      };
+      editor.render = (width) => {
+        if (this.#width === 0) setImmediate(drawn.resolve);
+        return this.#decorate(render(width), width);
+      };
+      [this.#tui, this.#editor] = [tui, editor];
+      return editor;
+    });
+  }
+
+  get size(): { columns: number; rows: number } {
+    return { columns: this.#tui?.terminal.columns ?? 80, rows: this.#tui?.terminal.rows ?? 24 };
+  }
+
+  /** False while a dialog or a selector has the keyboard. */
+  get focused(): boolean {
+    return this.#editor?.focused !== false;
+  }
+
+  redraw(): void {
+    this.#tui?.requestRender();
+  }
+
+  /** Tells the controller the editor's text, unless it is `/forerun`, which must leave the suggestion alone. */
+  sync(): void {
+    const text = this.#editor?.getText() ?? "";
+    if (!isOwnCommand(text)) this.actions?.input.type(text);
+  }
+
+  #decorate(lines: readonly string[], width: number): readonly string[] {
+    const resized = width !== this.#width;
+    this.#width = width;
+    if (resized) this.actions?.resized();
+    this.sync();
+    const ghost = this.#atEnd() ? this.actions?.input.ghost : undefined;
+    const canPreview = Boolean(this.actions?.preview.available) && this.#editor?.getText() === "";
+    const decorated = ghost && withGhost(lines, ghost, canPreview);
+    this.#ghostDrawn = decorated !== undefined;
+    return decorated ?? lines;
+  }
+
+  #atEnd(): boolean {
+    const text = this.#editor?.getText() ?? "";
+    const column = this.#editor?.getCursor?.().col ?? text.length;
+    return column === text.length && !isOwnCommand(text) && !this.#editor?.isShowingAutocomplete?.();
+  }
+
+  /** True if the key was ours alone. */
+  #take(data: string, editor: Editor, keys: KeybindingsManager): boolean {
+    const text = editor.getText();
+    const submits = keys.matches(data, "tui.input.submit");
+    // pi handles `/model` itself, before any extension's command.
+    const fast = submits && FAST_MODEL.exec(text.trim());
+    if (fast) {
+      editor.addToHistory?.(text);
+      editor.setText("");
+      this.#onFastModel(fast[1]?.trim() ?? "");
+      return true;
+    }
+    if (!this.actions) return false;
+    const { input, preview } = this.actions;
+    if (matchesKey(data, "escape") && !editor.isShowingAutocomplete?.()) {
+      if (preview.close()) return true;
+      input.dismiss();
+    }
+    if (data.includes(PASTE_START)) input.dismiss();
+    const { ghost } = input;
+    // Only what has been on the screen can be accepted.
+    if (!ghost || !this.#ghostDrawn || !this.#atEnd()) return false;
+
+    if (matchesKey(data, "tab") || (submits && text === "" && this.actions.acceptsOnEnter())) {
+      const prompt = input.accept();
+      if (prompt === undefined) return true;
+      this.#ghostDrawn = false;
+      editor.setText("");
+      editor.onSubmit?.(prompt);
+    } else if (matchesKey(data, "right") && ghost.rest) editor.setText(ghost.text);
+    else if (matchesKey(data, "left") && text === "" && preview.available) preview.turnPage();
+    else return matchesKey(data, "down") && input.cycle();
+    return true;
+  }
+}
+
+function isOwnCommand(text: string): boolean {
+  return text !== "" && ("/forerun".startsWith(text) || text.startsWith("/forerun "));
+}

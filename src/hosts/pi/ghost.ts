@@ -1,0 +1,69 @@
+import {
+  CURSOR_MARKER,
+  renderFakeCursor,
+  sliceByColumn,
+  stripTerminalSequences,
+  visibleWidth,
+} from "@earendil-works/pi-tui";
+import type { Ghost } from "../../followup/controller.ts";
+
+/** Faint is an attribute and not a colour, so it shows under NO_COLOR and in every theme. */
+const faint = (text: string): string => text && `\x1b[2m${text}\x1b[22m`;
+
+/** An editor's lines with the suggestion drawn at the cursor. Undefined if anything stands in its way. */
+export function withGhost(lines: readonly string[], ghost: Ghost, canPreview: boolean): string[] | undefined {
+  const at = lines.findIndex((line) => line.includes(CURSOR_MARKER));
+  const [before, after] = lines[at]?.split(CURSOR_MARKER) ?? [];
+  if (before === undefined || after === undefined) return undefined;
+  const blank = /^ */.exec(stripTerminalSequences(after))?.[0].length ?? 0;
+  if (blank === 0) return undefined;
+  // Another extension's editor may draw a border on the right.
+  const tail = sliceByColumn(after, blank, visibleWidth(after) - blank);
+  const indent = /^ */.exec(before)?.[0] ?? "";
+  const lineWidth = visibleWidth(before) + blank - indent.length;
+
+  const rows = wrapped(
+    [...new Intl.Segmenter().segment(ghost.rest)].map(({ segment }) => segment),
+    blank,
+    lineWidth,
+  );
+  const room = (rows.length > 1 ? lineWidth : blank) - visibleWidth(rows.at(-1)?.join("") || " ");
+  const hint = hints(ghost, canPreview).find((text) => text.length + 2 <= room);
+  if (hint) rows.at(-1)?.push(...(ghost.rest ? [] : [" "]), `  ${hint}`);
+  else rows.push(["Tab"]);
+
+  const drawn = rows.map((row, index) => {
+    const padding = " ".repeat(Math.max(0, (index ? lineWidth : blank) - visibleWidth(row.join("") || " ")));
+    if (index > 0) return indent + faint(row.join("")) + padding + tail;
+    const [first = " ", ...rest] = row;
+    return before + CURSOR_MARKER + renderFakeCursor(faint(first)) + faint(rest.join("")) + padding + tail;
+  });
+  return lines.toSpliced(at, 1, ...drawn);
+}
+
+/** The whole suggestion is always on screen: nobody should accept words that they cannot see. */
+function wrapped(graphemes: string[], firstWidth: number, width: number): string[][] {
+  const rows: string[][] = [[]];
+  let left = firstWidth;
+  for (const grapheme of graphemes) {
+    if (visibleWidth(grapheme) > left) {
+      rows.push([]);
+      left = width;
+    }
+    rows.at(-1)?.push(grapheme);
+    left -= visibleWidth(grapheme);
+  }
+  return rows;
+}
+
+function hints({ position, count }: Ghost, canPreview: boolean): string[] {
+  const others = count > 1 ? `↓ ${position}/${count}` : "";
+  const preview = canPreview ? "← preview" : "";
+  const forms = [
+    ["Tab accept", "→ edit", preview, others],
+    ["Tab", preview, others],
+    ["Tab", others],
+    ["Tab"],
+  ];
+  return forms.map((parts) => parts.filter(Boolean).join(" · "));
+}

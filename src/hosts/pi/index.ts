@@ -1,0 +1,63 @@
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { GhostEditor } from "./editor.ts";
+import type { Session } from "./session.ts";
+
+const SUBCOMMANDS = [
+  { value: "preview", description: "Show the steps and the diff that Tab would apply" },
+  { value: "on", description: "Suggest prompts and run them ahead" },
+  { value: "off", description: "Stop suggesting" },
+];
+
+/** The pi extension. pi makes a new instance for each conversation. */
+export default function forerun(pi: ExtensionAPI): void {
+  let session: Promise<Session | undefined> | undefined;
+
+  // This comes after every extension's `session_start`, so their editors and tools are in place by now.
+  pi.on("resources_discover", async (_, ctx) => {
+    if (ctx.mode !== "tui") return recoverQuietly();
+    if (session) return;
+    const editor = new GhostEditor(ctx, async (name) => (await session)?.commands.fastModel(name));
+    session = openSession(pi, ctx, editor);
+  });
+  pi.on("input", async ({ text, streamingBehavior }) => {
+    if (!streamingBehavior) (await session)?.submitted(text);
+  });
+  pi.on("before_agent_start", async () => (await session)?.beforeTurn());
+  pi.on("session_shutdown", async () => (await session)?.close());
+
+  pi.registerCommand("forerun", {
+    description: "Show what forerun saved and spent; preview, on, off",
+    getArgumentCompletions(prefix) {
+      const found = SUBCOMMANDS.filter(({ value }) => value.startsWith(prefix) && value !== prefix);
+      // An open list would take the Enter that is meant to run the command.
+      return prefix && found.length > 0 ? found.map((item) => ({ ...item, label: item.value })) : null;
+    },
+    async handler(args, ctx) {
+      const open = await session;
+      if (open) await open.commands.forerun(args.trim());
+      else ctx.ui.notify("forerun works only in pi's terminal interface", "warning");
+    },
+  });
+}
+
+/** The engine loads once pi has drawn its first screen, so that it adds nothing to the start. */
+async function openSession(
+  pi: ExtensionAPI,
+  ctx: ExtensionContext,
+  editor: GhostEditor,
+): Promise<Session | undefined> {
+  try {
+    await editor.drawn;
+    const { Session } = await import("./session.ts");
+    return await Session.open(pi, ctx, editor);
+  } catch (error) {
+    ctx.ui.notify(`forerun could not start, and pi goes on without it: ${error}`, "warning");
+    return undefined;
+  }
+}
+
+/** A script that runs pi after a crash must not find half a step either. */
+async function recoverQuietly(): Promise<undefined> {
+  const { recover } = await import("../../overlay/recover.ts");
+  for (const line of await recover()) process.stderr.write(`forerun: ${line}\n`);
+}

@@ -1,0 +1,68 @@
+import {
+  contentText,
+  type Message,
+  type ToolCall as PiToolCall,
+  type Usage as PiUsage,
+  type ToolResultMessage,
+} from "@earendil-works/pi-ai";
+import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
+import type { MessageAccess, ToolCall, Usage } from "../../host.ts";
+
+/** What pi keeps with a message and never sends. */
+const UNSENT = new Set([
+  "timestamp",
+  "durationMs",
+  "usage",
+  "details",
+  "diagnostics",
+  "nestedCalls",
+  "thinkingLevel",
+]);
+
+/** `prepare` gives a call's arguments as pi will hand them to the tool, which is the form that is matched. */
+export function piMessages(prepare: (call: PiToolCall) => ToolCall): MessageAccess<Message> {
+  return {
+    user: (text) => ({ role: "user", content: [{ type: "text", text }], timestamp: Date.now() }),
+    toolResults: (results) =>
+      results.map(
+        ({ call, result }): ToolResultMessage => ({
+          role: "toolResult",
+          toolCallId: call.id ?? "",
+          toolName: call.name,
+          content: (result.data as AgentToolResult<unknown> | undefined)?.content ?? [],
+          isError: result.isError === true,
+          timestamp: Date.now(),
+        }),
+      ),
+    read(message) {
+      if (message.role === "toolResult") return { role: "tool", results: [{ id: message.toolCallId }] };
+      const text = contentText(message.content);
+      if (message.role !== "assistant") return { role: message.role, text };
+      return {
+        role: "assistant",
+        text,
+        // Preparing validates against a schema, which a walk over a long history has no use for.
+        get calls() {
+          return message.content.flatMap((part) => (part.type === "toolCall" ? prepare(part) : []));
+        },
+      };
+    },
+    essence: (message) => Object.fromEntries(Object.entries(message).filter(([key]) => !UNSENT.has(key))),
+  };
+}
+
+export function fromPiUsage({ input, output, cacheRead, cacheWrite, cost }: PiUsage): Usage | undefined {
+  const prompt = input + cacheRead + cacheWrite;
+  return prompt + output > 0 ? { input: prompt, output, cached: cacheRead, cost: cost.total } : undefined;
+}
+
+export function toPiUsage({ input, output, cached = 0, cost = 0 }: Usage): PiUsage {
+  return {
+    input: input - cached,
+    output,
+    cacheRead: cached,
+    cacheWrite: 0,
+    totalTokens: input + output,
+    cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: cost },
+  };
+}

@@ -1,0 +1,183 @@
+import {
+  type AssistantMessage,
+  contentText,
+  createAssistantMessageEventStream,
+  getPromptCacheTtlMs,
+  lazyStream,
+  type Message,
+} from "@earendil-works/pi-ai";
+import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
+import type { ForerunEvent } from "../../followup/events.ts";
+import { Forerun } from "../../followup/forerun.ts";
+import type { Settings } from "../../followup/settings.ts";
+import type { Host } from "../../host.ts";
+import { printable } from "../../speculation/printable.ts";
+import { Commands, settingsFor } from "./commands.ts";
+import { withCacheMarkers } from "./dashscope.ts";
+import type { GhostEditor } from "./editor.ts";
+import { callFork, type MainCall, mainCall, type PiConfig } from "./forks.ts";
+import { piMessages, toPiUsage } from "./messages.ts";
+import { PreviewPanel } from "./preview-panel.ts";
+import { ProviderTap, type Stream } from "./provider.ts";
+import { serve } from "./serve.ts";
+import { PiTools } from "./tools.ts";
+
+/** One pi conversation: turns pi's events into calls on the coordinator, and its events into pi's screen. */
+export class Session {
+  readonly commands: Commands;
+  readonly #pi: ExtensionAPI;
+  readonly #ctx: ExtensionContext;
+  readonly #editor: GhostEditor;
+  readonly #forerun: Forerun<Message, PiConfig>;
+  readonly #preview: PreviewPanel;
+  readonly #tap: ProviderTap;
+  #main: MainCall | undefined;
+  /** The answer to `#main`, while the two are still the end of the conversation. */
+  #answer: AssistantMessage | undefined;
+  #withhold: string | undefined;
+  #status: string | undefined;
+  #closed = false;
+
+  static async open(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor): Promise<Session> {
+    const session = new Session(pi, ctx, editor, await settingsFor(ctx));
+    await session.#forerun.ready;
+    return session;
+  }
+
+  private constructor(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor, settings: Settings) {
+    [this.#pi, this.#ctx, this.#editor] = [pi, ctx, editor];
+    const tools = new PiTools(pi, ctx);
+    const host: Host<Message, PiConfig> = {
+      cwd: ctx.cwd,
+      callModel: (request, options) => callFork(ctx.modelRegistry, this.#main as MainCall, request, options),
+      get tools() {
+        return tools.offered;
+      },
+      messages: piMessages((call) => tools.prepare(call)),
+    };
+    const forerun = new Forerun(host, { settings, onEvent: (event) => this.#show(event) });
+    this.#forerun = forerun;
+    this.#tap = new ProviderTap(pi, ctx.modelRegistry, (inner) => this.#intercepting(inner));
+    this.#preview = new PreviewPanel(ctx, editor, forerun);
+    this.commands = new Commands(ctx, forerun, this.#preview, settings);
+    tools.install(forerun);
+    editor.actions = {
+      input: forerun.input,
+      preview: this.#preview,
+      acceptsOnEnter: () => this.commands.settings.acceptOnEnter,
+      resized: () => this.#redraw(),
+    };
+    this.#listen();
+  }
+
+  submitted(text: string): void {
+    this.#forerun.submit(text);
+  }
+
+  beforeTurn(): void {
+    this.#answer = undefined;
+    this.#withhold = "pi's requests for this model cannot be seen";
+    if (this.#ctx.model) this.#tap.follow(this.#ctx.model);
+  }
+
+  async close(): Promise<void> {
+    this.#editor.actions = undefined;
+    this.#preview.close();
+    await this.#forerun.close();
+    this.#closed = true;
+    this.#tap.remove();
+  }
+
+  #listen(): void {
+    const [pi, forerun] = [this.#pi, this.#forerun];
+    const outdate = (reason: string): void => {
+      [this.#answer, this.#withhold] = [undefined, reason];
+      forerun.invalidate(reason);
+    };
+    pi.on("agent_settled", ({ aborted }) => this.#settled(aborted));
+    pi.on("model_select", ({ model }) => {
+      outdate("the model changed");
+      if (!this.#ctx.isIdle()) this.#tap.follow(model);
+    });
+    pi.on("thinking_level_select", () => outdate("the thinking level changed"));
+    pi.on("session_compact", () => outdate("the conversation was compacted"));
+    pi.on("user_bash", () => outdate("you ran a command"));
+    pi.on("session_tree", () => {
+      forerun.input.dismiss();
+      outdate("the conversation moved to another branch");
+    });
+    pi.on("ui_prompt_start", () => {
+      if (!forerun.input.ghost) forerun.input.dismiss();
+    });
+    pi.on("message_end", ({ message }) => {
+      if (message.role === "assistant" || message.role === "toolResult")
+        forerun.mention(contentText(message.content));
+    });
+  }
+
+  #intercepting(inner: Stream): Stream {
+    return (given, context, givenOptions = {}) => {
+      const [model, options] = withCacheMarkers(given, givenOptions);
+      const live = (): ReturnType<Stream> =>
+        lazyStream(model, async () => inner(model, context, options), undefined, options.signal);
+      // Compaction and summaries have a session id of their own. Forks and cache warming disable continuation.
+      if (this.#closed || options.sessionId !== this.#ctx.sessionManager.getSessionId()) return live();
+      if (options.maxTokens === 1) this.#forerun.recordCacheRefresh();
+      if (options.disableContinuation || options.maxTokens === 1 || this.#ctx.isIdle()) return live();
+
+      const call = mainCall(model, context.messages, options);
+      [this.#main, this.#answer, this.#withhold] = [call, undefined, undefined];
+      const out = createAssistantMessageEventStream();
+      void serve(this.#forerun, call, live, (event) => out.push(event)).then((last) => {
+        if (last?.type === "done" && this.#main === call && !this.#withhold) this.#answer = last.message;
+        if (last) out.push(last);
+        out.end();
+      });
+      return out;
+    };
+  }
+
+  #settled(aborted: boolean): void {
+    const [main, answer] = [this.#main, this.#answer];
+    this.#editor.sync();
+    if (!main || !answer || aborted || answer.stopReason !== "stop") {
+      this.#forerun.turnEnded(undefined, { withhold: aborted ? undefined : this.#withhold });
+      return;
+    }
+    const { enabled, reserveTokens } = SettingsManager.inMemory(this.#pi.getSettings()).getCompactionSettings(
+      main.model,
+    );
+    this.#forerun.turnEnded(
+      { ...main.request, history: [...main.request.history, answer] },
+      {
+        withhold: this.#editor.focused ? undefined : "a dialog was open",
+        cacheTtlMs: getPromptCacheTtlMs(main.model, main.options),
+        contextLimit: main.model.contextWindow - (enabled ? reserveTokens : 0),
+      },
+    );
+  }
+
+  #show(event: ForerunEvent): void {
+    if (this.#closed) return;
+    if (event.type === "redraw") this.#redraw();
+    else if (event.type === "notice") this.#ctx.ui.notify(printable(`forerun: ${event.text}`), "warning");
+    // Served answers are in pi's footer already.
+    else if (event.type === "spent" && (event.account === "suggestion" || event.account === "wasted")) {
+      const [provider = "", ...id] = event.model.split("/");
+      this.#pi.appendUsage({
+        kind: `forerun_${event.account}`,
+        provider,
+        model: id.join("/"),
+        usage: toPiUsage(event.usage),
+      });
+    }
+  }
+
+  #redraw(): void {
+    const status = this.#forerun.status(this.#editor.size.columns);
+    if (status !== this.#status) this.#ctx.ui.setStatus("forerun", status);
+    this.#status = status;
+    void this.#preview.refresh();
+    this.#editor.redraw();
+  }
+}

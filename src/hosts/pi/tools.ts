@@ -1,0 +1,162 @@
+import { isDeepStrictEqual } from "node:util";
+import { contentText, type ToolCall as PiToolCall, validateToolArguments } from "@earendil-works/pi-ai";
+import {
+  type AgentToolResult,
+  createBashToolDefinition,
+  createEditToolDefinition,
+  createFindToolDefinition,
+  createGrepToolDefinition,
+  createLsToolDefinition,
+  createWriteToolDefinition,
+  type ExtensionAPI,
+  type ExtensionContext,
+  type ExtensionToolContext,
+  SettingsManager,
+} from "@earendil-works/pi-coding-agent";
+import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../host.ts";
+import { Boundary } from "../../overlay/boundary.ts";
+import type { Definition, ToolSetup } from "./definition.ts";
+import { cachedRead } from "./live-read.ts";
+import { OVERLAY_TOOLS } from "./overlay-tools.ts";
+
+type PiResult = AgentToolResult<unknown>;
+
+export interface ToolService {
+  retire(call: ToolCall, signal?: AbortSignal): Promise<ToolResult | undefined>;
+  read(path: string): Promise<Buffer>;
+}
+
+/** Overrides pi's built-in tools so that they serve recorded results, and offers them to speculation. */
+export class PiTools {
+  readonly #pi: ExtensionAPI;
+  readonly #ctx: ExtensionContext;
+  readonly #setup: ToolSetup;
+  readonly #live = new Map<string, Definition>();
+  /** Tools whose calls another extension has been seen to interfere with, and how. */
+  readonly #hooked = new Map<string, string>();
+  readonly #running = new Map<string, { asked: ToolCall | undefined; ran?: ToolCall; gave?: PiResult }>();
+  #ownSource: string | undefined;
+
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
+    this.#pi = pi;
+    this.#ctx = ctx;
+    const settings = SettingsManager.inMemory(pi.getSettings());
+    this.#setup = {
+      cwd: ctx.cwd,
+      shellPath: settings.getShellPath(),
+      commandPrefix: settings.getShellCommandPrefix(),
+      autoResizeImages: settings.getImageAutoResize(),
+    };
+  }
+
+  install(service: ToolService): void {
+    const { cwd, shellPath, commandPrefix } = this.#setup;
+    const builtin = this.#pi.getAllTools().filter(({ sourceInfo }) => sourceInfo.source === "builtin");
+    const definitions = [
+      cachedRead(this.#setup, (path) => service.read(path)),
+      createBashToolDefinition(cwd, { shellPath, commandPrefix }),
+      ...[
+        createEditToolDefinition,
+        createWriteToolDefinition,
+        createLsToolDefinition,
+        createGrepToolDefinition,
+        createFindToolDefinition,
+      ].map((create) => create(cwd)),
+    ] as Definition[];
+    for (const tool of definitions.filter(({ name }) => builtin.some((own) => own.name === name))) {
+      this.#live.set(tool.name, tool);
+      this.#pi.registerTool({ ...tool, defaultActive: false, execute: this.#serving(tool, service) });
+    }
+    this.#ownSource = this.#pi.getAllTools().find(({ name }) => this.#live.has(name))?.sourceInfo.path;
+    this.#pi.on("tool_execution_start", ({ toolCallId: id, toolName: name, args }) => {
+      if (this.#live.has(name))
+        this.#running.set(id, { asked: this.#validated({ type: "toolCall", id, name, arguments: args }) });
+    });
+    this.#pi.on("tool_execution_end", ({ toolCallId, toolName, result }, ctx) => {
+      const interference = ctx.signal?.aborted ? undefined : this.#interference(toolCallId, result);
+      if (interference) this.#hooked.set(toolName, `another extension ${interference} ${toolName}`);
+      this.#running.delete(toolCallId);
+    });
+  }
+
+  /** The tools that may run ahead just now. pi's set can change at any time. */
+  get offered(): Record<string, HostTool> {
+    const active = this.#pi.getActiveTools();
+    const tools = this.#pi.getAllTools().filter(({ name }) => active.includes(name));
+    return Object.fromEntries(
+      tools.map(({ name, sourceInfo }): [string, HostTool] => {
+        const ours = this.#live.has(name) && sourceInfo.path === this.#ownSource;
+        const owner = sourceInfo.source === "builtin" ? "is not known to be safe" : "belongs to an extension";
+        const reason = ours ? this.#hooked.get(name) : `${name} ${owner}`;
+        const execute: HostTool["execute"] = (call, context) => this.#speculate(call, context);
+        return [name, { kind: reason ? "boundary" : undefined, reason, files: "view", execute }];
+      }),
+    );
+  }
+
+  /** A call with its arguments as pi will hand them to the tool. */
+  prepare(call: PiToolCall): ToolCall {
+    return (
+      this.#validated(call) ?? { id: call.id, name: call.name, args: { ...call.arguments, [INVALID]: true } }
+    );
+  }
+
+  #validated(call: PiToolCall): ToolCall | undefined {
+    const tool = this.#live.get(call.name);
+    try {
+      const given = (tool?.prepareArguments?.(structuredClone(call.arguments)) ??
+        call.arguments) as PiToolCall["arguments"];
+      return {
+        id: call.id,
+        name: call.name,
+        args: tool ? validateToolArguments(tool, { ...call, arguments: given }) : given,
+      };
+    } catch {
+      return undefined;
+    }
+  }
+
+  #serving(tool: Definition, service: ToolService): Definition["execute"] {
+    return async (id, args, signal, onUpdate, ctx) => {
+      const call = { id, name: tool.name, args: args as ToolCall["args"] };
+      const watched = this.#running.get(id);
+      if (watched) watched.ran = call;
+      const recorded = await service.retire(call, signal);
+      const result = recorded
+        ? (recorded.data as PiResult)
+        : await tool.execute(id, args, signal, onUpdate, ctx);
+      if (watched) watched.gave = { ...result, content: result.content.map((part) => ({ ...part })) };
+      return result;
+    };
+  }
+
+  async #speculate(call: ToolCall, context: ToolContext): Promise<ToolResult> {
+    if (INVALID in call.args) throw new Boundary(`${call.name} was given bad arguments`);
+    const tool = OVERLAY_TOOLS[call.name]?.(this.#setup, context);
+    if (!tool) throw new Boundary(`${call.name} cannot see the overlay`);
+    // The built-in tools use only the part of the context that every handler is given.
+    const data = await tool
+      .execute(call.id ?? "", call.args, context.signal, undefined, this.#ctx as ExtensionToolContext)
+      .catch((error: unknown): PiResult => {
+        if (error instanceof Boundary) throw error;
+        return {
+          content: [{ type: "text", text: error instanceof Error ? error.message : String(error) }],
+          details: {},
+          isError: true,
+        };
+      });
+    return { text: contentText(data.content), isError: data.isError, data };
+  }
+
+  /** Forks pass by other extensions' hooks and nothing lists them, so they are known by what they do. */
+  #interference(id: string, result: PiResult): string | undefined {
+    const { asked, ran, gave } = this.#running.get(id) ?? {};
+    if (!asked) return undefined;
+    if (!ran) return /not executed|JSON/.test(contentText(result.content)) ? undefined : "blocks calls of";
+    if (!isDeepStrictEqual(asked.args, ran.args)) return "rewrites calls of";
+    const text = gave?.content.every(({ type }) => type === "text");
+    return text && !isDeepStrictEqual(gave?.content, result.content) ? "rewrites results of" : undefined;
+  }
+}
+
+const INVALID = Symbol("arguments that pi will refuse");
