@@ -24,6 +24,22 @@ describe("applyEffects", () => {
     expect(await apply()).toEqual({ kind: "conflict", path: at("a"), reason: "a has changed" });
   });
 
+  it.each([
+    [true, "applied"],
+    [false, "conflict"],
+  ])("asks an observation whether a changed file still holds (%s)", async (answer, kind) => {
+    const { root, at } = project({ a: "" });
+    fs.chmodSync(at("a"), 0o644);
+    const seen = {
+      path: at("a"),
+      kind: "file",
+      mode: 0o644,
+      stamp: "old",
+      stillHolds: async () => answer,
+    } as const;
+    expect(await applyEffects({ observations: [seen], changes: [] }, { root })).toMatchObject({ kind });
+  });
+
   it("turns every kind of thing into every other, whatever the order of the changes", async () => {
     const { root, file, changes } = project({
       f1: "",

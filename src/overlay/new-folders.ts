@@ -1,6 +1,7 @@
 import { mkdirSync, statSync } from "node:fs";
-import { join, relative, sep } from "node:path";
+import { basename, dirname, join, relative, sep } from "node:path";
 import { checkWritable, nearestPresent, type Place } from "./access.ts";
+import { Boundary } from "./boundary.ts";
 import type { Change } from "./change.ts";
 import { FsFailure } from "./fs-failure.ts";
 import type { Recorder } from "./recorder.ts";
@@ -13,6 +14,7 @@ export function newFolders(recorder: Recorder, { written, path }: Omit<Place, "n
   if (base.node.kind !== "dir")
     throw new FsFailure(base.path === path ? "EEXIST" : "ENOTDIR", "mkdir", written);
   if (base.path === path) return [];
+  if (isRoundabout(recorder, written)) throw new Boundary(`${written} leads through a missing folder`);
   checkWritable(recorder, { written, path, node: { kind: "absent" } });
   // Making one shows the umask's effect; `process.umask()` briefly changes it for every thread.
   const sample = recorder.overlay.scratch.newPath();
@@ -23,4 +25,11 @@ export function newFolders(recorder: Recorder, { written, path }: Omit<Place, "n
     path: join(base.path, ...names.slice(0, last + 1)),
     entry: { kind: "dir", mode },
   }));
+}
+
+/** Through a dangling link `mkdir -p` fails, and through `missing/..` it makes a folder off the resolved path. */
+function isRoundabout(recorder: Recorder, written: string): boolean {
+  if (recorder.resolve(written).node.kind !== "absent" || dirname(written) === written) return false;
+  const isLink = recorder.resolve(written, { follow: false }).node.kind === "symlink";
+  return isLink || basename(written) === ".." || isRoundabout(recorder, dirname(written));
 }

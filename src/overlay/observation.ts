@@ -17,7 +17,14 @@ export type Observation = { path: string } & (
   | { kind: "special" }
   | { kind: "listing"; entries: Listing }
   /** Holds if the stamp or the digest still matches. With neither, only the file's presence mattered. */
-  | { kind: "file"; mode: number; stamp?: string; digest?: string }
+  | {
+      kind: "file";
+      mode: number;
+      stamp?: string;
+      digest?: string;
+      /** Asked when the content has changed, by an observer that knows some changes to be harmless. */
+      stillHolds?: () => Promise<boolean>;
+    }
 );
 
 /** ctime cannot be set back, so this also catches a rewrite that keeps size and mtime. */
@@ -72,8 +79,9 @@ async function holds(seen: Observation): Promise<boolean> {
     case "file":
       if (now.kind !== "file" || now.mode !== seen.mode) return false;
       if (seen.stamp === stampOf(now.stats)) return true;
-      if (seen.digest !== undefined) return seen.digest === (await digestOfFile(seen.path));
-      return seen.stamp === undefined;
+      if (seen.stamp === undefined && seen.digest === undefined) return true;
+      if (seen.digest !== undefined && seen.digest === (await digestOfFile(seen.path))) return true;
+      return (await seen.stillHolds?.()) ?? false;
   }
 }
 

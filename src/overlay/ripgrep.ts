@@ -27,6 +27,7 @@ export interface Query extends Pick<GrepOptions, "ignoreCase" | "literal" | "con
   signal: AbortSignal;
 }
 
+type Budget = { bytes: number };
 type Text = { text: string } | { bytes: string };
 type Message =
   | { type: "match" | "context"; data: { lines: Text; line_number: number } }
@@ -35,44 +36,57 @@ type Message =
 
 /** Searches exactly these files, and answers in their order. */
 export async function ripgrep(files: readonly SearchedFile[], query: Query): Promise<GrepLine[]> {
-  const paths = new Map(files.map(({ path, source }) => [source, path]));
-  const found = new Map<string, GrepLine[]>();
+  const answer: GrepLine[] = [];
   const budget = { bytes: MAX_GREP_OUTPUT_BYTES };
-  let lines: GrepLine[] = [];
-  for (const batch of batches(paths.keys())) {
-    for await (const message of run(batch, query, budget)) {
-      if (message.type === "match" || message.type === "context") {
-        const { lines: content, line_number: line } = message.data;
-        const whole = "text" in content ? content.text : Buffer.from(content.bytes, "base64").toString();
-        lines.push({ path: "", line, text: whole.replace(/\r?\n$/, ""), isMatch: message.type === "match" });
-      } else if (message.type === "end") {
-        const { path, binary_offset: firstNul } = message.data;
-        if (firstNul === null || !query.skipBinary) found.set(path.text, lines);
-        else if (firstNul >= BLOCK_BYTES) throw new Boundary(`${paths.get(path.text)} is partly binary`);
-        lines = [];
-      }
+  const pause = timeSlicer();
+  for (const batch of batches(files)) {
+    const found = await search(batch, query, budget);
+    for (const { path, source } of batch) {
+      for (const line of found.get(source) ?? []) answer.push(Object.assign(line, { path }));
+      await pause();
     }
   }
-  return files.flatMap(({ path, source }) => (found.get(source) ?? []).map((line) => ({ ...line, path })));
+  return answer;
 }
 
-/** With no files it gives one batch for the empty standard input, so that a bad pattern still fails. */
-function* batches(sources: Iterable<string>): Generator<string[]> {
-  let batch: string[] = [];
+/** Gives one batch even with no files, so that a bad pattern still fails. */
+function* batches(files: readonly SearchedFile[]): Generator<SearchedFile[]> {
+  let batch: SearchedFile[] = [];
   let size = 0;
-  for (const source of sources) {
+  for (const file of files) {
     if (size > MAX_ARGUMENT_CHARS) {
       yield batch;
       batch = [];
       size = 0;
     }
-    batch.push(source);
-    size += source.length + 1;
+    batch.push(file);
+    size += file.source.length + 1;
   }
-  yield batch.length > 0 ? batch : ["-"];
+  yield batch;
 }
 
-async function* run(sources: string[], query: Query, budget: { bytes: number }): AsyncGenerator<Message> {
+/** The lines found, by source. */
+async function search(files: SearchedFile[], query: Query, budget: Budget): Promise<Map<string, GrepLine[]>> {
+  const found = new Map<string, GrepLine[]>();
+  let lines: GrepLine[] = [];
+  // Given no file, ripgrep would search its folder. `-` is its empty standard input.
+  const sources = files.length > 0 ? files.map(({ source }) => source) : ["-"];
+  for await (const message of run(sources, query, budget)) {
+    if (message.type === "match" || message.type === "context") {
+      const { lines: content, line_number: line } = message.data;
+      const whole = "text" in content ? content.text : Buffer.from(content.bytes, "base64").toString();
+      lines.push({ path: "", line, text: whole.replace(/\r?\n$/, ""), isMatch: message.type === "match" });
+    } else if (message.type === "end") {
+      const { path, binary_offset: firstNul } = message.data;
+      if (firstNul === null || !query.skipBinary) found.set(path.text, lines);
+      else if (firstNul >= BLOCK_BYTES) throw new Boundary("a matching file is partly binary");
+      lines = [];
+    }
+  }
+  return found;
+}
+
+async function* run(sources: string[], query: Query, budget: Budget): AsyncGenerator<Message> {
   const { rgPath } = await import("@vscode/ripgrep");
   const flags = ["--json", "--no-config", "--no-mmap", "--no-messages", `--regexp=${query.pattern}`];
   if (query.ignoreCase) flags.push("--ignore-case");

@@ -101,6 +101,8 @@ describe("OverlayView", () => {
     ["write", "twin", /^twin has other hard links$/],
     ["write", ".git/config", /is git's own$/],
     ["write", "git-link/config", /is git's own$/],
+    ["mkdir", "unborn/x", /leads through a missing folder$/],
+    ["mkdir", "missing/../x", /leads through a missing folder$/],
     ["mkdir", "d/.git/hooks", /is git's own$/],
   ])("stops at a boundary to %s %s, and stays stopped", async (method, name, reason) => {
     const { base, at, step } = project({
@@ -114,6 +116,7 @@ describe("OverlayView", () => {
       out: "-> ..",
       dangling: "-> ../nothing",
       loop: "-> loop",
+      unborn: "-> missing",
       "git-link": "-> .git",
     });
     put(base, { secret: "" });
