@@ -81,6 +81,12 @@ export class Recorder {
     });
   }
 
+  /** Lets an observed file change in ways that `stillHolds` knows to be harmless. */
+  tolerate(path: string, stillHolds: () => Promise<boolean>): void {
+    const seen = this.#seen.get(path);
+    if (seen?.kind === "file") this.#seen.set(path, Object.assign(seen, { stillHolds }));
+  }
+
   async list(folder: string): Promise<Listing> {
     const entries = await this.overlay.list(folder);
     if (!this.#listed.has(folder) && !this.#created(folder)) {

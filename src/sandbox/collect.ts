@@ -42,7 +42,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 
   /** Whether the change is one to keep. */
   async function admit(path: string, before: Node, after: Node["kind"]): Promise<boolean> {
-    judge.leftover({ path, before, after });
+    await judge.leftover({ path, before, after });
     leftovers++;
     if (!scene.project.keeps(path)) return false;
     if (before.kind === "file") await observer.read(path, before);

@@ -54,3 +54,7 @@ export const DROPPABLE: readonly { pattern: RegExp; reason: string; example: str
 export function droppable(path: string): (typeof DROPPABLE)[number] | undefined {
   return DROPPABLE.find(({ pattern }) => pattern.test(path));
 }
+
+/** The C library asks these first, and reads the files in /etc when they do not answer. */
+export const NAME_CACHES =
+  /^(\/var)?\/run\/(nscd|systemd\/(userdb|resolve\/io\.systemd\.Resolve|machines?))(\/|$)/;

@@ -1,5 +1,7 @@
 import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { executablesNamed, findProgram, PACKAGES, sandboxFolder } from "./programs.ts";
@@ -60,17 +62,18 @@ async function installOnce(micromamba: string, say: (line: string) => void): Pro
       "conda-forge",
     ];
     await promisify(execFile)(micromamba, [...args, ...PACKAGES], {
-      // These keep micromamba's own files out of the user's home.
-      env: {
-        ...process.env,
-        MAMBA_ROOT_PREFIX: downloads,
-        CONDA_PKGS_DIRS: join(downloads, "pkgs"),
-        MAMBA_REGISTER_ENVS: "false",
-      },
+      // micromamba keeps its downloads and a list of installs in the home folder, so it gets one of its own,
+      // and is told where the user's proxy and mirror settings are.
+      env: { CONDARC: inHome(".condarc"), MAMBARC: inHome(".mambarc"), ...process.env, HOME: downloads },
       timeout: INSTALL_MS,
     });
   } finally {
     await rm(downloads, { recursive: true, force: true });
     await release();
   }
+}
+
+function inHome(name: string): string | undefined {
+  const path = join(homedir(), name);
+  return existsSync(path) ? path : undefined;
 }

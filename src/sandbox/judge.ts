@@ -12,6 +12,7 @@ export class Judge {
   readonly #scene: Scene;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
+  #lockedInodes: Promise<Set<bigint>> | undefined;
 
   constructor(scene: Scene, observer: Observer, denied: DeniedCheck) {
     this.#scene = scene;
@@ -53,8 +54,21 @@ export class Judge {
     this.#observer.settle();
   }
 
-  leftover(leftover: Leftover): void {
+  async leftover(change: Omit<Leftover, "locked">): Promise<void> {
+    const { path, before } = change;
+    const locked =
+      before.kind === "file" &&
+      this.#scene.project.keeps(path) &&
+      (await this.#locked()).has(before.stats.ino);
+    const leftover = { ...change, locked };
     this.#ask((signal) => signal.left?.(leftover, this.#scene) && leftover.path);
+  }
+
+  #locked(): Promise<Set<bigint>> {
+    this.#lockedInodes ??= readFile("/proc/locks", "latin1").then(
+      (table) => new Set(table.match(/(?<=\w:\w\w:)\d+/g)?.map(BigInt)),
+    );
+    return this.#lockedInodes;
   }
 
   #touch(touch: Touch, event: Event): void {
@@ -75,9 +89,4 @@ export class Judge {
       );
     }
   }
-}
-
-export async function lockedInodes(): Promise<Set<bigint>> {
-  const table = await readFile("/proc/locks", "latin1");
-  return new Set(table.match(/(?<=\w:\w\w:)\d+/g)?.map(BigInt));
 }

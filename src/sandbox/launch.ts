@@ -1,4 +1,5 @@
-import { spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, type IOType, spawn } from "node:child_process";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { setPriority } from "node:os";
 import type { Duplex } from "node:stream";
@@ -30,6 +31,7 @@ const TRACED_CALLS = [
   ...["kill", "pidfd_open", "ptrace", "unshare", "setns", "setuid", "setgid", "setgroups", "fchown"],
 ];
 const NICENESS = 10;
+const O_CLOEXEC = 0o2000000;
 
 /**
  * Waits for our word, so that all that follows inherits the low priority. Then it leaves a watcher on our
@@ -64,16 +66,7 @@ export function launch({ programs, mountArgs, argv, cwd, env, traceFile, onOutpu
   ];
   if (bubblewrap.some((arg) => arg.includes("\0"))) throw new Error("a NUL byte in the environment");
 
-  const child = spawn(
-    "/bin/sh",
-    ["-c", SUPERVISOR, "forerun", ...strace, programs.bwrap, "--args", "3", "--", ...argv],
-    {
-      cwd: "/",
-      env: {},
-      detached: true,
-      stdio: ["pipe", "pipe", "pipe", "pipe"],
-    },
-  );
+  const child = startSupervisor([...strace, programs.bwrap, "--args", "3", "--", ...argv]);
   const { pid } = child;
   let ended = false;
   let killed = false;
@@ -105,6 +98,38 @@ export function launch({ programs, mountArgs, argv, cwd, env, traceFile, onOutpu
       child.unref();
     },
   };
+}
+
+function startSupervisor(argv: readonly string[]): ChildProcessWithoutNullStreams {
+  const nothing = openSync("/dev/null", "r");
+  try {
+    const stdio: (IOType | number)[] = ["pipe", "pipe", "pipe", "pipe"];
+    // What our own parent left open would be a way out of the sandbox.
+    for (const descriptor of inheritable()) stdio[descriptor] ??= nothing;
+    const options = { cwd: "/", env: {}, detached: true, stdio: Array.from(stdio, (io) => io ?? "ignore") };
+    return spawn(
+      "/bin/sh",
+      ["-c", SUPERVISOR, "forerun", ...argv],
+      options,
+    ) as ChildProcessWithoutNullStreams;
+  } finally {
+    closeSync(nothing);
+  }
+}
+
+function inheritable(): number[] {
+  return readdirSync("/proc/self/fdinfo")
+    .map(Number)
+    .filter((descriptor) => {
+      try {
+        const [, flags = ""] =
+          /flags:\s*(\d+)/.exec(readFileSync(`/proc/self/fdinfo/${descriptor}`, "latin1")) ?? [];
+        return !(Number.parseInt(flags, 8) & O_CLOEXEC);
+      } catch {
+        // Closed since it was listed.
+        return false;
+      }
+    });
 }
 
 /** Not every architecture has every call. */

@@ -9,6 +9,8 @@ export type Mount = { path: string } & (
   /** A folder made afresh. Its children are mounts of their own. */
   | { kind: "frame"; writable: boolean; mode: number }
   | { kind: "bind" }
+  /** A folder that the user may not enter. */
+  | { kind: "closed" }
   | { kind: "symlink"; target: string }
 );
 
@@ -38,6 +40,10 @@ const LOCAL_FILE_SYSTEMS = new Set([
   "overlay",
 ]);
 const MOST_CHILDREN = 200;
+const STICKY = 0o1000;
+
+/** How much of a rebuilt folder is there: everything, its wanted children whole, or only the wanted paths. */
+type Shows = "all" | "wanted children" | "wanted paths";
 
 /**
  * Every path at its real place, behind overlays: unlike a bind, an overlay cuts the host's sockets and
@@ -59,8 +65,8 @@ export class Layout {
 
   static async plan(overlay: Overlay, wants: Wants): Promise<Layout> {
     const layout = new Layout(overlay, wants);
-    await layout.#placeChildren("/", false);
-    await layout.#place("/dev/shm", false);
+    await layout.#placeChildren("/", "all");
+    await layout.#place("/dev/shm", "all");
     return layout;
   }
 
@@ -77,25 +83,25 @@ export class Layout {
     return this.#partial.has(folder);
   }
 
-  async #placeChildren(folder: string, onlyWanted: boolean): Promise<void> {
+  async #placeChildren(folder: string, shows: Shows): Promise<void> {
     const names = [...(await this.#overlay.list(folder)).keys()];
-    const sparse = onlyWanted || names.length > MOST_CHILDREN;
+    const limited = shows === "all" && names.length > MOST_CHILDREN ? "wanted children" : shows;
     const shown = new Set<string>();
     for (const name of names) {
       const path = join(folder, name);
-      if (KERNEL_FOLDERS.includes(path) || (await this.#place(path, sparse).catch(() => false)))
+      if (KERNEL_FOLDERS.includes(path) || (await this.#place(path, limited).catch(() => false)))
         shown.add(name);
     }
     if (shown.size < names.length) this.#partial.set(folder, shown);
   }
 
   /** False if the path is left out. */
-  async #place(path: string, onlyWanted: boolean): Promise<boolean> {
+  async #place(path: string, parentShows: Shows): Promise<boolean> {
     const { writable: writableFolders, visible, scratch } = this.#wants;
     const wanted = [...writableFolders, ...visible].some((want) => isInside(path, want));
     const system = SYSTEM_FOLDERS.includes(path);
     const foreign = !LOCAL_FILE_SYSTEMS.has(this.#hostMounts.get(path) ?? "ext4");
-    if (isInside(scratch, path) || (!wanted && !system && (onlyWanted || foreign))) return false;
+    if (isInside(scratch, path) || (!wanted && !system && (parentShows !== "all" || foreign))) return false;
 
     const node = this.#overlay.lookup(path);
     if (node.kind === "symlink") return this.#add({ path, kind: "symlink", target: node.target });
@@ -105,21 +111,33 @@ export class Layout {
     const inWritable = writableFolders.some((folder) => isInside(folder, path));
     const holdsWritable = writableFolders.some((folder) => isInside(path, folder));
     const holdsMount = [scratch, ...this.#hostMounts.keys()].some((at) => at !== path && isInside(path, at));
-    if (!this.#overlay.entries.has(path)) accessSync(path, constants.X_OK);
+    if (!this.#overlay.entries.has(path) && !canEnter(path)) return this.#add({ path, kind: "closed" });
     // /run is the live state of the host's services, which the command cannot reach.
     if (!holdsMount && path !== "/run") {
       return this.#add({ path, kind: "overlay", writable: inWritable || holdsWritable });
     }
     if (system && !holdsWritable) return this.#add({ path, kind: "bind" });
-    if (!wanted && !inWritable && !system && path !== "/run") return false;
+
     this.#add({ path, kind: "frame", writable: inWritable, mode: node.mode });
-    await this.#placeChildren(path, onlyWanted || path === "/run");
+    // Entries come and go in a shared temporary folder, and one that goes before it is mounted stops the start.
+    const usual = node.mode & STICKY ? "wanted children" : "all";
+    const bare = parentShows === "wanted paths" || path === "/run" || !(wanted || inWritable);
+    await this.#placeChildren(path, bare ? "wanted paths" : usual);
     return true;
   }
 
   #add(mount: Mount): true {
     this.mounts.push(mount);
     return true;
+  }
+}
+
+function canEnter(folder: string): boolean {
+  try {
+    accessSync(folder, constants.X_OK);
+    return true;
+  } catch {
+    return false;
   }
 }
 

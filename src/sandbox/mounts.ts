@@ -34,6 +34,7 @@ export async function prepareMounts(
     const { path } = mount;
     const staged = join(stage, path);
     if (mount.kind === "symlink") args.push("--symlink", mount.target, path);
+    else if (mount.kind === "closed") args.push("--perms", "0000", "--dir", path);
     else if (mount.kind === "bind") args.push(...bindArgs(path, staged));
     else if (mount.kind === "frame") {
       if (mount.writable) args.push("--bind", newLayer(path, mount.mode), path);

@@ -1,4 +1,5 @@
 import { lstatSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { Boundary } from "../overlay/boundary.ts";
 import { isInside } from "../overlay/inside.ts";
@@ -6,7 +7,8 @@ import type { Node } from "../overlay/node.ts";
 import type { Listing } from "../overlay/observation.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import type { Access } from "./accesses.ts";
-import { droppable } from "./droppable.ts";
+import { droppable, NAME_CACHES } from "./droppable.ts";
+import { differsOnlyInStats } from "./index-refresh.ts";
 import type { Project } from "./project.ts";
 import { reasonAbout } from "./reason.ts";
 import type { Syscall } from "./syscall.ts";
@@ -100,6 +102,10 @@ export class Observer {
     if (this.#read.has(path)) return;
     this.#read.add(path);
     await this.#recorder.lookInside(path, node);
+    if (this.#project.isGitIndex(path)) {
+      const seen = await readFile(node.source);
+      this.#recorder.tolerate(path, async () => differsOnlyInStats(seen, await readFile(path)));
+    }
     this.#requireUnchanged(path);
   }
 
@@ -162,7 +168,7 @@ export class Observer {
   }
 
   #ignores(path: string): boolean {
-    return !this.#project.keeps(path) && droppable(path) !== undefined;
+    return !this.#project.keeps(path) && (droppable(path) !== undefined || NAME_CACHES.test(path));
   }
 
   #requireUnchanged(path: string): void {

@@ -1,4 +1,4 @@
-import { readFileSync, realpathSync } from "node:fs";
+import { readFileSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { isInside } from "../overlay/inside.ts";
 import type { Overlay } from "../overlay/overlay.ts";
@@ -10,16 +10,23 @@ export class Project {
   readonly workTree: string;
   /** git's directory, and its common directory where that differs. */
   readonly gitFolders: readonly string[];
+  /** Whether the user owns the work tree, which git checks and the sandbox would misreport. */
+  readonly isOwn: boolean;
 
   constructor(overlay: Overlay) {
     this.root = overlay.root;
     const repository = findRepository(overlay, overlay.root);
     this.workTree = repository?.workTree ?? overlay.root;
     this.gitFolders = repository?.gitFolders ?? [];
+    this.isOwn = statSync(this.workTree).uid === process.getuid?.();
   }
 
   keeps(path: string): boolean {
     return isInside(this.root, path) || this.inGit(path);
+  }
+
+  isGitIndex(path: string): boolean {
+    return this.gitFolders.some((folder) => path === `${folder}/index`);
   }
 
   inGit(path: string): boolean {

@@ -1,20 +1,19 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import type { Command, CommandResult } from "../host.ts";
 import { Boundary, type DeniedCheck } from "../overlay/boundary.ts";
-import { scratchParent } from "../overlay/folders.ts";
-import { isInside } from "../overlay/inside.ts";
+
 import type { Recorder } from "../overlay/recorder.ts";
 import { removeTree } from "../overlay/remove-tree.ts";
 import { timeSlicer } from "../overlay/slices.ts";
 import { collectChanges } from "./collect.ts";
 import { worthJoining } from "./join.ts";
-import { Judge, lockedInodes } from "./judge.ts";
+import { Judge } from "./judge.ts";
 import { type Launched, launch } from "./launch.ts";
 import { checkLayerSize } from "./layer-files.ts";
-import { Layout } from "./layout.ts";
+
 import type { Limits } from "./limits.ts";
 import { type Layer, prepareMounts } from "./mounts.ts";
 import { Ports } from "./network.ts";
@@ -94,12 +93,10 @@ export class Run {
     const startNs = (await this.#trace.stat({ bigint: true })).ctimeNs;
 
     const project = new Project(overlay);
-    const scratch = realpathSync(scratchParent());
-    if (isInside(project.root, scratch)) throw new Boundary("the project holds forerun's own scratch folder");
-    const { argv, cwd, env, wants } = settingOf(command, project, scratch);
-    const layout = await Layout.plan(overlay, wants);
+
+    const { argv, cwd, env, layout, writable } = await settingOf(command, project, overlay);
     const stage = join(folder, "stage");
-    await stageOverlay(overlay, stage, wants.writable, signal);
+    await stageOverlay(overlay, stage, writable, signal);
     const { args: mountArgs, layers } = await prepareMounts(layout.mounts, stage, folder);
 
     const processes = new Processes(cwd);
@@ -109,7 +106,6 @@ export class Run {
       layout,
       processes,
       ports: new Ports(),
-      lockedInodes: await lockedInodes(),
     };
     const observer = new Observer(recorder, project, startNs);
     const judge = new Judge(scene, observer, denied);

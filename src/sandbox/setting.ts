@@ -1,55 +1,65 @@
+import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, dirname, isAbsolute, resolve } from "node:path";
+import { delimiter, isAbsolute, resolve } from "node:path";
 import type { Command } from "../host.ts";
-import type { Wants } from "./layout.ts";
+import { Boundary } from "../overlay/boundary.ts";
+import { scratchParent } from "../overlay/folders.ts";
+import { isInside } from "../overlay/inside.ts";
+import type { Overlay } from "../overlay/overlay.ts";
+import { Layout } from "./layout.ts";
 import { type Project, realPathOf } from "./project.ts";
 
 export interface Setting {
   argv: readonly string[];
   cwd: string;
   env: Readonly<Record<string, string | undefined>>;
-  wants: Wants;
+  layout: Layout;
+  /** The folders in which it may write. */
+  writable: readonly string[];
 }
 
-const GIT_ENV = {
+const QUIET_ENV = {
   // `git status` would otherwise rewrite the index.
   GIT_OPTIONAL_LOCKS: "0",
   // With the cache git skips listing folders, and a file added to one later would go unnoticed.
   GIT_DISABLE_UNTRACKED_CACHE: "1",
+  // Once a week any npm command would ask the registry for a newer npm, only to print a notice.
+  npm_config_update_notifier: "false",
 };
 const TEMPORARY_FOLDERS = ["/tmp", "/var/tmp", "/dev/shm"];
 const WRITTEN_VARIABLES = ["HOME", "TMPDIR", "TMP", "TEMP", "XDG_CACHE_HOME", "CARGO_HOME", "GOCACHE"];
 
-/** What to start, and which parts of the real tree it needs. */
-export function settingOf(command: Command, project: Project, scratch: string): Setting {
-  const env: Setting["env"] = { ...(command.env ?? process.env), ...GIT_ENV };
+/** What to start, and the tree that it will see. */
+export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
+  const scratch = realpathSync(scratchParent());
+  if (isInside(project.root, scratch)) throw new Boundary("the project holds forerun's own scratch folder");
+  const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
   const argv = "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];
   const cwd = resolve(project.root, command.cwd ?? ".");
-  const written = [...TEMPORARY_FOLDERS, homedir(), ...WRITTEN_VARIABLES.map((name) => env[name])];
+
+  const written = absolute([...TEMPORARY_FOLDERS, homedir(), ...WRITTEN_VARIABLES.map((name) => env[name])]);
+  // An account without a home has `/` for one.
+  const writable = [project.root, ...project.gitFolders, ...real(written).filter((path) => path !== "/")];
   // resolv.conf often leads into /run, and is read even to look up `localhost`.
-  const needed = [
+  const needed = absolute([
     cwd,
     argv[0],
-    dirname(process.execPath),
+    process.execPath,
     "/etc/resolv.conf",
-    ...(env.PATH ?? "").split(delimiter),
-  ];
-  const real = (paths: (string | undefined)[]): string[] =>
-    paths.flatMap((path) => (path && isAbsolute(path) && realPathOf(path)) || []);
-  return {
-    argv,
-    cwd,
-    env,
-    wants: {
-      // An account without a home has `/` for one.
-      writable: [
-        ...new Set([project.root, ...project.gitFolders, ...real(written).filter((path) => path !== "/")]),
-      ],
-      visible: [
-        ...needed.flatMap((path) => (path && isAbsolute(path) ? resolve(path) : [])),
-        ...real(needed),
-      ],
-      scratch,
-    },
-  };
+    ...(env.PATH?.split(delimiter) ?? []),
+  ]);
+  const layout = await Layout.plan(overlay, { writable, visible: [...needed, ...real(needed)], scratch });
+  // git stops looking for its repository at a mount, and each child of a rebuilt folder is one.
+  if (layout.mounts.some(({ kind, path }) => kind === "frame" && isInside(project.workTree, path))) {
+    env.GIT_DISCOVERY_ACROSS_FILESYSTEM = "1";
+  }
+  return { argv, cwd, env, layout, writable };
+}
+
+function absolute(paths: readonly (string | undefined)[]): string[] {
+  return paths.flatMap((path) => (path && isAbsolute(path) ? resolve(path) : []));
+}
+
+function real(paths: readonly string[]): string[] {
+  return paths.flatMap((path) => realPathOf(path) ?? []);
 }

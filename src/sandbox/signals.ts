@@ -1,10 +1,10 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Entry } from "../overlay/change.ts";
 import { isInside } from "../overlay/inside.ts";
 import type { Node } from "../overlay/node.ts";
 import type { Overlay } from "../overlay/overlay.ts";
-import { droppable } from "./droppable.ts";
+import { droppable, NAME_CACHES } from "./droppable.ts";
 import type { Layout } from "./layout.ts";
 import { addressOf, type Ports } from "./network.ts";
 import type { Touch } from "./observer.ts";
@@ -17,8 +17,6 @@ export interface Scene {
   layout: Layout;
   processes: Processes;
   ports: Ports;
-  /** Files on which a process outside held a lock when the command started. */
-  lockedInodes: ReadonlySet<bigint>;
 }
 
 export interface Exec extends Event {
@@ -31,6 +29,8 @@ export interface Leftover {
   path: string;
   before: Node;
   after: Entry["kind"] | "special";
+  /** Whether a process outside holds a lock on the project's file. */
+  locked: boolean;
 }
 
 /** A string also names what tripped the signal. */
@@ -56,8 +56,6 @@ const EDITORS =
   /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs(client)?|editor|sensible-editor|code|cursor|subl|hx|micro|zed)$/;
 const SIGNERS = /^(gpg2?|gpgsm|ssh-keygen|gitsign|op-ssh-sign)$/;
 const SENDING_CALLS = new Set(["connect", "sendto", "sendmsg", "sendmmsg"]);
-/** The C library asks these first, and reads the files in /etc when they do not answer. */
-const NAME_CACHES = /^(\/var)?\/run\/(nscd|systemd\/(userdb|resolve\/io\.systemd\.Resolve|machines?))(\/|$)/;
 
 export const SIGNALS: readonly Signal[] = [
   {
@@ -102,7 +100,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     reason: "needs the network",
-    example: "echo > /dev/tcp/192.0.2.1/80",
+    example: `node -e 'net.createServer().on("error", () => {}).listen(0, "192.0.2.1")'`,
     call: ({ call }) => {
       if (!SENDING_CALLS.has(call.name) && call.name !== "bind") return false;
       const address = addressOf(call);
@@ -135,7 +133,9 @@ export const SIGNALS: readonly Signal[] = [
     reason: "needs a socket or pipe outside",
     example: `node -e 'net.connect(process.env.SOCKET).on("error", () => {})'`,
     call: ({ call }) =>
-      SENDING_CALLS.has(call.name) && call.error === "ECONNREFUSED" && call.flags.includes("sun_path="),
+      SENDING_CALLS.has(call.name) &&
+      call.flags.includes("sun_path=") &&
+      (call.name === "connect" ? call.error === "ECONNREFUSED" : call.error === "ENOENT"),
     path: ({ path, before, uses }) =>
       before?.kind === "special" &&
       !NAME_CACHES.test(path) &&
@@ -164,9 +164,12 @@ export const SIGNALS: readonly Signal[] = [
     example: "ls /run",
     path: ({ path, before, uses }, { call }, { layout }) => {
       if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
-      if (call.error !== "ENOENT" || NAME_CACHES.test(path)) return false;
-      if (/^\/dev\/(?!shm|fd|std)/.test(path)) return existsSync(path);
-      return before !== undefined && before.kind !== "absent" && layout.hides(path);
+      if (/^\/dev\/(?!shm|fd|std)/.test(path)) return call.error === "ENOENT" && existsSync(path);
+      if (!before || !layout.hides(path) || NAME_CACHES.test(path) || droppable(path)) return false;
+      return (
+        before.kind !== "absent" ||
+        (call.error === "ENOENT" && uses.includes("create") && existsSync(dirname(path)))
+      );
     },
   },
   {
@@ -190,6 +193,7 @@ export const SIGNALS: readonly Signal[] = [
     // The sandbox knows one user, and root has no power there over the files of others.
     reason: "needs another user's rights",
     example: "chown 12345 README.md 2>/dev/null; true",
+    exec: ({ program }, { project }) => program === "git" && !project.isOwn,
     call: ({ call }) =>
       /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(call.name) &&
       call.error !== undefined &&
@@ -252,6 +256,13 @@ export const SIGNALS: readonly Signal[] = [
   {
     reason: "writes outside the project",
     example: "echo note > ~/notes.txt",
+    // A new file may yet be removed, but the loss of an old one is certain at once.
+    path: ({ path, before, uses }, { call }, { project }) =>
+      !call.error &&
+      before?.kind === "file" &&
+      (uses.includes("remove") || /O_TRUNC|O_APPEND/.test(call.flags)) &&
+      !project.keeps(path) &&
+      !droppable(path),
     left: ({ path, after }, { project }) => {
       if (project.keeps(path)) return false;
       const row = droppable(path);
@@ -268,8 +279,7 @@ export const SIGNALS: readonly Signal[] = [
     // A lock does not reach through the overlay, and its holder would keep the file that applying replaces.
     reason: "changes a file that is in use",
     example: "echo row >> held.db",
-    left: ({ path, before }, { project, lockedInodes }) =>
-      project.keeps(path) && before.kind === "file" && lockedInodes.has(before.stats.ino),
+    left: ({ locked }) => locked,
   },
 ];
 

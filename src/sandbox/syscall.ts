@@ -62,8 +62,9 @@ function parseCall(text: string): Syscall | undefined {
   let base: string | undefined;
   const blanked = text.replace(QUOTED_OR_PATH, (_, quoted: string | undefined, path: string) => {
     if (quoted === undefined) {
-      base = unquote(path);
-      paths.push(base);
+      const named = unquote(path);
+      paths.push(named);
+      base = named.startsWith("/") ? named : undefined;
       return "<>";
     }
     strings.push({ text: unquote(quoted), base });

@@ -1,0 +1,73 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, inject, it } from "vitest";
+import { treeOf, workshop } from "../../test/support/sandbox.ts";
+import { refreshGitIndex } from "../overlay/git-index.ts";
+import { differsOnlyInStats } from "./index-refresh.ts";
+
+const REPOSITORY = `
+  mkdir -p "$BASE/repo/pkg"; cd "$BASE/repo"; git init -q -b main
+  echo 1 > pkg/a; echo 1 > pkg/b; git add -A; git commit -qm first
+  printf '#!/bin/sh\\necho checked; echo hooked > pkg/h; git add pkg/h' > .git/hooks/pre-commit
+  chmod +x .git/hooks/pre-commit`;
+
+describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
+  it.for([
+    ["at the top", "repo", ""],
+    ["from a subfolder", "repo/pkg", ""],
+    ["in a linked worktree", "home/linked é", "git worktree add -qb side ~/'linked é'"],
+  ])("commits earlier edits with a hook %s", async ([, project, more]) => {
+    const { run, live, root, base } = await workshop(`${REPOSITORY}\n${more}`, { project });
+    const untouched = treeOf(base);
+    const steps = [
+      await run('cd "$(git rev-parse --show-toplevel)/pkg"; echo 2 > a; rm b; echo 3 > c'),
+      await run("git add -A && git commit -qm second"),
+      await run("git status --short; git log --format=%s"),
+    ];
+    expect(steps.map(({ text }) => text)).toEqual(["", "checked\n", "second\nfirst\n"]);
+    expect(steps[2].changes).toEqual([]);
+    expect(treeOf(base)).toEqual(untouched);
+
+    for (const step of steps) expect(await step.apply()).toEqual({ kind: "applied" });
+    await refreshGitIndex(root);
+    expect(live("git diff-index HEAD; git status --short; git fsck --strict --no-dangling 2>&1")).toBe("");
+    expect(live("git show --format=%s --name-status --no-renames")).toBe(
+      "second\n\nM\tpkg/a\nD\tpkg/b\nA\tpkg/c\nA\tpkg/h\n",
+    );
+  });
+
+  it.for([
+    ["an edit", "echo 9 > pkg/b"],
+    ["a new file", "touch pkg/new"],
+    ["a staged change", "git rm -q --cached pkg/b"],
+    ["another commit", "git commit -q --no-verify --allow-empty -m mine"],
+    ["a lock", "touch .git/index.lock"],
+  ])("drops a commit after %s by the user", async ([, edit]) => {
+    const cached = "git config core.untrackedCache true; touch -d @1000000000 . pkg; git status; git status";
+    const { run, live } = await workshop(`${REPOSITORY}; echo 2 > pkg/a; ${cached}`, { project: "repo" });
+    const step = await run("git add -A && git commit -qm second");
+    live(edit);
+    expect(await step.apply()).toMatchObject({ kind: "conflict" });
+  });
+
+  it("tells a refreshed index from one that stages something else", async () => {
+    const { run, live, root } = await workshop(REPOSITORY, { project: "repo" });
+    const index = join(root, ".git/index");
+    const { observations } = await run("git diff --cached");
+    const seen = observations.find(({ path }) => path === index);
+    const before = readFileSync(index);
+    live("touch -d @1000000000 pkg/a; git status");
+    expect(readFileSync(index).equals(before)).toBe(false);
+    expect(await seen.stillHolds()).toBe(true);
+
+    for (const change of [
+      "update-index --chmod=+x pkg/a",
+      "update-index --skip-worktree pkg/a",
+      "rm --cached pkg/a",
+    ]) {
+      live(`git read-tree HEAD; git ${change}`);
+      expect(await seen.stillHolds(), change).toBe(false);
+    }
+    expect(await differsOnlyInStats(before.subarray(0, 90), before.subarray(0, 90))).toBe(false);
+  });
+});

@@ -1,0 +1,62 @@
+import { expect, it } from "vitest";
+import { accessesOf } from "./accesses.ts";
+import { worthJoining } from "./join.ts";
+import { Processes } from "./processes.ts";
+import { traceParser } from "./syscall.ts";
+
+const SET_UP = `10 execve("/bin/bwrap", ["bwrap"], 0x1 /* 0 vars */) = 0
+11 mkdir("newroot", 0755) = 0
+12 execve("/bin/bash", ["bash"], 0x1 /* 0 vars */) = 0`;
+
+function follow(trace: string) {
+  const parse = traceParser();
+  const processes = new Processes("/p");
+  const seen = [];
+  for (const line of `${SET_UP}\n${trace}`.split("\n").map(parse)) {
+    for (const event of line ? processes.follow(line) : []) {
+      for (const { given, uses } of accessesOf(event))
+        seen.push(`${event.process.programs} ${uses} ${given}`);
+    }
+  }
+  return { processes, seen: seen.slice(1) };
+}
+
+it("follows a child whose lines come before its parent learns its number", () => {
+  const { seen } = follow(`12 chdir("sub") = 0
+12 vfork( <unfinished ...>
+13 chdir("deeper") = 0
+13 execve("./tool", ["tool"], 0x1 /* 0 vars */ <unfinished ...>
+12 <... vfork resumed>) = 3 /* 13 in strace's PID NS */
+13 <... execve resumed>) = 0
+13 access("a", R_OK) = 0
+12 access("b", R_OK) = 0`);
+  expect(seen.slice(2)).toEqual([
+    "bash read /p/sub/deeper/./tool",
+    "tool probe /p/sub/deeper/a",
+    "bash probe /p/sub/b",
+  ]);
+});
+
+it("gives threads one working folder, and lets one take its leader's place", () => {
+  const { seen, processes } =
+    follow(`12 clone3({flags=CLONE_FS|CLONE_THREAD} => {parent_tid=[3]}, 88) = 3 /* 13 in strace's PID NS */
+13 fchdir(4</q>) = 0
+12 unlink("a") = 0
+13 execve("/bin/next", ["next"], 0x1 /* 0 vars */ <pid changed to 12 ...>
+12 +++ superseded by execve in pid 13 +++
+12 <... execve resumed>) = 0`);
+  expect(seen[0]).toBe("bash remove /q/a");
+  expect(processes.running).toEqual(["next"]);
+});
+
+it("takes no file name for a flag, a result or a descriptor", () => {
+  const { seen } = follow(
+    String.raw`12 openat(3</d\76\303\251>, "O_WRONLY\") = -1 ENOENT 4</x>\n", O_RDONLY) = 4</y>`,
+  );
+  expect(seen).toEqual(['bash read /d>é/O_WRONLY") = -1 ENOENT 4</x>\n']);
+});
+
+it("joins a command that tracing has hardly slowed, and restarts one that is mostly tracing", () => {
+  expect(worthJoining(3000, 2000)).toBe(true);
+  expect(worthJoining(3000, 60_000)).toBe(false);
+});
