@@ -117,14 +117,12 @@ export function pathValue(text: string): Arg {
   return text.startsWith("~") ? { kind: "literal", text, home: true } : literal(text);
 }
 
-/** The flags that are in `table`, spelled so that each is one word. */
-export function spell({ flags }: Pick<Parsed, "flags">, table: FlagTable): string[] {
-  return flags
-    .filter(({ name }) => table.has(name))
-    .flatMap(({ name, value }) => {
-      if (value === undefined) return [name];
-      if (name === COUNT) return [`-${value}`];
-      if (name.startsWith("--")) return [`${name}=${value}`];
-      return value === "" ? [name, value] : [name + value];
-    });
+/** Flags as arguments for the same program. */
+export function spell(flags: readonly Flag[]): string[] {
+  return flags.flatMap(({ name, value }) => {
+    if (value === undefined) return [name];
+    if (name === COUNT) return [`-${value}`];
+    if (name.startsWith("--")) return [`${name}=${value}`];
+    return value === "" ? [name, value] : [name + value];
+  });
 }

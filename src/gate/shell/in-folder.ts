@@ -1,25 +1,70 @@
-import type { DeniedCheck } from "../../overlay/boundary.ts";
-import { invocationsOf } from "./invocations.ts";
-import { whyNotReadOnly } from "./read-only.ts";
+import type { Access } from "./access.ts";
+import { checkProgram } from "./folder/environment.ts";
+import { foldersAfter } from "./folder/expand.ts";
+import { checkFiles, checkRipgrep, checkRipgrepConfig } from "./folder/reads.ts";
+import { type Place, Survey } from "./folder/survey.ts";
+import { checkGit } from "./git/in-repository.ts";
+import { checkReveals } from "./git/reveal.ts";
+import { MAX_SCRIPT_LENGTH } from "./invocations.ts";
+import { reasonOf, refuse } from "./refuse.ts";
+import { accessesOf } from "./script.ts";
 
-export interface Place {
-  root: string;
-  cwd: string;
-  denied: DeniedCheck;
-  env?: NodeJS.ProcessEnv;
-  signal?: AbortSignal;
+export type { Place };
+
+/**
+ * Why a command must not run in the real folder with no sandbox, or undefined if it may. The runner must set
+ * `GIT_OPTIONAL_LOCKS=0` and give it no terminal and no input. Rejects only when `signal` aborts.
+ */
+export function whyUnsafeInFolder(command: string, place: Place): Promise<string | undefined> {
+  return whyRefused(place, async () => {
+    const accesses = accessesOf(command);
+    const survey = new Survey(place);
+    for (const { access, route } of accesses) {
+      await survey.pause();
+      for (const cwd of foldersAfter(route, survey)) {
+        survey.refuseOutside(cwd);
+        await check(access, cwd, survey);
+      }
+    }
+  });
 }
 
-/** Refuses everything, as the folder is not yet looked at. */
-export async function whyUnsafeInFolder(command: string, _place: Place): Promise<string | undefined> {
-  return whyNotReadOnly(command) ?? "what the command reads is not known";
+/**
+ * Why git, somewhere in this script, could print a denied file's content from its object store, where a
+ * sandbox sees no open of that file. Best effort: it does not see git run by another script. `changed`
+ * lists the paths that earlier steps changed on the overlay, since only the real repository can be asked.
+ */
+export function whyGitWouldReveal(
+  command: string,
+  place: Place & { changed?: Iterable<string> },
+): Promise<string | undefined> {
+  return whyRefused(place, async () => {
+    if (!command.includes("git")) return;
+    if (command.length > MAX_SCRIPT_LENGTH) refuse("the command is too long to check what git prints");
+    await checkReveals(command, place.changed ?? [], new Survey(place));
+  });
 }
 
-/** Refuses every git command that can print content, as the repository is not yet looked at. */
-export async function whyGitWouldReveal(command: string, _place: Place): Promise<string | undefined> {
-  const prints = invocationsOf(command).some(
-    ({ program, args }) =>
-      program === "git" && args.some(({ text }) => /^(show|diff|cat-file|grep|-p)$/.test(text)),
-  );
-  return prints ? "git may print a denied file" : undefined;
+async function check(access: Access, cwd: string, survey: Survey): Promise<void> {
+  switch (access.kind) {
+    case "program":
+      checkProgram(access.name, cwd, survey);
+      return access.name === "rg" ? checkRipgrepConfig(cwd, survey) : undefined;
+    case "git":
+      return checkGit(access.call, cwd, survey);
+    case "ripgrep":
+      return checkRipgrep(access, cwd, survey);
+    default:
+      return checkFiles(access, cwd, survey);
+  }
+}
+
+async function whyRefused({ signal }: Place, run: () => Promise<void>): Promise<string | undefined> {
+  try {
+    await run();
+    return undefined;
+  } catch (error) {
+    signal?.throwIfAborted();
+    return reasonOf(error);
+  }
 }

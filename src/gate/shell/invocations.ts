@@ -6,11 +6,14 @@ import { expandWord } from "./word.ts";
 /** Parsing more than this would hold up the host's screen. */
 export const MAX_SCRIPT_LENGTH = 100_000;
 const MAX_DEPTH = 64;
+const UNKNOWN: Arg = { kind: "unknown", text: "" };
 
 export interface Invocation {
   /** Without its folder. */
   program: string;
   args: Arg[];
+  /** The arguments of the `cd` commands before it, each taken to succeed. */
+  folders: readonly Arg[];
 }
 
 /** Programs that run the rest of their arguments, each with its flags that take a value. */
@@ -32,6 +35,7 @@ const WRAPPERS: ReadonlyMap<string, RegExp | undefined> = new Map([
  */
 export function invocationsOf(script: string): Invocation[] {
   const found: Invocation[] = [];
+  let folders: readonly Arg[] = [];
 
   function visitSource(source: string, depth: number): void {
     if (source.length <= MAX_SCRIPT_LENGTH) visit(parse(source), depth);
@@ -39,7 +43,9 @@ export function invocationsOf(script: string): Invocation[] {
 
   function visit(node: SyntaxNode, depth: number): void {
     if (depth > MAX_DEPTH) return;
+    const before = folders;
     forEachChild(node, (child) => visit(child, depth + 1));
+    if (node.type === "Subshell" || node.type === "Script") folders = before;
     if (node.type !== "Command" || !node.name) return;
     const words = [node.name, ...node.args].filter((word) => word.type === "Word");
     add(
@@ -51,23 +57,23 @@ export function invocationsOf(script: string): Invocation[] {
   function add([first, ...args]: Arg[], depth: number): void {
     if (first?.kind !== "literal" || depth > MAX_DEPTH) return;
     const program = basename(first.text);
-    found.push({ program, args });
-    if (WRAPPERS.has(program)) add(wrapped(program, args), depth + 8);
+    found.push({ program, args, folders });
+    if (program === "cd" || program === "pushd")
+      folders = [...folders, args.at(-1) ?? UNKNOWN].slice(-MAX_DEPTH);
+    else if (WRAPPERS.has(program)) add(wrapped(program, args), depth + 8);
     else if (program === "eval") visitSource(args.map(({ text }) => text).join(" "), depth + 8);
     else if (/^(ba|da|z)?sh$/.test(program)) {
       const source = args.find((_, i) => /^-[a-z]*c$/.test(args[i - 1]?.text ?? ""));
       if (source?.kind === "literal") visitSource(source.text, depth + 8);
     } else if (program === "find") {
       const at = args.findIndex(({ text }) => text === "-exec");
-      if (at >= 0) add([...args.slice(at + 1), FROM_INPUT], depth + 8);
+      if (at >= 0) add([...args.slice(at + 1), UNKNOWN], depth + 8);
     }
   }
 
   visitSource(script, 0);
   return found;
 }
-
-const FROM_INPUT: Arg = { kind: "unknown", text: "" };
 
 function wrapped(wrapper: string, args: Arg[]): Arg[] {
   if (wrapper === "command" && /^-[vV]$/.test(args[0]?.text ?? "")) return [];
@@ -76,7 +82,7 @@ function wrapped(wrapper: string, args: Arg[]): Arg[] {
     ({ text }, i) => !/^(-|\w+=|[\d.]+[smhd]?$)/.test(text) && !valued?.test(args[i - 1]?.text ?? ""),
   );
   if (at < 0) return [];
-  return wrapper === "xargs" ? [...args.slice(at), FROM_INPUT] : args.slice(at);
+  return wrapper === "xargs" ? [...args.slice(at), UNKNOWN] : args.slice(at);
 }
 
 /** Git's arguments from its subcommand on, and the values of `-C` before it. */

@@ -155,7 +155,10 @@ export function whyNeedsOutside(command: string): string | undefined {
   return undefined;
 }
 
-function whyInvocationNeedsOutside({ program, args }: Invocation): string | undefined {
+function whyInvocationNeedsOutside({
+  program,
+  args,
+}: Pick<Invocation, "program" | "args">): string | undefined {
   const [flag, module, ...rest] = args;
   if (/^python[\d.]*$/.test(program) && flag?.text === "-m" && module) {
     return whyInvocationNeedsOutside({ program: module.text, args: rest });

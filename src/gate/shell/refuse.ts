@@ -7,8 +7,8 @@ export function refuse(reason: string): never {
 }
 
 /** A piece of a command as it may stand in a status line: short, on one line, with no terminal escape. */
-export function shown(text: string): string {
-  const cut = text.length > MAX_SHOWN ? `${text.slice(0, MAX_SHOWN)}…` : text;
+export function shown(text: string, limit = MAX_SHOWN): string {
+  const cut = text.length > limit ? `${text.slice(0, limit)}…` : text;
   return cut.replace(/[\p{C}\p{Zl}\p{Zp}]+/gu, " ");
 }
 

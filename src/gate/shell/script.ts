@@ -246,12 +246,11 @@ function redirected(redirects: readonly Redirection[], scope: Scope): Scope {
       }
     }
   }
-  const keepsInput = redirects.every((item) =>
-    !item.operator.startsWith("<") && item.descriptor?.type !== undefined
-      ? item.descriptor.type === "FileDescriptor" && item.descriptor.value !== 0
-      : !item.operator.startsWith("<"),
+  const changesInput = redirects.some(
+    ({ operator, descriptor }) =>
+      operator.startsWith("<") || (descriptor && "value" in descriptor && descriptor.value === 0),
   );
-  return keepsInput ? scope : { ...scope, piped: false, input: undefined };
+  return changesInput ? { ...scope, piped: false, input: undefined } : scope;
 }
 
 function visitWord(word: Word, scope: Scope): Arg[] {

@@ -1,21 +1,17 @@
-/** The flags that choose which changes a diff covers. */
-export const DIFF_SELECTION = "-R --cached --staged --merge-base --diff-filter=";
-
-const DIFF = `${DIFF_SELECTION} -abpsuwWz -BCMU? -GS= --abbrev? --binary --check --color? --color-moved?
+const DIFF = `-R --cached --staged --merge-base --diff-filter= --oneline
+  -abpsuwWz -BCMU? -GS= --abbrev? --binary --check --color? --color-moved?
   --color-words? --compact-summary --diff-algorithm= --dirstat? --dst-prefix= --exit-code --find-copies?
   --find-renames? --full-index --function-context --histogram --ignore-all-space --ignore-blank-lines
   --ignore-cr-at-eol --ignore-space-at-eol --ignore-space-change --minimal --name-only --name-status --no-color
   --no-ext-diff --no-patch --no-prefix --no-renames --no-textconv --numstat --patch --patience --pickaxe-regex
   --quiet --raw --relative? --shortstat --src-prefix= --stat? --summary --text --unified? --word-diff?`;
 
-/** The flags that choose which commits a log covers. */
-export const COMMIT_SELECTION = `-# -EFgi -n= --after= --all --all-match --ancestry-path --author= --before=
+const COMMITS = `-# -EFgi -n= --after= --all --all-match --ancestry-path --author= --before=
   --branches? --cherry --cherry-pick --committer= --date-order --extended-regexp --first-parent --follow
   --full-history --grep= --invert-grep --left-only --max-count= --merges --no-merges --no-walk?
   --regexp-ignore-case --remotes? --right-only --simplify-by-decoration --since= --skip= --tags? --topo-order
-  --until= --walk-reflogs`;
-
-const COMMITS = `${COMMIT_SELECTION} --abbrev-commit --boundary --cherry-mark --children --date= --decorate?
+  --until= --walk-reflogs
+  --abbrev-commit --boundary --cherry-mark --children --date= --decorate?
   --format? --graph --left-right --no-abbrev --no-abbrev-commit --no-decorate --no-notes --oneline --parents
   --pretty? --relative-date --reverse --source`;
 
@@ -161,6 +157,7 @@ export const SUBCOMMANDS: Readonly<Record<string, Subcommand>> = {
   },
   remote: { flags: "-v --verbose", looksAt: "refs", readsWith: "", allows: "-v", refuses: "-v update" },
   "remote get-url": { flags: "--all --push", looksAt: "refs", allows: "origin", refuses: "$X" },
+  "count-objects": { flags: "-Hv", looksAt: "refs", readsWith: "", allows: "-vH", refuses: "$X" },
   "worktree list": { flags: "-v --porcelain", looksAt: "refs", allows: "", refuses: "--expire=now" },
   "--version": { flags: "", looksAt: "refs", readsWith: "", allows: "", refuses: "--build-options" },
 };

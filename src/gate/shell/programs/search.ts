@@ -61,7 +61,11 @@ const rg = withFlags({
     if (has(parsed, "--files") && !has(parsed, "-L", "--follow")) {
       for (const path of paths) call.reach({ kind: "name", path });
     } else if (paths.length > 0 || !call.piped || has(parsed, "--files")) {
-      call.reach({ kind: "ripgrep", paths, flags: spell(parsed, selection) });
+      call.reach({
+        kind: "ripgrep",
+        paths: paths.length > 0 ? paths : [literal(".")],
+        flags: spell(parsed.flags.filter(({ name }) => selection.has(name))),
+      });
     }
   },
   allows: ["rg -n -g '!*.md' -tts 'a|b' src", "rg --files"],
