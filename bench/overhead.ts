@@ -55,12 +55,12 @@ function residentMb({ pid }: Terminal): number {
   return Number(execFileSync("ps", ["-o", "rss=", "-p", String(pid)], { encoding: "utf8" })) / 1024;
 }
 
-async function start(stage: Stage, args: string[]): Promise<{ startMs: number; startMb: number }> {
+async function start(stage: Stage, args: string[]): Promise<{ startMs: number }> {
   const began = performance.now();
   const terminal = await openPi(stage, { argv: [process.execPath, ...args] });
-  const figures = { startMs: performance.now() - began, startMb: residentMb(terminal) };
+  const startMs = performance.now() - began;
   await terminal.close();
-  return figures;
+  return { startMs };
 }
 
 /** From the end of a turn until the next one is speculated, first use of everything included. Bare pi idles. */
@@ -68,7 +68,7 @@ function speculate(
   args: string[],
   bare: boolean,
   sandboxed: boolean,
-): Promise<{ stallMs: number; laterMb: number }> {
+): Promise<{ stallMs: number; idleMb: number; laterMb: number }> {
   const call = (name: string, args: Record<string, unknown>): Reply => ({
     calls: [{ name, args }],
     delayMs: 200,
@@ -99,13 +99,15 @@ function speculate(
       return Number(readFileSync(file, "utf8"));
     };
     try {
+      // The engine loads after pi's first screen.
+      await sleep(IDLE_MS);
+      const idleMb = residentMb(terminal);
       submit(terminal, "hello");
       await terminal.waitFor("Hello there.");
-      await sleep(IDLE_MS);
       await longestStall();
       turnEnd.resolve();
       await (bare ? sleep(IDLE_MS) : terminal.waitUntil(() => settledStatus(terminal)));
-      return { stallMs: await longestStall(), laterMb: residentMb(terminal) };
+      return { stallMs: await longestStall(), idleMb, laterMb: residentMb(terminal) };
     } finally {
       await terminal.close();
     }
@@ -132,7 +134,7 @@ const started = await onStage({ script: () => "" }, (stage) =>
 const speculated = await inTurns(SESSIONS, (way, args) => speculate(args, way === BARE, sandboxed));
 const figuresOf = (way: string) => ({
   startMs: started(way, "startMs"),
-  startMb: started(way, "startMb"),
+  idleMb: speculated(way, "idleMb"),
   laterMb: speculated(way, "laterMb"),
   stallMs: speculated(way, "stallMs"),
 });
@@ -146,14 +148,14 @@ if (process.argv.includes("--json")) {
   console.log(
     `Medians of ${STARTS} starts and ${SESSIONS} sessions, with the excess over bare pi. Scripted model.`,
   );
-  row("", "start-up", "memory at start", "after speculating", "longest stall");
+  row("", "start-up", "memory when idle", "after speculating", "longest stall");
   for (const way of Object.keys(WAYS)) {
-    const cell = (key: "startMs" | "startMb" | "laterMb", unit: string): string => {
+    const cell = (key: "startMs" | "idleMb" | "laterMb", unit: string): string => {
       const excess = Math.round(figuresOf(way)[key] - figuresOf(BARE)[key]);
       return `${figuresOf(way)[key].toFixed(0)} ${unit}${way === BARE ? "" : ` (${excess < 0 ? "" : "+"}${excess})`}`;
     };
     const stall = `${figuresOf(way).stallMs.toFixed(1)} ms`;
-    row(way, cell("startMs", "ms"), cell("startMb", "MB"), cell("laterMb", "MB"), stall);
+    row(way, cell("startMs", "ms"), cell("idleMb", "MB"), cell("laterMb", "MB"), stall);
   }
   row("budget", "+60 ms", "+30 MB", "+30 MB", "16 ms");
 }
