@@ -1,14 +1,26 @@
 /** What one traced call adds to a run: two stops of the process, and strace's decoding. */
-const CALL_COST_MS = 0.04;
-const MOST_OVERHEAD = 1 / 3;
+const CALL_COST_MS = 0.08;
+const MOST_OVERHEAD = 1 / 4;
+/** Before this a restart loses next to nothing, and there is too little to judge by. */
+const LEAST_ELAPSED_MS = 300;
 
 /**
- * Whether waiting for a traced command is likely to be quicker than starting it again live.
+ * Decides whether waiting for a traced command is likely to be quicker than starting it again live.
  *
- * Joining saves the work done so far and pays for tracing the rest. With nothing known about the rest, a
- * command is as likely as not to need as long again, and the chance that joining loses comes out as
- * tracing's share of the time so far.
+ * Joining saves the work done so far and pays for tracing the rest. For a Tab at a random moment, the
+ * chance that it loses is tracing's share of the time. The later half of the run so far stands for the
+ * rest, since most programs load their files first and then work on them.
  */
-export function worthJoining(elapsedMs: number, tracedCalls: number): boolean {
-  return tracedCalls * CALL_COST_MS <= elapsedMs * MOST_OVERHEAD;
+export class Pace {
+  readonly #counts: { elapsedMs: number; calls: number }[] = [];
+
+  note(elapsedMs: number, calls: number): void {
+    if (calls > 0) this.#counts.push({ elapsedMs, calls });
+  }
+
+  worthJoining(elapsedMs: number): boolean {
+    const half = elapsedMs / 2;
+    const calls = this.#counts.reduce((sum, count) => sum + (count.elapsedMs > half ? count.calls : 0), 0);
+    return elapsedMs >= LEAST_ELAPSED_MS && calls * CALL_COST_MS <= half * MOST_OVERHEAD;
+  }
 }

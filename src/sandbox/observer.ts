@@ -20,6 +20,8 @@ export interface Resolved {
    * removed the path, it belongs to the kernel, or it cannot be looked at.
    */
   before: Node | undefined;
+  /** The walk met too many symlinks. */
+  loops?: boolean;
 }
 
 export type Touch = Access & Resolved;
@@ -67,7 +69,8 @@ export class Observer {
       const next = `${path}/${name}`;
       const node = this.look(next);
       const target = this.#links.get(next) ?? (node?.kind === "symlink" ? node.target : undefined);
-      if (target !== undefined && (follow || rest.length > 0) && ++links <= MAX_SYMLINKS) {
+      if (target !== undefined && (follow || rest.length > 0)) {
+        if (++links > MAX_SYMLINKS) return { path: next, before: undefined, loops: true };
         rest.push(...target.split("/").reverse());
         if (target.startsWith("/")) path = "";
       } else if (node && node.kind !== "dir" && rest.length > 0) {

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { accessesOf } from "./accesses.ts";
-import { worthJoining } from "./join.ts";
+import { Pace } from "./join.ts";
 import { Processes } from "./processes.ts";
 import { traceParser } from "./syscall.ts";
 
@@ -56,7 +56,12 @@ it("takes no file name for a flag, a result or a descriptor", () => {
   expect(seen).toEqual(['bash read /d>é/O_WRONLY") = -1 ENOENT 4</x>\n']);
 });
 
-it("joins a command that tracing has hardly slowed, and restarts one that is mostly tracing", () => {
-  expect(worthJoining(3000, 2000)).toBe(true);
-  expect(worthJoining(3000, 60_000)).toBe(false);
+it.for([
+  ["has only just started", 100, [], false],
+  ["is making calls as fast as it can", 2000, [500, 1000, 1500, 2000], false],
+  ["has loaded its files and now computes", 2000, [200, 500], true],
+] as const)("a command that %s", ([, elapsedMs, bursts, joins]) => {
+  const pace = new Pace();
+  for (const atMs of bursts) pace.note(atMs, 5000);
+  expect(pace.worthJoining(elapsedMs)).toBe(joins);
 });

@@ -9,7 +9,7 @@ import type { Recorder } from "../overlay/recorder.ts";
 import { removeTree } from "../overlay/remove-tree.ts";
 import { timeSlicer } from "../overlay/slices.ts";
 import { collectChanges } from "./collect.ts";
-import { worthJoining } from "./join.ts";
+import { Pace } from "./join.ts";
 import { Judge } from "./judge.ts";
 import { type Launched, launch } from "./launch.ts";
 import { checkLayerSize } from "./layer-files.ts";
@@ -25,7 +25,7 @@ import { Project } from "./project.ts";
 import { reasonAbout } from "./reason.ts";
 import { settingOf } from "./setting.ts";
 import { stageOverlay } from "./stage.ts";
-import { traceParser } from "./syscall.ts";
+import { endsCall, traceParser } from "./syscall.ts";
 import { TraceFile } from "./trace-file.ts";
 
 export interface RunOptions {
@@ -46,11 +46,12 @@ export class Run {
   readonly #limits: Limits;
   readonly #options: RunOptions;
   readonly #output = new Output();
+  readonly #pace = new Pace();
   readonly #stopper = new AbortController();
   readonly #signal: AbortSignal;
   #launched: Launched | undefined;
   #trace: FileHandle | undefined;
-  #calls = 0;
+  #launchedAt = 0;
   #over = false;
 
   constructor(programs: Programs, limits: Limits, options: RunOptions) {
@@ -119,10 +120,10 @@ export class Run {
     };
     const launched = launch({ programs: this.#programs, mountArgs, argv, cwd, env, traceFile, onOutput });
     this.#launched = launched;
-    const launchedAt = performance.now();
+    this.#launchedAt = performance.now();
     this.#watchLimits(layers, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
     onStart?.({
-      worthJoining: () => this.#over || worthJoining(performance.now() - launchedAt, this.#calls),
+      worthJoining: () => this.#over || this.#pace.worthJoining(performance.now() - this.#launchedAt),
     });
 
     await this.#follow(new TraceFile(this.#trace), launched, processes, judge);
@@ -151,14 +152,12 @@ export class Run {
       const { ended } = launched;
       const { lines, caughtUp } = await trace.read();
       if (trace.bytes > this.#limits.traceBytes) throw new Boundary("touches too many files to run ahead");
+      this.#pace.note(performance.now() - this.#launchedAt, lines.filter(endsCall).length);
       for (const text of lines) {
         this.#signal.throwIfAborted();
         const line = parse(text);
         if (!line) continue;
-        for (const event of processes.follow(line)) {
-          this.#calls++;
-          await judge.event(event);
-        }
+        for (const event of processes.follow(line)) await judge.event(event);
         await pause();
       }
       if (!caughtUp) continue;

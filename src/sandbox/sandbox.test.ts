@@ -88,6 +88,11 @@ sandboxed("a command", () => {
     await expect(run({ argv: ["forerun-no-such-program"] })).rejects.toThrow(Boundary);
   });
 
+  it("may fail on a loop of symlinks as it would live", async () => {
+    const { run } = await workshop("ln -s loop loop");
+    expect((await run("cat loop loop/a")).exitCode).toBe(1);
+  });
+
   it("sees a file tool's edits", async () => {
     const { run, root, overlay } = await workshop("echo old > a; echo old > b");
     const blob = overlay.scratch.newPath();

@@ -179,15 +179,13 @@ export const SIGNALS: readonly Signal[] = [
     path: (_, { call, process }) => call.error === "EXDEV" && programOf(process) !== "mv",
   },
   {
+    // Where no symlinks loop, ELOOP is an overlay refusing to show one of its own layers.
     reason: "writes where the sandbox cannot",
     example: "touch /usr/forerun-example 2>/dev/null; true",
-    path: ({ path }, { call }) =>
-      /^(EROFS|EOVERFLOW|EBUSY|ENOSPC|EDQUOT|ESTALE)$/.test(call.error ?? "") && !droppable(path),
-  },
-  {
-    reason: "meets a loop of links",
-    example: "ln -s loop loop; cat loop",
-    path: ({ follow }, { call }) => call.error === "ELOOP" && follow,
+    path: ({ path, follow, loops }, { call }) =>
+      call.error === "ELOOP"
+        ? follow && !loops
+        : /^(EROFS|EOVERFLOW|EBUSY|ENOSPC|EDQUOT|ESTALE)$/.test(call.error ?? "") && !droppable(path),
   },
   {
     // The sandbox knows one user, and root has no power there over the files of others.

@@ -47,13 +47,18 @@ export function traceParser(): (line: string) => TraceLine | undefined {
       text = (begun.get(pid) ?? "") + text.slice(text.indexOf(">") + 1);
       begun.delete(pid);
     }
-    if (text.endsWith("...>")) {
+    if (!endsCall(text)) {
       begun.set(pid, text.replace(UNFINISHED, ""));
       return undefined;
     }
     const call = parseCall(text);
     return call && { pid, kind: "call", call };
   };
+}
+
+/** False for the first half of a call that strace had to split. */
+export function endsCall(line: string): boolean {
+  return !line.endsWith("...>");
 }
 
 function parseCall(text: string): Syscall | undefined {
