@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { FORERUN_BIN, settledStatus, showsSuggestion } from "../src/cli/demo/stage.ts";
 import { FOLLOW_UPS, OPENING } from "../src/cli/demo/story.ts";
 import { Terminal } from "../src/cli/demo/terminal.ts";
-import { animate, drawRows, type Frame } from "./terminal-svg.ts";
+import { animate, drawRows, type Frame, reportColours } from "./terminal-svg.ts";
 
 const SIZE = { columns: 92, rows: 30 };
 const FRAME_MS = 50;
@@ -16,6 +16,7 @@ const terminal = new Terminal({
   env: { ...process.env, COLORTERM: "truecolor" },
   ...SIZE,
 });
+reportColours(terminal.emulator);
 const frames: Frame[] = [];
 let key: string | undefined;
 try {

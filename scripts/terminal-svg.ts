@@ -20,6 +20,21 @@ const PALETTE = [
 const xml = (text: string): string => text.replace(/[&<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 const px = (cells: number): number => Number((cells * CELL.width).toFixed(1));
 
+/** pi derives its theme from the colours that the terminal reports, and a headless one reports none. */
+export function reportColours(emulator: Terminal): void {
+  const answer = (query: string, colour = FOREGROUND): boolean => {
+    const channels = colour.match(/\w\w/g)?.map((channel) => channel.repeat(2));
+    emulator.input(`\x1b]${query};rgb:${channels?.join("/")}\x07`, false);
+    return true;
+  };
+  emulator.parser.registerOscHandler(10, () => answer("10", FOREGROUND));
+  emulator.parser.registerOscHandler(11, () => answer("11", BACKGROUND));
+  emulator.parser.registerOscHandler(4, (data) => {
+    const index = Number.parseInt(data, 10);
+    return answer(`4;${index}`, PALETTE[index]);
+  });
+}
+
 function styleOf(cell: IBufferCell): { text: string; background?: string } {
   const colour = (value: number, rgb: boolean): string | undefined =>
     rgb ? `#${value.toString(16).padStart(6, "0")}` : PALETTE[value];
