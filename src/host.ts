@@ -137,12 +137,21 @@ export interface ProjectView {
   stat(path: string): Promise<{ kind: "file" | "dir" | "special"; mode: number } | undefined>;
   list(path: string): Promise<{ name: string; kind: "file" | "dir" | "symlink" | "special" }[]>;
   /** Absolute paths of the files under `path` that match, less those that ignore files exclude. */
-  glob(pattern: string, options?: { path?: string }): Promise<string[]>;
+  glob(pattern: string, options?: GlobOptions): Promise<string[]>;
   grep(pattern: string, options?: GrepOptions): Promise<GrepLine[]>;
   /** The folder must exist. */
   write(path: string, data: string | Uint8Array): Promise<void>;
   /** Makes missing parents too. */
   mkdir(path: string): Promise<void>;
+}
+
+export interface GlobOptions {
+  path?: string;
+  /**
+   * List what `fd --hidden` does, by its ignore files: also symlinks, `.git`, and folders, which end in a
+   * separator. `requireGit: false` is its `--no-require-git`.
+   */
+  asFd?: { requireGit: boolean };
 }
 
 export interface GrepOptions {
@@ -152,6 +161,8 @@ export interface GrepOptions {
   literal?: boolean;
   /** Lines around each match. */
   context?: number;
+  /** Search as `rg --hidden` does when started in `path`: in `.git` too, and with `glob` relative to `path`. */
+  asRipgrep?: boolean;
 }
 
 export interface GrepLine {

@@ -1,15 +1,17 @@
 import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
+import type { GlobOptions } from "../host.ts";
 import { type GlobRule, parseGlobRule } from "./glob-rule.ts";
 import { digestOfBytes, type Listing } from "./observation.ts";
 import type { Recorder } from "./recorder.ts";
 
-/** Where ripgrep finds rules, strongest first. Within one source, the deepest folder wins. */
-const SOURCES = [".rgignore", ".ignore", ".gitignore", "exclude", "global"] as const;
+/** Where ripgrep and fd find rules, strongest first. Within one source, the deepest folder wins. */
+const SOURCES = [".rgignore", ".fdignore", ".ignore", ".gitignore", "exclude", "global", "fd"] as const;
 const GIT_SOURCES: readonly Source[] = [".gitignore", "exclude", "global"];
 
 type Source = (typeof SOURCES)[number];
+type Fd = GlobOptions["asFd"];
 
 interface RuleFile {
   source: Source;
@@ -26,18 +28,24 @@ export class IgnoreRules {
   readonly #recorder: Recorder;
   readonly #files: readonly RuleFile[];
   readonly #inRepository: boolean;
+  readonly #fd: Fd;
 
-  private constructor(recorder: Recorder, files: readonly RuleFile[], inRepository: boolean) {
+  private constructor(recorder: Recorder, files: readonly RuleFile[], inRepository: boolean, fd: Fd) {
     this.#recorder = recorder;
     this.#files = files;
     this.#inRepository = inRepository;
+    this.#fd = fd;
   }
 
   /** The rules that `folder` inherits. */
-  static async above(recorder: Recorder, folder: string): Promise<IgnoreRules> {
+  static async above(recorder: Recorder, folder: string, fd?: Fd): Promise<IgnoreRules> {
     const parent = dirname(folder);
-    if (parent === folder) return new IgnoreRules(recorder, [], false);
-    return (await IgnoreRules.above(recorder, parent)).enter(parent);
+    if (parent !== folder) return (await IgnoreRules.above(recorder, parent, fd)).enter(parent);
+    const files: RuleFile[] = [];
+    if (fd?.requireGit === false)
+      files.push(await ruleFile(recorder, "global", await globalFile(recorder), folder));
+    if (fd) files.push(await ruleFile(recorder, "fd", join(settingsFolder("fd"), "ignore"), folder));
+    return new IgnoreRules(recorder, files, fd?.requireGit === false, fd);
   }
 
   /** Adds a folder's own rules. A listing, if the caller has observed one, saves looking for each file. */
@@ -48,20 +56,18 @@ export class IgnoreRules {
     const startsRepository = has(".git") || has(".jj");
     const inRepository = startsRepository || this.#inRepository;
     const found: [Source, string][] = [];
-    for (const name of [".rgignore", ".ignore", ".gitignore"] as const) {
+    for (const name of [this.#fd ? ".fdignore" : ".rgignore", ".ignore", ".gitignore"] as const) {
       if ((inRepository || name !== ".gitignore") && has(name)) found.push([name, join(folder, name)]);
     }
     if (startsRepository) {
       found.push(["exclude", await excludeFile(recorder, folder)], ["global", await globalFile(recorder)]);
     }
     if (found.length === 0) return this;
-    const files = this.#files.filter(({ source }) => !(startsRepository && GIT_SOURCES.includes(source)));
-    for (const [source, path] of found) {
-      const lastFirst = parseRules(await observedText(recorder, path)).reverse();
-      files.unshift({ source, folder: join(folder, sep), lastFirst });
-    }
+    const endsOuterRules = startsRepository && this.#fd?.requireGit !== false;
+    const files = this.#files.filter(({ source }) => !(endsOuterRules && GIT_SOURCES.includes(source)));
+    for (const [source, path] of found) files.unshift(await ruleFile(recorder, source, path, folder));
     files.sort((a, b) => SOURCES.indexOf(a.source) - SOURCES.indexOf(b.source));
-    return new IgnoreRules(recorder, files, inRepository);
+    return new IgnoreRules(recorder, files, inRepository, this.#fd);
   }
 
   ignores(path: string, isFolder: boolean): boolean {
@@ -72,6 +78,14 @@ export class IgnoreRules {
     }
     return false;
   }
+}
+
+async function ruleFile(recorder: Recorder, source: Source, path: string, folder: string): Promise<RuleFile> {
+  return {
+    source,
+    folder: join(folder, sep),
+    lastFirst: parseRules(await observedText(recorder, path)).reverse(),
+  };
 }
 
 function parseRules(text: string): GlobRule[] {
@@ -93,8 +107,12 @@ async function excludeFile(recorder: Recorder, folder: string): Promise<string> 
   return resolve(gitFolder, common, "info", "exclude");
 }
 
+function settingsFolder(program: string): string {
+  return resolve(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), program);
+}
+
 async function globalFile(recorder: Recorder): Promise<string> {
-  const settings = resolve(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git");
+  const settings = settingsFolder("git");
   for (const config of [join(homedir(), ".gitconfig"), join(settings, "config")]) {
     const named = /^\s*excludesfile\s*=\s*"?(.+?)"?\s*$/im.exec(await observedText(recorder, config))?.[1];
     if (named) return resolve(recorder.overlay.root, named.replace(/^~/, homedir));

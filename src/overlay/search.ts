@@ -1,5 +1,5 @@
 import { join, resolve, sep } from "node:path";
-import type { GrepLine, GrepOptions } from "../host.ts";
+import type { GlobOptions, GrepLine, GrepOptions } from "../host.ts";
 import { type Guard, type Place, refuseDenied } from "./access.ts";
 import { type GlobRule, parseGlobRule } from "./glob-rule.ts";
 import { PatternError, ripgrep, type SearchedFile } from "./ripgrep.ts";
@@ -12,20 +12,28 @@ export interface SearchScope extends Guard {
 }
 
 /** As in ripgrep, a pattern with no slash matches a name at any depth. */
-export async function globFolder(scope: SearchScope, top: Place, pattern: string): Promise<string[]> {
+export async function globFolder(
+  scope: SearchScope,
+  top: Place,
+  pattern: string,
+  { asFd }: GlobOptions,
+): Promise<string[]> {
   const prefix = `${resolve(top.written).replaceAll(sep, "/")}/`;
   const rule = parsePattern(
     pattern.startsWith(prefix) ? pattern.slice(prefix.length - 1) : pattern.replace(/^\.\//, "/"),
   );
   const admits = (entry: WalkEntry): boolean => {
-    if (entry.ignored || isLeftOut(scope, entry)) return false;
+    if (entry.ignored || (!asFd && isLeftOut(scope, entry))) return false;
     const path = within(top.path, entry.path);
     if (entry.kind === "dir") return rule.negated ? !rule.matches(path, true) : rule.reaches(path);
     return rule.matches(path, false) !== rule.negated;
   };
   const paths: string[] = [];
-  for await (const { path, kind } of walk(scope.recorder, top.path, { signal: scope.signal, admits })) {
-    if (kind === "file") paths.push(asAsked(top, path));
+  for await (const { path, kind } of walk(scope.recorder, top.path, { signal: scope.signal, admits, asFd })) {
+    if (kind !== "dir") {
+      if (asFd || kind === "file") paths.push(asAsked(top, path));
+    } else if (asFd && rule.matches(within(top.path, path), true) !== rule.negated)
+      paths.push(asAsked(top, path) + sep);
   }
   return paths;
 }
@@ -38,7 +46,7 @@ export async function grepPlace(
 ): Promise<GrepLine[]> {
   const skipBinary = top.node.kind === "dir";
   const files: SearchedFile[] = [];
-  const entries = skipBinary ? searched(scope, top, options.glob) : [{ path: top.path, kind: "file" }];
+  const entries = skipBinary ? searched(scope, top, options) : [{ path: top.path, kind: "file" }];
   for await (const { path, kind } of entries) {
     if (kind !== "file") continue;
     const shown = asAsked(top, path);
@@ -49,12 +57,16 @@ export async function grepPlace(
 }
 
 /** As with `rg --glob` run in the project folder, a glob outranks the ignore files. */
-function searched(scope: SearchScope, top: Place, glob: string | undefined): AsyncIterable<WalkEntry> {
+function searched(
+  scope: SearchScope,
+  top: Place,
+  { glob, asRipgrep }: GrepOptions,
+): AsyncIterable<WalkEntry> {
   const rule = glob ? parsePattern(glob) : undefined;
   const admits = (entry: WalkEntry): boolean => {
-    if (isLeftOut(scope, entry)) return false;
+    if (!asRipgrep && isLeftOut(scope, entry)) return false;
     if (!rule) return !entry.ignored;
-    const path = within(scope.recorder.overlay.root, entry.path);
+    const path = within(asRipgrep ? top.path : scope.recorder.overlay.root, entry.path);
     const isFolder = entry.kind === "dir";
     if (rule.matches(path, isFolder)) return !rule.negated;
     return !entry.ignored && (rule.negated || (isFolder && rule.reaches(path)));

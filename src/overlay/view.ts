@@ -1,7 +1,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve, sep } from "node:path";
-import type { GrepLine, GrepOptions, ProjectView } from "../host.ts";
+import type { GlobOptions, GrepLine, GrepOptions, ProjectView } from "../host.ts";
 import { asBoundary, checkWritable, nearestPresent, type Place, reach } from "./access.ts";
 import { Boundary, type DeniedCheck } from "./boundary.ts";
 import { FsFailure } from "./fs-failure.ts";
@@ -68,9 +68,9 @@ export class OverlayView implements ProjectView {
     });
   }
 
-  glob(pattern: string, options: { path?: string } = {}): Promise<string[]> {
+  glob(pattern: string, options: GlobOptions = {}): Promise<string[]> {
     return this.#at(options.path ?? "", "search", (place) =>
-      globFolder(this.#scope, this.#folder(place), pattern),
+      globFolder(this.#scope, this.#folder(place), pattern, options),
     );
   }
 

@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import type { GlobOptions } from "../host.ts";
 import { Boundary } from "./boundary.ts";
 import { IgnoreRules } from "./ignore-files.ts";
 import type { NodeKind } from "./node.ts";
@@ -16,7 +17,7 @@ export interface WalkEntry {
   ignored: boolean;
 }
 
-export interface WalkOptions {
+export interface WalkOptions extends Pick<GlobOptions, "asFd"> {
   signal: AbortSignal;
   /** Only the top folder's own entries. */
   shallow?: boolean;
@@ -50,7 +51,7 @@ export async function* walk(
       if (!options.shallow) yield* visit(path, rules);
     }
   }
-  yield* visit(top, await IgnoreRules.above(recorder, top));
+  yield* visit(top, await IgnoreRules.above(recorder, top, options.asFd));
 }
 
 /** Observes the content of a file that a walk found, and returns where its bytes are. */
