@@ -4,11 +4,14 @@ import { join } from "node:path";
 import envPaths from "env-paths";
 import type { TestProject } from "vitest/node";
 import { ensureSandboxPrograms } from "../../src/sandbox/install.ts";
+import { ensureFd } from "./fd.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
     /** Whether commands can be sandboxed here: `test.skipIf(!inject("sandbox"))`. */
     sandbox: boolean;
+    /** The program behind pi's find tool; empty if there is none. */
+    fd: string;
   }
 }
 
@@ -18,5 +21,6 @@ export default async function setUp(project: TestProject) {
   const state = mkdtempSync(join(tmpdir(), "forerun-state-"));
   process.env.FORERUN_STATE_DIR = state;
   project.provide("sandbox", await ensureSandboxPrograms(console.error));
+  project.provide("fd", await ensureFd(process.env.FORERUN_CACHE_DIR));
   return () => rmSync(state, { recursive: true, force: true });
 }
