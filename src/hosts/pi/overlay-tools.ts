@@ -12,6 +12,8 @@ import {
 import type { ProjectView, ToolContext } from "../../host.ts";
 import { Boundary } from "../../overlay/boundary.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
+import { findOnOverlay } from "./find.ts";
+import { grepOnOverlay } from "./grep.ts";
 import { mayBeImage } from "./live-read.ts";
 
 type OnOverlay = (setup: ToolSetup, context: ToolContext) => Definition;
@@ -63,6 +65,10 @@ export const OVERLAY_TOOLS: Readonly<Record<string, OnOverlay | undefined>> = {
     const exists = async (path: string): Promise<boolean> => (await view.stat(path)) !== undefined;
     return createLsToolDefinition(cwd, { operations: { exists, stat, readdir } }) as Definition;
   },
+
+  grep: grepOnOverlay,
+
+  find: findOnOverlay,
 
   bash({ cwd, shellPath, commandPrefix }, context) {
     const tool = createBashToolDefinition(cwd, {

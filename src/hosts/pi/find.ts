@@ -1,0 +1,122 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, sep } from "node:path";
+import { promisify } from "node:util";
+import { createFindToolDefinition } from "@earendil-works/pi-coding-agent";
+import type { ProjectView, ToolContext } from "../../host.ts";
+import { Boundary } from "../../overlay/boundary.ts";
+import { parseGlobRule } from "../../overlay/glob-rule.ts";
+import { isInside } from "../../overlay/inside.ts";
+import { timeSlicer } from "../../overlay/slices.ts";
+import type { Definition, ToolSetup } from "./definition.ts";
+import { requirePlainGlob } from "./search-globs.ts";
+import { linesOf, piProgram } from "./search-programs.ts";
+
+interface Search {
+  fd: string;
+  pattern: string;
+  /** Absolute. */
+  folder: string;
+  limit: number;
+  /** Outside a repository pi has fd obey `.gitignore` all the same. */
+  requireGit: boolean;
+}
+
+/** Earlier versions leave `.git` out, or refuse one of pi's flags. */
+const FD_LIKE_THE_VIEW = 10;
+
+/** pi's find, given what fd would print on the overlay. */
+export function findOnOverlay({ cwd }: ToolSetup, context: ToolContext): Definition {
+  async function glob(given: string, folder: string, { limit }: { limit: number }): Promise<string[]> {
+    const fd = piProgram("fd");
+    const isFolder = (await context.view.stat(folder))?.kind === "dir";
+    const requireGit = await inRepository(folder, cwd, context.view);
+    const search = { fd, pattern: given.replace(/^(\.\/)+/, ""), folder, limit, requireGit };
+    const printed = await (context.sandboxed
+      ? inSandbox(search, context)
+      : inView(search, isFolder, context));
+    const prefix = join(folder, sep);
+    const paths: string[] = [];
+    for await (const line of linesOf(printed)) {
+      const path = line.trim();
+      // pi's own way to shorten a path would hold the screen on a long list.
+      if (path) paths.push(path.startsWith(prefix) ? path.slice(prefix.length) : path);
+    }
+    return paths;
+  }
+  // A missing folder is for fd to report.
+  const tool = createFindToolDefinition(cwd, { operations: { exists: () => true, glob } });
+  const execute: typeof tool.execute = async (...args) => {
+    const result = await tool.execute(...args);
+    const limit = result.details?.resultLimitReached;
+    const [part] = result.content;
+    if (!limit || part?.type !== "text") return result;
+    // pi gives this advice only when it has run fd itself.
+    const advice = `. Use limit=${limit * 2} for more, or refine pattern`;
+    const text = part.text.replace(/(?<=\n\n\[\d+ results limit reached)(?=[^\n]*$)/, advice);
+    return { ...result, content: [{ ...part, text }] };
+  };
+  return { ...tool, execute } as Definition;
+}
+
+/** The view ends at the project. Above it, the search itself observes each `.git`. */
+async function inRepository(folder: string, project: string, view: ProjectView): Promise<boolean> {
+  const git = join(folder, ".git");
+  if (isInside(project, folder) ? await view.stat(git) : existsSync(git)) return true;
+  return dirname(folder) !== folder && inRepository(dirname(folder), project, view);
+}
+
+async function inSandbox(search: Search, { run }: ToolContext): Promise<Buffer> {
+  const { fd, pattern, folder, limit, requireGit } = search;
+  const argv = [fd, "--color=never", "--hidden", "--glob", "--max-results", String(limit)];
+  if (!requireGit) argv.push("--no-require-git");
+  if (pattern.includes("/")) argv.push("--full-path");
+  const anchored = pattern.includes("/") && !isAbsolute(pattern);
+  // fd would judge case by the folder's letters too.
+  if (anchored && isLowerCase(pattern)) argv.push("--ignore-case");
+  const anchor = anchored ? join(folder, sep).replace(/[*?[\\\]{}]/g, "\\$&") : "";
+  const { stdout, stderr, exitCode } = await run({ argv: [...argv, "--", anchor + pattern, folder] });
+  if (exitCode === 0 || stdout.length > 0) return stdout;
+  throw new Error(stderr.toString().trim() || `fd exited with code ${exitCode}`);
+}
+
+async function inView(search: Search, isFolder: boolean, { view, signal }: ToolContext): Promise<Buffer> {
+  const { fd, folder, limit, requireGit } = search;
+  const matches = matcher(search);
+  const version = await promisify(execFile)(fd, ["--version"], { signal }).catch(() => undefined);
+  if (!(Number(version?.stdout.match(/\d+/)) >= FD_LIKE_THE_VIEW))
+    throw new Boundary(`fd is older than version ${FD_LIKE_THE_VIEW}`);
+  if (!isFolder) {
+    throw new Error(
+      `[fd error]: Search path '${folder}' is not a directory.\n[fd error]: No valid search paths given.`,
+    );
+  }
+  const found: string[] = [];
+  const pause = timeSlicer();
+  for (const path of await view.glob("*", { path: folder, asFd: { requireGit } })) {
+    if (matches(path) && found.push(path) === limit) break;
+    await pause();
+  }
+  return Buffer.from(found.join("\n"));
+}
+
+/** As fd matches: by name unless the pattern has a slash, and in any case of ASCII unless it has a capital. */
+function matcher({ pattern, folder }: Search): (path: string) => boolean {
+  if (pattern === "") return () => true;
+  requirePlainGlob(pattern);
+  const byName = !pattern.includes("/");
+  if (!byName && process.platform === "win32")
+    throw new Boundary("on Windows a path pattern is matched live");
+  if (pattern.endsWith("/")) return () => false;
+  const rule = parseGlobRule(isAbsolute(pattern) ? pattern : `/${pattern}`);
+  const start = isAbsolute(pattern) ? 1 : join(folder, sep).length;
+  const anyCase = isLowerCase(pattern);
+  return (path) => {
+    const subject = byName ? basename(path) : path.slice(start).replace(/\/$/, "");
+    return rule.matches(anyCase ? subject.replace(/[A-Z]+/g, (run) => run.toLowerCase()) : subject, true);
+  };
+}
+
+function isLowerCase(text: string): boolean {
+  return text === text.toLowerCase();
+}

@@ -1,0 +1,123 @@
+import { resolve } from "node:path";
+import {
+  createGrepToolDefinition,
+  createLsToolDefinition,
+  type ExtensionToolContext,
+  type GrepToolInput,
+} from "@earendil-works/pi-coding-agent";
+import type { GrepLine, ProjectView, ToolContext } from "../../host.ts";
+import { Boundary } from "../../overlay/boundary.ts";
+import { PatternError } from "../../overlay/ripgrep.ts";
+import type { Definition, ToolSetup } from "./definition.ts";
+import { type GrepShape, grepResult } from "./grep-result.ts";
+import { requirePlainGlob } from "./search-globs.ts";
+import { linesOf, piProgram } from "./search-programs.ts";
+
+type Search = GrepShape & Pick<GrepToolInput, "pattern" | "glob" | "ignoreCase" | "literal">;
+type Text = { text: string } | { bytes: string };
+
+const DEFAULT_LIMIT = 100;
+
+/** pi's grep takes no operations that could show it the overlay, so all but its declaration is done here. */
+export function grepOnOverlay({ cwd }: ToolSetup, context: ToolContext): Definition {
+  const tool = createGrepToolDefinition(cwd);
+  const execute: typeof tool.execute = async (_id, input, _signal, _onUpdate, ctx) => {
+    const rg = piProgram("rg");
+    const path = await resolveAsPi(input.path, cwd, ctx);
+    const found = await context.view.stat(path);
+    if (!found) throw new Error(`Path not found: ${path}`);
+    const search: Search = {
+      ...input,
+      path,
+      isFolder: found.kind === "dir",
+      glob: input.glob ? input.glob.replace(/(?<=^!?)(\.\/)+/, "") : undefined,
+      context: Math.min(Math.max(0, Math.floor(input.context ?? 0)), Number.MAX_SAFE_INTEGER),
+      limit: Math.max(1, Math.floor(input.limit ?? DEFAULT_LIMIT)),
+    };
+    return grepResult(
+      context.sandboxed ? inSandbox(rg, search, context) : inView(search, context.view),
+      search,
+    );
+  };
+  return { ...tool, execute } as Definition;
+}
+
+/** pi does not export how it reads `~`, `@` and `file:` in a path, but its ls hands the outcome to `exists`. */
+async function resolveAsPi(
+  given: string | undefined,
+  cwd: string,
+  ctx: ExtensionToolContext,
+): Promise<string> {
+  let resolved: string | undefined;
+  const operations = {
+    exists(path: string): boolean {
+      resolved = path;
+      return true;
+    },
+    stat: () => ({ isDirectory: () => true }),
+    readdir: () => [],
+  };
+  await createLsToolDefinition(cwd, { operations }).execute("", { path: given }, undefined, undefined, ctx);
+  if (resolved === undefined) throw new Boundary("pi did not say which path is meant");
+  return resolved;
+}
+
+async function* inSandbox(rg: string, search: Search, { run }: ToolContext): AsyncGenerator<GrepLine> {
+  const { pattern, path, isFolder, glob, ignoreCase, literal, context } = search;
+  const argv = [rg, "--no-config", "--json", "--line-number", "--color=never", "--hidden"];
+  if (ignoreCase) argv.push("--ignore-case");
+  if (literal) argv.push("--fixed-strings");
+  if (glob !== undefined) argv.push("--glob", glob);
+  if (context > 0) argv.push("--context", String(context));
+  argv.push("--", pattern, isFolder ? "." : path);
+  const { stdout, stderr, exitCode } = await run({ argv, cwd: isFolder ? path : undefined });
+
+  for await (const json of linesOf(stdout)) {
+    const { type, data } = parsed(json);
+    if (!data || (type !== "match" && type !== "context")) continue;
+    yield {
+      path: resolve(path, decoded(data.path)),
+      line: data.line_number,
+      text: decoded(data.lines).replace(/\r?\n?$/, ""),
+      isMatch: type === "match",
+    };
+  }
+  // Not reached once the limit has cut the search short: pi then ends rg, and takes no notice of its failures.
+  if (exitCode > 1) throw new Error(stderr.toString().trim() || `ripgrep exited with code ${exitCode}`);
+}
+
+function parsed(json: string): { type?: string; data?: { path: Text; lines: Text; line_number: number } } {
+  try {
+    return JSON.parse(json);
+  } catch {
+    // pi too passes over a message that readline has split.
+    return {};
+  }
+}
+
+function decoded(field: Text): string {
+  return "text" in field ? field.text : Buffer.from(field.bytes, "base64").toString();
+}
+
+async function* inView(search: Search, view: ProjectView): AsyncGenerator<GrepLine> {
+  const { pattern, path, isFolder, glob, ignoreCase, literal, context } = search;
+  if (glob !== undefined) requirePlainGlob(glob);
+  const lines = await view
+    .grep(pattern, { path, glob, ignoreCase, literal, context, asRipgrep: true })
+    .catch((error: unknown) => {
+      // The view has a ripgrep of its own, and each version words its complaints differently.
+      throw error instanceof PatternError ? new Boundary("ripgrep refuses the pattern") : error;
+    });
+  // pi's rg maps a single file into memory, and then splits binary data at other places than the view's.
+  if (!isFolder && isBinary(await view.read(path))) throw new Boundary("a binary file is searched live");
+  for (const line of lines) {
+    // What pi shows of these depends on the ending that the view has taken off, and on the version of Node.
+    if (/\r$|[\u2028\u2029]/.test(line.text)) throw new Boundary("a matching line has an unusual line break");
+    yield line;
+  }
+}
+
+/** ripgrep transcodes UTF-16 that has a byte order mark. */
+function isBinary(bytes: Buffer): boolean {
+  return bytes.includes(0) && !["fffe", "feff"].includes(bytes.toString("hex", 0, 2));
+}

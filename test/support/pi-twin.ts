@@ -1,0 +1,142 @@
+import { execFileSync } from "node:child_process";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import * as pi from "@earendil-works/pi-coding-agent";
+import { rgPath } from "@vscode/ripgrep";
+import { expect, inject, onTestFinished, vi } from "vitest";
+import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
+import { systemClock } from "../../src/clock.ts";
+import { createGuard } from "../../src/gate/guard.ts";
+import type { HostTool } from "../../src/host.ts";
+import type { Definition } from "../../src/hosts/pi/definition.ts";
+import { OVERLAY_TOOLS } from "../../src/hosts/pi/overlay-tools.ts";
+import { applyEffects } from "../../src/overlay/apply.ts";
+import { Boundary } from "../../src/overlay/boundary.ts";
+import { Overlay } from "../../src/overlay/overlay.ts";
+import type { Effects } from "../../src/overlay/recorder.ts";
+import { runTool } from "../../src/speculation/run-tool.ts";
+import { ToolStep } from "../../src/trace/step.ts";
+
+const LIVE_TOOLS = {
+  read: pi.createReadToolDefinition,
+  edit: pi.createEditToolDefinition,
+  write: pi.createWriteToolDefinition,
+  ls: pi.createLsToolDefinition,
+  bash: pi.createBashToolDefinition,
+  grep: pi.createGrepToolDefinition,
+  find: pi.createFindToolDefinition,
+};
+
+export type Call = readonly [tool: keyof typeof LIVE_TOOLS, args: Record<string, unknown>];
+export interface Outcome {
+  text: string;
+  details?: { fullOutputPath?: string };
+  threw?: boolean;
+}
+
+export interface TwinOptions {
+  sandbox: boolean;
+  files: Files;
+  git?: boolean;
+  home?: Files;
+}
+
+/** A project on which pi's tools run ahead, and which is then made anew at the same path for them to run live. */
+export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinOptions) {
+  const home = realpathSync(mkdtempSync(join(tmpdir(), "forerun-twin-")));
+  const root = join(home, "Mon projet [é]");
+  const bin = join(home, ".pi/agent/bin");
+  writeFiles(bin, { rg: { symlink: rgPath }, ...(inject("fd") && { fd: { symlink: inject("fd") } }) });
+  writeFiles(home, homeFiles);
+  const env = { HOME: home, PI_OFFLINE: "1", PI_CODING_AGENT_DIR: undefined, XDG_CONFIG_HOME: undefined };
+  for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+
+  function build() {
+    rmSync(root, { recursive: true, force: true });
+    mkdirSync(root);
+    if (git) execFileSync("git", ["init", "--quiet", "--template=", "--initial-branch=main", root]);
+    writeFiles(root, files);
+  }
+  build();
+  const guard = createGuard(root, { approvalMode: "yolo", sandbox });
+  const overlay = new Overlay(root);
+  const steps: Effects[] = [];
+  const undos: (() => void)[] = [];
+  const discard = () => undos.splice(0).map((undo) => undo());
+  onTestFinished(async () => {
+    discard();
+    vi.unstubAllEnvs();
+    await overlay.dispose();
+    rmSync(home, { recursive: true });
+  });
+
+  async function ahead([name, args]: Call): Promise<Outcome> {
+    const setup = { cwd: root, shellPath: undefined, commandPrefix: undefined, autoResizeImages: true };
+    const tool: HostTool = {
+      files: "view",
+      async execute(_, context) {
+        expect(context.sandboxed).toBe(sandbox && name !== "read" && name !== "edit" && name !== "write");
+        return { text: "", data: await outcomeOf(OVERLAY_TOOLS[name]?.(setup, context) as Definition, args) };
+      },
+    };
+    const { result, effects } = await runTool(new ToolStep({ name, args }, systemClock), tool, {
+      guard,
+      overlay,
+      signal: new AbortController().signal,
+      onDiscard: (undo) => undos.push(undo),
+    });
+    steps.push(effects);
+    return result.data as Outcome;
+  }
+  const live = ([name, args]: Call) => outcomeOf(LIVE_TOOLS[name](root) as Definition, args);
+
+  /** What applying each step so far comes to. */
+  async function retire() {
+    const kinds = [];
+    for (const effects of steps.splice(0)) kinds.push((await applyEffects(effects, { root })).kind);
+    return kinds;
+  }
+
+  /** Runs the calls ahead and then live, and expects the same results and the same tree. Gives the results. */
+  async function expectSame(...calls: Call[]): Promise<Outcome[]> {
+    const before = snapshotTree(root);
+    const results = [];
+    for (const call of calls) {
+      results.push(await ahead(call).catch((error) => expect.fail(`${JSON.stringify(call)}: ${error}`)));
+    }
+    expect(snapshotTree(root)).toEqual(before);
+    expect(await retire()).toEqual(calls.map(() => "applied"));
+    const after = snapshotTree(root);
+    build();
+    for (const [index, call] of calls.entries()) {
+      const expected = comparable(call, await live(call));
+      expect.soft(comparable(call, results[index] as Outcome), JSON.stringify(call)).toEqual(expected);
+    }
+    expect(after).toEqual(snapshotTree(root));
+    return results;
+  }
+  return { root, bin, ahead, live, retire, discard, expectSame };
+}
+
+async function outcomeOf(tool: Definition, args: unknown): Promise<Outcome> {
+  try {
+    const { content, ...rest } = await tool.execute("id", args, undefined, undefined, undefined as never);
+    return { ...rest, text: content.map((part) => ("text" in part ? part.text : part.type)).join() };
+  } catch (error) {
+    if (error instanceof Boundary) throw error;
+    return { text: (error as Error).message, threw: true };
+  }
+}
+
+/** Less what differs between two live runs: the order of a search's files, a duration, a temp file's name. */
+function comparable([name]: Call, outcome: Outcome) {
+  const fileOf = (row: string) => row.replace(/[:-]\d+[:-] .*/s, "");
+  return JSON.parse(JSON.stringify(outcome), (key, value) => {
+    if (key === "wall_time_seconds") return undefined;
+    if (typeof value !== "string") return value;
+    if (name !== "grep" && name !== "find") return value.replace(/pi-bash-\w+/g, "pi-bash");
+    const [rows = "", ...notices] = value.split("\n\n");
+    return [rows.split("\n").sort((a, b) => fileOf(a).localeCompare(fileOf(b))), ...notices];
+  });
+}
