@@ -84,7 +84,7 @@ export class Recorder {
   /** Lets an observed file change in ways that `stillHolds` knows to be harmless. */
   tolerate(path: string, stillHolds: () => Promise<boolean>): void {
     const seen = this.#seen.get(path);
-    if (seen?.kind === "file") this.#seen.set(path, Object.assign(seen, { stillHolds }));
+    if (seen?.kind === "file") this.#seen.set(path, { ...seen, stillHolds });
   }
 
   async list(folder: string): Promise<Listing> {

@@ -50,15 +50,14 @@ describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
     expect(await step.apply()).toMatchObject({ kind: "conflict" });
   });
 
-  it("tells a refreshed index from one that stages something else", async () => {
+  it("keeps a step after a refresh of the index, but not after anything is staged", async () => {
     const { run, live, root } = await workshop(REPOSITORY, { project: "repo" });
     const index = join(root, ".git/index");
-    const { observations } = await run("git diff --cached");
-    const seen = observations.find(({ path }) => path === index);
+    const step = await run("git diff --cached");
     const before = readFileSync(index);
     live("touch -d @1000000000 pkg/a; git status");
     expect(readFileSync(index).equals(before)).toBe(false);
-    expect(await seen.stillHolds()).toBe(true);
+    expect(await step.apply()).toEqual({ kind: "applied" });
 
     for (const change of [
       "update-index --chmod=+x pkg/a",
@@ -66,7 +65,7 @@ describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
       "rm --cached pkg/a",
     ]) {
       live(`git read-tree HEAD; git ${change}`);
-      expect(await seen.stillHolds(), change).toBe(false);
+      expect(await step.apply(), change).toMatchObject({ kind: "conflict", path: index });
     }
     expect(await differsOnlyInStats(before.subarray(0, 90), before.subarray(0, 90))).toBe(false);
   });

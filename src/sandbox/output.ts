@@ -32,6 +32,7 @@ export class Output {
   }
 
   result(exitCode: number): CommandResult {
-    return { stdout: this.of("stdout"), stderr: this.of("stderr"), output: this.of(), exitCode };
+    const [stdout, stderr] = [this.of("stdout"), this.of("stderr")];
+    return { stdout, stderr, output: stderr.length === 0 ? stdout : this.of(), exitCode };
   }
 }

@@ -193,7 +193,11 @@ sandboxed("changes", () => {
       name.map((p) => `mkdir -p ${p}`),
       name.map((p) => `chmod 700 ${p}`),
       name.map((p) => `ln -sT nowhere/x ${p}`),
-      fc.tuple(name, name).map(([p, q]) => `cp -rT ${p} ${q}`),
+      // How far cp gets into a copy of a folder into itself depends on the order of the listing.
+      fc
+        .tuple(name, name)
+        .filter(([p, q]) => !q.startsWith(p))
+        .map(([p, q]) => `cp -rT ${p} ${q}`),
       fc.tuple(name, name).map(([p, q]) => `test -d ${p} -a -e ${q} || mv -T ${p} ${q}`),
     );
     const script = fc.array(operation, { minLength: 2, maxLength: 6 }).map((parts) => parts.join("; "));
@@ -267,8 +271,8 @@ sandboxed("on accept", () => {
 
   it("a file that changed while the command ran has already been a boundary", async () => {
     const { run, live } = await workshop(PROJECT);
-    const onStart = () => void setTimeout(() => live("echo 2 > in"), 50);
-    await expect(run("sleep 1; cat in", { onStart })).rejects.toThrow("changed while the command ran: in");
+    const onStart = () => void live("sleep 0.05; echo 2 > in");
+    await expect(run("cat in", { onStart })).rejects.toThrow("changed while the command ran: in");
   });
 });
 
