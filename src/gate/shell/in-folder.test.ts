@@ -142,6 +142,7 @@ describe("files", () => {
       "rg foo conf/.env",
       "ls | rg -uu a < /dev/null",
       "diff -r src conf",
+      "grep -r K /dev/stdin < conf",
       "find . -type f | xargs cat",
       "find . ! -name '*.ts' -exec cat {} +",
       "find . -name '*.ts' -o -print | xargs cat",
@@ -250,6 +251,12 @@ describe("git", () => {
     await refuses(/write the index/, "git diff", "git diff --stat HEAD");
     await allows("git status", "git diff --cached", "git diff src", "git diff HEAD HEAD");
     expect(writesIndex()).toBe(true);
+  });
+
+  test("the user's own git settings are not listed", async () => {
+    const { allows, refuses } = repository();
+    await allows("git config user.name", "git config --local --list");
+    await refuses(/outside the project/, "git config --list", "git config --global user.name");
   });
 
   test("git diff cannot be used to compare any two files", async () => {

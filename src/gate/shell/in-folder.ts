@@ -5,7 +5,7 @@ import { checkFiles, checkRipgrep, checkRipgrepConfig } from "./folder/reads.ts"
 import { type Place, Survey } from "./folder/survey.ts";
 import { checkGit } from "./git/in-repository.ts";
 import { checkReveals } from "./git/reveal.ts";
-import { MAX_SCRIPT_LENGTH } from "./invocations.ts";
+import { isSlowToParse } from "./parse-cost.ts";
 import { reasonOf, refuse } from "./refuse.ts";
 import { accessesOf } from "./script.ts";
 
@@ -40,7 +40,7 @@ export function whyGitWouldReveal(
 ): Promise<string | undefined> {
   return whyRefused(place, async () => {
     if (!command.includes("git")) return;
-    if (command.length > MAX_SCRIPT_LENGTH) refuse("the command is too long to check what git prints");
+    if (isSlowToParse(command)) refuse("the command is too long to check what git prints");
     await checkReveals(command, place.changed ?? [], new Survey(place));
   });
 }

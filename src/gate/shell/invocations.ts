@@ -1,10 +1,9 @@
 import { basename } from "node:path/posix";
 import { forEachChild, parse, type SyntaxNode } from "unbash";
 import type { Arg } from "./arg.ts";
+import { isSlowToParse } from "./parse-cost.ts";
 import { expandWord } from "./word.ts";
 
-/** Parsing more than this would hold up the host's screen. */
-export const MAX_SCRIPT_LENGTH = 100_000;
 const MAX_DEPTH = 64;
 const UNKNOWN: Arg = { kind: "unknown", text: "" };
 
@@ -38,7 +37,7 @@ export function invocationsOf(script: string): Invocation[] {
   let folders: readonly Arg[] = [];
 
   function visitSource(source: string, depth: number): void {
-    if (source.length <= MAX_SCRIPT_LENGTH) visit(parse(source), depth);
+    if (!isSlowToParse(source)) visit(parse(source), depth);
   }
 
   function visit(node: SyntaxNode, depth: number): void {

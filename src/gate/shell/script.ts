@@ -7,52 +7,22 @@ import {
   type ParsedScript,
   type PipelineNode,
   parse,
-  type Redirection,
   type TestExpression,
-  type Word,
-  type WordPart,
 } from "unbash";
-import type { Access, Route, RoutedAccess } from "./access.ts";
-import { type Arg, type Found, known, literal, refuseUnknown } from "./arg.ts";
+import type { Route, RoutedAccess } from "./access.ts";
+import { type Arg, type Found, known, literal } from "./arg.ts";
+import { redirected, visitWord } from "./expansions.ts";
+import { isSlowToParse } from "./parse-cost.ts";
 import { ALLOWLIST } from "./programs/allowlist.ts";
 import { checkTest } from "./programs/builtins.ts";
 import { refuse, shown } from "./refuse.ts";
-import { checkPaths, SUBSTITUTED_FILE } from "./system-paths.ts";
-import { type Bindings, expandWord, variableName } from "./word.ts";
+import { deeper, reach, type Scope, step } from "./scope.ts";
 
 const MAX_LENGTH = 10_000;
-const MAX_DEPTH = 16;
-/** Commands and paths, counted once for each turn of a loop and each way through the `cd` commands. */
-const MAX_STEPS = 2_000;
 const MAX_ROUTES = 16;
 
-/** Any other variable may hold a secret. */
-const PUBLIC_VARIABLES = [
-  "?",
-  "HOME",
-  "LANG",
-  "OLDPWD",
-  "OSTYPE",
-  "PATH",
-  "PWD",
-  "SHELL",
-  "TERM",
-  "TMPDIR",
-  "USER",
-];
 const COSMETIC_ASSIGNMENT =
   /^((LC_[A-Z]+|LANG|TZ|NO_COLOR|COLUMNS)=[\w.-]*|(GIT_)?PAGER=(cat)?|GIT_OPTIONAL_LOCKS=0)$/;
-
-interface Scope {
-  /** The ways by which the shell can have come here. */
-  routes: readonly Route[];
-  bindings: Bindings;
-  depth: number;
-  piped: boolean;
-  input?: Found;
-  /** Shared by the whole script. */
-  tally: { steps: number; accesses: RoutedAccess[] };
-}
 
 /** The ways on, after a success and after a failure. */
 interface Outcome {
@@ -66,9 +36,10 @@ export function accessesOf(source: string): RoutedAccess[] {
   if (source.length > MAX_LENGTH) refuse(`the command is longer than ${MAX_LENGTH} characters`);
   // Bash joins such lines before it reads them, so the two halves could make `$(` or end a here-document.
   if (/\0|\S\\\n/.test(source)) refuse("the command has a NUL or a word split over lines");
+  if (isSlowToParse(source)) refuse("the command is nested too deeply");
   const script = parse(source);
   const tally: Scope["tally"] = { steps: 0, accesses: [] };
-  visitScript(script, { routes: [[]], bindings: new Map(), depth: 0, piped: false, tally });
+  visitScript(script, { routes: [[]], bindings: new Map(), depth: 0, piped: false, visitScript, tally });
   if (script.commands.length === 0) refuse("the command is empty");
   return tally.accesses;
 }
@@ -222,92 +193,6 @@ function start([first, ...args]: readonly Arg[], outer: Scope): Found | undefine
     // xargs gives its commands no input.
     start: (command) => void start(command, { ...scope, piped: false, input: undefined }),
   });
-}
-
-/** Checks the redirections, and gives the scope of the command that has them. */
-function redirected(redirects: readonly Redirection[], scope: Scope): Scope {
-  for (const redirect of redirects) {
-    if (redirect.descriptor?.type === "FileDescriptorVariable") refuse("the redirection sets a variable");
-    if (redirect.type === "HereDoc") {
-      // Older versions of bash end a nested one at a different place.
-      if (!redirect.closing || scope.depth > 1 || redirect.body.text.includes("\\\n")) {
-        refuse("the here-document's end is unclear");
-      }
-      visitParts(redirect.body.parts ?? [], scope);
-      continue;
-    }
-    const { operator } = redirect;
-    for (const path of visitWord(redirect.target ?? refuse("the command cannot be parsed"), scope)) {
-      if (operator === "<<<") continue;
-      if (operator === "<") reach({ kind: "content", path }, scope);
-      else if (path.kind !== "literal") refuseUnknown(path);
-      else if (path.text !== "/dev/null" && !(operator.endsWith("&") && /^[012-]$/.test(path.text))) {
-        refuse(`the command writes to ${shown(path.text)}`);
-      }
-    }
-  }
-  const changesInput = redirects.some(
-    ({ operator, descriptor }) =>
-      operator.startsWith("<") || (descriptor && "value" in descriptor && descriptor.value === 0),
-  );
-  return changesInput ? { ...scope, piped: false, input: undefined } : scope;
-}
-
-function visitWord(word: Word, scope: Scope): Arg[] {
-  const { parts = [] } = word;
-  visitParts(parts, scope);
-  if (parts.length === 1 && parts[0]?.type === "ProcessSubstitution") return [SUBSTITUTED_FILE];
-  const args = expandWord(word, scope.bindings);
-  const expands = parts.some(({ type }) => /Expansion$|Quoted$/.test(type));
-  if (!expands && args[0]?.kind === "unknown") refuseUnknown(args[0]);
-  return args;
-}
-
-function visitParts(parts: readonly WordPart[], scope: Scope): void {
-  for (const part of parts) {
-    switch (part.type) {
-      case "Literal":
-      case "SingleQuoted":
-      case "AnsiCQuoted":
-        break;
-      case "DoubleQuoted":
-        visitParts(part.parts, scope);
-        break;
-      case "Glob":
-      case "BraceExpansion":
-        if (/[$`(]/.test(part.text)) refuse(`${shown(part.text)} is not known until the command runs`);
-        break;
-      case "CommandExpansion":
-      case "ProcessSubstitution":
-        // `${ ...; }` runs in this very shell, and a backslash between backquotes is read twice.
-        if (!/^([$<]\(|`[^\\]*$)/.test(part.text)) refuse(`${shown(part.text)} is not known to be read-only`);
-        visitScript(part.script, scope);
-        break;
-      default: {
-        const name = variableName(part) ?? refuse(`${shown(part.text)} is not known until the command runs`);
-        if (!scope.bindings.has(name) && !PUBLIC_VARIABLES.includes(name)) {
-          refuse(`$${shown(name)} is not known until the command runs, and may hold a secret`);
-        }
-      }
-    }
-  }
-}
-
-function reach(access: Access, scope: Scope): void {
-  for (const route of scope.routes) {
-    step(scope);
-    checkPaths(access, route);
-    scope.tally.accesses.push({ access, route });
-  }
-}
-
-function step({ tally }: Scope): void {
-  if (++tally.steps > MAX_STEPS) refuse("the command has too many parts to check");
-}
-
-function deeper(scope: Scope): Scope {
-  if (scope.depth >= MAX_DEPTH) refuse("the command is nested too deeply");
-  return { ...scope, depth: scope.depth + 1 };
 }
 
 function union(...lists: (readonly Route[])[]): Route[] {

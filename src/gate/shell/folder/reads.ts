@@ -1,6 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import type { Access, TreeAccess } from "../access.ts";
+import { literal } from "../arg.ts";
 import { refuse } from "../refuse.ts";
 import { isHarmlessDevice } from "../system-paths.ts";
 import { entriesOf, expand } from "./expand.ts";
@@ -68,16 +69,19 @@ export async function checkRipgrep(
     await checkFiles({ kind: "content", path: arg }, cwd, survey);
     // Globs with a slash are matched against the path as it was given.
     if (arg.kind === "literal" && !arg.home) folders.push(arg.text);
-    else for (const path of await expand(arg, cwd, survey)) folders.push(path.replace(`${cwd}/`, "./"));
+    else
+      for (const path of await expand(arg, cwd, survey))
+        folders.push(path.replace(`${cwd}/`, "./").replace(/\/+/g, "/"));
   }
-  const searched = folders.filter((path) => statOf(resolve(cwd, path))?.isDirectory() || path.includes(".."));
+  const searched = folders.filter((path) => statOf(survey.pathOf(literal(path), cwd))?.isDirectory());
   if (searched.length === 0) return;
   const { rgPath } = await import("@vscode/ripgrep");
   const args = ["--files", "--null", ...flags, "--", ...searched];
-  const { items } = await listWith(rgPath, args, { cwd, env: survey.env }, survey);
+  const { items, succeeded } = await listWith(rgPath, args, { cwd, env: survey.env }, survey);
+  if (!succeeded && items.length === 0) refuse("the files that ripgrep would open cannot be listed");
   for (const item of items) {
     await survey.pause();
-    checkContent(survey.pathOf({ kind: "literal", text: item }, cwd), survey);
+    checkContent(survey.pathOf(literal(item), cwd), survey);
   }
 }
 

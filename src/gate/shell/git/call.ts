@@ -1,5 +1,5 @@
 import type { GitCall } from "../access.ts";
-import { type Arg, isOneWord, known, refuseUnknown } from "../arg.ts";
+import { type Arg, isOneWord, known, mayHideFlag, refuseUnknown } from "../arg.ts";
 import { flagTable, has, parseFlags, valuesOf } from "../flags.ts";
 import { refuse, shown } from "../refuse.ts";
 import { SUBCOMMANDS } from "./subcommands.ts";
@@ -32,6 +32,7 @@ export function parseGitCall(args: readonly Arg[]): GitCall {
   const rule = RULES.get(subcommand) ?? refuse(`git ${shown(subcommand)} is not known to be read-only`);
   const call = { ...parseFlags(`git ${subcommand}`, rule.table, rest), folders, subcommand };
   for (const arg of call.operands) if (arg.kind === "unknown" || arg.kind === "found") refuseUnknown(arg);
+  if (mayBeMisread(call, rest)) refuse(`git ${subcommand} may take a value or a path for a flag`);
   if (valuesOf(call, "--format", "--pretty", "--sort").some((format) => SIGNATURE_FORMAT.test(format))) {
     refuse(`git ${subcommand} would run gpg to check signatures`);
   }
@@ -39,6 +40,14 @@ export function parseGitCall(args: readonly Arg[]): GitCall {
     refuse(`git ${subcommand} ${shown(call.operands[0]?.text ?? "")} may change the repository`);
   }
   return call;
+}
+
+/** Some subcommands look for a flag before they parse, or drop the `--` and hand the rest to `git log`. */
+function mayBeMisread({ subcommand, flags, operands }: GitCall, args: readonly Arg[]): boolean {
+  const words = new Set(args.map(({ text }) => text));
+  if (flags.some(({ value }) => value?.startsWith("-") && words.has(value))) return true;
+  const keepsSeparator = /^(diff|log|show|status|grep|ls-files)$/.test(subcommand);
+  return !keepsSeparator && operands.some((arg) => arg.text.startsWith("-") || mayHideFlag(arg));
 }
 
 function mayWrite(call: GitCall, readingFlags: string[], bareOperands: number): boolean {

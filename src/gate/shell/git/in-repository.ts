@@ -28,6 +28,10 @@ export async function checkGit(call: GitCall, from: string, survey: Survey): Pro
   // Given a path outside the repository, git diff compares any two files.
   const operands = subcommand === "grep" && !has(call, "-e") ? call.operands.slice(1) : call.operands;
   for (const path of operands) await checkFiles({ kind: "name", path }, cwd, survey);
+  const listsSettings = has(call, "-l", "--list", "--get-regexp") && !has(call, "--local");
+  if (subcommand === "config" && (listsSettings || has(call, "--global"))) {
+    refuse("git config would print settings from outside the project");
+  }
 
   const repository = await openRepository(cwd, survey);
   if (!repository?.hasWorkTree && /^(diff|grep)$/.test(subcommand))

@@ -16,6 +16,8 @@ const git: Program = {
     "git -p log",
     "git log --help",
     "git config edit",
+    "git stash list -- --output=out",
+    "git diff --src-prefix --no-index a b",
   ],
 };
 

@@ -1,4 +1,4 @@
-import { type Arg, isOneWord, known, mayHideFlag, refuseUnknown } from "../arg.ts";
+import { type Arg, isOneWord, known, literal, mayHideFlag, refuseUnknown } from "../arg.ts";
 import { has, type Parsed } from "../flags.ts";
 import { refuse, shown } from "../refuse.ts";
 import { type Call, type Program, readsNothing, withFlags } from "./program.ts";
@@ -66,9 +66,12 @@ export const BUILTIN_PROGRAMS: Readonly<Record<string, Program>> = {
     refuses: ["test -v 'a[$(touch out)]'", "test $(cat a)", "test -f *"],
   },
   "[": {
-    check: (call) => void checkTest(call.args.slice(0, -1), call.reach),
+    check({ args, reach }) {
+      if (known(args.at(-1) ?? literal("")) !== "]") refuse("the test has no end");
+      checkTest(args.slice(0, -1), reach);
+    },
     allows: ["[ ! -d src ]", '[ "$(cat a)" = b ]'],
-    refuses: ["[ -f a -o -v 'a[$(touch out)]' ]", '[ "$(cat a)" b ]'],
+    refuses: ["[ -f a -o -v 'a[$(touch out)]' ]", '[ "$(cat a)" b ]', "[ -v $(cat a)"],
   },
   set: {
     check({ args }) {

@@ -46,10 +46,7 @@ const AWK_HAZARDS: readonly Hazard[] = [
   [/system|extension|@|\\\r?\n/, "run a program"],
   [/getline|ARGV|ARGC/, "read other files"],
   [/ENVIRON|PROCINFO|SYMTAB/, "print the environment"],
-  [
-    /while|func|for\s*\((?!\s*\w+\s+in\s+\w+\s*\)|(\w+) ?= ?\d+; ?\1 ?<=? ?NF; ?\1\+\+\) ?print)/,
-    "never end",
-  ],
+  [/while|func|for\s*\((?!\s*\w+\s+in\s+\w+\s*\))/, "never end"],
 ];
 
 const JQ_HAZARDS: readonly Hazard[] = [
