@@ -17,6 +17,7 @@ export { resolveReadPaths, rewritePathArgs } from "./gate/rewrite.ts";
 export { isShellCommandReadOnlyAST } from "./gate/shell/read-only.ts";
 export type { ApprovalMode } from "./gate/verdict.ts";
 export type * from "./host.ts";
+export { OutsideProjectError } from "./overlay/access.ts";
 export type { ApplyResult } from "./overlay/apply.ts";
 export { Boundary } from "./overlay/boundary.ts";
 export { OverlayFs } from "./overlay/overlay-fs.ts";

@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { call, ECHO, EDIT, READ, stepsAsked, suggesting } from "./support/fix-story.ts";
 import { scriptTurns, startPi } from "./support/pi.ts";
 
@@ -229,30 +229,33 @@ describe("same", () => {
 });
 
 describe("traceless", () => {
-  test("typing aborts the request, and leaves the project, .git included, and the session as they were", async () => {
-    const scratch = mkdtempSync("/var/tmp/forerun-test-");
-    onTestFinished(() => rmSync(scratch, { recursive: true, force: true }));
-    const gate = Promise.withResolvers();
-    const commit = call("bash", { command: "git status; git commit -am fix" });
-    const pi = await suggesting([{ ...EDIT, gate: gate.promise }, commit, { fault: "hang" }], {
-      git: true,
-      env: { FORERUN_SCRATCH_DIR: scratch },
-    });
-    const before = pi.snapshot();
-    gate.resolve();
-    await pi.terminal.waitUntil(() => stepsAsked(pi).length === 3);
-    const kept = () => globSync("*/*/*", { cwd: scratch });
-    expect(kept()).not.toEqual([]);
-    pi.terminal.type("s");
-    await pi.terminal.waitUntil(() => pi.requestsFor("fix it")[2]?.aborted);
-    pi.submit("omething else");
-    await pi.terminal.waitFor("OK.");
-    await pi.terminal.waitUntil(() => kept().length === 0);
-    expect(pi.snapshot()).toEqual(before);
-    expect(JSON.stringify(pi.sessionMessages()) + pi.requestsFor("something else")[0]?.raw).not.toContain(
-      "fix it",
-    );
-  });
+  test.skipIf(!inject("sandbox"))(
+    "typing aborts the request, and leaves the project, .git included, and the session as they were",
+    async () => {
+      const scratch = mkdtempSync("/var/tmp/forerun-test-");
+      onTestFinished(() => rmSync(scratch, { recursive: true, force: true }));
+      const gate = Promise.withResolvers();
+      const commit = call("bash", { command: "git status; git commit -am fix" });
+      const pi = await suggesting([{ ...EDIT, gate: gate.promise }, commit, { fault: "hang" }], {
+        git: true,
+        env: { FORERUN_SCRATCH_DIR: scratch },
+      });
+      const before = pi.snapshot();
+      gate.resolve();
+      await pi.terminal.waitUntil(() => stepsAsked(pi).length === 3);
+      const kept = () => globSync("*/*/*", { cwd: scratch });
+      expect(kept()).not.toEqual([]);
+      pi.terminal.type("s");
+      await pi.terminal.waitUntil(() => pi.requestsFor("fix it")[2]?.aborted);
+      pi.submit("omething else");
+      await pi.terminal.waitFor("OK.");
+      await pi.terminal.waitUntil(() => kept().length === 0);
+      expect(pi.snapshot()).toEqual(before);
+      expect(JSON.stringify(pi.sessionMessages()) + pi.requestsFor("something else")[0]?.raw).not.toContain(
+        "fix it",
+      );
+    },
+  );
 
   test.each([undefined, "off"])("no way to .env reaches the model before Tab (sandbox: %s)", async (tier) => {
     const ways = [

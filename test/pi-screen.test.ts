@@ -1,5 +1,5 @@
-import { describe, expect, test } from "vitest";
-import { call, EDIT, READ, stepsAsked, suggesting } from "./support/fix-story.ts";
+import { describe, expect, inject, test } from "vitest";
+import { call, ECHO, EDIT, READ, stepsAsked, suggesting } from "./support/fix-story.ts";
 import { scriptTurns, startPi } from "./support/pi.ts";
 
 const READY = /^ready/m;
@@ -164,15 +164,32 @@ describe("what Tab will do", () => {
     expect(pi.read("made")).toBe("");
   });
 
-  test("a Tab during a command runs it exactly once, after the edit before it", async () => {
-    const command = call("bash", { command: "sleep 2; cat a.txt >> log.txt" });
-    const pi = await suggesting([EDIT, command, "Ran."]);
-    await pi.terminal.waitFor(/^running · step 4/m);
-    pi.terminal.press("tab");
-    await pi.terminal.waitFor("Ran.");
-    expect(pi.read("log.txt")).toBe("one fix\n");
-    expect(stepsAsked(pi)).toEqual([0, 1, 2]);
-  });
+  test.skipIf(!inject("sandbox"))(
+    "a Tab during a command runs it exactly once, after the edit before it",
+    async () => {
+      const command = call("bash", { command: "sleep 2; cat a.txt >> log.txt" });
+      const pi = await suggesting([EDIT, command, "Ran."]);
+      await pi.terminal.waitFor(/^running · step 4/m);
+      pi.terminal.press("tab");
+      await pi.terminal.waitFor("Ran.");
+      expect(pi.read("log.txt")).toBe("one fix\n");
+      expect(stepsAsked(pi)).toEqual([0, 1, 2]);
+    },
+  );
+});
+
+test.each([
+  [true, /Read cache +(50|100)% hit rate in 2 reads/],
+  [false, /Read cache +off/],
+])("with readCache %s, a discarded speculation warms the live read or not", async (readCache, row) => {
+  const turns = { other: { steps: [READ, ECHO] } };
+  const pi = await suggesting([READ, "Read."], { turns, settings: { forerun: { readCache } } });
+  await pi.terminal.waitFor(READY);
+  pi.submit("other");
+  await pi.terminal.waitFor("Saw: one bug.");
+  await pi.terminal.waitForGone("Working");
+  pi.submit("/forerun");
+  await pi.terminal.waitFor(row);
 });
 
 describe("no suggestion", () => {

@@ -162,6 +162,7 @@ export class Offer<Message, Config> {
         ledger.emit({ type: "stopped", prompt, state });
         if (state.status !== "aborted") void this.#summarise(lane);
       },
+      onPipelined: ({ candidates }) => ledger.emit({ type: "pipelined", prompt, candidates }),
       onClose: () => {
         ledger.settle(attempt.run, model);
         ledger.emit({ type: "redraw" });

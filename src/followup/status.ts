@@ -26,7 +26,7 @@ export interface Outlook<Message> {
 export function statusLine<Message>(outlook: Outlook<Message>, width: number): string {
   const { state, trace, changes, fastModel } = outlook;
   const done = trace.filter(({ progress }) => progress.state === "done");
-  const model = fastModel && `on ${clipped(fastModel.replace(/.*\//, ""), MAX_LABEL)}`;
+  const model = fastModel && `on ${printable(clipped(fastModel.replace(/.*\//, ""), MAX_LABEL))}`;
   const saves = `saves ${duration(done.reduce((sum, { progress }) => sum + ("ms" in progress ? progress.ms : 0), 0))}`;
   if (state.status === "completed")
     return fitted(width, ["ready", model], [diffstat(changes), lastCommand(trace), saves]);

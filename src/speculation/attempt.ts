@@ -9,6 +9,7 @@ export interface AttemptOptions<Message, Config> extends RunOptions<Message> {
   /** Asks for the guess that follows a completed speculation. Never rejects; undefined if none is wanted. */
   suggest?(request: ModelRequest<Message, Config>, signal: AbortSignal): Promise<Suggestions> | undefined;
   onStop?(state: SpeculationState): void;
+  onPipelined?(suggestions: Suggestions): void;
   /** Called once, when nothing more can be served. */
   onClose?(): void;
 }
@@ -127,6 +128,7 @@ export class Attempt<Message, Config> {
     this.next = next;
     void suggestions.then((arrived) => {
       next.arrived = arrived;
+      if (!controller.signal.aborted) this.#options.onPipelined?.(arrived);
     });
   }
 }

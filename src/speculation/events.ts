@@ -1,4 +1,5 @@
 import type { ToolCall } from "../host.ts";
+import type { Candidate } from "../suggestion/generate.ts";
 import type { Step } from "../trace/step.ts";
 import type { SpeculationState } from "./run.ts";
 
@@ -7,6 +8,8 @@ export type SpeculationEvent =
   /** `call` is undefined for a model step. */
   | { type: "step"; prompt: string; state: "running" | "done" | "failed"; call?: ToolCall }
   | { type: "stopped"; prompt: string; state: SpeculationState }
+  /** The guess that follows a completed speculation has come. */
+  | { type: "pipelined"; prompt: string; candidates: readonly Candidate[] }
   /** Something to tell the user once, such as what became of an apply that a crash cut short. */
   | { type: "notice"; text: string };
 

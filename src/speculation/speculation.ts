@@ -49,11 +49,14 @@ export function startSpeculation<Message, Config>(
   prompt: string,
   options: SpeculationOptions = {},
 ): Speculation<Message, Config> {
-  const { signal, maxTokens = DEFAULT_MAX_TOKENS, approvalMode = "default" } = options;
+  const { signal, maxTokens = DEFAULT_MAX_TOKENS, approvalMode = "default", deniedPaths = [] } = options;
   if (typeof prompt !== "string" || !prompt.trim())
     throw new ForerunError("invalid-argument", "the prompt is empty");
   if (!APPROVAL_MODES.includes(approvalMode)) {
     throw new ForerunError("invalid-argument", `approvalMode must be one of ${APPROVAL_MODES.join(", ")}`);
+  }
+  if (!Array.isArray(deniedPaths) || !deniedPaths.every((path) => typeof path === "string" && path)) {
+    throw new ForerunError("invalid-argument", "deniedPaths must be a list of patterns");
   }
   if (!(maxTokens > 0)) throw new ForerunError("invalid-argument", "maxTokens must be over 0");
   const model = options.model || params.model;
@@ -73,6 +76,7 @@ export function startSpeculation<Message, Config>(
     maxTokens,
     onStep: (step) => emit(stepEvent(prompt, step)),
     onStop: (state) => emit({ type: "stopped", prompt, state }),
+    onPipelined: ({ candidates }) => emit({ type: "pipelined", prompt, candidates }),
     onClose: () => signal?.removeEventListener("abort", abort),
     suggest: (request, signal) =>
       options.pipeline === false

@@ -60,7 +60,9 @@ export async function saveSetting<Key extends keyof Settings>(
     retries: { retries: 10, minTimeout: 20, maxTimeout: 100 },
   });
   try {
-    const whole = (await readIfPresent(file))?.toString() ?? "";
+    const whole = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(
+      await readIfPresent(file),
+    );
     const [, bom = "", text = ""] = /^(\ufeff?)(.*)$/s.exec(whole) ?? [];
     const { forerun } = parseObject(text);
     if (value === undefined && !Object.hasOwn(Object(forerun), key)) return;
@@ -79,7 +81,9 @@ export async function saveSetting<Key extends keyof Settings>(
 
 async function readForerunKey(file: string): Promise<CheckedSettings> {
   try {
-    return checkSettings(parseObject(new TextDecoder().decode(await readIfPresent(file))).forerun);
+    return checkSettings(
+      parseObject(new TextDecoder("utf-8", { fatal: true }).decode(await readIfPresent(file))).forerun,
+    );
   } catch (error) {
     // The file may hold denied paths.
     const problem = `${(error as Error).message}. Speculation is off until the settings are mended`;

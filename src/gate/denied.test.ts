@@ -1,0 +1,59 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, symlinkSync } from "node:fs";
+import { homedir, tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { DENIED_RULES, deniedCheck } from "./denied.ts";
+
+const builtIn = deniedCheck("/p");
+
+test.each(DENIED_RULES)("$example may hold $holds", ({ example, holds }) => {
+  expect(builtIn(example)).toContain(`may hold ${holds}`);
+});
+
+test.each(["/p/.env", "/p/a/.ENV.production", "/p/.envrc", "/p/prod.env", "/h/.ssh/config", "/p/id_ed25519"])(
+  "denies %s",
+  (path) => {
+    expect(builtIn(path)).toBeDefined();
+  },
+);
+
+test.each([
+  "/p/.env.example",
+  "/p/.env.local.sample",
+  "/p/src/env.ts",
+  "/p/.env/bin/python",
+  "/p/id_rsa.pub",
+  "/p/keyboard.ts",
+  "/etc/ssl/certs/root.pem",
+])("allows %s", (path) => {
+  expect(builtIn(path)).toBeUndefined();
+});
+
+test("only a package manager may read its own settings", () => {
+  expect(builtIn("/p/.npmrc", ["npm", "node"])).toBeUndefined();
+  expect(builtIn("/p/.npmrc", ["cat"])).toBeDefined();
+  expect(builtIn("/p/.env", ["npm"])).toBeDefined();
+});
+
+test.each([
+  ["*.sql", "/p/db/dump.sql", "/p/db/sql"],
+  ["private", "/p/a/private/x/y.txt", "/p/privately"],
+  ["private/", "/p/private/.hidden", "/p/public/x"],
+  ["./docs/plan.md", "/p/docs/plan.md", "/p/x/docs/plan.md"],
+  ["/notes", "/p/notes/a", "/p/x/notes/a"],
+  ["/srv/data/**", "/srv/data/a", "/srv/other"],
+  ["~/diary", join(homedir(), "diary/today"), "/p/diary"],
+  ["mes données", "/p/mes donne\u0301es/a", "/p/mes"],
+])("the pattern %s covers %s and not %s", (pattern, denied, allowed) => {
+  const check = deniedCheck("/p", [pattern]);
+  expect(check(denied)).toContain("is a denied path");
+  expect(check(allowed)).toBeUndefined();
+});
+
+test("a pattern that names a symlink covers its target", () => {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "forerun (denied) ")));
+  onTestFinished(() => rmSync(root, { recursive: true }));
+  mkdirSync(join(root, "real"));
+  symlinkSync("real", join(root, "link"));
+  expect(deniedCheck(root, ["link/*.txt"])(join(root, "real/a.txt"))).toBeDefined();
+});

@@ -1,0 +1,279 @@
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Forerun } from "../src/index.ts";
+import { manualClock } from "./support/manual-clock.ts";
+import { smallHost } from "./support/small-host.ts";
+
+const USAGE = { input: 4000, cached: 3500, output: 100 };
+const GUESS = "run the tests";
+const READ = { name: "read_file", args: { file_path: "a.txt" } };
+const plain = (request) =>
+  request.isSuggestion
+    ? { text: `0.6 ${GUESS}` }
+    : request.step === 0
+      ? { calls: [READ] }
+      : { text: "Finished." };
+
+/** A replaying agent with a scripted user's side: `say` a prompt, and get what is then on offer. */
+async function conversation({ script = plain, settings = {}, limits = {} } = {}) {
+  const state = mkdtempSync(join(tmpdir(), "forerun-state-"));
+  vi.stubEnv("FORERUN_STATE_DIR", state);
+  const live = { now: false };
+  const { host, params, requests } = await smallHost(
+    (request) => ({ usage: USAGE, ...script(request, live.now) }),
+    { "a.txt": "a", "b.txt": "b" },
+  );
+  const [clock, events] = [manualClock(), []];
+  const forerun = new Forerun(host, { clock, settings, onEvent: (event) => events.push(event) });
+  onTestFinished(async () => {
+    await forerun.close();
+    rmSync(state, { recursive: true });
+  });
+
+  async function play(prompt) {
+    params.history.push(host.messages.user(prompt));
+    for (let calls = [READ]; calls.length > 0; ) {
+      let answer = await forerun.answer(params);
+      if (!answer) {
+        live.now = true;
+        answer = await host.callModel(params);
+        live.now = false;
+        forerun.recordCall({ request: params, usage: answer.usage });
+      }
+      ({ calls } = answer.message);
+      const results = await Promise.all(
+        calls.toReversed().map(async (call) => ({
+          call,
+          result: (await forerun.retire(call)) ?? (await host.tools[call.name].execute(call)),
+        })),
+      );
+      params.history.push(answer.message, ...host.messages.toolResults(results.toReversed()));
+    }
+  }
+  const until = (condition) => vi.waitUntil(condition, { timeout: 20_000, interval: 2 });
+  async function say(prompt, beforeEnd = () => {}) {
+    await play(prompt);
+    beforeEnd();
+    const from = events.length;
+    const since = (...types) => events.slice(from).find(({ type }) => types.includes(type));
+    forerun.turnEnded(params, limits);
+    await until(() => since("suggested", "withheld"));
+    clock.advance(300);
+    await until(() => !forerun.status()?.startsWith("running"));
+    if (forerun.status()?.startsWith("ready")) await until(() => since("pipelined"));
+    return since("withheld", "skipped")?.reason ?? (since("started") ? "speculated" : "suggested");
+  }
+  const many = async (count, prompt) => {
+    const outcomes = [];
+    for (let n = 0; n < count; n++) outcomes.push(await say(prompt(n)));
+    return outcomes;
+  };
+  return {
+    forerun,
+    clock,
+    events,
+    requests,
+    params,
+    state,
+    say,
+    many,
+    play,
+    until,
+    accept: () => forerun.input.accept(),
+  };
+}
+
+describe("the budget", () => {
+  test("a user who ignores everything wastes at most the cap plus one speculation", async () => {
+    const { forerun, say } = await conversation();
+    const oneSpeculation = 2 * (USAGE.input + USAGE.output);
+    const outcomes = [];
+    for (let n = 0; n < 20; n++) {
+      // Keeps the back-off out of it, so that the budget alone is tested.
+      outcomes.push(await say(`task ${n}`, () => forerun.configure({})));
+      const { wastedTokens, liveTokens } = forerun.report().tally;
+      expect(wastedTokens).toBeLessThanOrEqual(0.25 * liveTokens + oneSpeculation);
+    }
+    expect(outcomes.slice(0, 2)).toEqual(["speculated", "waste is 50%, over the 25% budget"]);
+    expect(outcomes.filter((outcome) => outcome === "speculated")).toHaveLength(6);
+  });
+
+  test("a user who accepts everything is never throttled, even with no cache hits, and pays for nothing twice", async () => {
+    const script = (request, live) => ({ ...plain(request), usage: { ...USAGE, cached: live ? 3500 : 0 } });
+    const { forerun, say, many, accept, requests } = await conversation({ script });
+    await say("hi");
+    expect(new Set(await many(15, accept))).toEqual(new Set(["speculated"]));
+    expect(forerun.report().tally).toMatchObject({
+      offers: 16,
+      accepts: 15,
+      wastedTokens: 0,
+      liveTokens: 8200,
+      usedTokens: 15 * 8200,
+    });
+    expect(requests.filter(({ isSuggestion }) => !isSuggestion)).toHaveLength(2 * 17);
+  });
+
+  test("an unsure guess is shown and not run ahead", async () => {
+    const { forerun, say } = await conversation({
+      script: (request) => ({ text: request.isSuggestion ? `0.19 ${GUESS}` : "Hello." }),
+    });
+    expect(await say("hi")).toBe("the guess is unsure (19%)");
+    expect(forerun.input.ghost?.text).toBe(GUESS);
+  });
+
+  test("a call that typing cut short is charged too", async () => {
+    const script = (request, live) => (live || request.isSuggestion ? plain(request) : { fault: "hang" });
+    const { forerun, play, params, requests, until } = await conversation({ script });
+    await play("hi");
+    forerun.turnEnded(params);
+    await until(() => requests.at(-1).prompt === GUESS);
+    forerun.input.type("x");
+    await until(() => requests.at(-1).aborted);
+    await play("x");
+    expect(forerun.report().tally.wastedTokens).toBe(USAGE.input);
+  });
+});
+
+describe("backing off", () => {
+  const settings = { maxWasteShare: 10 };
+
+  test("stops speculating, then thins out suggestions, and comes back after a hit that was not speculated", async () => {
+    const { forerun, say, many } = await conversation({ settings });
+    const outcomes = await many(13, (n) => `task ${n}`);
+    expect(outcomes.slice(3, 5)).toEqual(["speculated", "the last 4 suggestions were ignored"]);
+    expect(forerun.report().tally.offers).toBe(9);
+    while (!forerun.input.ghost) await say("more");
+    expect(await say(`${GUESS}, but only the quick ones`)).toBe("speculated");
+  });
+
+  test("rests for a minute after a rate limit", async () => {
+    let limited = true;
+    const script = (request) => (request.isSuggestion && limited ? { status: 429 } : plain(request));
+    const { say, clock } = await conversation({ script });
+    expect(await say("one")).toContain("the call failed");
+    limited = false;
+    expect(await say("two")).toBe("the provider's rate limit was reached");
+    clock.advance(60_000);
+    expect(await say("three")).toBe("speculated");
+  });
+
+  test("skips when compaction is near, or the cache has probably expired", async () => {
+    expect(await (await conversation({ limits: { contextLimit: 4400 } })).say("hi")).toBe(
+      "compaction is near",
+    );
+    const { say, clock, accept } = await conversation();
+    await say("hi");
+    clock.advance(6 * 60_000);
+    expect(await say(accept())).toBe("the prompt cache has probably expired");
+  });
+
+  test.each([
+    ["get no prompt cache hits", (live) => live],
+    ["evict your prompt cache", (live, step) => !live || step > 0],
+  ])("pauses when background calls %s, says so, and tries again later", async (reason, hits) => {
+    const script = (request, live) => ({
+      ...plain(request),
+      usage: { ...USAGE, cached: hits(live, request.step) ? 3500 : 0 },
+    });
+    const { forerun, many } = await conversation({ script, settings });
+    expect(await many(3, (n) => `task ${n}`)).toEqual([
+      "speculated",
+      "speculated",
+      `background calls ${reason}`,
+    ]);
+    expect(forerun.status()).toBe(`forerun paused · background calls ${reason}`);
+    expect(await many(11, (n) => `later ${n}`)).toContain("speculated");
+  });
+});
+
+describe("the trace", () => {
+  test("sibling calls that arrive together and backwards retire in order", async () => {
+    const calls = [{ name: "write_file", args: { file_path: "a.txt", content: "new" } }, READ];
+    const script = (request, live) =>
+      !live && !request.isSuggestion && request.step === 0 ? { calls } : plain(request);
+    const { say, accept, params, events } = await conversation({
+      script,
+      settings: { approvalMode: "auto-edit" },
+    });
+    await say("hi");
+    await say(accept());
+    expect(params.history.at(-2).content).toBe("new");
+    expect(events.find(({ type }) => type === "replayed")).toMatchObject({ retired: 4, reason: undefined });
+  });
+
+  test("expires after 30 minutes, and the prompt then runs live", async () => {
+    const { forerun, say, clock, accept } = await conversation();
+    await say("hi");
+    clock.advance(30 * 60_000);
+    expect(forerun.status()).toBe("not run ahead · it expired");
+    await say(accept());
+    expect(forerun.report().tally).toMatchObject({ usedTokens: 0, liveTokens: 2 * 8200 });
+  });
+
+  test("a candidate that is shown again goes on where it was halted", async () => {
+    let hang = true;
+    const script = (request, live) => {
+      if (request.isSuggestion) return { text: `${GUESS}\ncommit this` };
+      return !live && request.step === 1 && hang ? { fault: "hang" } : plain(request);
+    };
+    const { forerun, play, params, requests, clock, until } = await conversation({ script });
+    const asked = () => requests.filter(({ prompt, isSuggestion }) => prompt === GUESS && !isSuggestion);
+    await play("hi");
+    forerun.turnEnded(params);
+    await until(() => asked().length === 2);
+    clock.advance(300);
+    hang = false;
+    forerun.input.cycle();
+    forerun.input.cycle();
+    clock.advance(300);
+    await until(() => forerun.status()?.startsWith("ready"));
+    expect(asked().map(({ step }) => step)).toEqual([0, 1, 1]);
+    expect(requests.some(({ prompt }) => prompt === "commit this")).toBe(false);
+  });
+
+  test("inject serves the same trace, and gives only the prompt for any other", async () => {
+    const { forerun, say, accept } = await conversation();
+    await say("hi");
+    expect(await forerun.inject(accept())).toMatchObject({ completed: true, messages: { length: 4 } });
+    expect(await forerun.inject("other")).toMatchObject({
+      completed: false,
+      messages: [{ content: "other" }],
+    });
+  });
+});
+
+describe("what is remembered", () => {
+  test("the fork's base is versioned on the system prompt and tools, and cleared by a reset", async () => {
+    const { forerun, say, params } = await conversation({ settings: { suggestions: false } });
+    const versions = [];
+    for (const change of [
+      () => {},
+      () => {},
+      () => params.generationConfig.tools.push("new"),
+      () => params.history.splice(0, 1, { role: "system", content: "New." }),
+    ]) {
+      await say("hi", change);
+      versions.push(forerun.params?.version);
+    }
+    expect(versions).toEqual([1, 1, 2, 3]);
+    forerun.reset();
+    expect(forerun.params).toBeUndefined();
+  });
+
+  test("the model is given the prompts that the user has typed twice", async () => {
+    const { many, requests } = await conversation({ settings: { speculation: false } });
+    await many(3, (n) => ["ship it", "only once", "ship it"][n]);
+    const told = requests.filter(({ isSuggestion }) => isSuggestion).map(({ lastUserText }) => lastUserText);
+    expect(told.map((text) => text.includes("ship it"))).toEqual([false, false, true]);
+    expect(told.join()).not.toContain("only once");
+  });
+
+  test.each([true, false])("with history %s, a file is kept or not", async (history) => {
+    const { forerun, say, state } = await conversation({ settings: { history } });
+    await say("hi");
+    await forerun.close();
+    expect(existsSync(join(state, "history.json"))).toBe(history);
+  });
+});
