@@ -13,6 +13,8 @@ export interface AnswerOptions {
   signal?: AbortSignal;
   /** Given what has been streamed so far, then each later piece. The answer may still fail after that. */
   onChunks?(chunks: readonly unknown[]): void;
+  /** True once the host has shown pieces that it cannot take back. Silence is then waited out, as it is live. */
+  committed?(): boolean;
 }
 
 export interface ReplayEnd {
@@ -127,10 +129,14 @@ export class Replay<Message> {
     return served;
   }
 
-  async #join(step: ModelStep<Message>, { onChunks }: AnswerOptions): Promise<ModelAnswer<Message> | string> {
+  async #join(
+    step: ModelStep<Message>,
+    { onChunks, committed }: AnswerOptions,
+  ): Promise<ModelAnswer<Message> | string> {
     const { clock, patienceMs } = this.#options;
     let cancelWatch = (): void => {};
     const watch = (): void => {
+      if (committed?.()) return;
       const left = step.heardAt + patienceMs - clock.now();
       if (left <= 0) this.end("the model call hung");
       else cancelWatch = clock.after(left, watch);
