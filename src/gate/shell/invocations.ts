@@ -5,6 +5,7 @@ import { isSlowToParse } from "./parse-cost.ts";
 import { expandWord } from "./word.ts";
 
 const MAX_DEPTH = 64;
+const MAX_NODES = 3_000;
 const UNKNOWN: Arg = { kind: "unknown", text: "" };
 
 export interface Invocation {
@@ -34,6 +35,7 @@ const WRAPPERS: ReadonlyMap<string, RegExp | undefined> = new Map([
  */
 export function invocationsOf(script: string): Invocation[] {
   const found: Invocation[] = [];
+  let nodes = 0;
   let folders: readonly Arg[] = [];
 
   function visitSource(source: string, depth: number): void {
@@ -41,11 +43,11 @@ export function invocationsOf(script: string): Invocation[] {
   }
 
   function visit(node: SyntaxNode, depth: number): void {
-    if (depth > MAX_DEPTH) return;
+    if (depth > MAX_DEPTH || ++nodes > MAX_NODES) return;
     const before = folders;
     forEachChild(node, (child) => visit(child, depth + 1));
     if (node.type === "Subshell" || node.type === "Script") folders = before;
-    if (node.type !== "Command" || !node.name) return;
+    if (node.type !== "Command" || !node.name || nodes > MAX_NODES) return;
     const words = [node.name, ...node.args].filter((word) => word.type === "Word");
     add(
       words.flatMap((word) => expandWord(word, new Map())),

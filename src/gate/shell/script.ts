@@ -36,7 +36,7 @@ export function accessesOf(source: string): RoutedAccess[] {
   if (source.length > MAX_LENGTH) refuse(`the command is longer than ${MAX_LENGTH} characters`);
   // Bash joins such lines before it reads them, so the two halves could make `$(` or end a here-document.
   if (/\0|\S\\\n/.test(source)) refuse("the command has a NUL or a word split over lines");
-  if (isSlowToParse(source)) refuse("the command is nested too deeply");
+  if (isSlowToParse(source)) refuse("the command has too many nested commands");
   const script = parse(source);
   const tally: Scope["tally"] = { steps: 0, accesses: [] };
   visitScript(script, { routes: [[]], bindings: new Map(), depth: 0, piped: false, visitScript, tally });
