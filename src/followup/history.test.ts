@@ -47,6 +47,7 @@ test("stores a boundary's kind without its paths, arguments or error text", asyn
   for (const reason of [
     "a/.env may hold secrets",
     "b/.env may hold secrets",
+    "needs a move: docs",
     'read failed: bad token "x"',
     'cannot run "secret words"',
   ]) {
@@ -55,6 +56,7 @@ test("stores a boundary's kind without its paths, arguments or error text", asyn
   await history.save();
   expect(JSON.parse(text()).boundaries).toEqual({
     "… may hold secrets": 2,
+    "needs a move": 1,
     "read failed": 1,
     "cannot run …": 1,
   });

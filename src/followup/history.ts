@@ -94,7 +94,7 @@ function localDate(at: number): string {
 /** Keeps a reason's plain words, so that paths, arguments and error text are neither stored nor counted apart. */
 function withoutParticulars(reason: string): string {
   const words = printable(reason)
-    .replace(/ failed: .*/, " failed")
+    .replace(/: .*/, "")
     .replace(/(["'`]).*\1(?!\w)/, "…")
     .split(/ +/)
     .map((word) => (/^[a-z]+(['_-][a-z]+)?[,:]?$/i.test(word) && word.length <= 20 ? word : "…"));

@@ -47,6 +47,7 @@ test.each([
   ["CI=1 npm run build 2>&1 | tail -5", "npm run build"],
   ["python -m pytest -q", "python -m pytest"],
   ["git commit -F - <<EOF\nrm everything\nEOF", "git commit"],
+  ["npm run -s typecheck", "npm run typecheck"],
   ["ls -la", "ls"],
 ])("calls %j %j", (command, label) => {
   expect(callLabel(bash(command))).toBe(label);

@@ -8,7 +8,7 @@ import type { FileChange } from "./changes.ts";
 import { counted, duration } from "./tally.ts";
 
 const DOT = " · ";
-const MAX_LABEL = 20;
+const MAX_LABEL = 22;
 /** Commands that only prepare for the one that matters. */
 const LEAD_INS = /^(cd|echo|export|set|source|true|sleep|git (add|status|log|diff))\b/;
 
@@ -68,7 +68,8 @@ export function callLabel(call: ToolCall): string {
     .map((part) => part.trim().replace(/^(\w+=\S* +)+/, ""))
     .filter(Boolean);
   const main = parts.findLast((part) => !LEAD_INS.test(part)) ?? parts.at(-1) ?? argumentSummary(call);
-  const words = /^\S+( (run |-m )?(--test\b|[a-z][\w:./-]*))?/i.exec(main)?.[0] ?? call.name;
+  const quiet = main.replace(/ (-s|-q|--silent|--quiet)\b/g, "");
+  const words = /^\S+( (run |-m )?(--test\b|[a-z][\w:./-]*))?/i.exec(quiet)?.[0] ?? call.name;
   return printable(clipped(words, MAX_LABEL));
 }
 

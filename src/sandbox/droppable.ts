@@ -38,6 +38,11 @@ export const DROPPABLE: readonly { pattern: RegExp; reason: string; example: str
     example: ".cache/go-build/00/0a1b-d",
   },
   {
+    pattern: /\/\.cache\/(biome|golangci-lint|staticcheck|pylint)(\/|$)/,
+    reason: "a linter's logs and results, keyed by their inputs",
+    example: ".cache/biome/biome-logs/server.log",
+  },
+  {
     pattern: /\/go\/telemetry(\/|$)/,
     reason: "Go counts its own runs",
     example: ".config/go/telemetry/local/go.count",

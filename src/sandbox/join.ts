@@ -18,6 +18,11 @@ export class Pace {
     if (calls > 0) this.#counts.push({ elapsedMs, calls });
   }
 
+  /** An estimate of how much of the run so far was tracing. */
+  get overheadMs(): number {
+    return this.#counts.reduce((sum, { calls }) => sum + calls, 0) * CALL_COST_MS;
+  }
+
   worthJoining(elapsedMs: number): boolean {
     const half = elapsedMs / 2;
     const calls = this.#counts.reduce((sum, count) => sum + (count.elapsedMs > half ? count.calls : 0), 0);

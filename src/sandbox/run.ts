@@ -26,6 +26,7 @@ import { reasonAbout } from "./reason.ts";
 import { settingOf } from "./setting.ts";
 import { stageOverlay } from "./stage.ts";
 import { endsCall, traceParser } from "./syscall.ts";
+import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
 import { TraceFile } from "./trace-file.ts";
 
 export interface RunOptions {
@@ -33,8 +34,14 @@ export interface RunOptions {
   denied: DeniedCheck;
   /** Aborting kills the command at once, and `run` rejects with the signal's reason. */
   signal: AbortSignal;
-  /** `worthJoining` tells whether waiting for this run is likely to beat starting the command again live. */
-  onStart?(running: { worthJoining(): boolean }): void;
+  onStart?(running: Running): void;
+}
+
+export interface Running {
+  /** Whether waiting for this run is likely to beat starting the command again live. */
+  worthJoining(): boolean;
+  /** An estimate of the time that the command has taken so far, had it run live. */
+  liveMs(): number;
 }
 
 const POLL_MS = 5;
@@ -52,13 +59,17 @@ export class Run {
   #launched: Launched | undefined;
   #trace: FileHandle | undefined;
   #launchedAt = 0;
-  #over = false;
+  #endedAt: number | undefined;
 
   constructor(programs: Programs, limits: Limits, options: RunOptions) {
     this.#programs = programs;
     this.#limits = limits;
     this.#options = options;
     this.#signal = AbortSignal.any([options.signal, this.#stopper.signal]);
+  }
+
+  get #over(): boolean {
+    return this.#endedAt !== undefined;
   }
 
   async perform(command: Command): Promise<CommandResult> {
@@ -124,13 +135,21 @@ export class Run {
     this.#watchLimits(layers, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
     onStart?.({
       worthJoining: () => this.#over || this.#pace.worthJoining(performance.now() - this.#launchedAt),
+      liveMs: () =>
+        Math.max(0, (this.#endedAt ?? performance.now()) - this.#launchedAt - this.#pace.overheadMs),
     });
 
     await this.#follow(new TraceFile(this.#trace), launched, processes, judge);
-    this.#over = true;
+    this.#endedAt = performance.now();
     await this.#output.drain();
     launched.kill();
     const exitCode = this.#exitCode(processes, judge);
+    if (
+      this.#endedAt - this.#launchedAt > SHORTEST_TIMEOUT_MS &&
+      reportsTimeout(this.#output.result(exitCode).output)
+    ) {
+      throw new Boundary("ran out of its own time while traced");
+    }
 
     await checkLayerSize(layers, this.#limits);
     const changes = await collectChanges(layers, { recorder, observer, judge, scene, signal });

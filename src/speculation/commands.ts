@@ -89,6 +89,8 @@ export class StepCommands {
       return result;
     }
     if (!this.#sandbox) throw new Boundary(`${NO_SANDBOX} to run ${this.#step.call.name} in`);
+    const startedAt = performance.now();
+    let liveMs = (): number => 0;
     const result = await this.#sandbox.run(
       { ...command, cwd },
       {
@@ -97,10 +99,12 @@ export class StepCommands {
         signal: this.#signal,
         onStart: (running) => {
           this.#step.worthJoining = () => running.worthJoining();
+          liveMs = () => running.liveMs();
         },
       },
     );
     this.#step.worthJoining = () => true;
+    this.#step.overheadMs += performance.now() - startedAt - liveMs();
     // An argument list does not pass the shell check, so only what it did can show it to be read-only.
     if ("argv" in command && this.#guard.mode !== "yolo" && this.#recorder.effects().changes.length > 0) {
       throw new Boundary(`${this.#step.call.name} needs approval in ${this.#guard.mode} mode`);

@@ -37,12 +37,17 @@ abstract class Work<Value> {
         return work(signal);
       })
       .then(
-        (value) => this.#settle({ state: "done", value, ms: this.clock.now() - this.startedAt }),
+        (value) => this.#settle({ state: "done", value, ms: this.liveMs() }),
         (error: unknown) => this.#settle({ state: "failed", error }),
       );
     await this.settled;
     if (this.progress.state === "done") return this.progress.value;
     throw this.progress.state === "failed" ? this.progress.error : undefined;
+  }
+
+  /** How long the work would have taken live, which is what serving it saves. */
+  protected liveMs(): number {
+    return this.clock.now() - this.startedAt;
   }
 
   cancel(): void {
@@ -90,10 +95,16 @@ export class ToolStep extends Work<ToolOutcome> {
   readonly call: ToolCall;
   /** False while starting again live would be quicker than waiting. */
   worthJoining: () => boolean = () => true;
+  /** The part of its time that was the sandbox's. */
+  overheadMs = 0;
 
   constructor(call: ToolCall, clock: Clock) {
     super(clock);
     this.call = call;
+  }
+
+  protected override liveMs(): number {
+    return Math.max(0, super.liveMs() - this.overheadMs);
   }
 }
 
