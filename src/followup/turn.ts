@@ -90,7 +90,7 @@ export class Turn<Message, Config> {
   }
 
   async finish(keepPipelined: boolean): Promise<void> {
-    if (keepPipelined) await this.#replay?.ended;
+    if (keepPipelined) await this.#attempt?.tidied();
     else await this.abandon("the turn ended early");
   }
 

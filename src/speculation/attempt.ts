@@ -107,6 +107,11 @@ export class Attempt<Message, Config> {
   async close(reason: string): Promise<void> {
     this.next?.abort();
     this.#replay?.end(reason);
+    await this.tidied();
+  }
+
+  /** Lets a replay run out, then waits until the overlay is gone. The pipelined suggestion goes on. */
+  async tidied(): Promise<void> {
     if (this.#replay) await this.#replay.ended;
     await this.#release();
   }
