@@ -1,0 +1,63 @@
+import { type LanguageModel, type LanguageModelMiddleware, type ToolSet, wrapLanguageModel } from "ai";
+import type { Forerun, ForerunOptions } from "../../followup/forerun.ts";
+import type { Settings } from "../../followup/settings.ts";
+import type { TurnLimits } from "../../followup/throttle.ts";
+import { ForerunError } from "../../speculation/error.ts";
+import { type Config, type Message, type Model, modelName, resolveModel } from "./model.ts";
+import { Session } from "./session.ts";
+import { checkDeclarations, type ToolDeclaration } from "./tools.ts";
+
+export type { Project } from "./live-project.ts";
+export { projectOf, type ToolDeclaration } from "./tools.ts";
+
+export interface WithForerunOptions<Tools extends ToolSet> extends ForerunOptions, TurnLimits {
+  model: LanguageModel;
+  tools?: Tools;
+  /** The tools that may run ahead. `true` takes the kind from the tool's name. Any other tool is a boundary. */
+  speculate?: { readonly [Name in keyof NoInfer<Tools>]?: ToolDeclaration | boolean };
+  /** The project folder. Defaults to this process's. */
+  cwd?: string;
+  /** Makes the suggestions. It may be another provider's. */
+  fastModel?: LanguageModel;
+  settings?: Partial<Omit<Settings, "fastModel">>;
+}
+
+export interface WithForerun<Tools extends ToolSet> {
+  /** For the conversation's own calls only. */
+  model: Model;
+  tools: Tools;
+  forerun: Forerun<Message, Config>;
+  /** Wraps another model, for a conversation that switches. */
+  middleware: LanguageModelMiddleware;
+  /** Call it when the SDK's call is over, to get a suggestion after a turn that `stopWhen` ended too. */
+  endTurn(): Promise<void>;
+}
+
+/** Adds suggestions and speculation to one conversation. Give the SDK the model and the tools that it returns. */
+export function withForerun<Tools extends ToolSet = Record<never, never>>(
+  options: WithForerunOptions<Tools>,
+): WithForerun<Tools> {
+  const { model, tools = {}, speculate = {}, cwd = process.cwd(), settings, clock, onEvent } = options;
+  if (!model) throw new ForerunError("invalid-argument", "withForerun needs a model");
+  if (settings && "fastModel" in settings)
+    throw new ForerunError("invalid-argument", "give fastModel beside model, not among the settings");
+  const fast = options.fastModel ? resolveModel(options.fastModel) : undefined;
+  const session = new Session({
+    cwd,
+    tools,
+    declarations: checkDeclarations(tools, speculate),
+    fast,
+    limits: { cacheTtlMs: options.cacheTtlMs, contextLimit: options.contextLimit },
+    settings: { ...settings, fastModel: fast && modelName(fast) },
+    clock,
+    onEvent,
+  });
+  const { forerun, middleware } = session;
+  return {
+    model: wrapLanguageModel({ model: resolveModel(model), middleware }),
+    tools: session.tools as Tools,
+    forerun,
+    middleware,
+    endTurn: () => session.endTurn(),
+  };
+}

@@ -1,0 +1,206 @@
+import { realpathSync } from "node:fs";
+import { isDeepStrictEqual } from "node:util";
+import type { LanguageModelMiddleware, Tool, ToolSet } from "ai";
+import { Forerun, type ForerunOptions } from "../../followup/forerun.ts";
+import type { TurnLimits } from "../../followup/throttle.ts";
+import type { HostTool, ToolCall, ToolResult } from "../../host.ts";
+import { assemble, isWhole } from "./assemble.ts";
+import { withCacheMarkers } from "./dashscope.ts";
+import { Forks, type MainCall } from "./forks.ts";
+import { liveProject } from "./live-project.ts";
+import { liveExecute } from "./live-tool.ts";
+import { answerMessage, sdkMessages } from "./messages.ts";
+import {
+  type Config,
+  type Generated,
+  type Message,
+  type Model,
+  type Request,
+  requestOf,
+  type Streamed,
+  type StreamPart,
+  usageOf,
+} from "./model.ts";
+import { type Ask, recordedResult, recordedStream } from "./serve.ts";
+import { type Ending, hostTool, Runner, resultOf, type ToolDeclaration, withProject } from "./tools.ts";
+
+export interface SessionOptions extends ForerunOptions {
+  cwd: string;
+  tools: ToolSet;
+  declarations: ReadonlyMap<string, ToolDeclaration>;
+  fast: Model | undefined;
+  limits: TurnLimits;
+}
+
+/** One model call of the program's, and the tool calls that follow from it. */
+interface Step {
+  request: Request;
+  startedAt: number;
+  served: boolean;
+  answer?: Message;
+  /** By call id. */
+  endings: Map<string | undefined, Ending>;
+}
+
+/** Tells the coordinator where turns start and end, which the SDK shows only through its requests. */
+export class Session {
+  readonly forerun: Forerun<Message, Config>;
+  readonly tools: ToolSet;
+  readonly middleware: LanguageModelMiddleware = {
+    specificationVersion: "v4",
+    wrapGenerate: ({ model, params }) => this.#generate({ model, params, streams: false }),
+    wrapStream: ({ model, params }) => this.#stream({ model, params, streams: true }),
+  };
+  readonly #options: SessionOptions;
+  readonly #forks: Forks;
+  readonly #root: string;
+  /** Undefined between turns. */
+  #step: Step | undefined;
+
+  constructor(options: SessionOptions) {
+    const { cwd, tools, declarations, fast } = options;
+    this.#options = options;
+    this.#root = realpathSync(cwd);
+    this.#forks = new Forks(tools, fast);
+    this.tools = { ...tools };
+    const hostTools: Record<string, HostTool> = {};
+    for (const [name, tool] of Object.entries(tools)) {
+      if (!tool.execute) continue;
+      const runner = new Runner(tool);
+      hostTools[name] = hostTool(name, runner, declarations.get(name));
+      this.tools[name] = { ...tool, execute: this.#wrap(name, runner) };
+    }
+    this.forerun = new Forerun(
+      { cwd, tools: hostTools, messages: sdkMessages, callModel: (...args) => this.#forks.call(...args) },
+      options,
+    );
+  }
+
+  /** Ends a turn that stopped after a tool step or a failure. One that awaits an approval stays open. */
+  async endTurn(): Promise<void> {
+    const step = this.#step;
+    if (!step?.answer) return step && this.#end(step, undefined);
+    const summary = sdkMessages.read(step.answer);
+    const calls = summary.role === "assistant" ? summary.calls : [];
+    if (!calls.every(({ id }) => step.endings.has(id))) return;
+    const resultFor = async (call: ToolCall): Promise<{ call: ToolCall; result: ToolResult }> => {
+      const tool = this.#options.tools[call.name] as Tool;
+      return { call, result: await resultOf(tool, call, step.endings.get(call.id) as Ending) };
+    };
+    const results = await Promise.all(calls.map(resultFor)).catch(() => undefined);
+    this.#end(step, results && [step.answer, ...sdkMessages.toolResults(results)]);
+  }
+
+  async #generate(call: MainCall): Promise<Generated> {
+    const step = await this.#begin(call);
+    const result =
+      (await recordedResult(this.#ask(step), call)) ??
+      (await this.#live(step, call, (params) => call.model.doGenerate(params)));
+    await this.#answered(step, result);
+    return result;
+  }
+
+  async #stream(call: MainCall): Promise<Streamed> {
+    const step = await this.#begin(call);
+    const { stream, ...head } =
+      (await recordedStream(this.#ask(step), call)) ??
+      (await this.#live(step, call, (params) => call.model.doStream(params)));
+    const parts: StreamPart[] = [];
+    const watch = new TransformStream<StreamPart, StreamPart>({
+      transform: async (part, controller) => {
+        parts.push(part);
+        if (part.type === "error") this.forerun.recordCall({ error: part.error });
+        if (part.type === "finish") await this.#answered(step, assemble(parts));
+        controller.enqueue(part);
+      },
+    });
+    return { ...head, stream: stream.pipeThrough(watch) };
+  }
+
+  async #begin(call: MainCall): Promise<Step> {
+    await this.forerun.ready;
+    const request = requestOf(call.model, call.params);
+    const last = request.history.at(-1);
+    const open = this.#step;
+    const isRetry = !open?.answer && isDeepStrictEqual(open?.request.history.at(-1), last);
+    if (open && last?.role === "user" && !isRetry) this.forerun.submit(textOf(last));
+    this.#forks.main = call;
+    this.#step = { request, startedAt: performance.now(), served: false, endings: new Map() };
+    return this.#step;
+  }
+
+  #ask(step: Step): Ask {
+    return async (options) => {
+      step.served = (await this.forerun.answer(step.request, options).catch(() => undefined)) !== undefined;
+      return step.served;
+    };
+  }
+
+  async #live<Result>(
+    step: Step,
+    { model, params }: MainCall,
+    send: (params: MainCall["params"]) => PromiseLike<Result>,
+  ): Promise<Result> {
+    params.abortSignal?.throwIfAborted();
+    step.startedAt = performance.now();
+    try {
+      return await send(withCacheMarkers(model, params));
+    } catch (error) {
+      this.forerun.recordCall({ error });
+      throw error;
+    }
+  }
+
+  async #answered(step: Step, result: Generated | undefined): Promise<void> {
+    if (!result || !isWhole(result)) return;
+    const { request, served, startedAt } = step;
+    if (!served)
+      this.forerun.recordCall({ request, usage: usageOf(result), ms: performance.now() - startedAt });
+    const answer = await answerMessage(result, request, this.#options.tools);
+    step.answer = answer;
+    this.forerun.mention(textOf(answer));
+    const hasCalls = answer.content.some((part) => part.type === "tool-call" && !part.providerExecuted);
+    // The SDK keeps no empty answer.
+    if (!hasCalls) this.#end(step, answer.content.length > 0 ? [answer] : []);
+  }
+
+  /** `added` is undefined for a turn that failed. */
+  #end(step: Step, added: Message[] | undefined): void {
+    if (step !== this.#step) return;
+    this.#step = undefined;
+    const { request } = step;
+    const conversation = added && { ...request, history: [...request.history, ...added] };
+    this.forerun.turnEnded(conversation, this.#options.limits);
+  }
+
+  #wrap(name: string, runner: Runner): Runner["execute"] {
+    const declared = this.#options.declarations.get(name);
+    const read = (path: string): Promise<Buffer> => this.forerun.read(path);
+    return liveExecute(name, runner, {
+      retire: (call, { abortSignal, context }) => {
+        if (!this.#step?.served) return undefined;
+        if (declared && "context" in declared && !isDeepStrictEqual(context, declared.context))
+          this.forerun.invalidate(`the context of ${name} is not the declared one`);
+        return this.forerun.retire(call, abortSignal).catch(() => undefined);
+      },
+      equip: (options) =>
+        withProject({ ...options }, declared, liveProject(this.#root, read, options.abortSignal)),
+      ended: (call, ending) => {
+        this.#step?.endings.set(call.id, ending);
+        const [output] = ending.outputs;
+        for (const text of typeof output === "object" && output ? Object.values(output) : [output])
+          this.forerun.mention(
+            [text]
+              .flat()
+              .filter((each) => typeof each === "string")
+              .join("\n"),
+          );
+      },
+    });
+  }
+}
+
+function textOf(message: Message): string {
+  const summary = sdkMessages.read(message);
+  return "text" in summary ? summary.text : "";
+}

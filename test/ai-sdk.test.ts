@@ -1,0 +1,314 @@
+import { writeFileSync } from "node:fs";
+import { createAnthropic } from "@ai-sdk/anthropic";
+import { createOpenAI } from "@ai-sdk/openai";
+import { hasToolCall, Output, stepCountIs, wrapLanguageModel } from "ai";
+import { describe, expect, test } from "vitest";
+import { z } from "zod";
+import { withForerun } from "../src/hosts/ai-sdk/index.ts";
+import { snapshot } from "./support/overlay-project.ts";
+import { startWire, type WireReply } from "./support/wire.ts";
+import { agent, call, clientFor, plainTools, story, until } from "./support/wire-agent.ts";
+
+const READ = { text: "Looking.", calls: [call("read_file", { path: "a.txt" })] };
+const WRITE = { calls: [call("write_file", { path: "a.txt", content: "new\n" })] };
+const FIX = story(READ, WRITE, READ, "It is fixed now.");
+const LONG = "one two three four five six seven eight nine ten";
+
+const shown = (parts) => parts.map((part) => (part.type === "text-delta" ? part.text : "")).join("");
+
+/** The first request for "fix it" gets `first`, and any later one the whole answer. */
+function once(first: WireReply) {
+  const replies = [first];
+  return (request) =>
+    request.prompt === "fix it" && !request.isSuggestion ? (replies.pop() ?? LONG) : story()(request);
+}
+
+describe.each(["streamText", "generateText", "ToolLoopAgent"] as const)("with %s", (driver) => {
+  test("an accepted turn is the live turn, with no model call repeated", async () => {
+    const live = await agent({ script: FIX, driver, settings: { suggestions: false } });
+    await live.say("hello");
+    await live.say("fix it");
+
+    const ahead = await agent({ script: FIX, driver });
+    expect(await ahead.speculate()).toEqual({ status: "completed" });
+    expect(ahead.read("a.txt")).toBe("old\n");
+    await until(() => expect(ahead.forerun.input.ghost?.text).toBe("fix it"));
+    await ahead.say(ahead.forerun.input.accept());
+
+    expect(ahead.asked()).toEqual([0, 1, 2, 3]);
+    expect(snapshot(ahead.root)).toEqual(snapshot(live.root));
+    const history = ({ messages, root }) => JSON.stringify(messages).replaceAll(root, "ROOT");
+    expect(history(ahead)).toBe(history(live));
+    expect(ahead.parts.map(({ type }) => type)).toEqual(live.parts.map(({ type }) => type));
+    await until(() => expect(ahead.forerun.input.ghost?.text).toBe("commit this"));
+    expect(ahead.requests.filter((each) => each.isSuggestion && each.prompt === "fix it")).toHaveLength(1);
+  });
+
+  test("another prompt leaves no trace", async () => {
+    const { speculate, say, read, requests, asked } = await agent({ script: FIX, driver });
+    await speculate();
+    expect((await say("never mind")).text).toBe("Heard never mind.");
+    expect(read("a.txt")).toBe("old\n");
+    expect(asked("never mind")).toEqual([0]);
+    expect(JSON.stringify(requests.find(({ prompt }) => prompt === "never mind")?.body)).not.toContain(
+      "fix it",
+    );
+  });
+});
+
+test.each([
+  ["streamText", "generateText"],
+  ["generateText", "streamText"],
+] as const)("work done after %s is served to %s", async (driver, other) => {
+  const { speculate, say, asked, read, requests } = await agent({ script: FIX, driver });
+  await speculate();
+  expect(new Set(requests.map(({ stream }) => stream))).toEqual(new Set([driver === "streamText"]));
+  expect((await say("fix it", { driver: other })).text).toBe("It is fixed now.");
+  expect([asked(), read("a.txt")]).toEqual([[0, 1, 2, 3], "new\n"]);
+});
+
+test("a file that the user changed meanwhile is read again, and the turn goes on live", async () => {
+  const { speculate, say, at, asked, requests } = await agent({ script: FIX });
+  await speculate();
+  writeFileSync(at("a.txt"), "mine\n");
+  await say("fix it");
+  expect(asked()).toEqual([0, 1, 2, 3, 1, 2, 3]);
+  expect(requests.findLast(({ prompt, step }) => prompt === "fix it" && step === 1)?.toolResults).toEqual([
+    "mine\n",
+  ]);
+});
+
+test("a changed option or model is not served", async () => {
+  const warmer = await agent({ script: story("Done.") });
+  await warmer.speculate();
+  await warmer.say("fix it", { providerOptions: { openai: { reasoningEffort: "high" } } });
+  expect(warmer.asked()).toEqual([0, 0]);
+
+  const { speculate, say, url, middleware, requests, eventOf } = await agent({ script: story("Done.") });
+  await speculate();
+  await say("fix it", {
+    model: wrapLanguageModel({ model: clientFor("openai-chat", url, "o3"), middleware }),
+  });
+  await eventOf("replayed", { reason: "the model changed" });
+  await eventOf("stopped", { prompt: "commit this" });
+  expect(requests.find(({ prompt }) => prompt === "commit this")?.model).toBe("o3");
+});
+
+describe("a call that is still running on accept", () => {
+  async function joined(first: WireReply, options = {}) {
+    const program = await agent({ script: once(first), ...options });
+    await program.say("hello");
+    await until(() => expect(program.asked()).toEqual([0]));
+    return program;
+  }
+
+  test("is joined, and its stream forwarded as it comes", async () => {
+    const rest = Promise.withResolvers<void>();
+    const { say, parts, asked } = await joined({ text: LONG, midGate: rest.promise });
+    const turn = say("fix it");
+    await until(() => expect(shown(parts)).toContain("one two"));
+    expect(shown(parts)).not.toContain("ten");
+    rest.resolve();
+    expect([(await turn).text, shown(parts), asked()]).toEqual([LONG, LONG, [0]]);
+  });
+
+  test.each([
+    ["streamText", { status: 500 }],
+    ["generateText", { status: 500 }],
+    ["streamText", { cut: true }],
+  ] as const)("is made again live by %s if it fails before any output: %o", async (driver, failure) => {
+    const gate = Promise.withResolvers<void>();
+    const { say, asked, forerun, parts } = await joined({ ...failure, gate: gate.promise }, { driver });
+    await until(() => expect(forerun.input.ghost).toBeDefined());
+    const turn = say("fix it", { maxRetries: 0 });
+    await until(() => expect(forerun.input.ghost).toBeUndefined());
+    gate.resolve();
+    expect([(await turn).text, asked()]).toEqual([LONG, [0, 0]]);
+    expect(parts.filter(({ type }) => type === "error")).toEqual([]);
+  });
+
+  test("fails as a live stream does if it breaks after output, and the prompt can be sent again", async () => {
+    const breaks = async (program, rest) => {
+      const turn = program.say("fix it").catch((error) => error);
+      await until(() => expect(shown(program.parts)).toContain("one two"));
+      rest.resolve();
+      const outcome = [String(await turn), program.parts.map(({ type }) => type)];
+      program.messages.length = 2;
+      return [...outcome, (await program.say("fix it")).text];
+    };
+    const [a, b] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    const script = once({ text: LONG, cut: true, midGate: a.promise });
+    const live = await agent({ script, settings: { suggestions: false } });
+    await live.say("hello");
+    const expected = await breaks(live, a);
+    expect(expected).toEqual([expect.stringContaining("Error"), expect.anything(), LONG]);
+    expect(await breaks(await joined({ text: LONG, cut: true, midGate: b.promise }), b)).toEqual(expected);
+  });
+
+  test("is waited for through a long silence once its output is on screen", async () => {
+    const rest = Promise.withResolvers<void>();
+    const timers = new Set<{ at: number; callback(): void }>();
+    let now = 0;
+    const clock = {
+      now: () => now,
+      after(ms, callback) {
+        const timer = { at: now + ms, callback };
+        timers.add(timer);
+        return () => void timers.delete(timer);
+      },
+    };
+    const { say, parts, asked } = await joined({ text: LONG, midGate: rest.promise }, { clock });
+    const turn = say("fix it");
+    await until(() => expect(shown(parts)).toContain("one two"));
+    now = 10 * 60_000;
+    for (const { at, callback } of [...timers]) if (at <= now) callback();
+    rest.resolve();
+    expect([(await turn).text, asked()]).toEqual([LONG, [0]]);
+  });
+
+  test.each(["streamText", "generateText"] as const)(
+    "is aborted with the %s that joined it",
+    async (driver) => {
+      const never = new Promise(() => {});
+      const first = driver === "streamText" ? { text: LONG, midGate: never } : { gate: never };
+      const { say, requests, asked, forerun, parts, endTurn, eventOf } = await joined(first, { driver });
+      await until(() => expect(forerun.input.ghost).toBeDefined());
+      const stop = new AbortController();
+      const turn = say("fix it", { abortSignal: stop.signal });
+      await until(() => expect(driver === "streamText" ? shown(parts) : !forerun.input.ghost).toBeTruthy());
+      stop.abort();
+      await expect(turn).rejects.toMatchObject({ name: "AbortError" });
+      await until(() => expect(requests.at(-1)?.aborted).toBe(true));
+      expect(asked()).toEqual([0]);
+      await endTurn();
+      await eventOf("withheld", { reason: "the turn failed or was interrupted" });
+    },
+  );
+});
+
+describe("a turn that stopWhen cuts short", () => {
+  test("gets none of the work past the stop, and the next turn is whole", async () => {
+    const { speculate, say, read, eventOf } = await agent({ script: FIX });
+    await speculate();
+    expect((await say("fix it", { stopWhen: stepCountIs(1) })).steps).toHaveLength(1);
+    expect((await say("thanks")).text).toBe("Heard thanks.");
+    await eventOf("replayed", { retired: 2 });
+    await eventOf("started", { prompt: "commit this" });
+    expect(read("a.txt")).toBe("old\n");
+  });
+
+  test("is followed by a suggestion and a speculation once endTurn is called", async () => {
+    const script = (request) =>
+      request.prompt === "hello" && !request.isSuggestion ? READ : story("Done.")(request);
+    const { say, endTurn, eventOf, asked } = await agent({ script });
+    await say("hello", { stopWhen: hasToolCall("read_file") });
+    await endTurn();
+    await eventOf("stopped");
+    await endTurn();
+    expect([(await say("fix it")).text, asked()]).toEqual(["Done.", [0]]);
+  });
+});
+
+describe("background calls", () => {
+  test("are not retried, though the program's own are", async () => {
+    let refusals = 1;
+    const script = (request) =>
+      request.prompt === "fix it" || refusals-- > 0 ? { status: 500 } : story()(request);
+    const { speculate, asked } = await agent({ script });
+    expect(await speculate()).toMatchObject({ status: "boundary", error: { statusCode: 500 } });
+    expect([asked("hello"), asked()]).toEqual([[0, 0], [0]]);
+  });
+
+  test("never offer a tool that the provider runs", async () => {
+    const tools = () => ({ web_search: createAnthropic({ apiKey: "unused" }).tools.webSearch_20250305() });
+    const { speculate, requests } = await agent({ script: FIX, format: "anthropic", tools });
+    expect(await speculate()).toMatchObject({ reason: "the provider runs web_search itself" });
+    expect(requests.map(({ body }) => body.tools.some(({ name }) => name === "web_search"))).toEqual([
+      true,
+      false,
+    ]);
+  });
+
+  test("may offer a provider's tool that the program runs", async () => {
+    const tools = () => ({ shell: createOpenAI({ apiKey: "unused" }).tools.localShell({}) });
+    const { speculate } = await agent({ script: story("Done."), format: "openai-responses", tools });
+    expect(await speculate()).toEqual({ status: "completed" });
+  });
+
+  test("are not made into a conversation that the provider stores", async () => {
+    const sdk = { providerOptions: { openai: { conversation: "conv_1" } } };
+    const { say, eventOf, requests } = await agent({ script: FIX, format: "openai-responses", sdk });
+    await say("hello");
+    expect((await eventOf("withheld")).reason).toContain("the provider would add it to the conversation");
+    expect(requests).toHaveLength(1);
+  });
+
+  test("ask for a guess in plain text where the program asks for JSON", async () => {
+    const script = (request) => (request.isSuggestion ? "fix it" : '{"done":true}');
+    const sdk = { output: Output.object({ schema: z.object({ done: z.boolean() }) }) };
+    const { speculate, requests } = await agent({ script, sdk });
+    await speculate();
+    expect(requests.slice(0, 3).map(({ body }) => "response_format" in body)).toEqual([true, false, true]);
+  });
+});
+
+describe("a fast model of another provider", () => {
+  test("suggests without thinking or the main provider's headers, and the main model speculates", async () => {
+    const fast = await startWire("dashscope", story());
+    const sdk = { reasoning: "high", headers: { "x-team": "secret" } };
+    const fastModel = clientFor("dashscope", fast.url, "qwen-flash");
+    const { speculate, say, asked, requests } = await agent({
+      script: FIX,
+      format: "anthropic",
+      fastModel,
+      sdk,
+    });
+    await speculate();
+    await say("fix it");
+    expect(asked()).toEqual([0, 1, 2, 3]);
+    expect(requests.every(({ isSuggestion, headers }) => !isSuggestion && headers["x-team"])).toBe(true);
+    expect(fast.requests[0]).toMatchObject({ isSuggestion: true, body: { enable_thinking: false } });
+    expect(fast.requests[0].headers).not.toHaveProperty("x-team");
+  });
+
+  test("is left to think once it has refused not to", async () => {
+    const fast = await startWire("openai-chat", ({ body }) =>
+      body.reasoning_effort ? { status: 400 } : "fix it",
+    );
+    const fastModel = clientFor("openai-chat", fast.url, "gpt-5.1");
+    const { say, eventOf } = await agent({ script: FIX, format: "gemini", fastModel });
+    await say("hello");
+    await eventOf("withheld");
+    await say("hello");
+    await eventOf("suggested");
+  });
+
+  test("speculates too when asked to", async () => {
+    const fast = await startWire("gemini", FIX);
+    const fastModel = clientFor("gemini", fast.url);
+    const { speculate, say, asked, read } = await agent({
+      script: FIX,
+      fastModel,
+      settings: { speculateOn: "fast" },
+    });
+    await speculate();
+    expect([(await say("fix it")).text, asked(), read("a.txt")]).toEqual(["It is fixed now.", [], "new\n"]);
+  });
+});
+
+test.each([
+  [{ speculate: { raed_file: true } }, "speculate.raed_file is not a tool with an execute function"],
+  [{ speculate: { peek: true } }, "speculate.peek needs a kind"],
+  [{ speculate: { peek: { kind: "readonly" } } }, "speculate.peek needs a kind"],
+  [{ speculate: { read_file: "read" } }, "speculate.read_file must be true or an object"],
+  [{ speculate: { read_file: { files: "overlay" } } }, 'files: "view" or "paths"'],
+  [{ settings: { approvalMode: "always" } }, "approvalMode must be one of"],
+  [{ settings: { fastModel: "small" } }, "give fastModel beside model"],
+  [{ model: undefined }, "needs a model"],
+])("the mistake %j is refused by name", async (mistake, message) => {
+  const { url } = await startWire("openai-chat", story());
+  const tools = { ...plainTools("."), peek: plainTools(".").read_file };
+  expect(() => withForerun({ model: clientFor("openai-chat", url), tools, ...mistake })).toThrow(
+    expect.objectContaining({ code: "invalid-argument", message: expect.stringContaining(message) }),
+  );
+});
