@@ -105,6 +105,11 @@ describe.for([
       expect(readFileSync(join(root, "crlf.txt"), "utf8")).toBe("1\r\n2\r\nnail\r\nthree\r\n");
     });
 
+    it("edit, but for a read-only file", async () => {
+      const { ahead } = twin({ sandbox, files: { "kept.txt": { content: "one", mode: 0o444 } } });
+      await expect(ahead(edit("kept.txt", "absent", "x"))).rejects.toBeInstanceOf(Boundary);
+    });
+
     it("write", async () => {
       const paths = [
         "new/deep/é.txt",

@@ -39,10 +39,18 @@ export const OVERLAY_TOOLS: Readonly<Record<string, OnOverlay | undefined>> = {
     } as Definition;
   },
 
-  edit: ({ cwd }, { view }) =>
-    createEditToolDefinition(cwd, {
-      operations: { ...readingOnce(view), writeFile: (path, text) => view.write(path, text) },
-    }) as Definition,
+  edit({ cwd }, { view }) {
+    const reading = readingOnce(view);
+    const readFile = async (path: string): Promise<Buffer> => {
+      // Live, pi may refuse such a file before it looks for the old text.
+      const mode = (await view.stat(path))?.mode;
+      if (mode !== undefined && !(mode & 0o200)) throw new Boundary(`${basename(path)} is read-only`);
+      return reading.readFile(path);
+    };
+    return createEditToolDefinition(cwd, {
+      operations: { access: reading.access, readFile, writeFile: (path, text) => view.write(path, text) },
+    }) as Definition;
+  },
 
   write: ({ cwd }, { view }) =>
     createWriteToolDefinition(cwd, {
