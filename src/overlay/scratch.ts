@@ -29,6 +29,13 @@ export class Scratch {
     this.#removal ??= this.#folder ? removeFolder(this.#folder).catch(() => {}) : Promise.resolve();
     return this.#removal;
   }
+
+  /** For when work ends that may have outlived the removal: a tool that makes its file's folders brings ours back. */
+  async removeAgain(): Promise<void> {
+    if (!this.#removal || !this.#folder) return;
+    await this.#removal;
+    await removeFolder(this.#folder).catch(() => {});
+  }
 }
 
 /** Removes the folders of processes that were killed, and returns how many processes that was. */

@@ -143,7 +143,11 @@ export class Run<Message, Config> {
     const onDiscard = (undo: () => void): void =>
       void (this.#disposed ? undo() : this.#undos.push({ step, undo }));
     const { result } = await this.#record(step, () =>
-      step.run((signal) => runTool(step, tool, { guard, overlay, signal, readReal, onDiscard })),
+      step.run((signal) =>
+        runTool(step, tool, { guard, overlay, signal, readReal, onDiscard }).finally(() =>
+          this.#scratch.removeAgain(),
+        ),
+      ),
     );
     this.#results.push({ call, result });
     if (this.#results.length === this.#calls.length)
