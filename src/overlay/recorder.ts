@@ -1,8 +1,10 @@
 import { dirname, join, parse, sep } from "node:path";
 import type { Change, Entry } from "./change.ts";
+import { isInside } from "./inside.ts";
 import type { Node } from "./node.ts";
 import { digestOfFile, type Listing, type Observation, stampOf } from "./observation.ts";
 import type { Overlay } from "./overlay.ts";
+import { Sightings } from "./sightings.ts";
 
 export interface Effects {
   observations: Observation[];
@@ -24,6 +26,7 @@ export class Recorder {
   readonly #seen = new Map<string, Observation>();
   readonly #listed = new Map<string, Observation>();
   readonly #changes = new Map<string, Entry>();
+  readonly #sightings = new Sightings();
 
   constructor(overlay: Overlay) {
     this.overlay = overlay;
@@ -55,6 +58,7 @@ export class Recorder {
   look(path: string): Node {
     const node = this.overlay.lookup(path);
     if (!this.#seen.has(path)) {
+      if (isInside(this.overlay.root, path)) this.#sightings.note(path, node);
       this.#seen.set(
         path,
         node.kind === "file" ? { path, kind: "file", mode: node.mode } : { path, ...node },
@@ -107,6 +111,11 @@ export class Recorder {
       observations: [...this.#seen.values(), ...this.#listed.values()],
       changes: [...this.#changes].map(([path, entry]) => ({ path, entry })),
     };
+  }
+
+  /** A path of the project that something outside has touched since the step looked at it. */
+  firstTouched(): Promise<string | undefined> {
+    return this.#sightings.firstTouched(this.effects().observations);
   }
 
   #created(folder: string): boolean {

@@ -3,6 +3,7 @@ import { runWithRewrittenPaths } from "../gate/rewrite.ts";
 import { judgeTool } from "../gate/verdict.ts";
 import type { HostTool, ToolContext, ToolResult } from "../host.ts";
 import { Boundary } from "../overlay/boundary.ts";
+import { shortPath } from "../overlay/inside.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import { Recorder } from "../overlay/recorder.ts";
 import { OverlayView } from "../overlay/view.ts";
@@ -66,5 +67,8 @@ export async function runTool(
   };
   signal.throwIfAborted();
   const result = await execute().finally(rethrowSwallowed);
+  // A command is watched by the sandbox, or run again on accept.
+  const touched = kind === "shell" ? undefined : await recorder.firstTouched();
+  if (touched) throw new Boundary(`${shortPath(guard.root, touched)} changed while ${call.name} ran`);
   return { result, effects: recorder.effects(), rechecks: commands.rechecks };
 }

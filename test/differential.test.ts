@@ -1,0 +1,76 @@
+import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
+import { prove } from "./support/differential/property.ts";
+import { REGRESSIONS } from "./support/differential/regressions.ts";
+import { trial } from "./support/differential/trial.ts";
+import { openWorkbench, type Workbench } from "./support/differential/workbench.ts";
+
+const validation = vi.hoisted(() => ({ on: true }));
+vi.mock("../src/overlay/observation.ts", async (original) => {
+  const real = await original<typeof import("../src/overlay/observation.ts")>();
+  const firstBroken: typeof real.firstBroken = async (seen) =>
+    validation.on ? real.firstBroken(seen) : undefined;
+  return { ...real, firstBroken };
+});
+
+const TIMEOUT_MS = 600_000;
+const SEED = 1;
+
+let bench: Workbench;
+beforeAll(async () => {
+  bench = await openWorkbench();
+});
+afterAll(() => bench.close());
+
+function expectAtLeast(split: Record<string, number>, least: Record<string, number>) {
+  for (const [label, count] of Object.entries(least))
+    expect(split[label], label).toBeGreaterThanOrEqual(count);
+}
+
+test(
+  "accepting equals a live run, aborting leaves nothing, and no valid work is repeated",
+  async () => {
+    const split = await prove(bench, { seed: SEED, count: 250, sandboxPercent: 0 });
+    expectAtLeast(split, {
+      replay: 80,
+      inject: 30,
+      acceptSpeculation: 30,
+      abort: 30,
+      git: 15,
+      "served a tool step": 100,
+      "served an unmodified tool": 50,
+      conflict: 20,
+      "edited in mid-step": 50,
+      "accept in a model step": 5,
+      "accept in a tool step": 10,
+      "checked for repeats": 30,
+    });
+  },
+  TIMEOUT_MS,
+);
+
+test.skipIf(!inject("sandbox"))(
+  "the same holds for commands in the sandbox (skipped without one)",
+  async () => {
+    const split = await prove(bench, { seed: SEED, count: 70, sandboxPercent: 100 });
+    expectAtLeast(split, { "served a sandboxed command": 15, conflict: 3, abort: 5, git: 10 });
+  },
+  TIMEOUT_MS,
+);
+
+test(
+  "the property fails when observations are not validated",
+  async () => {
+    validation.on = false;
+    onTestFinished(() => {
+      validation.on = true;
+    });
+    const proof = prove(bench, { seed: SEED, count: 250, sandboxPercent: 0, shrink: false });
+    await expect(proof).rejects.toHaveProperty("cause.message", expect.stringMatching(/^Same: /));
+  },
+  TIMEOUT_MS,
+);
+
+test.for(Object.entries(REGRESSIONS))("%s", async ([, given], { skip }) => {
+  skip(given.sandbox && !inject("sandbox"), "there is no sandbox");
+  await expect(trial(bench, given)).resolves.toContain(given.ending);
+});

@@ -1,0 +1,236 @@
+import * as fc from "fast-check";
+
+/** Few, so that the turn and the outside edits keep meeting. Any of them can become a file, a folder or a link. */
+const FILES = [
+  "a.txt",
+  "b é.txt",
+  "src/c.txt",
+  "src/d e.txt",
+  "src/deep/f.txt",
+  "run.sh",
+  "link",
+  "lib/c.txt",
+];
+const FOLDERS = ["src", "src/deep", "lib", "new"];
+const RARE = ["new/g.txt", "data.bin", ".gitignore"];
+
+/** Read as latin1, so that each character is one byte. */
+const CONTENTS = [
+  "alpha\nbeta\n",
+  "alpha\r\ngamma\r\n",
+  "\xef\xbb\xbfbeta caf\xc3\xa9\n",
+  "caf\xe9 alpha",
+  "\x00\x01alpha\xff\n",
+  "",
+  "#!/bin/sh\ncat a.txt >> src/c.txt\n",
+  "deep\nb*\n",
+];
+
+const oneOf = <const T>(values: readonly T[]) => fc.constantFrom(...values);
+const weighted = <T>(...rows: [weight: number, arbitrary: fc.Arbitrary<T>][]) =>
+  fc.oneof(...rows.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+const chance = (percent: number) =>
+  weighted([100 - percent, fc.constant(false)], [percent, fc.constant(true)]);
+const sometimes = <T>(percent: number, arbitrary: fc.Arbitrary<T>) =>
+  weighted<T | undefined>([100 - percent, fc.constant(undefined)], [percent, arbitrary]);
+
+const file = weighted(
+  [4, oneOf(FILES.slice(0, 3))],
+  [5, oneOf(FILES)],
+  [1, oneOf(RARE)],
+  [1, oneOf(FOLDERS)],
+);
+const folder = weighted([3, fc.constant(".")], [5, oneOf(FOLDERS)], [1, oneOf(FILES)]);
+const name = weighted([2, file], [1, oneOf(FOLDERS)]);
+const content = oneOf(CONTENTS);
+const word = oneOf(["alpha", "beta", "caf"]);
+/** None climbs, so no link can lead out of the project wherever it is moved. `$ROOT` is the project. */
+const target = oneOf([
+  "a.txt",
+  "b é.txt",
+  "c.txt",
+  "src",
+  "src/deep",
+  "$ROOT/src/c.txt",
+  "$ROOT/src",
+  "nowhere",
+]);
+/** Each leaves a folder searchable and a file readable by its owner. */
+const mode = oneOf([0o755, 0o700, 0o555]);
+
+/** A command with a generated word in each gap. The words come from the lists above. */
+const sh = (parts: TemplateStringsArray, ...words: fc.Arbitrary<string>[]) =>
+  fc.tuple(...words).map((values) => String.raw(parts, ...values.map((value) => `"${value}"`)));
+
+const reading = fc.oneof(
+  sh`cat ${file}`,
+  sh`wc -c ${file} ${file}`,
+  sh`ls -AF ${folder}`,
+  sh`grep -rl --exclude-dir=.git ${word} ${folder} | sort`,
+  sh`find ${folder} -name .git -prune -o -type f -print | sort`,
+  sh`test -x ${name} && echo yes`,
+  sh`readlink ${name}`,
+  sh`stat -c '%a %F' ${name}`,
+);
+/** The model puts a digest of all that it has been told in place of `SEEN`. */
+const writing = fc.oneof(
+  sh`echo SEEN > ${file}`,
+  sh`echo SEEN >> ${file}`,
+  sh`sed -i s/alpha/SEEN/ ${file}`,
+  sh`touch ${file}`,
+  sh`cp ${file} ${name}`,
+  sh`mkdir -p ${oneOf(FOLDERS)}`,
+  sh`rm ${file}`,
+  sh`rm -rf ${name}`,
+  sh`rmdir ${oneOf(FOLDERS)}`,
+  sh`mv ${name} ${name}`,
+  sh`mv ${file} ${file}`,
+  sh`chmod ${oneOf(["+x", "a-x,a+X", "go-rwx", "a-w"])} ${name}`,
+  sh`ln -sfn ${target} ${name}`,
+  sh`ln ${file} ${file}`,
+  sh`./run.sh`,
+);
+const gitCommand = fc.oneof(
+  sh`git status --short`,
+  sh`git diff`,
+  sh`git add -A && git commit -m SEEN`,
+  sh`git checkout -- ${name}`,
+  sh`git mv ${file} ${file}`,
+);
+
+export interface PlannedCall {
+  name: string;
+  args: Record<string, string>;
+}
+
+const call = (tool: string, args: Record<string, fc.Arbitrary<string>>): fc.Arbitrary<PlannedCall> =>
+  fc.record({ name: fc.constant(tool), args: fc.record(args, { noNullPrototype: true }) });
+
+function anyCall({ git, sandbox }: { git: boolean; sandbox: boolean }) {
+  const readOnly = weighted([5, reading], [git ? 2 : 0, oneOf(["git status --short", "git diff"])]);
+  const any = weighted([2, reading], [6, writing], [git ? 3 : 0, gitCommand]);
+  const script = fc.array(any, { minLength: 1, maxLength: 3 }).map((commands) => commands.join("; "));
+  const path = weighted([5, file], [1, file.map((each) => `$ROOT/${each}`)]);
+  const written = content.map((text) => `${text}SEEN`);
+  return weighted(
+    [5, call("read", { path })],
+    [4, call("write", { path, content: written })],
+    [4, call("edit", { path, word })],
+    [1, call("stat", { path: name })],
+    [2, call("ls", { path: folder })],
+    [1, call("glob", { path: folder, suffix: oneOf([".txt", ""]) })],
+    [2, call("grep", { path: folder, word })],
+    [3, call("read_file", { path })],
+    [3, call("write_file", { path, content: weighted([3, written], [1, content]) })],
+    [3, call("edit_file", { path, word })],
+    [1, call("delete_file", { path })],
+    [1, call("list_directory", { path: folder })],
+    [1, call("grep_search", { path: folder, pattern: word })],
+    [1, call("run_shell_command", { command: readOnly })],
+    [sandbox ? 30 : 2, call("bash", { command: sandbox ? script : weighted([3, readOnly], [1, script]) })],
+  );
+}
+
+/** One answer of the model: `calls`, or `afterError` if there is one and a call of its last answer failed. */
+export interface Round {
+  calls: PlannedCall[];
+  afterError?: PlannedCall[] | undefined;
+}
+
+const kind = <const Kind extends string>(value: Kind) => fc.constant(value);
+
+const edit = fc.oneof(
+  fc.record({ kind: kind("write"), path: file, content }),
+  fc.record({ kind: kind("save by rename"), path: file, content }),
+  fc.record({ kind: kind("keep size and mtime"), path: file }),
+  fc.record({ kind: kind("chmod"), path: name, mode }),
+  fc.record({ kind: kind("mkdir"), path: oneOf(FOLDERS) }),
+  fc.record({ kind: kind("delete"), path: name }),
+  fc.record({ kind: kind("rename"), path: name, to: name }),
+  fc.record({ kind: kind("link"), path: oneOf(["link", "lib", "a.txt", "src/c.txt"]), target }),
+  fc.record({ kind: kind("git"), args: oneOf(["status", "add -A", "commit -qam outside"]) }),
+);
+export type Edit = typeof edit extends fc.Arbitrary<infer Value> ? Value : never;
+
+/** The host's code passes a numbered point several times in each step. A delay lands inside a command. */
+const moment = (last: number) =>
+  fc.record({ point: fc.noBias(fc.nat(last)), delayMs: sometimes(35, fc.noBias(fc.nat(25))) });
+export type Moment = { point: number; delayMs: number | undefined };
+
+/** An edit that is taken back, as by an editor's undo or its temporary files. */
+const undone = fc.oneof(
+  fc.tuple(name, oneOf(["away", "src/away"])).map(([path, to]): Edit[] => [
+    { kind: "rename", path, to },
+    { kind: "rename", path: to, to: path },
+  ]),
+  file.map((path): Edit[] => [
+    { kind: "keep size and mtime", path },
+    { kind: "keep size and mtime", path },
+  ]),
+);
+
+const outsideEdits = fc
+  .array(
+    weighted(
+      [3, fc.record({ edit, at: moment(18) }).map((timed) => [timed])],
+      [
+        1,
+        fc
+          .tuple(undone, moment(10), fc.nat(4))
+          .map(([edits, at, gap]) =>
+            edits.map((edit, index) => ({ edit, at: { ...at, point: at.point + index * gap } })),
+          ),
+      ],
+    ),
+    { minLength: 1, maxLength: 3 },
+  )
+  .map((groups) => groups.flat());
+
+const entry = fc.record({ content, executable: chance(20) });
+const project = fc.record({
+  files: fc.record(
+    Object.fromEntries(
+      ["a.txt", "b é.txt", "src/c.txt", "src/d e.txt", "src/deep/f.txt", "data.bin", ".gitignore"].map(
+        (path) => [path, sometimes(RARE.includes(path) ? 30 : 85, entry)],
+      ),
+    ),
+  ),
+  script: chance(70),
+  links: fc.record({ link: sometimes(80, target), lib: sometimes(70, oneOf(["src", "$ROOT/src"])) }),
+});
+export type Project = typeof project extends fc.Arbitrary<infer Value> ? Value : never;
+
+function casesIn(setting: { git: boolean; sandbox: boolean }) {
+  const calls = fc.array(anyCall(setting), { minLength: 1, maxLength: 3 });
+  return fc.record({
+    git: fc.constant(setting.git),
+    sandbox: fc.constant(setting.sandbox),
+    project,
+    /** Files at rest are checked by their stamps, and young ones by their content. */
+    atRest: fc.boolean(),
+    approvalMode: weighted([10, kind("yolo")], [1, oneOf(["auto-edit", "default"] as const)]),
+    rounds: fc.array<Round>(fc.record({ calls, afterError: sometimes(25, calls) }), {
+      minLength: 1,
+      maxLength: setting.sandbox ? 2 : 3,
+    }),
+    callIds: chance(80),
+    way: weighted([2, kind("replay")], [1, kind("inject")], [1, kind("acceptSpeculation")]),
+    siblings: oneOf(["in turn", "together", "reversed"] as const),
+    edits: sometimes(70, outsideEdits),
+    /** Made during a replay, before the host's model call of this number. */
+    lateEdit: sometimes(15, fc.record({ edit, round: fc.nat(2) })),
+    /** The user looks at the other suggestion and comes back, or starts to type. */
+    halt: sometimes(15, fc.record({ by: oneOf(["cycling", "typing"] as const), at: moment(12) })),
+    ending: weighted([4, kind("accept")], [1, kind("abort")]),
+    /** Undefined is when the speculation has stopped. */
+    endsAt: sometimes(50, moment(16)),
+  });
+}
+
+const settings = (sandbox: boolean) =>
+  weighted([sandbox ? 2 : 6, casesIn({ sandbox, git: false })], [1, casesIn({ sandbox, git: true })]);
+
+export const cases = (sandboxPercent: number) =>
+  fc.noBias(weighted([100 - sandboxPercent, settings(false)], [sandboxPercent, settings(true)]));
+
+export type Case = ReturnType<typeof cases> extends fc.Arbitrary<infer Value> ? Value : never;

@@ -1,0 +1,58 @@
+import type { Case, Edit, PlannedCall } from "./cases.ts";
+
+const text = (content: string) => ({ content, executable: false });
+const at = (point: number) => ({ point, delayMs: undefined });
+const timed = (...edits: [point: number, edit: Edit][]) =>
+  edits.map(([point, edit]) => ({ at: at(point), edit }));
+const flip: Edit = { kind: "keep size and mtime", path: "a.txt" };
+
+/** The model call passes points 0 and 1, so the first tool is entered at point 2. */
+function turnOf(calls: PlannedCall[], more: Partial<Case> = {}): Case {
+  return {
+    git: false,
+    sandbox: false,
+    project: {
+      files: { "a.txt": text("alpha\n"), "src/c.txt": text("beta\n") },
+      script: false,
+      links: { link: undefined, lib: undefined },
+    },
+    atRest: false,
+    approvalMode: "yolo",
+    rounds: [{ calls }],
+    callIds: true,
+    way: "replay",
+    siblings: "in turn",
+    edits: undefined,
+    lateEdit: undefined,
+    halt: undefined,
+    ending: "accept",
+    endsAt: undefined,
+    ...more,
+  };
+}
+
+/** Cases that once broke a promise, by what must hold. */
+export const REGRESSIONS: Record<string, Case> = {
+  "a tool that writes its copy after the abort does not bring the scratch folder back": turnOf(
+    [{ name: "write_file", args: { path: "src/c.txt", content: "late" } }],
+    { ending: "abort", endsAt: at(2) },
+  ),
+  "an edit that is undone while an unmodified tool reads is a conflict": turnOf(
+    [{ name: "read_file", args: { path: "a.txt" } }],
+    { edits: timed([2, flip], [3, flip]) },
+  ),
+  "a file that comes and goes while an unmodified tool lists is a conflict": turnOf(
+    [{ name: "list_directory", args: { path: "src" } }],
+    { edits: timed([2, { kind: "mkdir", path: "src/deep" }], [3, { kind: "delete", path: "src/deep" }]) },
+  ),
+  "a file that is away while an unmodified tool reads is a conflict": turnOf(
+    [{ name: "read_file", args: { path: "src/c.txt" } }],
+    {
+      atRest: true,
+      edits: timed(
+        [2, { kind: "rename", path: "src", to: "new" }],
+        [3, { kind: "rename", path: "new", to: "src" }],
+      ),
+    },
+  ),
+};
