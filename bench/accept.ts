@@ -43,18 +43,24 @@ test("the limit is raised", async () => assert.ok(await setTimeout(Number(proces
 `,
 };
 
-/** The wait after Tab in each of several rounds of one session. */
-function measure({ steps, callMs, otherFiles }: Scenario, speculation: boolean): Promise<number[]> {
-  const rounds = Array.from({ length: speculation ? ROUNDS : LIVE_ROUNDS }, (_, round) => ({
-    prompt: `raise the limit to ${round + 1}`,
-    closing: `The limit is now ${round + 1}.`,
-  }));
-  const turns = rounds.map(({ prompt, closing }, round) => {
-    const replies = [...steps(round), { text: closing }].map((reply) => ({ ...reply, delayMs: callMs }));
-    return [prompt, { steps: replies, next: rounds[round + 1]?.prompt }];
+const promptOf = (round: number): string => `raise the limit to ${round + 1}`;
+const closingOf = (round: number): string => `The limit is now ${round + 1}.`;
+
+/** Opens pi and hands over a function that plays one round and gives the wait after Tab. */
+function inSession<T>(
+  { steps, callMs, otherFiles }: Scenario,
+  speculation: boolean,
+  use: (playRound: (round: number) => Promise<number>) => Promise<T>,
+): Promise<T> {
+  const turns = Array.from({ length: ROUNDS }, (_, round) => {
+    const replies = [...steps(round), { text: closingOf(round) }].map((reply) => ({
+      ...reply,
+      delayMs: callMs,
+    }));
+    return [promptOf(round), { steps: replies, next: round + 1 < ROUNDS ? promptOf(round + 1) : undefined }];
   });
   const script = scriptTurns({
-    hello: { steps: ["Hello."], next: rounds[0]?.prompt },
+    hello: { steps: ["Hello."], next: promptOf(0) },
     ...Object.fromEntries(turns),
   });
   const others = Array.from({ length: otherFiles }, (_, n) => [
@@ -67,9 +73,8 @@ function measure({ steps, callMs, otherFiles }: Scenario, speculation: boolean):
     const terminal = await openPi(stage);
     try {
       submit(terminal, "hello");
-      const waits: number[] = [];
-      for (const { prompt, closing } of rounds) {
-        await terminal.waitUntil(() => showsSuggestion(terminal, prompt));
+      return await use(async (round) => {
+        await terminal.waitUntil(() => showsSuggestion(terminal, promptOf(round)));
         await sleep(GLANCE_MS);
         if (speculation) await terminal.waitUntil(() => settledStatus(terminal));
         const status = settledStatus(terminal);
@@ -78,14 +83,19 @@ function measure({ steps, callMs, otherFiles }: Scenario, speculation: boolean):
         await sleep(GLANCE_MS);
         const tab = performance.now();
         terminal.press("tab");
-        await terminal.waitFor(closing);
-        waits.push(performance.now() - tab);
-      }
-      return waits;
+        await terminal.waitFor(closingOf(round));
+        return performance.now() - tab;
+      });
     } finally {
       await terminal.close();
     }
   });
+}
+
+async function repeat<T>(rounds: number, playRound: (round: number) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  for (let round = 0; round < rounds; round++) results.push(await playRound(round));
+  return results;
 }
 
 const json = process.argv.includes("--json");
@@ -94,8 +104,8 @@ const ms = (value: number): string => `${value.toFixed(0)} ms`;
 
 async function againstLive(title: string, steps: Scenario["steps"], target: number) {
   const scenario = { steps, callMs: CALL_MS, otherFiles: 0 };
-  const liveMs = Math.min(...(await measure(scenario, false)));
-  const waitsMs = await measure(scenario, true);
+  const liveMs = Math.min(...(await inSession(scenario, false, (play) => repeat(LIVE_ROUNDS, play))));
+  const waitsMs = await inSession(scenario, true, (play) => repeat(ROUNDS, play));
   const acceptMs = median(waitsMs);
   const share = acceptMs / liveMs;
   const spread = `first ${ms(waitsMs[0] ?? 0)}, slowest ${ms(Math.max(...waitsMs))}`;
@@ -105,9 +115,14 @@ async function againstLive(title: string, steps: Scenario["steps"], target: numb
 }
 
 async function bySize(steps: Scenario["steps"]) {
-  const acceptMs = async (otherFiles: number) =>
-    median(await measure({ steps, callMs: 0, otherFiles }, true));
-  const [smallMs, largeMs] = [await acceptMs(1_000), await acceptMs(100_000)];
+  // The two take turns, so that a busy moment costs both alike.
+  const pairs = await inSession({ steps, callMs: 200, otherFiles: 100_000 }, true, (large) =>
+    inSession({ steps, callMs: 200, otherFiles: 1_000 }, true, (small) =>
+      repeat(ROUNDS, async (round) => ({ small: await small(round), large: await large(round) })),
+    ),
+  );
+  const smallMs = median(pairs.map(({ small }) => small));
+  const largeMs = median(pairs.map(({ large }) => large));
   say(`Project size: ${ms(smallMs)} with 1,000 files, ${ms(largeMs)} with 100,000`);
   say(`  ${(largeMs / smallMs).toFixed(2)} times as long`);
   return { smallMs, largeMs, ratio: largeMs / smallMs };

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
-import { FORERUN_BIN, onStage, openPi, type Stage, settledStatus, submit } from "../src/cli/demo/stage.ts";
+import { onStage, openPi, type Stage, settledStatus, submit } from "../src/cli/demo/stage.ts";
 import type { Terminal } from "../src/cli/demo/terminal.ts";
 import { scriptTurns } from "../src/cli/demo/turns.ts";
 import { findPi } from "../src/cli/pi-package.ts";
@@ -17,19 +17,27 @@ const SESSIONS = 3;
 const IDLE_MS = 1500;
 const checkout = resolve(import.meta.dirname, "..");
 
-/** Loaded into pi. On each signal it writes down the longest stall since the one before. */
+/**
+ * Loaded into pi. On each signal it writes down the longest stall since the one before, by the clock and by
+ * the thread's own processor time. The second leaves out waits for a core, and for the disk too.
+ */
 const STALL_PROBE = `data:text/javascript,${encodeURIComponent(`
   import { renameSync, writeFileSync } from "node:fs";
-  let [last, longest] = [performance.now(), 0];
+  const now = (cpu = process.threadCpuUsage()) => ({ clock: performance.now(), cpu: (cpu.user + cpu.system) / 1000 });
+  let [last, stallMs, stallCpuMs] = [now(), 0, 0];
   setInterval(() => {
-    longest = Math.max(longest, performance.now() - last - 1);
-    last = performance.now();
+    const next = now();
+    stallMs = Math.max(stallMs, next.clock - last.clock - 1);
+    stallCpuMs = Math.max(stallCpuMs, next.cpu - last.cpu);
+    last = next;
   }, 1).unref();
   process.on("SIGUSR2", () => {
-    writeFileSync(process.env.HOME + "/stall.part", String(longest));
+    writeFileSync(process.env.HOME + "/stall.part", JSON.stringify({ stallMs, stallCpuMs }));
     renameSync(process.env.HOME + "/stall.part", process.env.HOME + "/stall");
-    longest = 0;
+    stallMs = stallCpuMs = 0;
   });`)}`;
+
+type Stall = Record<"stallMs" | "stallCpuMs", number>;
 
 /** The package as npm installs it: compiled, with no tsconfig.json. */
 function buildPackage(): string {
@@ -47,7 +55,6 @@ const BARE = "bare pi";
 const WAYS: Record<string, string[]> = {
   [BARE]: [findPi().bin],
   forerun: [join(buildPackage(), "bin/forerun.js")],
-  "from a checkout": [FORERUN_BIN],
   "by pi install": [findPi().bin, "--extension", checkout],
 };
 
@@ -68,7 +75,7 @@ function speculate(
   args: string[],
   bare: boolean,
   sandboxed: boolean,
-): Promise<{ stallMs: number; idleMb: number; laterMb: number }> {
+): Promise<Stall & { idleMb: number; laterMb: number }> {
   const call = (name: string, args: Record<string, unknown>): Reply => ({
     calls: [{ name, args }],
     delayMs: 200,
@@ -91,12 +98,12 @@ function speculate(
   const files = { "sum.js": "module.exports = (a, b) => a + b;\n" };
   return onStage({ script, files, git: true }, async (stage) => {
     const terminal = await openPi(stage, { argv: [process.execPath, "--import", STALL_PROBE, ...args] });
-    const longestStall = async (): Promise<number> => {
+    const longestStall = async (): Promise<Stall> => {
       const file = join(stage.home, "stall");
       rmSync(file, { force: true });
       process.kill(terminal.pid, "SIGUSR2");
       await terminal.waitUntil(() => existsSync(file));
-      return Number(readFileSync(file, "utf8"));
+      return JSON.parse(readFileSync(file, "utf8"));
     };
     try {
       // The engine loads after pi's first screen.
@@ -107,7 +114,7 @@ function speculate(
       await longestStall();
       turnEnd.resolve();
       await (bare ? sleep(IDLE_MS) : terminal.waitUntil(() => settledStatus(terminal)));
-      return { stallMs: await longestStall(), idleMb, laterMb: residentMb(terminal) };
+      return { ...(await longestStall()), idleMb, laterMb: residentMb(terminal) };
     } finally {
       await terminal.close();
     }
@@ -137,6 +144,7 @@ const figuresOf = (way: string) => ({
   idleMb: speculated(way, "idleMb"),
   laterMb: speculated(way, "laterMb"),
   stallMs: speculated(way, "stallMs"),
+  stallCpuMs: speculated(way, "stallCpuMs"),
 });
 
 if (process.argv.includes("--json")) {
@@ -154,7 +162,8 @@ if (process.argv.includes("--json")) {
       const excess = Math.round(figuresOf(way)[key] - figuresOf(BARE)[key]);
       return `${figuresOf(way)[key].toFixed(0)} ${unit}${way === BARE ? "" : ` (${excess < 0 ? "" : "+"}${excess})`}`;
     };
-    const stall = `${figuresOf(way).stallMs.toFixed(1)} ms`;
+    const { stallMs, stallCpuMs } = figuresOf(way);
+    const stall = `${stallMs.toFixed(0)} ms (CPU ${stallCpuMs.toFixed(0)})`;
     row(way, cell("startMs", "ms"), cell("idleMb", "MB"), cell("laterMb", "MB"), stall);
   }
   row("budget", "+60 ms", "+30 MB", "+30 MB", "16 ms");

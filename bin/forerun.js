@@ -1,14 +1,24 @@
 #!/usr/bin/env node
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import module from "node:module";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { isNewEnough, runNode } from "./launcher.js";
 
+const root = fileURLToPath(new URL("..", import.meta.url));
+
+/** Only a checkout's build can be stale. Its source then runs instead, at the cost of some memory. */
+function buildIsCurrent() {
+  if (!existsSync(join(root, "tsconfig.json"))) return true;
+  const built = statSync(join(root, "dist/cli/main.js"), { throwIfNoEntry: false });
+  const isOlder = (name) =>
+    statSync(join(root, "src", name), { throwIfNoEntry: false })?.ctimeMs < built.mtimeMs;
+  return built && readdirSync(join(root, "src"), { recursive: true }).every(isOlder);
+}
+
 if (isNewEnough(process.version)) {
   module.enableCompileCache();
-  // A checkout runs its source, which is never stale. Node refuses TypeScript inside node_modules.
-  const isCheckout = existsSync(new URL("../tsconfig.json", import.meta.url));
-  const { main } = await import(isCheckout ? "../src/cli/main.ts" : "../dist/cli/main.js");
+  const { main } = await import(buildIsCurrent() ? "../dist/cli/main.js" : "../src/cli/main.ts");
   await main(process.argv.slice(2));
 } else {
   await runNode([fileURLToPath(import.meta.url), ...process.argv.slice(2)]);

@@ -1,6 +1,6 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, utimesSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -109,4 +109,29 @@ test.each(["SIGINT", "SIGTERM", "SIGHUP"] as const)("%s reaches the program", as
   await once(child.stdout, "data");
   child.kill(signal);
   expect(await once(child, "exit")).toEqual([9, null]);
+});
+
+test("a checkout runs its build only while no source is newer, and an installed package always does", () => {
+  const { run, env } = machine({});
+  const root = env.FORERUN_CACHE_DIR;
+  const says = (word: string) => `export const main = () => console.log("${word}");`;
+  cpSync("bin", join(root, "bin"), { recursive: true });
+  writeFiles(root, {
+    "package.json": '{"type":"module"}',
+    "tsconfig.json": "{}",
+    "src/cli/main.ts": says("source"),
+  });
+  const ran = () => run([join(root, "bin/forerun.js")], []).stdout.trim();
+  const build = (offsetSeconds: number) => {
+    writeFiles(root, { "dist/cli/main.js": says("build") });
+    utimesSync(join(root, "dist/cli/main.js"), 0, Date.now() / 1000 + offsetSeconds);
+  };
+
+  expect(ran()).toBe("source");
+  build(+3600);
+  expect(ran()).toBe("build");
+  build(-3600);
+  expect(ran()).toBe("source");
+  rmSync(join(root, "tsconfig.json"));
+  expect(ran()).toBe("build");
 });
