@@ -1,5 +1,6 @@
 // The share of the wait on recorded stock follow-ups that a correct guess removes. No command is run.
 import { parseArgs } from "node:util";
+import { MAX_DIRECT_MS } from "../src/gate/direct.ts";
 import { readRecords, type Turn } from "./data.ts";
 import { type Assumptions, liveMs, type Outcome, play, playWhole } from "./traces/clock.ts";
 import { stepsOf, type Tier, type TimedStep } from "./traces/steps.ts";
@@ -10,7 +11,7 @@ const ASSUMED: Assumptions = {
   tracedCallMs: 0.08,
   sandboxStartMs: 20,
   retireMs: 25,
-  maxDirectMs: 5000,
+  maxDirectMs: MAX_DIRECT_MS,
 };
 
 const FREE = { ...ASSUMED, suggestionMs: 0, tracingFactor: 1, sandboxStartMs: 0, retireMs: 0 };

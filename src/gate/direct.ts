@@ -4,7 +4,7 @@ import { Boundary } from "../overlay/boundary.ts";
 
 const MAX_OUTPUT_BYTES = 8 * 1024 * 1024;
 /** It runs a second time on accept, to check it, so a slow command would only add to the wait. */
-const MAX_DIRECT_MS = 5000;
+export const MAX_DIRECT_MS = 5000;
 
 export interface DirectCommand {
   script: string;

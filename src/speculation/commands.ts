@@ -121,14 +121,15 @@ export class StepCommands {
     const verdict = judgeCommand(command.script, { mode, sandboxed, written });
     if (verdict.kind === "boundary") throw new Boundary(verdict.reason);
     const confined = sandboxed && mode === "yolo";
+    // The check reads bash. Even dash differs: to it `ls &>/dev/null rm x` is two commands.
     const shell = basename(command.shell ?? "bash", ".exe");
-    if (!confined && shell !== "bash" && shell !== "sh")
-      throw new Boundary(`cannot judge a ${shell} command`);
+    if (!confined && shell !== "bash") throw new Boundary(`cannot judge a ${shell} command`);
     const place = {
       root,
       cwd: resolve(root, command.cwd ?? ""),
       denied,
       env: command.env,
+      changed: this.#recorder.overlay.entries.keys(),
       signal: this.#signal,
     };
     const unsafe = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, place);
