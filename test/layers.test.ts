@@ -1,0 +1,55 @@
+import { globSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { expect, test } from "vitest";
+
+const SRC = fileURLToPath(new URL("../src", import.meta.url));
+/** Each may import only those after it. */
+const LAYERS = [
+  "cli/",
+  "hosts/pi/",
+  "hosts/ai-sdk/",
+  "index.ts",
+  "followup/",
+  "speculation/",
+  "suggestion/",
+  "trace/",
+  "fork/",
+  "gate/",
+  "sandbox/",
+  "overlay/",
+  "cache/",
+  "host.ts",
+  "clock.ts",
+];
+const SDKS = [
+  { packages: /^@earendil-works\//, allowedIn: /^(cli|hosts\/pi)\// },
+  { packages: /^(ai$|@ai-sdk\/)/, allowedIn: /^hosts\/ai-sdk\// },
+];
+
+const layerOf = (file) => LAYERS.findIndex((layer) => file.startsWith(layer));
+const codeOf = (file) => readFileSync(join(SRC, file), "utf8").replace(/^\s*(\/\/|\/?\*).*/gm, "");
+const files = globSync("**/*.ts", { cwd: SRC }).filter((file) => !file.endsWith(".test.ts"));
+const imports = files.flatMap((file) =>
+  [...codeOf(file).matchAll(/(?:from |import\(|^import )"([^"]+)"/gm)].map(([, target]) => ({
+    file,
+    target: target.startsWith(".") ? join(dirname(file), target) : target,
+    local: target.startsWith("."),
+  })),
+);
+
+test("every source file is in a layer", () => {
+  expect(imports.length).toBeGreaterThan(files.length);
+  expect(files.filter((file) => layerOf(file) < 0)).toEqual([]);
+});
+
+test("imports point down the layers", () => {
+  expect(imports.filter(({ file, target, local }) => local && layerOf(target) < layerOf(file))).toEqual([]);
+});
+
+test("only a host's adapter imports its SDK", () => {
+  const strays = imports.filter(({ file, target }) =>
+    SDKS.some((sdk) => sdk.packages.test(target) && !sdk.allowedIn.test(file)),
+  );
+  expect(strays).toEqual([]);
+});
