@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
+import { createServer } from "node:net";
 import { tool } from "ai";
-import { describe, expect, inject, test, vi } from "vitest";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { projectOf } from "../src/hosts/ai-sdk/index.ts";
 import { liveProject } from "../src/hosts/ai-sdk/live-project.ts";
@@ -334,6 +336,13 @@ describe("tools that take the project", () => {
     const mention = vi.spyOn(forerun, "mention");
     await say("hello");
     expect(mention.mock.calls.flat()).toEqual(expect.arrayContaining(["in b.txt", "See c.txt."]));
+
+    const structured = await probing({
+      execute: () => ({ hits: [{ path: "d.txt" }], bytes: Buffer.alloc(99) }),
+    });
+    const heard = vi.spyOn(structured.forerun, "mention");
+    await structured.say("fix it");
+    expect(heard).toHaveBeenCalledWith("d.txt");
   });
 
   test("are told if they were not declared so", async () => {
@@ -398,14 +407,16 @@ describe("the live project", () => {
   });
 
   test("stops what a command started when the turn is aborted", async () => {
-    const { root, read } = project();
+    const server = createServer().listen(0, "127.0.0.1");
+    onTestFinished(() => void server.close());
+    await once(server, "listening");
     const stop = new AbortController();
-    const running = liveProject(root, readFile, stop.signal).run({
-      script: "sleep 60 & echo $! > pid; wait",
-    });
-    await until(() => expect(read("pid")).toMatch(/\d\n/));
+    const script = `sleep 600 3<>/dev/tcp/127.0.0.1/${server.address().port} & wait`;
+    const running = liveProject(project().root, readFile, stop.signal).run({ script });
+    const [socket] = await once(server, "connection");
+    const gone = once(socket.resume(), "close");
     stop.abort();
     await expect(running).rejects.toMatchObject({ name: "AbortError" });
-    await until(() => expect(() => process.kill(Number(read("pid")), 0)).toThrow());
+    await gone;
   });
 });

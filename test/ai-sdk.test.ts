@@ -1,7 +1,16 @@
 import { writeFileSync } from "node:fs";
 import { createAnthropic } from "@ai-sdk/anthropic";
 import { createOpenAI } from "@ai-sdk/openai";
-import { hasToolCall, Output, stepCountIs, wrapLanguageModel } from "ai";
+import {
+  convertToModelMessages,
+  extractReasoningMiddleware,
+  hasToolCall,
+  Output,
+  readUIMessageStream,
+  stepCountIs,
+  streamText,
+  wrapLanguageModel,
+} from "ai";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
 import { withForerun } from "../src/hosts/ai-sdk/index.ts";
@@ -92,6 +101,44 @@ test("a changed option or model is not served", async () => {
   await eventOf("replayed", { reason: "the model changed" });
   await eventOf("stopped", { prompt: "commit this" });
   expect(requests.find(({ prompt }) => prompt === "commit this")?.model).toBe("o3");
+});
+
+test.each(["openai-responses", "anthropic", "gemini"] as const)(
+  "a history kept as UI messages is served on %s",
+  async (format) => {
+    const script = async (request) =>
+      request.prompt === "hello" && !request.isSuggestion
+        ? [
+            { ...READ, reasoning: "Look first." },
+            { text: "Hi.", reasoning: "Greet." },
+          ][request.step]
+        : FIX(request);
+    const { model, tools, eventOf, asked, read } = await agent({ script, format });
+    const chat = [];
+    const say = async (text: string) => {
+      chat.push({ role: "user", parts: [{ type: "text", text }] });
+      const messages = await convertToModelMessages(chat, { tools });
+      const stream = streamText({ model, tools, messages, stopWhen: stepCountIs(9) }).toUIMessageStream();
+      chat.push(JSON.parse(JSON.stringify((await Array.fromAsync(readUIMessageStream({ stream }))).at(-1))));
+    };
+    await say("hello");
+    await eventOf("stopped");
+    await say("fix it");
+    expect([asked(), read("a.txt")]).toEqual([[0, 1, 2, 3], "new\n"]);
+  },
+);
+
+test("the program's own middleware, inside forerun's, applies to forks too", async () => {
+  const script = story({ ...READ, text: "<think>Hm.</think>Looking." }, "Done.");
+  const { url, middleware, say, eventOf, asked } = await agent({ script });
+  const model = wrapLanguageModel({
+    model: clientFor("openai-chat", url),
+    middleware: [middleware, extractReasoningMiddleware({ tagName: "think" })],
+  });
+  await say("hello", { model });
+  await eventOf("stopped");
+  const { steps } = await say("fix it", { model });
+  expect([steps[0].reasoningText, steps[0].text, asked()]).toEqual(["Hm.", "Looking.", [0, 1]]);
 });
 
 describe("a call that is still running on accept", () => {

@@ -24,6 +24,10 @@ import {
 import { type Ask, recordedResult, recordedStream } from "./serve.ts";
 import { type Ending, hostTool, Runner, resultOf, type ToolDeclaration, withProject } from "./tools.ts";
 
+/** How much of a structured tool output is searched for file names. */
+const MENTION_DEPTH = 4;
+const MENTION_WIDTH = 20;
+
 export interface SessionOptions extends ForerunOptions {
   cwd: string;
   tools: ToolSet;
@@ -37,7 +41,7 @@ interface Step {
   request: Request;
   startedAt: number;
   served: boolean;
-  answer?: Message;
+  result?: Generated;
   /** By call id. */
   endings: Map<string | undefined, Ending>;
 }
@@ -79,8 +83,9 @@ export class Session {
   /** Ends a turn that stopped after a tool step or a failure. One that awaits an approval stays open. */
   async endTurn(): Promise<void> {
     const step = this.#step;
-    if (!step?.answer) return step && this.#end(step, undefined);
-    const summary = sdkMessages.read(step.answer);
+    if (!step?.result) return step && this.#end(step, undefined);
+    const answer = await answerMessage(step.result, step.request, this.#options.tools);
+    const summary = sdkMessages.read(answer);
     const calls = summary.role === "assistant" ? summary.calls : [];
     if (!calls.every(({ id }) => step.endings.has(id))) return;
     const resultFor = async (call: ToolCall): Promise<{ call: ToolCall; result: ToolResult }> => {
@@ -88,7 +93,7 @@ export class Session {
       return { call, result: await resultOf(tool, call, step.endings.get(call.id) as Ending) };
     };
     const results = await Promise.all(calls.map(resultFor)).catch(() => undefined);
-    this.#end(step, results && [step.answer, ...sdkMessages.toolResults(results)]);
+    this.#end(step, results && [answer, ...sdkMessages.toolResults(results)]);
   }
 
   async #generate(call: MainCall): Promise<Generated> {
@@ -96,7 +101,7 @@ export class Session {
     const result =
       (await recordedResult(this.#ask(step), call)) ??
       (await this.#live(step, call, (params) => call.model.doGenerate(params)));
-    await this.#answered(step, result);
+    await this.#answered(step, result).catch(warn);
     return result;
   }
 
@@ -110,7 +115,7 @@ export class Session {
       transform: async (part, controller) => {
         parts.push(part);
         if (part.type === "error") this.forerun.recordCall({ error: part.error });
-        if (part.type === "finish") await this.#answered(step, assemble(parts));
+        if (part.type === "finish") await this.#answered(step, assemble(parts)).catch(warn);
         controller.enqueue(part);
       },
     });
@@ -122,8 +127,9 @@ export class Session {
     const request = requestOf(call.model, call.params);
     const last = request.history.at(-1);
     const open = this.#step;
-    const isRetry = !open?.answer && isDeepStrictEqual(open?.request.history.at(-1), last);
-    if (open && last?.role === "user" && !isRetry) this.forerun.submit(textOf(last));
+    const isRetry = !open?.result && isDeepStrictEqual(open?.request.history.at(-1), last);
+    const said = last && sdkMessages.read(last);
+    if (open && said?.role === "user" && !isRetry) this.forerun.submit(said.text);
     this.#forks.main = call;
     this.#step = { request, startedAt: performance.now(), served: false, endings: new Map() };
     return this.#step;
@@ -156,12 +162,12 @@ export class Session {
     const { request, served, startedAt } = step;
     if (!served)
       this.forerun.recordCall({ request, usage: usageOf(result), ms: performance.now() - startedAt });
+    step.result = result;
+    this.forerun.mention(result.content.map((part) => (part.type === "text" ? part.text : "")).join(""));
+    if (result.content.some((part) => part.type === "tool-call" && !part.providerExecuted)) return;
     const answer = await answerMessage(result, request, this.#options.tools);
-    step.answer = answer;
-    this.forerun.mention(textOf(answer));
-    const hasCalls = answer.content.some((part) => part.type === "tool-call" && !part.providerExecuted);
     // The SDK keeps no empty answer.
-    if (!hasCalls) this.#end(step, answer.content.length > 0 ? [answer] : []);
+    this.#end(step, answer.content.length > 0 ? [answer] : []);
   }
 
   /** `added` is undefined for a turn that failed. */
@@ -187,20 +193,20 @@ export class Session {
         withProject({ ...options }, declared, liveProject(this.#root, read, options.abortSignal)),
       ended: (call, ending) => {
         this.#step?.endings.set(call.id, ending);
-        const [output] = ending.outputs;
-        for (const text of typeof output === "object" && output ? Object.values(output) : [output])
-          this.forerun.mention(
-            [text]
-              .flat()
-              .filter((each) => typeof each === "string")
-              .join("\n"),
-          );
+        this.forerun.mention(textsIn(ending.outputs, MENTION_DEPTH).join("\n"));
       },
     });
   }
 }
 
-function textOf(message: Message): string {
-  const summary = sdkMessages.read(message);
-  return "text" in summary ? summary.text : "";
+/** A fault of ours must not break the program's turn. */
+function warn(error: unknown): void {
+  process.emitWarning(`forerun: could not end the turn: ${error}`);
+}
+
+function textsIn(value: unknown, depth: number): string[] {
+  if (typeof value === "string") return [value];
+  if (depth === 0 || typeof value !== "object" || value === null || ArrayBuffer.isView(value)) return [];
+  const items: unknown[] = Array.isArray(value) ? value : Object.values(value);
+  return items.slice(0, MENTION_WIDTH).flatMap((item) => textsIn(item, depth - 1));
 }
