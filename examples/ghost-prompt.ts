@@ -1,0 +1,67 @@
+// A readline prompt with ghost text. forerun draws nothing itself: `forerun.input` says what to show.
+import { createInterface } from "node:readline";
+import { stripVTControlCharacters, styleText } from "node:util";
+import type { Forerun } from "forerun";
+
+const { stdin, stdout } = process;
+
+/** Prints text from a model or a tool, which must not drive the terminal. */
+export function print(text: string): void {
+  stdout.write(stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, ""));
+}
+
+export class GhostPrompt {
+  #draw = (): void => {};
+
+  redraw(): void {
+    this.#draw();
+  }
+
+  /** Yields each prompt, typed or accepted with Tab. */
+  async *prompts(forerun: Pick<Forerun<unknown>, "input" | "status">): AsyncGenerator<string> {
+    // With a completer, readline does not insert the tab.
+    const readline = createInterface({
+      input: stdin,
+      output: stdout,
+      completer: (line: string) => [[], line],
+    });
+    let isOpen = true;
+    let isAsking = false;
+    readline.on("close", () => (isOpen = false)).on("line", () => (isAsking = false));
+
+    this.#draw = () => {
+      const { line, cursor } = readline;
+      if (!stdout.isTTY || !isAsking || cursor < line.length) return;
+      const room = Math.max(0, stdout.columns - readline.getCursorPos().cols - 1);
+      const hint = [forerun.input.ghost?.rest, forerun.status()].filter(Boolean).join("   ");
+      // Save the cursor, clear the old hint, draw the new one, and go back.
+      stdout.write(`\x1b7\x1b[K${styleText("dim", hint.slice(0, room))}\x1b8`);
+    };
+    stdin.prependListener("keypress", () => {
+      if (isAsking && readline.cursor === readline.line.length) stdout.write("\x1b[K");
+    });
+    stdin.on("keypress", (_, key: { name?: string }) => {
+      if (!isAsking) return;
+      const typed = readline.line;
+      forerun.input.type(typed);
+      const accepted = key.name === "tab" ? forerun.input.accept() : undefined;
+      if (accepted === undefined) return this.#draw();
+      readline.write(null, { ctrl: true, name: "e" });
+      readline.write(null, { ctrl: true, name: "u" });
+      readline.write(`${accepted}\n`);
+    });
+
+    const ask = (): void => {
+      isAsking = isOpen;
+      if (isOpen) readline.prompt(true);
+      this.#draw();
+    };
+    ask();
+    for await (const line of readline) {
+      if (line.trim()) yield line;
+      ask();
+    }
+    isAsking = false;
+    stdout.write("\n");
+  }
+}
