@@ -71,6 +71,7 @@ async function conversation({ script = plain, settings = {}, limits = {} } = {})
     return outcomes;
   };
   return {
+    host,
     forerun,
     clock,
     events,
@@ -231,6 +232,18 @@ describe("the trace", () => {
     await until(() => forerun.status()?.startsWith("ready"));
     expect(asked().map(({ step }) => step)).toEqual([0, 1, 1]);
     expect(requests.some(({ prompt }) => prompt === "commit this")).toBe(false);
+  });
+
+  test("an exception while a speculation starts only skips it", async () => {
+    const { host, say, accept, params } = await conversation();
+    const { messages } = host;
+    const user = (text) => (text === GUESS ? JSON.parse("{") : messages.user(text));
+    expect(await say("hi", () => Object.assign(host, { messages: { ...messages, user } }))).toContain(
+      "forerun failed",
+    );
+    host.messages = messages;
+    await say(accept());
+    expect(params.history.at(-1).content).toBe("Finished.");
   });
 
   test("inject serves the same trace, and gives only the prompt for any other", async () => {

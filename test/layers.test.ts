@@ -28,10 +28,10 @@ const SDKS = [
 ];
 
 const layerOf = (file) => LAYERS.findIndex((layer) => file.startsWith(layer));
-const codeOf = (file) => readFileSync(join(SRC, file), "utf8").replace(/^\s*(\/\/|\/?\*).*/gm, "");
+const IMPORT = /(?:^(?:import|export|}).* from |import\(|^import )"([^"]+)"/gm;
 const files = globSync("**/*.ts", { cwd: SRC }).filter((file) => !file.endsWith(".test.ts"));
 const imports = files.flatMap((file) =>
-  [...codeOf(file).matchAll(/(?:from |import\(|^import )"([^"]+)"/gm)].map(([, target]) => ({
+  [...readFileSync(join(SRC, file), "utf8").matchAll(IMPORT)].map(([, target]) => ({
     file,
     target: target.startsWith(".") ? join(dirname(file), target) : target,
     local: target.startsWith("."),

@@ -133,14 +133,18 @@ export class Offer<Message, Config> {
     const reason = known
       ? undefined
       : throttle.whyNotSpeculate(candidate, settings, ledger.tally, model === this.#base.model);
-    if (reason) {
-      this.#skipped.set(prompt, reason);
-      ledger.emit({ type: "skipped", prompt, reason });
-    } else {
+    if (reason) this.#skip(prompt, reason);
+    else {
       this.#skipped.delete(prompt);
-      void (known ?? this.#start(prompt, model)).play();
+      const play = async (): Promise<void> => (known ?? this.#start(prompt, model)).play();
+      play().catch((error: unknown) => this.#skip(prompt, `forerun failed: ${error}`));
     }
     ledger.emit({ type: "redraw" });
+  }
+
+  #skip(prompt: string, reason: string): void {
+    this.#skipped.set(prompt, reason);
+    this.#conversation.ledger.emit({ type: "skipped", prompt, reason });
   }
 
   #start(prompt: string, model: string): Attempt<Message, Config> {

@@ -34,6 +34,8 @@ export async function runTool(
   if (kind === "lsp" && overlay.entries.size > 0) throw new Boundary(`${call.name} cannot see the edits`);
 
   const runsCommands = tool.files === "view" && (kind === "shell" || kind === "search");
+  // Until the sandbox has started the command, and can judge its pace, a live start loses nothing.
+  if (runsCommands && kind === "shell") step.worthJoining = () => false;
   const status = runsCommands ? await guard.sandbox() : undefined;
   const sandbox = status?.kind === "ready" ? status.sandbox : undefined;
   const recorder = new Recorder(overlay);
