@@ -6,7 +6,7 @@ import { Boundary } from "./boundary.ts";
 import type { Change } from "./change.ts";
 import { isInside, shortPath } from "./inside.ts";
 import { newFolders } from "./new-folders.ts";
-import { realNode } from "./node.ts";
+import { type Node, realNode } from "./node.ts";
 import { digestOfFile } from "./observation.ts";
 
 export interface Copy {
@@ -17,6 +17,8 @@ export interface Copy {
   digest: string | undefined;
   /** The folders that must be made if the file comes to exist. */
   folders: Change[];
+  /** Tells the file that was copied from another that is put in its place. */
+  identity: string | undefined;
 }
 
 /**
@@ -63,15 +65,16 @@ export class Copies {
   /** What has been done to the copies. Each blob is the copy itself. */
   async changes(): Promise<Change[]> {
     const changes: Change[] = [];
-    for (const { place, location, digest, folders } of this.#made.values()) {
+    for (const { place, location, digest, folders, identity } of this.#made.values()) {
       const { path, node: before } = place;
       const now = realNode(location);
+      // The copy is no link, so it can show only what writing through one would do.
+      const inPlace = identity !== undefined && identity === identityOf(now);
+      if (!inPlace && this.#guard.recorder.resolve(place.written, { follow: false }).path !== path) {
+        throw new Boundary(`changing ${place.written} might remove a link, not the file`);
+      }
       if (now.kind === "absent") {
-        if (before.kind === "absent") continue;
-        if (this.#guard.recorder.resolve(place.written, { follow: false }).path !== path) {
-          throw new Boundary(`removing ${place.written} would remove a link, not the file`);
-        }
-        changes.push({ path, entry: now });
+        if (before.kind !== "absent") changes.push({ path, entry: now });
       } else if (now.kind !== "file") {
         throw new Boundary(
           `${shortPath(this.#guard.recorder.overlay.root, path)} is no longer a regular file`,
@@ -113,8 +116,12 @@ export class Copies {
       chmodSync(location, node.mode);
       await recorder.lookInside(path, node, digest);
     }
-    const copy = { place, location, digest, folders };
+    const copy = { place, location, digest, folders, identity: identityOf(realNode(location)) };
     this.#made.set(path, copy);
     return copy;
   }
+}
+
+function identityOf(node: Node): string | undefined {
+  return node.kind === "file" ? `${node.stats.ino}:${node.stats.birthtimeNs}` : undefined;
 }
