@@ -88,7 +88,9 @@ async function search(files: SearchedFile[], query: Query, budget: Budget): Prom
 
 async function* run(sources: string[], query: Query, budget: Budget): AsyncGenerator<Message> {
   const { rgPath } = await import("@vscode/ripgrep");
-  const flags = ["--json", "--no-config", "--no-mmap", "--no-messages", `--regexp=${query.pattern}`];
+  const flags = ["--json", "--no-config", "--no-messages", `--regexp=${query.pattern}`];
+  // ripgrep maps a file that is named to it and reads those of a walk, and only reading splits lines at a NUL.
+  if (query.skipBinary) flags.push("--no-mmap");
   if (query.ignoreCase) flags.push("--ignore-case");
   if (query.literal) flags.push("--fixed-strings");
   if (query.context && query.context > 0) flags.push(`--context=${Math.floor(query.context)}`);
