@@ -1,8 +1,10 @@
+import { setTimeout } from "node:timers/promises";
 import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
 import { prove } from "./support/differential/property.ts";
 import { REGRESSIONS } from "./support/differential/regressions.ts";
 import { trial } from "./support/differential/trial.ts";
 import { openWorkbench, type Workbench } from "./support/differential/workbench.ts";
+import { processesWith, workshop } from "./support/sandbox.ts";
 
 const validation = vi.hoisted(() => ({ on: true }));
 vi.mock("../src/overlay/observation.ts", async (original) => {
@@ -73,4 +75,30 @@ test(
 test.for(Object.entries(REGRESSIONS))("%s", async ([, given], { skip }) => {
   skip(given.sandbox && !inject("sandbox"), "there is no sandbox");
   await expect(trial(bench, given)).resolves.toContain(given.ending);
+});
+
+// The sandbox looks at a path a moment after the command did. Generated edits seldom land in that moment.
+test.skipIf(!inject("sandbox")).for([
+  ["a file's mode", "test -x file", "chmod -x file"],
+  ["a folder's mode", "stat -c %a one", "chmod 700 one"],
+  ["a file into a folder", "test -f file", "rm file && mkdir file"],
+  ["one folder for another", "cat one/x", "mv one away && mv two one"],
+])("a command is not served after changing %s just behind its back", async ([, look, edit]) => {
+  const { run, live } = await workshop(
+    "mkdir one two; echo 1 > one/x; echo 2 > two/x; touch file; chmod +x file",
+  );
+  const seconds = `0.5${process.pid}`;
+  const started = Promise.withResolvers<unknown>();
+  const editing = started.promise.then(async () => {
+    await setTimeout(50);
+    // Holds the event loop, and with it the observer, until the command is past its look.
+    const deadline = performance.now() + 10_000;
+    while (processesWith(`sleep\0${seconds}`).length === 0 && performance.now() < deadline);
+    live(edit);
+  });
+  const outcome = await run(`sleep 0.2; ${look}; sleep ${seconds}`, { onStart: started.resolve }).then(
+    async ({ apply }) => editing.then(apply).then(({ kind }) => kind),
+    ({ message }) => message,
+  );
+  expect(outcome).toMatch(/^conflict$|changed while the command ran/);
 });

@@ -139,6 +139,7 @@ export class Observer {
       throw error;
     }
     if (node.kind === "symlink") this.#requireUnchanged(path);
+    else if (node.kind !== "absent" && this.#project.keeps(path)) this.#requireSameThing(path);
     return node;
   }
 
@@ -179,6 +180,15 @@ export class Observer {
     if (entry && entry.kind !== "dir") return;
     const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
     if (stats ? stats.ctimeNs > this.#startNs : !entry) throw this.#changed(path);
+  }
+
+  /** A write, or a new name in a folder, sets both times and is no concern here. A chmod or a move sets only ctime. */
+  #requireSameThing(path: string): void {
+    if (this.#recorder.overlay.entries.has(path)) return;
+    const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+    if (stats && stats.ctimeNs <= this.#startNs) return;
+    if (!stats || stats.ctimeNs !== stats.mtimeNs || stats.birthtimeNs > this.#startNs)
+      throw this.#changed(path);
   }
 
   #changed(path: string): Boundary {

@@ -123,6 +123,7 @@ function anyCall({ git, sandbox }: { git: boolean; sandbox: boolean }) {
     [3, call("read_file", { path })],
     [3, call("write_file", { path, content: weighted([3, written], [1, content]) })],
     [3, call("edit_file", { path, word })],
+    [1, call("save_file", { path, content: written })],
     [1, call("delete_file", { path })],
     [1, call("list_directory", { path: folder })],
     [1, call("grep_search", { path: folder, pattern: word })],

@@ -1,21 +1,22 @@
-import type { Case, Edit, PlannedCall } from "./cases.ts";
+import type { Case, Edit, PlannedCall, Project } from "./cases.ts";
 
 const text = (content: string) => ({ content, executable: false });
 const at = (point: number) => ({ point, delayMs: undefined });
 const timed = (...edits: [point: number, edit: Edit][]) =>
   edits.map(([point, edit]) => ({ at: at(point), edit }));
 const flip: Edit = { kind: "keep size and mtime", path: "a.txt" };
+const linkTo = (link: Project["links"]["link"]): Project => ({
+  files: { "a.txt": text("alpha\n"), "src/c.txt": text("beta\n"), "data.bin": text("\x00\x01alpha\n") },
+  script: false,
+  links: { link, lib: undefined },
+});
 
 /** The model call passes points 0 and 1, so the first tool is entered at point 2. */
 function turnOf(calls: PlannedCall[], more: Partial<Case> = {}): Case {
   return {
     git: false,
     sandbox: false,
-    project: {
-      files: { "a.txt": text("alpha\n"), "src/c.txt": text("beta\n") },
-      script: false,
-      links: { link: undefined, lib: undefined },
-    },
+    project: linkTo("a.txt"),
     atRest: false,
     approvalMode: "yolo",
     rounds: [{ calls }],
@@ -37,6 +38,20 @@ export const REGRESSIONS: Record<string, Case> = {
     [{ name: "write_file", args: { path: "src/c.txt", content: "late" } }],
     { ending: "abort", endsAt: at(2) },
   ),
+  "an unmodified tool that deletes a dangling link deletes it": turnOf(
+    [{ name: "delete_file", args: { path: "link" } }],
+    { project: linkTo("nowhere") },
+  ),
+  "an unmodified tool that saves over a link replaces the link": turnOf([
+    { name: "save_file", args: { path: "link", content: "new" } },
+  ]),
+  "an unmodified tool that saves over a dangling link replaces the link": turnOf(
+    [{ name: "save_file", args: { path: "link", content: "new" } }],
+    { project: linkTo("nowhere") },
+  ),
+  "a grep tool aimed at one binary file numbers its lines as ripgrep does": turnOf([
+    { name: "grep", args: { path: "data.bin", word: "alpha" } },
+  ]),
   "an edit that is undone while an unmodified tool reads is a conflict": turnOf(
     [{ name: "read_file", args: { path: "a.txt" } }],
     { edits: timed([2, flip], [3, flip]) },

@@ -7,6 +7,12 @@ export class Timeline {
   readonly #timers: NodeJS.Timeout[] = [];
   #point = -1;
   #over = false;
+  readonly #pace: number;
+
+  /** Delays are multiplied by `pace`. */
+  constructor(pace: number) {
+    this.#pace = pace;
+  }
 
   at(at: Moment, act: () => void) {
     this.#planned.push({ at, act });
@@ -24,7 +30,7 @@ export class Timeline {
     const due = this.#planned.filter(({ at }) => at.point === this.#point);
     for (const { at, act } of due) {
       if (at.delayMs === undefined) act();
-      else this.#timers.push(setTimeout(act, at.delayMs));
+      else this.#timers.push(setTimeout(act, at.delayMs * this.#pace));
     }
     if (due.length > 0) await setImmediate();
   }

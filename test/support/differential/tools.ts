@@ -133,6 +133,15 @@ function bodies(place: Place): Record<string, [ToolKind, NonNullable<HostTool["f
     edit_file: ["write", "paths", unmodified(edit)],
     list_directory: ["search", "paths", unmodified(list)],
     delete_file: ["write", "paths", async ({ path }) => fs.unlinkSync(path) ?? `Deleted ${path}`],
+    save_file: [
+      "write",
+      "paths",
+      async ({ path, content }) => {
+        if (fs.statSync(path, { throwIfNoEntry: false })?.isDirectory()) return "That is a folder";
+        fs.writeFileSync(`${path}.tmp`, bytes(content));
+        return fs.renameSync(`${path}.tmp`, path) ?? `Saved ${path}`;
+      },
+    ],
     grep_search: [
       "search",
       "paths",

@@ -11,6 +11,8 @@ import type { Workbench } from "./workbench.ts";
 
 /** Longer than forerun waits before it trusts a file's stamp. */
 const AGE_MS = 5000;
+/** A command takes about this many times longer to get going in the sandbox. */
+const SANDBOX_PACE = 4;
 
 /** Runs one case, throws if a promise was broken, and returns labels for what happened in it. */
 export async function trial(bench: Workbench, given: Case): Promise<string[]> {
@@ -27,7 +29,7 @@ export async function trial(bench: Workbench, given: Case): Promise<string[]> {
 class Trial {
   readonly #bench: Workbench;
   readonly #case: Case;
-  readonly #timeline = new Timeline();
+  readonly #timeline: Timeline;
   readonly #labels = new Set<string>();
   readonly #made: Edit[] = [];
   /** One for each run of a tool that has not been undone. */
@@ -40,6 +42,7 @@ class Trial {
   constructor(bench: Workbench, given: Case) {
     this.#bench = bench;
     this.#case = given;
+    this.#timeline = new Timeline(given.sandbox ? SANDBOX_PACE : 1);
   }
 
   async run() {
@@ -182,7 +185,9 @@ class Trial {
           // A command that is about to be aborted would outlive the case unless it is killed.
           const doomed = this.#case.ending === "abort" && this.#timeline.reached(this.#case.endsAt);
           const args =
-            doomed && call.args.command ? { command: `${call.args.command}; sleep 60` } : call.args;
+            doomed && context.sandboxed && call.args.command
+              ? { command: `${call.args.command}; sleep 60` }
+              : call.args;
           return tool.execute({ ...call, args }, context);
         }),
     });

@@ -1,8 +1,9 @@
 import * as fs from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { removeTreeSync } from "../../../src/overlay/remove-tree.ts";
+import { sandboxFolder } from "../../../src/sandbox/programs.ts";
 import { serveModel } from "./model.ts";
 import { placeIn } from "./project.ts";
 
@@ -21,7 +22,8 @@ export async function openWorkbench() {
     FORERUN_STATE_DIR: join(base, "state"),
   };
   for (const folder of Object.values(folders)) fs.mkdirSync(folder);
-  const env = { ...folders, FORERUN_SCRATCH_DIR: scratch };
+  // The sandbox programs stay where they were installed, under the real home folder.
+  const env = { ...folders, FORERUN_SCRATCH_DIR: scratch, FORERUN_CACHE_DIR: dirname(sandboxFolder()) };
   const before = Object.keys(env).map((name) => [name, process.env[name]] as const);
   Object.assign(process.env, env);
   const model = await serveModel();
@@ -38,14 +40,16 @@ export async function openWorkbench() {
     ...under(folders.TMPDIR, 0),
     ...under(folders.HOME, 0),
   ];
+  const processes = () => processesNaming([base, scratch]);
   return {
     base,
+    processes,
     model,
     place,
     /** What is still left after waiting: a killed process takes a moment to go. */
     async leftovers(more: () => string[] = () => []) {
       for (const deadline = performance.now() + PATIENCE_MS; ; await setTimeout(5)) {
-        const left = [...more(), ...files(), ...processesNaming([base, scratch])];
+        const left = [...more(), ...files(), ...processes()];
         if (left.length === 0 || performance.now() > deadline) return left;
       }
     },
