@@ -1,0 +1,42 @@
+// The differential test at any length: `--count N`, `--seed N`, `--sandbox PERCENT`. The model is scripted.
+import { parseArgs } from "node:util";
+import { ensureSandboxPrograms } from "../src/sandbox/install.ts";
+import { prove } from "../test/support/differential/property.ts";
+import { openWorkbench } from "../test/support/differential/workbench.ts";
+
+const { values: flags } = parseArgs({
+  options: {
+    count: { type: "string", default: "50" },
+    seed: { type: "string", default: "1" },
+    sandbox: { type: "string", default: "15" },
+    json: { type: "boolean" },
+    data: { type: "string" },
+  },
+});
+
+function whole(flag: "count" | "seed" | "sandbox", least: number, most: number): number {
+  const value = Number(flags[flag]);
+  if (/^\d+$/.test(flags[flag]) && value >= least && value <= most) return value;
+  console.error(`--${flag} must be a whole number from ${least} to ${most}.`);
+  process.exit(2);
+}
+
+const [count, seed, percent] = [
+  whole("count", 1, 1e7),
+  whole("seed", 0, 2 ** 31 - 1),
+  whole("sandbox", 0, 100),
+];
+const sandboxPercent = (await ensureSandboxPrograms(console.error)) ? percent : 0;
+const bench = await openWorkbench();
+try {
+  const onCase = (done: number) => done % 500 === 0 && console.error(`${done} of ${count}`);
+  const split = await prove(bench, { seed, count, sandboxPercent, onCase });
+  if (flags.json) console.log(JSON.stringify({ model: "scripted", seed, count, sandboxPercent, split }));
+  else {
+    console.log(`All ${count} cases of seed ${seed} kept the three promises, with a scripted model.`);
+    for (const label of Object.keys(split).sort())
+      console.log(`${String(split[label]).padStart(8)}  ${label}`);
+  }
+} finally {
+  bench.close();
+}
