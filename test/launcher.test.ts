@@ -14,20 +14,16 @@ const AS_OLD_NODE = [
 ];
 
 /** Stands in for an installer: it links this Node where the real one would put its download. */
-const installer = (name: string, node: string) => ({
+const installer = (name: string, findFolder: string) => ({
   mode: 0o755,
-  content: `#!${process.execPath}
-    const fs = require("fs");
-    fs.appendFileSync(__dirname + "/../calls", "${name} ");
-    const node = ${node};
-    fs.mkdirSync(require("path").dirname(node), { recursive: true });
-    fs.symlinkSync(process.execPath, node);`,
+  content: `#!/bin/sh
+    PATH=/usr/bin:/bin
+    printf "${name} " >> "$(dirname "$0")/../calls"
+    for arg; do ${findFolder}; previous=$arg; done
+    mkdir -p "$folder/bin" && ln -s "$THIS_NODE" "$folder/bin/node"`,
 });
-const micromamba = installer(
-  "micromamba",
-  `process.argv[process.argv.indexOf("--prefix") + 1] + "/bin/node"`,
-);
-const npm = installer("npm", `"node_modules/" + process.argv.at(-1).split("@")[0] + "/bin/node"`);
+const micromamba = installer("micromamba", '[ "$previous" = --prefix ] && folder=$arg');
+const npm = installer("npm", 'folder=node_modules/$(echo "$arg" | cut -d@ -f1)');
 const broken = { mode: 0o755, content: "#!/bin/sh\necho no network >&2\nexit 1\n" };
 
 function machine(programs) {
@@ -35,7 +31,11 @@ function machine(programs) {
   onTestFinished(() => rmSync(root, { recursive: true }));
   writeFiles(join(root, "bin"), programs);
   writeFiles(root, { calls: "" });
-  const env = { PATH: join(root, "bin"), FORERUN_CACHE_DIR: join(root, "cache") };
+  const env = {
+    PATH: join(root, "bin"),
+    FORERUN_CACHE_DIR: join(root, "cache"),
+    THIS_NODE: process.execPath,
+  };
   return {
     env,
     run: (args: string[], flags = AS_OLD_NODE) =>
