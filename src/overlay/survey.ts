@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { type Guard, OutsideProjectError, type Place, refuseDenied } from "./access.ts";
+import { type Guard, nearestPresent, OutsideProjectError, type Place, refuseDenied } from "./access.ts";
 import { Boundary } from "./boundary.ts";
 import { isInside, shortPath } from "./inside.ts";
 import { realNode } from "./node.ts";
@@ -54,8 +54,10 @@ export function isOverlaid(recorder: Recorder, { written, path, node }: Place): 
   if (recorder.overlay.entries.has(path)) return true;
   try {
     return realpathSync.native(written) !== path || realNode(path).kind !== node.kind;
-  } catch {
-    return node.kind !== "absent";
+  } catch (error) {
+    if (node.kind !== "absent") return true;
+    const blocked = nearestPresent(recorder, path).node.kind === "file";
+    return (error as NodeJS.ErrnoException).code !== (blocked ? "ENOTDIR" : "ENOENT");
   }
 }
 

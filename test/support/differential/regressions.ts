@@ -52,6 +52,14 @@ export const REGRESSIONS: Record<string, Case> = {
   "a grep tool aimed at one binary file numbers its lines as ripgrep does": turnOf([
     { name: "grep", args: { path: "data.bin", word: "alpha" } },
   ]),
+  "an unmodified tool aimed under a file that the turn made fails as it does live": turnOf([
+    { name: "write", args: { path: "new", content: "a file" } },
+    { name: "read_file", args: { path: "new/g.txt" } },
+  ]),
+  "an unmodified tool aimed under a file that the turn deleted fails as it does live": turnOf([
+    { name: "delete_file", args: { path: "a.txt" } },
+    { name: "read_file", args: { path: "a.txt/g.txt" } },
+  ]),
   "an edit that is undone while an unmodified tool reads is a conflict": turnOf(
     [{ name: "read_file", args: { path: "a.txt" } }],
     { edits: timed([2, flip], [3, flip]) },
