@@ -133,7 +133,10 @@ describe("1,000 start-and-abort cycles", { timeout: TIMEOUT_MS }, () => {
       base.history[0].text = Buffer.alloc(BALLAST, `${cycle} `).toString();
       let stepsLeft = command ? 2 : cycle % 8;
       const reached = new Promise<void>((resolve) => {
-        hear = (event) => event.type === "step" && stepsLeft-- === 0 && resolve();
+        // Until this cycle's speculation has started, events are the last one's.
+        hear = ({ type }) => {
+          if (type === "started") hear = (event) => event.type === "step" && stepsLeft-- === 0 && resolve();
+        };
       });
       const abort = cycler.start(base);
       await reached;
