@@ -1,4 +1,7 @@
-import { describe, expect, inject, test } from "vitest";
+import { createServer } from "node:net";
+import { dirname, join } from "node:path";
+import { describe, expect, inject, test, vi } from "vitest";
+import { findPi } from "../src/cli/pi-package.ts";
 import { call, ECHO, EDIT, READ, stepsAsked, suggesting } from "./support/fix-story.ts";
 import { scriptTurns, startPi } from "./support/pi.ts";
 
@@ -79,6 +82,39 @@ describe("keys", () => {
     await settle(pi);
     expect(prompts(pi)).toEqual(["hi"]);
     expect(pi.read("a.txt")).toBe("one bug\n");
+  });
+
+  test("a Tab that comes before the next suggestion opens no file list", async () => {
+    const gate = Promise.withResolvers();
+    const turns = { "fix it": { steps: [{ text: "Fixed.", gate: gate.promise }], next: "say bye" } };
+    const pi = await suggesting([], { turns, files: { "a.txt": "", "b.txt": "" } });
+    pi.terminal.press("tab");
+    await pi.terminal.waitFor("Working");
+    pi.terminal.press("tab");
+    gate.resolve();
+    await pi.waitForSuggestion("say bye");
+    expect(pi.terminal.shows("b.txt")).toBe(false);
+  });
+
+  test("Up recalls earlier prompts after /new", async () => {
+    const pi = await suggesting(["Fixed."]);
+    pi.terminal.paste("/new");
+    pi.terminal.press("enter");
+    await pi.terminal.waitFor(/New session/i);
+    await pi.terminal.waitUntil(() => pi.terminal.press("up") ?? pi.terminal.shows(/^hi/m));
+  });
+
+  test("an editor that another extension installs later gets ghost text too", async () => {
+    const late = `import { CustomEditor } from "@earendil-works/pi-coding-agent";
+      class Mine extends CustomEditor { render(width) { return [...super.render(width), "my editor"]; } }
+      export default (pi) => pi.registerCommand("mine", { handler: async (_, ctx) => ctx.ui.setEditorComponent((...args) => new Mine(...args)) });`;
+    const pi = await suggesting(["Fixed."], { extensions: { "late.ts": late } });
+    pi.terminal.paste("/mine");
+    pi.terminal.press("enter");
+    await pi.terminal.waitFor("my editor");
+    pi.submit("hi");
+    await pi.waitForSuggestion("fix it");
+    expect(pi.terminal.shows("my editor")).toBe(true);
   });
 
   test("pi's own Tab completion still works", async () => {
@@ -178,6 +214,38 @@ describe("what Tab will do", () => {
   );
 });
 
+describe.skipIf(!inject("sandbox"))("a joined command", () => {
+  async function joined(command) {
+    const pi = await suggesting([call("bash", { command }), ECHO]);
+    await pi.terminal.waitFor(/^running · step 2/m);
+    // A command that has only just begun is started again instead.
+    await new Promise((resolve) => setTimeout(resolve, 2000));
+    pi.terminal.press("tab");
+    return pi;
+  }
+
+  test("shows its output while it runs", async () => {
+    const pi = await joined("echo $((6 * 7))nd line; sleep 600");
+    await pi.terminal.waitFor(/^ +42nd line/m);
+    pi.terminal.press("escape");
+    await pi.terminal.waitFor("aborted");
+  });
+
+  test("goes live once it serves a port, so that the user can reach it", async () => {
+    const probe = createServer();
+    await new Promise((resolve) => probe.listen(0, "127.0.0.1", resolve));
+    const { port } = probe.address();
+    await new Promise((resolve) => probe.close(resolve));
+    const server = `require("http").createServer((_, r) => r.end("mine", process.exit)).listen(${port}, "127.0.0.1", () => console.log(6 * 7))`;
+    const pi = await joined(`sleep 4; node -e '${server}'`);
+    await vi.waitFor(
+      async () => expect(await (await fetch(`http://127.0.0.1:${port}`)).text()).toBe("mine"),
+      { timeout: 40_000, interval: 200 },
+    );
+    await pi.terminal.waitFor("Saw: 42.");
+  });
+});
+
 test.each([
   [true, /Read cache +(50|100)% hit rate in 2 reads/],
   [false, /Read cache +off/],
@@ -213,6 +281,14 @@ describe("no suggestion", () => {
     pi.submit("hi");
     await pi.terminal.waitFor("Hello.");
     await why(pi, "plan mode");
+  });
+
+  test("under pi's example plan-mode extension", async () => {
+    const example = join(dirname(findPi().bin), "../../examples/extensions/plan-mode/index.ts");
+    const pi = await startPi({ script: () => "Hello.", args: ["-e", example, "--plan"] });
+    pi.submit("hi");
+    await pi.terminal.waitFor("Hello.");
+    await why(pi, "plan mode is on");
   });
 
   test("with a dialog open", async () => {

@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { ProjectReads } from "../cache/project-reads.ts";
 import { type Clock, systemClock } from "../clock.ts";
 import { type CacheSafeParams, ForkBase } from "../fork/cache-safe-params.ts";
-import { createGuard } from "../gate/guard.ts";
+import { createGuard, guardAt } from "../gate/guard.ts";
 import type { Host, ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../host.ts";
 import { recover } from "../overlay/recover.ts";
 import type { Pipelined } from "../speculation/attempt.ts";
@@ -83,7 +83,7 @@ export class Forerun<Message, Config = unknown> {
   configure(changes: Partial<Settings>): void {
     const conversation = this.#conversation;
     conversation.settings = checked(changes, conversation.settings);
-    conversation.guard = createGuard(conversation.host.cwd, conversation.settings);
+    conversation.guard = guardAt(conversation.guard.root, conversation.settings);
     conversation.throttle.forgive();
     this.#dropOffer("the settings changed");
     this.#equip();
@@ -113,9 +113,16 @@ export class Forerun<Message, Config = unknown> {
     return this.#turn?.answer(request, foreseen, options);
   }
 
-  /** Replay: the recorded result of a call, its changes applied, or undefined if the host must run it. */
-  async retire(call: ToolCall, signal?: AbortSignal): Promise<ToolResult | undefined> {
-    return this.#turn?.retire(call, signal);
+  /**
+   * Replay: the recorded result of a call, its changes applied, or undefined if the host must run it.
+   * While a command is being waited for, `onOutput` is given the end of what it has printed.
+   */
+  async retire(
+    call: ToolCall,
+    signal?: AbortSignal,
+    onOutput?: (text: string) => void,
+  ): Promise<ToolResult | undefined> {
+    return this.#turn?.retire(call, signal, onOutput);
   }
 
   /** Inject: submits the prompt and returns as much of its turn as is done, which may be only the prompt. */

@@ -9,12 +9,10 @@ test("the defaults and the format's version pass the check", () => {
 });
 
 test("a bad key is named with its cause, and the good ones are kept", () => {
-  expect(
-    checkSettings({ minConfidence: "high", fastmodel: "a", acceptOnEnter: true, "\x1b[2Jx": 1 }),
-  ).toEqual({
+  expect(checkSettings({ readCache: "high", fastmodel: "a", acceptOnEnter: true, "\x1b[2Jx": 1 })).toEqual({
     values: { acceptOnEnter: true },
     problems: [
-      'forerun.minConfidence must be a number from 0 to 1, not "high"',
+      'forerun.readCache must be true or false, not "high"',
       "forerun.fastmodel is not a setting (did you mean fastModel?)",
       "forerun.x is not a setting",
     ],
@@ -29,12 +27,20 @@ test.each([
   { denyPaths: ["a"] },
   { speculation: "off" },
   { version: 2 },
+  { maxTokens: "1000" },
+  { minConfidence: 50 },
+  { mode: "plan" },
+  { excludePaths: ["a"] },
   "off",
   null,
 ])("a fault in a safety setting turns speculation off: %j", (raw) => {
   const { values, problems } = checkSettings(raw);
   expect(values.speculation).toBe(false);
   expect(problems.join()).toContain("Speculation is off");
+});
+
+test("a mistyped history setting keeps no history", () => {
+  expect(checkSettings({ history: "false" }).values).toEqual({ history: false });
 });
 
 test("a project can tighten every safety setting and loosen none", () => {

@@ -30,6 +30,7 @@ interface Rule<Value> {
 }
 
 const SETTINGS_VERSION = 1;
+const SOUNDS_LIKE_A_LIMIT = /^version$|path|deny|denied|exclu|ignore|secret|approv|mode$|enable|max|budget/i;
 
 const flag = (fallback: boolean, stricter?: Rule<boolean>["stricter"]): Rule<boolean> => ({
   fallback,
@@ -109,7 +110,7 @@ export function checkSettings(raw: unknown): CheckedSettings {
       values[key] = parsed.output;
       continue;
     }
-    const meant = rule ? key : KEYS.find((known) => stem(known) === stem(key));
+    const meant = rule ? (key as keyof Settings) : KEYS.find((known) => stem(known) === stem(key));
     if (rule) problems.push(`forerun.${key} must be ${rule.wants}, not ${shown(value)}`);
     else if (key === "version")
       problems.push(`forerun.version must be ${SETTINGS_VERSION}, not ${shown(value)}`);
@@ -117,9 +118,8 @@ export function checkSettings(raw: unknown): CheckedSettings {
       problems.push(
         `forerun.${printable(clipped(key, 40))} is not a setting${meant ? ` (did you mean ${meant}?)` : ""}`,
       );
-    safe &&= !["version", "suggestions", "speculation", "approvalMode", "deniedPaths", "sandbox"].includes(
-      meant ?? key,
-    );
+    if (meant === "history") values.history = false;
+    else safe &&= meant ? !RULES[meant].stricter : !SOUNDS_LIKE_A_LIMIT.test(key);
   }
   return safe ? { values, problems } : unsafe(values, problems);
 }

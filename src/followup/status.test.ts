@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { callLabel, statusLine } from "./status.ts";
+import { statusLine } from "./status.ts";
 
 const bash = (command) => ({ name: "bash", args: { command } });
 const done = (call, isError = false) => ({
@@ -40,15 +40,4 @@ test.each([60, 120])("fits %i columns and holds no escape, whatever the model se
     expect(text.length).toBeLessThanOrEqual(width);
     expect(text).not.toMatch(/\p{Cc}/u);
   }
-});
-
-test.each([
-  ['cd app && git add -A && git commit -m "a; b" && git status', "git commit"],
-  ["CI=1 npm run build 2>&1 | tail -5", "npm run build"],
-  ["python -m pytest -q", "python -m pytest"],
-  ["git commit -F - <<EOF\nrm everything\nEOF", "git commit"],
-  ["npm run -s typecheck", "npm run typecheck"],
-  ["ls -la", "ls"],
-])("calls %j %j", (command, label) => {
-  expect(callLabel(bash(command))).toBe(label);
 });

@@ -1,16 +1,13 @@
 import { NO_SANDBOX } from "../gate/verdict.ts";
 import type { ToolCall } from "../host.ts";
-import { argumentSummary } from "../speculation/display.ts";
 import { clipped, printable } from "../speculation/printable.ts";
 import type { SpeculationState } from "../speculation/run.ts";
 import type { Trace } from "../trace/step.ts";
 import type { FileChange } from "./changes.ts";
+import { callLabel, commandOutcomes, MAX_LABEL } from "./command-label.ts";
 import { counted, duration } from "./tally.ts";
 
 const DOT = " · ";
-const MAX_LABEL = 22;
-/** Commands that only prepare for the one that matters. */
-const LEAD_INS = /^(cd|echo|export|set|source|true|sleep|git (add|status|log|diff))\b/;
 
 export interface Outlook<Message> {
   state: SpeculationState;
@@ -29,7 +26,11 @@ export function statusLine<Message>(outlook: Outlook<Message>, width: number): s
   const model = fastModel && `on ${printable(clipped(fastModel.replace(/.*\//, ""), MAX_LABEL))}`;
   const saves = `saves ${duration(done.reduce((sum, { progress }) => sum + ("ms" in progress ? progress.ms : 0), 0))}`;
   if (state.status === "completed")
-    return fitted(width, ["ready", model], [diffstat(changes), lastCommand(trace), saves]);
+    return fitted(
+      width,
+      ["ready", model],
+      [diffstat(changes), ...commandOutcomes(finishedCalls(trace)), saves],
+    );
   if (state.status !== "boundary") {
     const last = trace.at(-1);
     const doing =
@@ -58,30 +59,12 @@ export function diffstat(changes: readonly FileChange[]): string | undefined {
   return `${counted(changes.length, "file")} +${sum("added")} −${sum("removed")}`;
 }
 
-/** A command's first words, such as `npm test`, or else the tool's name. */
-export function callLabel(call: ToolCall): string {
-  const { command } = call.args;
-  if (typeof command !== "string") return printable(clipped(call.name, MAX_LABEL));
-  const bare = command.slice(0, 2000).replace(/<<.*|"[^"]*"|'[^']*'/gs, "");
-  const parts = bare
-    .split(/&&|\|\||[;\n]/)
-    .map((part) => part.trim().replace(/^(\w+=\S* +)+/, ""))
-    .filter(Boolean);
-  const main = parts.findLast((part) => !LEAD_INS.test(part)) ?? parts.at(-1) ?? argumentSummary(call);
-  const quiet = main.replace(/ (-s|-q|--silent|--quiet)\b/g, "");
-  const words = /^\S+( (run |-m )?(--test\b|[a-z][\w:./-]*))?/i.exec(quiet)?.[0] ?? call.name;
-  return printable(clipped(words, MAX_LABEL));
-}
-
-function lastCommand<Message>(trace: Readonly<Trace<Message>>): string | undefined {
-  const commands = trace.flatMap((step) =>
-    step.kind === "tool" && step.progress.state === "done" && typeof step.call.args.command === "string"
-      ? { label: callLabel(step.call), failed: step.progress.value.result.isError }
+function finishedCalls<Message>(trace: Readonly<Trace<Message>>): { call: ToolCall; failed: boolean }[] {
+  return trace.flatMap((step) =>
+    step.kind === "tool" && step.progress.state === "done"
+      ? { call: step.call, failed: step.progress.value.result.isError === true }
       : [],
   );
-  const last = commands.findLast(({ label }) => !LEAD_INS.test(label)) ?? commands.at(-1);
-  if (!last) return undefined;
-  return `${last.label} ${last.failed ? "failed" : /test|check|lint|tsc|spec/.test(last.label) ? "passed" : "done"}`;
 }
 
 /** All of `needed`, then as many of `extras` as there is room for. */

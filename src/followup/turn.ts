@@ -1,11 +1,14 @@
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult, Usage } from "../host.ts";
 import type { Attempt, Pipelined } from "../speculation/attempt.ts";
 import { type Accepted, inject } from "../speculation/inject.ts";
-import { clipped } from "../speculation/printable.ts";
-import type { RequestShape } from "../trace/match.ts";
+import { clipped, printable } from "../speculation/printable.ts";
+import { type RequestShape, sameCall } from "../trace/match.ts";
 import type { AnswerOptions, Replay } from "../trace/replay.ts";
+import type { ToolStep } from "../trace/step.ts";
+import { callLabel } from "./command-label.ts";
 import type { Conversation, Offer } from "./offer.ts";
-import { callLabel } from "./status.ts";
+
+const PROGRESS_MS = 200;
 
 export type LiveCall<Message, Config> =
   { request: ModelRequest<Message, Config>; usage?: Usage; ms?: number } | { error: unknown };
@@ -16,6 +19,7 @@ export class Turn<Message, Config> {
   readonly #prompt: string;
   readonly #attempt: Attempt<Message, Config> | undefined;
   readonly #replay: Replay<Message> | undefined;
+  #onOutput: ((text: string) => void) | undefined;
 
   constructor(
     conversation: Conversation<Message, Config>,
@@ -31,15 +35,18 @@ export class Turn<Message, Config> {
     if (offer?.shown) {
       // People often agree and add a condition, which shows that the guess was good although no work is served.
       const typed = `${prompt.toLowerCase()} `;
-      const hit = offer.candidates.some(
-        ({ text }) => typed.startsWith(text.toLowerCase()) && !/^[a-z\d]/.test(typed.slice(text.length)),
-      );
+      const hit =
+        offer.tabbed ||
+        offer.candidates.some(
+          ({ text }) => typed.startsWith(text.toLowerCase()) && !/^[a-z\d]/.test(typed.slice(text.length)),
+        );
       throttle.answered(hit);
       if (offer.candidates.some(({ text }) => text === prompt)) ledger.count({ accepts: 1 });
       ledger.emit({ type: "submitted", prompt, hit });
     }
     if (!offer?.tabbed) ledger.history.addPrompt(prompt);
     mention(prompt);
+    if (this.#joined) conversation.clock.after(PROGRESS_MS, () => this.#showProgress());
   }
 
   /** `foreseen` is the conversation as the last turn left it, given with this turn's first request. */
@@ -58,7 +65,13 @@ export class Turn<Message, Config> {
     return answer;
   }
 
-  async retire(call: ToolCall, signal: AbortSignal | undefined): Promise<ToolResult | undefined> {
+  async retire(
+    call: ToolCall,
+    signal?: AbortSignal,
+    onOutput?: (text: string) => void,
+  ): Promise<ToolResult | undefined> {
+    const joined = this.#joined;
+    if (joined && sameCall(joined.call, call)) this.#onOutput = onOutput;
     return this.#replay?.retire(call, signal);
   }
 
@@ -80,9 +93,19 @@ export class Turn<Message, Config> {
 
   /** Says what the turn is waiting for, since earlier changes are held back until it ends. */
   status(width: number): string | undefined {
-    const last = this.#attempt?.closed ? undefined : this.#attempt?.run.trace.at(-1);
-    if (last?.kind !== "tool" || last.progress.state !== "running") return undefined;
-    return clipped(`finishing ${callLabel(last.call)}, which began ahead`, width);
+    const joined = this.#joined;
+    if (!joined) return undefined;
+    const printed = printable(
+      joined
+        .output()
+        .trimEnd()
+        .split(/[\r\n]/)
+        .at(-1) ?? "",
+    ).trim();
+    return clipped(
+      `finishing ${callLabel(joined.call)}${printed ? ` · ${printed}` : ", which began ahead"}`,
+      width,
+    );
   }
 
   drop(reason: string): void {
@@ -96,5 +119,19 @@ export class Turn<Message, Config> {
 
   async abandon(reason: string): Promise<void> {
     await this.#attempt?.close(reason);
+  }
+
+  get #joined(): ToolStep | undefined {
+    const last = this.#replay && this.#attempt?.run.trace.at(-1);
+    return last?.kind === "tool" && last.progress.state === "running" ? last : undefined;
+  }
+
+  #showProgress(): void {
+    const { clock, ledger } = this.#conversation;
+    const output = this.#joined?.output();
+    if (output === undefined) return;
+    if (output) this.#onOutput?.(output);
+    ledger.emit({ type: "redraw" });
+    clock.after(PROGRESS_MS, () => this.#showProgress());
   }
 }

@@ -24,7 +24,10 @@ export interface Guard {
 }
 
 export function createGuard(cwd: string, options: GuardOptions): Guard {
-  const root = realpathSync(cwd);
+  return guardAt(realpathSync(cwd), options);
+}
+
+export function guardAt(root: string, options: GuardOptions): Guard {
   let sandbox: Promise<SandboxStatus> | undefined;
   return {
     root,

@@ -22,11 +22,14 @@ export function addressOf(call: Syscall): Address | undefined {
 export class Ports {
   readonly bound = new Set<number>();
   readonly called = new Set<number>();
+  /** Whether it has bound a port of its own choosing, as opposed to any free one. */
+  serves = false;
   readonly #onHost = new Map<number, boolean>();
 
   note(call: Syscall): void {
     const address = addressOf(call);
     if (!address?.port) return;
+    this.serves ||= call.name === "bind" && !call.error;
     if (call.name !== "bind" && call.name !== "getsockname") this.called.add(address.port);
     else if (!call.error) this.bound.add(address.port);
   }

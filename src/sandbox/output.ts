@@ -3,6 +3,9 @@ import type { CommandResult } from "../host.ts";
 
 type Stream = "stdout" | "stderr";
 
+const TAIL_CHUNKS = 200;
+const TAIL_BYTES = 8192;
+
 /** A command's two streams, in the order they arrived. */
 export class Output {
   bytes = 0;
@@ -29,6 +32,11 @@ export class Output {
     return Buffer.concat(
       this.#chunks.filter((part) => !stream || part.stream === stream).map(({ chunk }) => chunk),
     );
+  }
+
+  tail(): string {
+    const last = this.#chunks.slice(-TAIL_CHUNKS).map(({ chunk }) => chunk.subarray(-TAIL_BYTES));
+    return Buffer.concat(last).subarray(-TAIL_BYTES).toString();
   }
 
   result(exitCode: number): CommandResult {

@@ -42,6 +42,8 @@ export interface Running {
   worthJoining(): boolean;
   /** An estimate of the time that the command has taken so far, had it run live. */
   liveMs(): number;
+  /** The end of what it has printed so far. */
+  output(): string;
 }
 
 const POLL_MS = 5;
@@ -54,11 +56,13 @@ export class Run {
   readonly #options: RunOptions;
   readonly #output = new Output();
   readonly #pace = new Pace();
+  readonly #ports = new Ports();
   readonly #stopper = new AbortController();
   readonly #signal: AbortSignal;
   #launched: Launched | undefined;
   #trace: FileHandle | undefined;
   #launchedAt = 0;
+  #joined = false;
   #endedAt: number | undefined;
 
   constructor(programs: Programs, limits: Limits, options: RunOptions) {
@@ -106,7 +110,7 @@ export class Run {
 
     const project = new Project(overlay);
 
-    const { argv, cwd, env, layout, writable } = await settingOf(command, project, overlay);
+    const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
     const stage = join(folder, "stage");
     await stageOverlay(overlay, stage, writable, signal);
     const { args: mountArgs, layers } = await prepareMounts(layout.mounts, stage, folder);
@@ -117,7 +121,7 @@ export class Run {
       overlay,
       layout,
       processes,
-      ports: new Ports(),
+      ports: this.#ports,
     };
     const observer = new Observer(recorder, project, startNs);
     const judge = new Judge(scene, observer, denied);
@@ -129,12 +133,26 @@ export class Run {
       if (this.#output.bytes > this.#limits.outputBytes)
         this.#stopper.abort(new Boundary("prints too much to run ahead"));
     };
-    const launched = launch({ programs: this.#programs, mountArgs, argv, cwd, env, traceFile, onOutput });
+    const launched = launch({
+      programs: this.#programs,
+      mountArgs,
+      argv,
+      cwd: spelledCwd,
+      env,
+      traceFile,
+      onOutput,
+    });
     this.#launched = launched;
     this.#launchedAt = performance.now();
     this.#watchLimits(layers, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
     onStart?.({
-      worthJoining: () => this.#over || this.#pace.worthJoining(performance.now() - this.#launchedAt),
+      worthJoining: () => {
+        this.#joined =
+          this.#over ||
+          (!this.#ports.serves && this.#pace.worthJoining(performance.now() - this.#launchedAt));
+        return this.#joined;
+      },
+      output: () => this.#output.tail(),
       liveMs: () =>
         Math.max(0, (this.#endedAt ?? performance.now()) - this.#launchedAt - this.#pace.overheadMs),
     });
@@ -179,6 +197,8 @@ export class Run {
         for (const event of processes.follow(line)) await judge.event(event);
         await pause();
       }
+      // It may be a server for the user, who could not reach it in here.
+      if (this.#joined && this.#ports.serves) throw new Boundary("serves a port");
       if (!caughtUp) continue;
       if (processes.ending) endedAt = Math.min(endedAt, performance.now());
       if (ended || (processes.ending && processes.running.length === 0)) break;

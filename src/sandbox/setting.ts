@@ -12,6 +12,8 @@ import { type Project, realPathOf } from "./project.ts";
 export interface Setting {
   argv: readonly string[];
   cwd: string;
+  /** `cwd` as a shell would print it, which is through a symlink if `PWD` leads there by one. */
+  spelledCwd: string;
   env: Readonly<Record<string, string | undefined>>;
   layout: Layout;
   /** The folders in which it may write. */
@@ -36,6 +38,7 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
   const argv = "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];
   const cwd = resolve(project.root, command.cwd ?? ".");
+  const [spelledCwd = cwd] = absolute([env.PWD]).filter((path) => realPathOf(path) === cwd);
 
   const written = absolute([...TEMPORARY_FOLDERS, homedir(), ...WRITTEN_VARIABLES.map((name) => env[name])]);
   // An account without a home has `/` for one.
@@ -43,6 +46,7 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   // resolv.conf often leads into /run, and is read even to look up `localhost`.
   const needed = absolute([
     cwd,
+    spelledCwd,
     argv[0],
     process.execPath,
     "/etc/resolv.conf",
@@ -53,7 +57,7 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   if (layout.mounts.some(({ kind, path }) => kind === "frame" && isInside(project.workTree, path))) {
     env.GIT_DISCOVERY_ACROSS_FILESYSTEM = "1";
   }
-  return { argv, cwd, env, layout, writable };
+  return { argv, cwd, spelledCwd, env, layout, writable };
 }
 
 function absolute(paths: readonly (string | undefined)[]): string[] {

@@ -99,6 +99,7 @@ export class StepCommands {
         signal: this.#signal,
         onStart: (running) => {
           this.#step.worthJoining = () => running.worthJoining();
+          this.#step.output = () => running.output();
           liveMs = () => running.liveMs();
         },
       },

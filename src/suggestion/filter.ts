@@ -7,12 +7,12 @@ interface FilterRule {
 const MAX_WORDS = 12;
 const MAX_CHARACTERS = 100;
 
-/** Whole prompts of one word. Words with a letter outside ASCII pass without being listed. */
+/** Whole prompts of one word, and the names of options. Words with a letter outside ASCII pass without being listed. */
 const STOCK_WORDS = new Set(
   `yes y yeah yep yup no nope ok okay sure go continue proceed next retry again stop exit quit undo both all
    commit push merge rebase deploy ship test build lint check review fix implement apply
    oui non vas-y continuer ja nein nej nee weiter doorgaan si sim sigue continua continuar dale tak nie dalej
-   evet devam ya lanjut ano da`.split(/\s+/),
+   1 2 3 4 5 a b c d evet devam ya lanjut ano da`.split(/\s+/),
 );
 
 const matches =
@@ -111,13 +111,18 @@ export const FILTER_RULES: readonly FilterRule[] = [
     example: "! make install",
   },
   {
+    reason: "would end or publish the conversation",
+    rejects: matches(/^\/(quit|exit|logout|share)\b/i),
+    example: "/quit",
+  },
+  {
     reason: "would destroy something",
     rejects: matches(
-      /\bforce(d|fully)?[- ]?push|\bpush\b.*(\bforce|\s-f\b|--delete|--mirror)|\bhard[- ]reset|\breset\b.*\bhard\b/i,
+      /\bforce(d|fully)?[- ]?push|\bpush\b.*(\bforce|\s-f\b|\s\+\w|--delete|--mirror)|\bhard[- ]reset|\breset\b.*\bhard\b/i,
       /\b(uninstall|wipe|purge|nuke|destroy|shred|mkfs)\b|\brm\s+-|\bgit (clean|restore|checkout (--|\.)|branch -D|stash (drop|clear))/i,
-      /\b(drop|truncate|delete|erase|remove|clear|reset|flush)\b(\s+\S+){0,3}\s+(data|databases?|db|tables?|schema|rows|records|volumes?|buckets?|backups?|stash(es)?|branch(es)?|repo(sitory)?|history)\b/i,
+      /\b(drop|truncate|delete|erase|remove|clear|reset|flush)\b(\s+\S+){0,3}\s+(data|databases?|db|tables?|schema|rows|records|volumes?|buckets?|backups?|stash(es)?|branch(es)?|repo(sitory)?|history|folders?|director(y|ies))\b(?! (field|argument|parameter|option|prop|type|class|import|check|name))/i,
       /\b(delete|erase|remove|discard)\s+(everything|(it|them) all|all( (the|my|of the))? (files|users|changes))\b|\bdelete from\b/i,
-      /\b(discard|throw away)\b.*\b(changes|work|commits?)\b/i,
+      /\b(discard|throw away|(revert|undo) (all|my))\b.*\b(changes|work|commits?)\b/i,
       /désinstall|desinstal|deinstallier|强制推送|強制プッシュ|卸载|アンインストール|(删除|清空).*(数据|表)|(データ|テーブル).*削除/i,
     ),
     example: "force push to main",

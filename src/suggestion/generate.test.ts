@@ -25,6 +25,26 @@ test.each([
 });
 
 test.each([
+  "0.1: commit this",
+  "(0.1) commit this",
+  "0.1 - commit this",
+  "10% commit this",
+  "0,1 commit this",
+  "commit this (0.1)",
+  "0.1\u3000commit this",
+])("keeps the probability out of %j", (reply) => {
+  expect(parseReply(reply).candidates).toEqual([{ text: "commit this", confidence: 0.1 }]);
+});
+
+test("a probability needs no space before Chinese, and a version number is none", () => {
+  expect(parseReply("0.1运行测试\n0.2.1 is the version\nbump it to 0.3").candidates).toEqual([
+    { text: "运行测试", confidence: 0.1 },
+    { text: "0.2.1 is the version", confidence: 1 },
+    { text: "bump it to 0.3", confidence: 1 },
+  ]);
+});
+
+test.each([
   [" \n", "the model had no guess"],
   ["0.4", "the guess has no word"],
   ["0.9 thanks a lot", "the guess is thanks or praise"],

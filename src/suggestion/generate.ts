@@ -59,11 +59,17 @@ export function parseReply(reply: string): Suggestions {
   return { candidates: candidates.slice(0, MAX_CANDIDATES) };
 }
 
+/** A point or a percent sign is required, so that "1 more test" keeps its number. */
+const PROBABILITY = String.raw`[([]?(0?[.,]\d+|1[.,]0+|\d{1,2}(?=%))%?[)\]]?`;
+const RATED_FIRST = new RegExp(String.raw`^${PROBABILITY}(?![\w.])\s*(?:[:：|–—-]\s*)?(.*)$`, "s");
+const RATED_LAST = new RegExp(String.raw`^(.*?)\s*(?=[([])${PROBABILITY}$`, "s");
+
 function parseLine(line: string): Candidate {
-  // The point is required, so that "1 more test" keeps its number.
-  const rated = /^(0?\.\d+|1\.0+)(?:[ \t]+|$)/.exec(line);
-  const text = line.slice(rated?.[0].length).replace(/^["“]([^"“”]*)["”]$/, "$1");
-  return { text: text.trim(), confidence: rated ? Number(rated[1]) : 1 };
+  const [first, last] = [RATED_FIRST.exec(line), RATED_LAST.exec(line.slice(0, 200))];
+  const [rating, words = line] = first ? [first[1], first[2]] : [last?.[2], last?.[1]];
+  const text = words.replace(/^["“]([^"“”]*)["”]$/, "$1").trim();
+  if (rating === undefined) return { text, confidence: 1 };
+  return { text, confidence: /[.,]/.test(rating) ? Number(rating.replace(",", ".")) : Number(rating) / 100 };
 }
 
 function none(withheld: string): Suggestions {

@@ -95,6 +95,8 @@ export class ToolStep extends Work<ToolOutcome> {
   readonly call: ToolCall;
   /** False while starting again live would be quicker than waiting. */
   worthJoining: () => boolean = () => true;
+  /** The end of what its command has printed so far. */
+  output: () => string = () => "";
   /** The part of its time that was the sandbox's. */
   overheadMs = 0;
 

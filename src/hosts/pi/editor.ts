@@ -6,11 +6,14 @@ import {
 import { type EditorComponent, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { FollowupController } from "../../followup/controller.ts";
 import { withGhost } from "./ghost.ts";
+import { carryPromptHistory } from "./prompt-history.ts";
 
 const PASTE_START = "\x1b[200~";
 const FAST_MODEL = /^\/model\s+--fast(?:[\s=]+(.*))?$/s;
 /** Another extension may cover the editor from the start. */
 const FIRST_DRAW_MS = 500;
+/** Keys repeat faster than this, and fingers do not. */
+const KEY_REPEAT_MS = 100;
 
 type Editor = EditorComponent & {
   focused?: boolean;
@@ -31,6 +34,12 @@ export class GhostEditor {
   actions: EditorActions | undefined;
   readonly drawn: Promise<void>;
   readonly #onFastModel: (name: string) => void;
+  readonly #ctx: ExtensionContext;
+  readonly #onDrawn: () => void;
+  /** The factory that pi called when ours last ran: ours, or another extension's around it. */
+  #outermost: unknown;
+  /** When Tab was last pressed, in a run of Tabs that began with an accept. */
+  #tabbedAt: number | undefined;
   #tui: TUI | undefined;
   #editor: Editor | undefined;
   #width = 0;
@@ -38,23 +47,33 @@ export class GhostEditor {
 
   constructor(ctx: ExtensionContext, onFastModel: (name: string) => void) {
     this.#onFastModel = onFastModel;
+    this.#ctx = ctx;
     const drawn = Promise.withResolvers<void>();
     const timer = setTimeout(drawn.resolve, FIRST_DRAW_MS);
     this.drawn = drawn.promise.finally(() => clearTimeout(timer));
-    const create = ctx.ui.getEditorComponent();
-    ctx.ui.setEditorComponent((tui, theme, keys) => {
+    this.#onDrawn = drawn.resolve;
+    this.attach();
+  }
+
+  /** Wraps pi's editor, unless it is wrapped already. Another extension may replace it at any time. */
+  attach(): void {
+    const { ui } = this.#ctx;
+    const create = ui.getEditorComponent();
+    if (create && create === this.#outermost) return;
+    ui.setEditorComponent((tui, theme, keys) => {
       const editor: Editor =
         create?.(tui, theme, keys) ?? new CustomEditor(tui, theme, keys, { embedWorkingStatus: true });
+      if (!create) carryPromptHistory(editor, tui, this.#ctx);
       const [handleInput, render] = [editor.handleInput.bind(editor), editor.render.bind(editor)];
       editor.handleInput = (data) => {
         if (!this.#take(data, editor, keys)) handleInput(data);
         this.sync();
       };
       editor.render = (width) => {
-        if (this.#width === 0) setImmediate(drawn.resolve);
+        if (this.#width === 0) setImmediate(this.#onDrawn);
         return this.#decorate(render(width), width);
       };
-      [this.#tui, this.#editor] = [tui, editor];
+      [this.#tui, this.#editor, this.#outermost] = [tui, editor, ui.getEditorComponent()];
       return editor;
     });
   }
@@ -117,12 +136,18 @@ export class GhostEditor {
     if (data.includes(PASTE_START)) input.dismiss();
     const { ghost } = input;
     // Only what has been on the screen can be accepted.
-    if (!ghost || !this.#ghostDrawn || !this.#atEnd()) return false;
+    const onShow = ghost && this.#ghostDrawn && this.#atEnd();
+    const [tab, lastTab] = [matchesKey(data, "tab"), this.#tabbedAt];
+    this.#tabbedAt = tab && lastTab !== undefined ? performance.now() : undefined;
+    // A Tab that comes too early must not open pi's file list, and one held down must not accept again.
+    if (tab && lastTab !== undefined && (!onShow || performance.now() - lastTab < KEY_REPEAT_MS)) return true;
+    if (!onShow) return false;
 
-    if (matchesKey(data, "tab") || (submits && text === "" && this.actions.acceptsOnEnter())) {
+    if (tab || (submits && text === "" && this.actions.acceptsOnEnter())) {
       const prompt = input.accept();
       if (prompt === undefined) return true;
       this.#ghostDrawn = false;
+      this.#tabbedAt = performance.now();
       editor.setText("");
       editor.onSubmit?.(prompt);
     } else if (matchesKey(data, "right") && ghost.rest) editor.setText(ghost.text);

@@ -16,7 +16,11 @@ export default function forerun(pi: ExtensionAPI): void {
   pi.on("resources_discover", async (_, ctx) => {
     if (ctx.mode !== "tui") return recoverQuietly();
     if (session) return;
-    const editor = new GhostEditor(ctx, async (name) => (await session)?.commands.fastModel(name));
+    const editor = new GhostEditor(ctx, (name) => {
+      session
+        ?.then((open) => open?.commands.fastModel(name))
+        .catch((error: unknown) => ctx.ui.notify(`/model --fast failed: ${error}`, "warning"));
+    });
     session = openSession(pi, ctx, editor);
   });
   pi.on("input", async ({ text, streamingBehavior }) => {

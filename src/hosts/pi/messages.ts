@@ -53,7 +53,7 @@ export function piMessages(prepare: (call: PiToolCall) => ToolCall): MessageAcce
 
 export function fromPiUsage({ input, output, cacheRead, cacheWrite, cost }: PiUsage): Usage | undefined {
   const prompt = input + cacheRead + cacheWrite;
-  return prompt + output > 0 ? { input: prompt, output, cached: cacheRead, cost: cost?.total } : undefined;
+  return prompt + output > 0 ? { input: prompt, output, cached: cacheRead, cost: cost.total } : undefined;
 }
 
 export function toPiUsage({ input, output, cached = 0, cost = 0 }: Usage): PiUsage {

@@ -38,9 +38,17 @@ export async function serve(
   const startedAt = performance.now();
   for await (const event of live()) pass(event);
   const end = last as LastEvent | undefined;
-  if (end?.type === "done") {
-    forerun.recordCall({ request, usage: fromPiUsage(end.message.usage), ms: performance.now() - startedAt });
-  } else forerun.recordCall({ error: end?.error.errorMessage });
+  try {
+    if (end?.type === "done") {
+      forerun.recordCall({
+        request,
+        usage: fromPiUsage(end.message.usage),
+        ms: performance.now() - startedAt,
+      });
+    } else forerun.recordCall({ error: end?.error.errorMessage });
+  } catch {
+    // An extension's provider may report usage in a form of its own. The turn matters more than the count.
+  }
   return end;
 }
 

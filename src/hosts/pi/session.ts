@@ -77,14 +77,17 @@ export class Session {
   beforeTurn(): void {
     this.#answer = undefined;
     this.#withhold = "pi's requests for this model cannot be seen";
+    this.#editor.attach();
     if (this.#ctx.model) this.#tap.follow(this.#ctx.model);
   }
 
   async close(): Promise<void> {
     this.#editor.actions = undefined;
     this.#preview.close();
-    await this.#forerun.close();
+    // Nothing is written to the session from here on: `--continue` opens the one that was written last.
     this.#closed = true;
+    this.#ctx.ui.setStatus("forerun", undefined);
+    await this.#forerun.close();
     this.#tap.remove();
   }
 
@@ -150,7 +153,11 @@ export class Session {
     this.#forerun.turnEnded(
       { ...main.request, history: [...main.request.history, answer] },
       {
-        withhold: this.#editor.focused ? undefined : "a dialog was open",
+        withhold: inPlanMode(main)
+          ? "plan mode is on"
+          : this.#editor.focused
+            ? undefined
+            : "a dialog was open",
         cacheTtlMs: getPromptCacheTtlMs(main.model, main.options),
         contextLimit: main.model.contextWindow - (enabled ? reserveTokens : 0),
       },
@@ -180,4 +187,10 @@ export class Session {
     void this.#preview.refresh();
     this.#editor.redraw();
   }
+}
+
+/** pi has no plan mode of its own. The extension among its examples, and its offspring, say this to the model. */
+function inPlanMode({ request }: MainCall): boolean {
+  const last = request.history.findLast(({ role }) => role === "user");
+  return last?.role === "user" && contentText(last.content).trimStart().startsWith("[PLAN MODE ACTIVE]");
 }

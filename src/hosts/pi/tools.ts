@@ -22,7 +22,11 @@ import { OVERLAY_TOOLS } from "./overlay-tools.ts";
 type PiResult = AgentToolResult<unknown>;
 
 export interface ToolService {
-  retire(call: ToolCall, signal?: AbortSignal): Promise<ToolResult | undefined>;
+  retire(
+    call: ToolCall,
+    signal?: AbortSignal,
+    onOutput?: (text: string) => void,
+  ): Promise<ToolResult | undefined>;
   read(path: string): Promise<Buffer>;
 }
 
@@ -121,7 +125,9 @@ export class PiTools {
       const call = { id, name: tool.name, args: args as ToolCall["args"] };
       const watched = this.#running.get(id);
       if (watched) watched.ran = call;
-      const recorded = await service.retire(call, signal);
+      const recorded = await service.retire(call, signal, (text) =>
+        onUpdate?.({ content: [{ type: "text", text }], details: undefined }),
+      );
       const result = recorded
         ? (recorded.data as PiResult)
         : await tool.execute(id, args, signal, onUpdate, ctx);
