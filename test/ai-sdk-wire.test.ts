@@ -7,7 +7,8 @@ const FIX = story(
   { reasoning: THOUGHTS[1], text: "Looking.", calls: [call("read_file", { path: "a.txt" })] },
   {
     reasoning: THOUGHTS[2],
-    calls: [call("write_file", { path: "a.txt", content: "new\n" }), call("read_file", { path: "a.txt" })],
+    // Live, siblings run at once, so these two must not depend on each other.
+    calls: [call("write_file", { path: "b.txt", content: "new\n" }), call("read_file", { path: "a.txt" })],
   },
   { reasoning: THOUGHTS[3], text: "It is fixed now." },
 );

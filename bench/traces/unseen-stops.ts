@@ -10,7 +10,7 @@ const ROOT = "/project";
 const denied = deniedCheck(ROOT);
 
 export const DENIED = "a denied path";
-export const OUTSIDE_READ = "a look outside the project";
+const OUTSIDE_READ = "a look outside the project";
 
 /** The recordings give the project's own paths as relative ones. */
 function isOutside(steps: readonly string[]): boolean {

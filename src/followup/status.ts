@@ -53,7 +53,7 @@ export function statusLine<Message>(outlook: Outlook<Message>, width: number): s
   return clipped(`${ready} live: ${reason}`, width);
 }
 
-export function diffstat(changes: readonly FileChange[]): string | undefined {
+function diffstat(changes: readonly FileChange[]): string | undefined {
   if (changes.length === 0) return undefined;
   const sum = (key: "added" | "removed"): number => changes.reduce((total, change) => total + change[key], 0);
   return `${counted(changes.length, "file")} +${sum("added")} −${sum("removed")}`;

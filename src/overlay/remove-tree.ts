@@ -1,5 +1,5 @@
 import { chmodSync, lstatSync, readdirSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
-import { unlink } from "node:fs/promises";
+import { rmdir, unlink } from "node:fs/promises";
 import { sep } from "node:path";
 import { SMALL_FILE_BYTES, timeSlicer } from "./slices.ts";
 
@@ -7,7 +7,9 @@ import { SMALL_FILE_BYTES, timeSlicer } from "./slices.ts";
 export async function removeTree(top: string): Promise<void> {
   const pause = timeSlicer();
   for (const { path, stats } of innermostFirst(Buffer.from(top))) {
-    if (stats.isFile() && stats.size > SMALL_FILE_BYTES) await unlink(path);
+    // Removing a folder can wait on the disk's journal while the kernel unmounts a sandbox.
+    if (stats.isDirectory()) await rmdir(path);
+    else if (stats.size > SMALL_FILE_BYTES) await unlink(path);
     else removeOne(path, stats);
     await pause();
   }

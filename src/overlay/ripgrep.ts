@@ -6,7 +6,7 @@ import type { GrepLine, GrepOptions } from "../host.ts";
 import { Boundary } from "./boundary.ts";
 import { timeSlicer } from "./slices.ts";
 
-export const MAX_GREP_OUTPUT_BYTES = 16 << 20;
+const MAX_GREP_OUTPUT_BYTES = 16 << 20;
 const MAX_ARGUMENT_CHARS = process.platform === "win32" ? 24_000 : 100_000;
 /** In a walk, ripgrep drops a file if its first block of this size has a NUL, and stops at a later one. */
 const BLOCK_BYTES = 1 << 16;

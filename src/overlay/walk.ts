@@ -7,7 +7,7 @@ import type { Recorder } from "./recorder.ts";
 import { timeSlicer } from "./slices.ts";
 
 /** Every entry is checked again on accept, and past this many that takes longer than searching live. */
-export const MAX_SEARCH_ENTRIES = 50_000;
+const MAX_SEARCH_ENTRIES = 50_000;
 
 export interface WalkEntry {
   path: string;

@@ -21,8 +21,10 @@ export async function openSandbox(limits: Partial<Limits> = {}): Promise<Sandbox
   const reason = ruledOut();
   if (reason) return { kind: "unavailable", reason };
   try {
-    const [bwrap, strace] = await Promise.all([findProgram("bwrap"), findProgram("strace")]);
+    // One after the other: each spawn holds the event loop while the process is copied.
+    const bwrap = await findProgram("bwrap");
     if (bwrap.kind === "lacking") return { kind: "unavailable", reason: bwrap.problem };
+    const strace = await findProgram("strace");
     if (strace.kind === "lacking") return { kind: "unavailable", reason: strace.problem };
     const programs = { bwrap: bwrap.path, strace: strace.path };
     await probe(sandboxOf(programs, LIMITS));

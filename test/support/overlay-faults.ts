@@ -48,7 +48,7 @@ function intercept(owner, name: string) {
 }
 
 for (const name of [...NEED_SPACE, ...OTHERS]) intercept(fs, name);
-for (const name of ["open", "unlink"]) intercept(fs.promises, name);
+for (const name of ["open", "unlink", "rmdir"]) intercept(fs.promises, name);
 syncBuiltinESMExports();
 
 const outcomes = [];

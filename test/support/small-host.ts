@@ -57,7 +57,7 @@ export async function smallHost(script: Script, files: Files = {}) {
   return { host, params, requests: model.requests, read: (name) => readFileSync(join(cwd, name), "utf8") };
 }
 
-export const messages = {
+const messages = {
   user: (content) => ({ role: "user", content }),
   toolResults: (results) =>
     results.map(({ call, result }) => ({ role: "tool", tool_call_id: call.id, content: result.text })),

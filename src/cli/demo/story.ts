@@ -78,7 +78,7 @@ const BEATS = [OPENING, ...FOLLOW_UPS];
 const TOOL_FAILED = /Command exited with code|Could not find|ENOENT|✖/;
 
 /** The story goes on when the user sends its next prompt, by Tab or by hand, whatever came between. */
-export const storyScript: Script = ({ messages, prompt, step, toolResults, isSuggestion }) => {
+const storyScript: Script = ({ messages, prompt, step, toolResults, isSuggestion }) => {
   const advance = (played: number, said: string): number =>
     said.trim().toLowerCase() === BEATS[played]?.prompt ? played + 1 : played;
   const earlier = messages.filter(({ role }) => role === "user").slice(0, isSuggestion ? -2 : -1);

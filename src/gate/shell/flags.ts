@@ -25,7 +25,7 @@ const SUFFIXES: Readonly<Record<string, Takes>> = {
   "==": "pair",
 };
 /** The name of a count written as a flag, as in `head -20`. */
-export const COUNT = "-#";
+const COUNT = "-#";
 
 /**
  * `-ab` is two flags and `--all` one. A trailing `=` means that each takes a value, `==` two, and `?` an

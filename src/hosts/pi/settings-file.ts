@@ -17,7 +17,7 @@ export interface LoadedSettings {
   fastModelFile: string;
 }
 
-export function userSettingsFile(): string {
+function userSettingsFile(): string {
   return join(getAgentDir(), "settings.json");
 }
 
