@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { ProjectReads } from "../cache/project-reads.ts";
 import { type Clock, systemClock } from "../clock.ts";
 import { type CacheSafeParams, ForkBase } from "../fork/cache-safe-params.ts";
@@ -244,6 +245,7 @@ export class Forerun<Message, Config = unknown> {
     const { ledger } = this.#conversation;
     this.#offer = offer;
     const [suggestions] = await Promise.all([offer.guess(pipelined), this.#tidying]);
+    await setImmediate();
     if (this.#offer !== offer || offer.dismissed) return;
     offer.candidates = suggestions.candidates;
     ledger.emit(

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../clock.ts";
 import type { Guard } from "../gate/guard.ts";
 import { NO_SANDBOX } from "../gate/verdict.ts";
@@ -209,6 +210,9 @@ export class Offer<Message, Config> {
     const { host, clock, settings, ledger, throttle } = this.#conversation;
     const withheld = this.#whyNotSuggest();
     if (withheld) return { candidates: [], withheld };
+    // The host is still drawing the end of its turn.
+    await setImmediate();
+    if (signal.aborted) return { candidates: [], withheld: "it was dismissed" };
     const model = settings.fastModel || request.model;
     const timeout = new AbortController();
     const cancelTimeout = clock.after(SUGGESTION_TIMEOUT_MS, () => timeout.abort(new Error("it timed out")));

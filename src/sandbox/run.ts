@@ -1,7 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import type { Command, CommandResult } from "../host.ts";
 import { Boundary, type DeniedCheck } from "../overlay/boundary.ts";
 
@@ -127,6 +127,8 @@ export class Run {
     const judge = new Judge(scene, observer, denied);
     observer.resolve(cwd, true);
 
+    // A spawn takes several milliseconds, so it gets a turn of the event loop to itself.
+    await setImmediate();
     signal.throwIfAborted();
     const onOutput = (stream: "stdout" | "stderr", chunk: Buffer): void => {
       this.#output.add(stream, chunk);
@@ -157,6 +159,7 @@ export class Run {
         Math.max(0, (this.#endedAt ?? performance.now()) - this.#launchedAt - this.#pace.overheadMs),
     });
 
+    await setImmediate();
     await this.#follow(new TraceFile(this.#trace), launched, processes, judge);
     this.#endedAt = performance.now();
     await this.#output.drain();

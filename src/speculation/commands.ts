@@ -1,4 +1,5 @@
 import { basename, resolve } from "node:path";
+import { setImmediate } from "node:timers/promises";
 import { runDirect } from "../gate/direct.ts";
 import type { Guard } from "../gate/guard.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../gate/shell/in-folder.ts";
@@ -89,6 +90,7 @@ export class StepCommands {
       return result;
     }
     if (!this.#sandbox) throw new Boundary(`${NO_SANDBOX} to run ${this.#step.call.name} in`);
+    await setImmediate();
     const startedAt = performance.now();
     let liveMs = (): number => 0;
     const result = await this.#sandbox.run(

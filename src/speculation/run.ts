@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../clock.ts";
 import type { Guard } from "../gate/guard.ts";
 import type { Host, ModelRequest, ToolCall, ToolResult } from "../host.ts";
@@ -112,6 +113,8 @@ export class Run<Message, Config> {
       this.#checkLimits(call);
       if (call) await this.#execute(call, overlay);
       else if ((await this.#ask()).length === 0) return { status: "completed" };
+      // One step's end and the next one's start together would hold the host's screen too long.
+      await setImmediate();
     }
     return { status: "aborted" };
   }

@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { type ForkOptions, runForkedQuery } from "../fork/forked-query.ts";
 import type { Host, ModelRequest, Usage } from "../host.ts";
 import { whyRejected } from "./filter.ts";
@@ -33,6 +34,8 @@ export async function generateSuggestions<Message, Config>(
   options: SuggestionOptions = {},
 ): Promise<Suggestions> {
   const answer = await runForkedQuery(host, params, suggestionRequestText(options.habits ?? []), options);
+  // The filter's patterns compile on first use, which is kept apart from the host's reading of the stream.
+  await setImmediate();
   const summary = host.messages.read(answer.message);
   const calledTool = summary.role === "assistant" && summary.calls.length > 0;
   const found = calledTool ? none("the model called a tool instead of guessing") : parseReply(answer.text);
