@@ -1,6 +1,7 @@
 /** What one traced call adds to a run: two stops of the process, and strace's decoding. */
 const CALL_COST_MS = 0.08;
-const MOST_OVERHEAD = 1 / 4;
+/** Low, because with many processes tracing costs up to three times what the count of calls suggests. */
+const MOST_OVERHEAD = 1 / 8;
 /** Before this a restart loses next to nothing, and there is too little to judge by. */
 const LEAST_ELAPSED_MS = 300;
 

@@ -59,6 +59,7 @@ it("takes no file name for a flag, a result or a descriptor", () => {
 it.for([
   ["has only just started", 100, [], false],
   ["is making calls as fast as it can", 2000, [500, 1000, 1500, 2000], false],
+  ["makes calls steadily, as a test run does", 4000, [1000, 2000, 3000], false],
   ["has loaded its files and now computes", 2000, [200, 500], true],
 ] as const)("a command that %s", ([, elapsedMs, bursts, joins]) => {
   const pace = new Pace();
