@@ -5,7 +5,7 @@ export const MODEL_CALL_MS = 900;
 const WORD_MS = 12;
 
 const FILES = {
-  "package.json": `${JSON.stringify({ name: "basket", type: "module", scripts: { test: "node --test" } }, null, 2)}\n`,
+  "package.json": `${JSON.stringify({ name: "basket", type: "module", scripts: { test: "node total.test.js" } }, null, 2)}\n`,
   "total.js": `export function total(items) {
   let cents = 0;
   for (const item of items) cents += item.price;
@@ -13,11 +13,12 @@ const FILES = {
 }
 `,
   "total.test.js": `import assert from "node:assert/strict";
-import test from "node:test";
 import { total } from "./total.js";
 
-test("an empty basket is free", () => assert.equal(total([]), 0));
-test("three teas cost three times one", () => assert.equal(total([{ price: 250, quantity: 3 }]), 750));
+assert.equal(total([]), 0);
+console.log("✔ an empty basket is free");
+assert.equal(total([{ price: 250, quantity: 3 }]), 750);
+console.log("✔ three teas cost three times one");
 `,
 };
 
@@ -59,7 +60,7 @@ export const FOLLOW_UPS: readonly Beat[] = [
   },
   {
     prompt: "run the tests",
-    steps: [bash("node --test --test-reporter=spec | grep -E '✔|✖|pass|fail'")],
+    steps: [bash("npm test --silent")],
     closing: "Both tests pass.",
   },
   {
