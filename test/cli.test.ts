@@ -87,3 +87,12 @@ test.each([
   expect(pi.requestsFor("run the tests")).toHaveLength(1);
   expect(pi.terminal.screen()).not.toMatch(/conflict|Extension issues/i);
 });
+
+test("after `pi install`, pi lists the extension under its own name", async () => {
+  const pi = await startPi({
+    bare: true,
+    script,
+    settings: { packages: [resolve(".")], quietStartup: false },
+  });
+  await pi.terminal.waitFor(/\[Extensions\]\s+forerun/);
+});

@@ -21,7 +21,7 @@ export async function startPi(args: string[]): Promise<void> {
   process.env.AI_AGENT = "pi";
   process.emitWarning = () => {};
 
-  const factory: ExtensionFactory = async (api) => (await import("../hosts/pi/index.ts")).default(api);
+  const factory: ExtensionFactory = async (api) => (await import("../hosts/pi/forerun.ts")).default(api);
   // Replaceable: where `pi install` has added forerun too, both register /forerun, and pi keeps only that one.
   await pi.main(args, { extensionFactories: [{ name: "forerun", factory, replaceable: true }] });
 }

@@ -8,7 +8,7 @@ const SUBCOMMANDS = [
   { value: "off", description: "Stop suggesting" },
 ];
 
-/** The pi extension. pi makes a new instance for each conversation. */
+/** The pi extension. pi lists it by this file's name, and makes a new instance for each conversation. */
 export default function forerun(pi: ExtensionAPI): void {
   let session: Promise<Session | undefined> | undefined;
 
