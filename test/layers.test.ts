@@ -20,6 +20,7 @@ const LAYERS = [
   "overlay/",
   "cache/",
   "host.ts",
+  "deadline.ts",
   "clock.ts",
 ];
 const SDKS = [

@@ -3,8 +3,6 @@ import { hash } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { afterAll, beforeAll, beforeEach, describe, expect, inject, onTestFinished, test } from "vitest";
 import { abortSpeculation, Forerun, type ForerunEvent, startSpeculation } from "../src/index.ts";
 import { Agent } from "./support/differential/agent.ts";
@@ -19,6 +17,7 @@ import {
 import { conversation, PROMPT } from "./support/differential/model.ts";
 import { stampsOf } from "./support/differential/project.ts";
 import { openWorkbench, type Workbench } from "./support/differential/workbench.ts";
+import { collectGarbage } from "./support/garbage.ts";
 
 const TIMEOUT_MS = 300_000;
 const sandbox = inject("sandbox");
@@ -97,13 +96,10 @@ describe("1,000 start-and-abort cycles", { timeout: TIMEOUT_MS }, () => {
   /** Each cycle's history has this many bytes of its own, so keeping one cycle in ten would show. */
   const BALLAST = 50_000;
 
-  setFlagsFromString("--expose-gc");
-  const collectGarbage = runInNewContext("gc");
-
   async function usage() {
     expect(await bench.leftovers()).toEqual([]);
     bench.model.asked.clear();
-    collectGarbage();
+    await collectGarbage();
     const { heapUsed, external } = process.memoryUsage();
     const listeners = process.listenerCount("exit");
     return { bytes: heapUsed + external, descriptors: fs.readdirSync("/dev/fd").length, listeners };
@@ -125,12 +121,14 @@ describe("1,000 start-and-abort cycles", { timeout: TIMEOUT_MS }, () => {
     let hear = (_: ForerunEvent) => {};
     const { host } = new Agent(bench.model, bench.place, conversation(script([])));
     const cycler = open(host, (event) => hear(event));
+    const histories: WeakRef<object>[] = [];
     let warm = await usage();
     for (let cycle = 0; cycle < CYCLES; cycle++) {
       if (cycle === WARM_UP) warm = await usage();
       const command = cycle % 50 === 0 && process.platform === "linux" && slow.join(" ");
       const base = conversation(script(command ? [bash(command)] : edits));
       base.history[0].text = Buffer.alloc(BALLAST, `${cycle} `).toString();
+      histories.push(new WeakRef(base.history[0]));
       let stepsLeft = command ? 2 : cycle % 8;
       const reached = new Promise<void>((resolve) => {
         // Until this cycle's speculation has started, events are the last one's.
@@ -147,7 +145,9 @@ describe("1,000 start-and-abort cycles", { timeout: TIMEOUT_MS }, () => {
       await abort();
     }
     const last = await usage();
+    const kept = histories.slice(0, -1).flatMap((history, cycle) => (history.deref() ? [cycle] : []));
     await cycler.close?.();
+    expect(kept).toEqual([]);
     expect(last.bytes - warm.bytes).toBeLessThan(((CYCLES - WARM_UP) * BALLAST) / 10);
     // The scripted model's client keeps up to two connections open, and both ends are in this process.
     expect(last.descriptors).toBeLessThanOrEqual(warm.descriptors + 4);

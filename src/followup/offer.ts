@@ -1,5 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../clock.ts";
+import { withDeadline } from "../deadline.ts";
 import type { Guard } from "../gate/guard.ts";
 import { NO_SANDBOX } from "../gate/verdict.ts";
 import type { Host, ModelRequest } from "../host.ts";
@@ -214,27 +215,25 @@ export class Offer<Message, Config> {
     await setImmediate();
     if (signal.aborted) return { candidates: [], withheld: "it was dismissed" };
     const model = settings.fastModel || request.model;
-    const timeout = new AbortController();
-    const cancelTimeout = clock.after(SUGGESTION_TIMEOUT_MS, () => timeout.abort(new Error("it timed out")));
-    const either = AbortSignal.any([signal, timeout.signal]);
-    try {
-      const found = await generateSuggestions(host, request, {
-        model,
-        signal: either,
-        habits: ledger.history.habits,
-      });
-      throttle.forkCall(found.usage, model === request.model);
-      ledger.spend("suggestion", model, found.usage, request.history);
-      return found;
-    } catch (error) {
-      throttle.failed(error);
-      if (either.aborted) ledger.spend("suggestion", model, undefined, request.history);
-      return {
-        candidates: [],
-        withheld: `the call failed: ${error instanceof Error ? error.message : error}`,
-      };
-    } finally {
-      cancelTimeout();
-    }
+    const ask = async (either: AbortSignal): Promise<Suggestions> => {
+      try {
+        const found = await generateSuggestions(host, request, {
+          model,
+          signal: either,
+          habits: ledger.history.habits,
+        });
+        throttle.forkCall(found.usage, model === request.model);
+        ledger.spend("suggestion", model, found.usage, request.history);
+        return found;
+      } catch (error) {
+        throttle.failed(error);
+        if (either.aborted) ledger.spend("suggestion", model, undefined, request.history);
+        return {
+          candidates: [],
+          withheld: `the call failed: ${error instanceof Error ? error.message : error}`,
+        };
+      }
+    };
+    return withDeadline(SUGGESTION_TIMEOUT_MS, signal, ask, clock);
   }
 }

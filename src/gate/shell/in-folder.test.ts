@@ -168,11 +168,12 @@ describe("files", () => {
     await folder({ "src/up": "-> ..", self: "-> self" }).allows("grep -R a .", "cat self");
   });
 
-  test("a walk has a bound", () => {
+  test("a walk has a bound", async () => {
     const { root } = folder();
-    const survey = new Survey({ root, cwd: root, denied });
-    for (let i = 0; i < MAX_ENTRIES; i++) survey.count();
-    expect(() => survey.count()).toThrow(/too many to check/);
+    await Survey.of({ root, cwd: root, denied }, async (survey) => {
+      for (let i = 0; i < MAX_ENTRIES; i++) survey.count();
+      expect(() => survey.count()).toThrow(/too many to check/);
+    });
   });
 
   test("an abort rejects", async () => {

@@ -18,14 +18,15 @@ export type { Place };
 export function whyUnsafeInFolder(command: string, place: Place): Promise<string | undefined> {
   return whyRefused(place, async () => {
     const accesses = accessesOf(command);
-    const survey = new Survey(place);
-    for (const { access, route } of accesses) {
-      await survey.pause();
-      for (const cwd of foldersAfter(route, survey)) {
-        survey.refuseOutside(cwd);
-        await check(access, cwd, survey);
+    await Survey.of(place, async (survey) => {
+      for (const { access, route } of accesses) {
+        await survey.pause();
+        for (const cwd of foldersAfter(route, survey)) {
+          survey.refuseOutside(cwd);
+          await check(access, cwd, survey);
+        }
       }
-    }
+    });
   });
 }
 
@@ -41,7 +42,7 @@ export function whyGitWouldReveal(
   return whyRefused(place, async () => {
     if (!command.includes("git")) return;
     if (isSlowToParse(command)) refuse("the command is too long to check what git prints");
-    await checkReveals(command, place.changed ?? [], new Survey(place));
+    await Survey.of(place, (survey) => checkReveals(command, place.changed ?? [], survey));
   });
 }
 

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdir, readdir, stat, writeFile } from "node:fs/promises";
 import { constants } from "node:os";
 import { isAbsolute, relative, resolve, sep } from "node:path";
+import { withDeadline } from "../../deadline.ts";
 import type {
   Command,
   CommandResult,
@@ -84,9 +85,13 @@ function kindOf(entry: { isFile(): boolean; isDirectory(): boolean }): "file" | 
   return entry.isFile() ? "file" : entry.isDirectory() ? "dir" : "special";
 }
 
-async function runLive(command: Command, root: string, abort: AbortSignal): Promise<CommandResult> {
-  const { timeoutMs, env } = command;
-  const signal = timeoutMs === undefined ? abort : AbortSignal.any([abort, AbortSignal.timeout(timeoutMs)]);
+function runLive(command: Command, root: string, abort: AbortSignal): Promise<CommandResult> {
+  const run = (signal: AbortSignal): Promise<CommandResult> => runUntil(signal, command, root);
+  return command.timeoutMs === undefined ? run(abort) : withDeadline(command.timeoutMs, abort, run);
+}
+
+async function runUntil(signal: AbortSignal, command: Command, root: string): Promise<CommandResult> {
+  const { env } = command;
   signal.throwIfAborted();
   const [program = "", ...args] =
     "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];

@@ -1,6 +1,7 @@
 import { realpathSync, type Stats, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { withDeadline } from "../../../deadline.ts";
 import type { DeniedCheck } from "../../../overlay/boundary.ts";
 import { isInside, shortPath } from "../../../overlay/inside.ts";
 import { timeSlicer } from "../../../overlay/slices.ts";
@@ -32,11 +33,15 @@ export class Survey {
   readonly #pause = timeSlicer();
   #entries = 0;
 
-  constructor({ root, cwd, denied, env = process.env, signal }: Place) {
+  static of(place: Place, look: (survey: Survey) => Promise<void>): Promise<void> {
+    return withDeadline(MAX_MS, place.signal, (signal) => look(new Survey(place, signal)));
+  }
+
+  private constructor({ root, cwd, denied, env = process.env }: Place, signal: AbortSignal) {
     this.root = realpathSync.native(root);
     this.cwd = resolve(root, cwd);
     this.env = env;
-    this.signal = AbortSignal.any([AbortSignal.timeout(MAX_MS), ...(signal ? [signal] : [])]);
+    this.signal = signal;
     this.#denied = denied;
   }
 
