@@ -4,7 +4,7 @@ import { GLANCE_MS } from "../src/cli/demo/play.ts";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { onStage, openPi, settledStatus, showsSuggestion, submit } from "../src/cli/demo/stage.ts";
 import { scriptTurns } from "../src/cli/demo/turns.ts";
-import { ensureSandboxPrograms } from "../src/sandbox/install.ts";
+import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
 import { median } from "./support/median.ts";
 
 const CALL_MS = 1500;

@@ -1,6 +1,6 @@
 // The differential test at any length: `--count N`, `--seed N`, `--sandbox PERCENT`. The model is scripted.
 import { parseArgs } from "node:util";
-import { ensureSandboxPrograms } from "../src/sandbox/install.ts";
+import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
 import { prove } from "../test/support/differential/property.ts";
 import { openWorkbench } from "../test/support/differential/workbench.ts";
 

@@ -9,7 +9,7 @@ import { onStage, openPi, type Stage, settledStatus, submit } from "../src/cli/d
 import type { Terminal } from "../src/cli/demo/terminal.ts";
 import { scriptTurns } from "../src/cli/demo/turns.ts";
 import { findPi } from "../src/cli/pi-package.ts";
-import { ensureSandboxPrograms } from "../src/sandbox/install.ts";
+import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
 import { median } from "./support/median.ts";
 
 const STARTS = 11;

@@ -11,12 +11,12 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type ApplyResult, applyEffects } from "../src/overlay/apply.ts";
-import { Overlay } from "../src/overlay/overlay.ts";
-import { OverlayFs } from "../src/overlay/overlay-fs.ts";
-import { Recorder } from "../src/overlay/recorder.ts";
-import { removeTree } from "../src/overlay/remove-tree.ts";
-import { OverlayView } from "../src/overlay/view.ts";
+import { removeTree } from "../src/base/files/remove-tree.ts";
+import { type ApplyResult, applyEffects } from "../src/workspace/apply/apply.ts";
+import { OverlayFs } from "../src/workspace/overlay-fs.ts";
+import { Overlay } from "../src/workspace/view/overlay.ts";
+import { Recorder } from "../src/workspace/view/recorder.ts";
+import { OverlayView } from "../src/workspace/view/view.ts";
 import { median } from "./support/median.ts";
 
 const FILES_PER_FOLDER = 100;

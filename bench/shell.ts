@@ -1,6 +1,6 @@
 // The share of recorded shell commands that the read-only check allows. No command is run.
 import { parseArgs } from "node:util";
-import { isShellCommandReadOnlyAST } from "../src/gate/shell/read-only.ts";
+import { isShellCommandReadOnlyAST } from "../src/policy/shell/read-only.ts";
 import { readRecords } from "./data.ts";
 import { median } from "./support/median.ts";
 

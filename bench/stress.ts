@@ -1,7 +1,7 @@
 // What ten times the usual size costs, from the turn's end through speculation and accept. The model is scripted.
 import { monitorEventLoopDelay } from "node:perf_hooks";
 import { setTimeout } from "node:timers/promises";
-import { ensureSandboxPrograms } from "../src/sandbox/install.ts";
+import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
 import {
   type Load,
   longHistory,

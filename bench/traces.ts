@@ -1,6 +1,6 @@
 // The share of the wait on recorded stock follow-ups that a correct guess removes. No command is run.
 import { parseArgs } from "node:util";
-import { MAX_DIRECT_MS } from "../src/gate/direct.ts";
+import { MAX_DIRECT_MS } from "../src/workspace/direct.ts";
 import { readRecords, type Turn } from "./data.ts";
 import { type Assumptions, liveMs, type Outcome, play, playWhole } from "./traces/clock.ts";
 import { stepsOf, type Tier, type TimedStep } from "./traces/steps.ts";

@@ -1,39 +1,39 @@
-export type { Clock } from "./clock.ts";
+export { Boundary } from "./base/boundary.ts";
+export type { Clock } from "./base/clock.ts";
+export { ForerunError } from "./base/error.ts";
+export type * from "./base/host.ts";
+export type { Report } from "./conversation/accounts/report.ts";
+export type { ForerunEvent } from "./conversation/events.ts";
+export { Forerun, type ForerunOptions, type TurnEnd } from "./conversation/forerun.ts";
+export { type Candidate, generateSuggestions, type Suggestions } from "./conversation/guess/generate.ts";
+export { SUGGESTION_PROMPT } from "./conversation/guess/prompt.ts";
 export {
   ACCEPT_DEBOUNCE_MS,
   type FollowupChange,
   FollowupController,
   type Ghost,
   SUGGESTION_DELAY_MS,
-} from "./followup/controller.ts";
-export type { ForerunEvent } from "./followup/events.ts";
-export { Forerun, type ForerunOptions, type TurnEnd } from "./followup/forerun.ts";
-export type { PreviewLine } from "./followup/preview.ts";
-export type { Report } from "./followup/report.ts";
-export type { Settings } from "./followup/settings.ts";
-export type { CacheSafeParams } from "./fork/cache-safe-params.ts";
-export { MAX_HISTORY_FOR_CACHE, runForkedQuery } from "./fork/forked-query.ts";
-export { resolveReadPaths, rewritePathArgs } from "./gate/rewrite.ts";
-export { isShellCommandReadOnlyAST } from "./gate/shell/read-only.ts";
-export type { ApprovalMode } from "./gate/verdict.ts";
-export type * from "./host.ts";
-export { OutsideProjectError } from "./overlay/access.ts";
-export type { ApplyResult } from "./overlay/apply.ts";
-export { Boundary } from "./overlay/boundary.ts";
-export { OverlayFs } from "./overlay/overlay-fs.ts";
-export type { DisplayItem, ToolDisplay } from "./speculation/display.ts";
-export { ForerunError } from "./speculation/error.ts";
-export type { SpeculationEvent } from "./speculation/events.ts";
-export type { Accepted } from "./speculation/inject.ts";
-export { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./speculation/limits.ts";
-export { ensureToolResultPairing } from "./speculation/pairing.ts";
-export type { SpeculationState } from "./speculation/run.ts";
+} from "./conversation/screen/controller.ts";
+export type { PreviewLine } from "./conversation/screen/preview.ts";
+export type { Settings } from "./conversation/settings.ts";
 export {
   abortSpeculation,
   acceptSpeculation,
   type Speculation,
   type SpeculationOptions,
   startSpeculation,
-} from "./speculation/speculation.ts";
-export { type Candidate, generateSuggestions, type Suggestions } from "./suggestion/generate.ts";
-export { SUGGESTION_PROMPT } from "./suggestion/prompt.ts";
+} from "./conversation/standalone.ts";
+export type { CacheSafeParams } from "./engine/cache-safe-params.ts";
+export type { DisplayItem, ToolDisplay } from "./engine/display.ts";
+export type { SpeculationEvent } from "./engine/events.ts";
+export { MAX_HISTORY_FOR_CACHE, runForkedQuery } from "./engine/forked-query.ts";
+export type { Accepted } from "./engine/inject.ts";
+export { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./engine/limits.ts";
+export { ensureToolResultPairing } from "./engine/pairing.ts";
+export type { SpeculationState } from "./engine/run.ts";
+export { isShellCommandReadOnlyAST } from "./policy/shell/read-only.ts";
+export type { ApprovalMode } from "./policy/verdict.ts";
+export type { ApplyResult } from "./workspace/apply/apply.ts";
+export { OverlayFs } from "./workspace/overlay-fs.ts";
+export { resolveReadPaths, rewritePathArgs } from "./workspace/unmodified/rewrite.ts";
+export { OutsideProjectError } from "./workspace/view/access.ts";

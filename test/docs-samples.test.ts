@@ -40,7 +40,7 @@ test("the samples in the docs, and the examples, compile under strict settings",
 });
 
 test("the reference names every export of forerun and forerun/ai-sdk, types included", () => {
-  const sources = [sourceOf("."), sourceOf("./ai-sdk"), "src/host.ts"].map(read).join("\n");
+  const sources = [sourceOf("."), sourceOf("./ai-sdk"), "src/base/host.ts"].map(read).join("\n");
   const names = [
     ...sources.matchAll(/^export (?:type )?\{([^}]*)\}|^export (?:interface|type|function) (\w+)/gm),
   ]

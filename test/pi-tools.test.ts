@@ -1,10 +1,10 @@
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, inject, it, vi } from "vitest";
+import { Boundary } from "../src/base/boundary.ts";
 import { settledStatus } from "../src/cli/demo/stage.ts";
 import { type Files, writeFiles } from "../src/cli/demo/tree.ts";
 import { requirePlainGlob, UNSURE_GLOBS } from "../src/hosts/pi/search-globs.ts";
-import { Boundary } from "../src/overlay/boundary.ts";
 import { scriptTurns, startPi } from "./support/pi.ts";
 import { type Call, twin } from "./support/pi-twin.ts";
 

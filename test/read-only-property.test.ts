@@ -1,6 +1,6 @@
 import * as fc from "fast-check";
 import { expect, inject, test } from "vitest";
-import { isShellCommandReadOnlyAST } from "../src/gate/shell/read-only.ts";
+import { isShellCommandReadOnlyAST } from "../src/policy/shell/read-only.ts";
 import { workshop } from "./support/sandbox.ts";
 
 const SEED = Number(process.env.PROPERTY_SEED ?? 20_261);

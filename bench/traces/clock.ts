@@ -1,7 +1,8 @@
 // Plays a turn's steps against the moment of Tab, on a virtual clock.
-import { Pace } from "../../src/sandbox/join.ts";
+
+import { DEFAULT_EXPIRY_MS } from "../../src/engine/limits.ts";
 import { LIMITS } from "../../src/sandbox/limits.ts";
-import { DEFAULT_EXPIRY_MS } from "../../src/speculation/limits.ts";
+import { Pace } from "../../src/sandbox/trace/join.ts";
 import type { TimedStep } from "./steps.ts";
 
 const EXPIRED = "the trace expired before Tab";

@@ -1,6 +1,7 @@
 // A recorded turn as the steps of a trace, each with the shipped gate's verdict.
-import { judgeCommand, judgeTool } from "../../src/gate/verdict.ts";
-import { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "../../src/speculation/limits.ts";
+
+import { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "../../src/engine/limits.ts";
+import { judgeCommand, judgeTool } from "../../src/policy/verdict.ts";
 import { type Call, projectPath, type Turn } from "../data.ts";
 import { DENIED, isDenied, whyFolderRefuses, whySandboxStops } from "./unseen-stops.ts";
 

@@ -1,10 +1,10 @@
 // Boundaries that only running a command, or looking at its folder, would show. Here they are told from its text.
 import { posix } from "node:path";
-import { deniedCheck } from "../../src/gate/denied.ts";
-import type { Arg } from "../../src/gate/shell/arg.ts";
-import { type Invocation, invocationsOf } from "../../src/gate/shell/invocations.ts";
-import { isShellCommandReadOnlyAST } from "../../src/gate/shell/read-only.ts";
-import { accessesOf } from "../../src/gate/shell/script.ts";
+import { deniedCheck } from "../../src/policy/denied.ts";
+import type { Arg } from "../../src/policy/shell/arg.ts";
+import { type Invocation, invocationsOf } from "../../src/policy/shell/invocations.ts";
+import { isShellCommandReadOnlyAST } from "../../src/policy/shell/read-only.ts";
+import { accessesOf } from "../../src/policy/shell/script.ts";
 
 const ROOT = "/project";
 const denied = deniedCheck(ROOT);

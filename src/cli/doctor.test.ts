@@ -2,9 +2,9 @@ import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, wr
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, describe, expect, inject, it, onTestFinished, vi } from "vitest";
-import { ensureSandboxPrograms } from "../sandbox/install.ts";
-import { findProgram } from "../sandbox/programs.ts";
-import { REMEDIES, remedyFor } from "../sandbox/remedies.ts";
+import { ensureSandboxPrograms } from "../sandbox/setup/install.ts";
+import { findProgram } from "../sandbox/setup/programs.ts";
+import { REMEDIES, remedyFor } from "../sandbox/setup/remedies.ts";
 import { doctor } from "./doctor.ts";
 
 afterEach(() => {

@@ -1,7 +1,7 @@
-import { installPrograms } from "../sandbox/install.ts";
-import { executablesNamed, findProgram } from "../sandbox/programs.ts";
-import { remedyFor } from "../sandbox/remedies.ts";
 import { openSandbox, ruledOut } from "../sandbox/sandbox.ts";
+import { installPrograms } from "../sandbox/setup/install.ts";
+import { executablesNamed, findProgram } from "../sandbox/setup/programs.ts";
+import { remedyFor } from "../sandbox/setup/remedies.ts";
 
 const USAGE = `usage: forerun doctor [--fix]
 

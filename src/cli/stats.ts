@@ -1,6 +1,13 @@
-import { historyPath, readHistory } from "../followup/history-file.ts";
-import { counted, duration, sumTallies, type Tally, tabulated, tallyRows } from "../followup/tally.ts";
-import { clipped, printable } from "../speculation/printable.ts";
+import { clipped, printable } from "../base/printable.ts";
+import { historyPath, readHistory } from "../conversation/accounts/history-file.ts";
+import {
+  counted,
+  duration,
+  sumTallies,
+  type Tally,
+  tabulated,
+  tallyRows,
+} from "../conversation/accounts/tally.ts";
 
 const CHART_DAYS = 14;
 const BAR_WIDTH = 24;

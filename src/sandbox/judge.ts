@@ -1,11 +1,11 @@
 import { readFile } from "node:fs/promises";
 import { basename, resolve } from "node:path";
-import { Boundary, type DeniedCheck } from "../overlay/boundary.ts";
-import { accessesOf } from "./accesses.ts";
-import type { Observer, Touch } from "./observer.ts";
-import type { Event } from "./processes.ts";
+import { Boundary, type DeniedCheck } from "../base/boundary.ts";
 import { reasonAbout } from "./reason.ts";
 import { type Leftover, type Scene, SIGNALS, type Signal } from "./signals.ts";
+import { accessesOf } from "./trace/accesses.ts";
+import type { Observer, Touch } from "./trace/observer.ts";
+import type { Event } from "./trace/processes.ts";
 
 /** Puts all that a command does before the signals and the denied paths, and throws at the first boundary. */
 export class Judge {

@@ -1,5 +1,5 @@
 import { setImmediate } from "node:timers/promises";
-import type { CommandResult } from "../host.ts";
+import type { CommandResult } from "../base/host.ts";
 
 type Stream = "stdout" | "stderr";
 

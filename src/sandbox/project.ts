@@ -1,7 +1,7 @@
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import { isInside } from "../overlay/inside.ts";
-import type { Overlay } from "../overlay/overlay.ts";
+import { isInside } from "../base/files/inside.ts";
+import type { Overlay } from "../workspace/view/overlay.ts";
 
 /** The folders in which a command's changes are kept. */
 export class Project {

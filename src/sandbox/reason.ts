@@ -1,4 +1,4 @@
-import { shortPath } from "../overlay/inside.ts";
+import { shortPath } from "../base/files/inside.ts";
 
 /** What the status line has room for. */
 export const REASON_COLUMNS = 60;

@@ -6,11 +6,11 @@ import { rgPath } from "@vscode/ripgrep";
 import * as fc from "fast-check";
 import { afterEach, describe, expect, inject, it, vi } from "vitest";
 import { processesWith, treeOf, workshop } from "../../test/support/sandbox.ts";
-import { Boundary } from "../overlay/boundary.ts";
-import { Recorder } from "../overlay/recorder.ts";
+import { Boundary } from "../base/boundary.ts";
+import { Recorder } from "../workspace/view/recorder.ts";
 import { DROPPABLE } from "./droppable.ts";
-import { findProgram } from "./programs.ts";
 import { openSandbox } from "./sandbox.ts";
+import { findProgram } from "./setup/programs.ts";
 
 const WAIT = { timeout: 30_000 };
 const APPLIED = { kind: "applied" };
@@ -23,8 +23,8 @@ function runner(root: string): string {
   const from = (file: string) => JSON.stringify(join(import.meta.dirname, file));
   return `
     const { openSandbox } = await import(${from("sandbox.ts")});
-    const { Overlay } = await import(${from("../overlay/overlay.ts")});
-    const { Recorder } = await import(${from("../overlay/recorder.ts")});
+    const { Overlay } = await import(${from("../workspace/view/overlay.ts")});
+    const { Recorder } = await import(${from("../workspace/view/recorder.ts")});
     const { sandbox, reason } = await openSandbox();
     if (reason) throw new Error(reason);
     const overlay = new Overlay(${JSON.stringify(root)});

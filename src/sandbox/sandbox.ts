@@ -1,8 +1,8 @@
-import type { Command, CommandResult } from "../host.ts";
+import type { Command, CommandResult } from "../base/host.ts";
 import { LIMITS, type Limits } from "./limits.ts";
-import { probe } from "./probe.ts";
-import { findProgram, type Programs } from "./programs.ts";
 import { Run, type RunOptions } from "./run.ts";
+import { probe } from "./setup/probe.ts";
+import { findProgram, type Programs } from "./setup/programs.ts";
 
 export type { RunOptions };
 

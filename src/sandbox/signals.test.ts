@@ -4,10 +4,10 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
-import { Boundary } from "../overlay/boundary.ts";
+import { Boundary } from "../base/boundary.ts";
 import { REASON_COLUMNS, reasonAbout } from "./reason.ts";
 import { SIGNALS } from "./signals.ts";
-import { traceParser } from "./syscall.ts";
+import { traceParser } from "./trace/syscall.ts";
 
 const PROJECT = `
   git init -q -b main; mkdir src; echo 1 > src/a; echo 1 > README.md; git add -A; git commit -qm first

@@ -1,15 +1,15 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Entry } from "../overlay/change.ts";
-import { isInside } from "../overlay/inside.ts";
-import type { Node } from "../overlay/node.ts";
-import type { Overlay } from "../overlay/overlay.ts";
+import type { Entry } from "../base/files/change.ts";
+import { isInside } from "../base/files/inside.ts";
+import type { Node } from "../base/files/node.ts";
+import type { Overlay } from "../workspace/view/overlay.ts";
 import { droppable, NAME_CACHES } from "./droppable.ts";
-import type { Layout } from "./layout.ts";
-import { addressOf, type Ports } from "./network.ts";
-import type { Touch } from "./observer.ts";
-import { type Event, type Processes, programOf } from "./processes.ts";
+import type { Layout } from "./isolate/layout.ts";
 import type { Project } from "./project.ts";
+import { addressOf, type Ports } from "./trace/network.ts";
+import type { Touch } from "./trace/observer.ts";
+import { type Event, type Processes, programOf } from "./trace/processes.ts";
 
 export interface Scene {
   project: Project;

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { executablesNamed } from "../../src/sandbox/programs.ts";
+import { executablesNamed } from "../../src/sandbox/setup/programs.ts";
 
 /** fd from the cache folder, put there from conda-forge if micromamba exists, or else from PATH. */
 export async function ensureFd(cache: string): Promise<string> {

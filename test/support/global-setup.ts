@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import envPaths from "env-paths";
 import type { TestProject } from "vitest/node";
-import { ensureSandboxPrograms } from "../../src/sandbox/install.ts";
+import { ensureSandboxPrograms } from "../../src/sandbox/setup/install.ts";
 import { ensureFd } from "./fd.ts";
 
 declare module "vitest" {

@@ -3,12 +3,12 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { onTestFinished, vi } from "vitest";
-import { applyEffects } from "../../src/overlay/apply.ts";
-import type { Entry } from "../../src/overlay/change.ts";
-import { Overlay } from "../../src/overlay/overlay.ts";
-import { Recorder } from "../../src/overlay/recorder.ts";
-import { removeTree } from "../../src/overlay/remove-tree.ts";
-import { OverlayView, type OverlayViewOptions } from "../../src/overlay/view.ts";
+import type { Entry } from "../../src/base/files/change.ts";
+import { removeTree } from "../../src/base/files/remove-tree.ts";
+import { applyEffects } from "../../src/workspace/apply/apply.ts";
+import { Overlay } from "../../src/workspace/view/overlay.ts";
+import { Recorder } from "../../src/workspace/view/recorder.ts";
+import { OverlayView, type OverlayViewOptions } from "../../src/workspace/view/view.ts";
 
 /** A name that ends in a slash is a folder, and content that starts with `-> ` is a symlink. */
 export type Files = Record<string, string | Uint8Array>;

@@ -5,18 +5,18 @@ import { join } from "node:path";
 import * as pi from "@earendil-works/pi-coding-agent";
 import { rgPath } from "@vscode/ripgrep";
 import { expect, inject, onTestFinished, vi } from "vitest";
+import { Boundary } from "../../src/base/boundary.ts";
+import { systemClock } from "../../src/base/clock.ts";
+import type { HostTool } from "../../src/base/host.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
-import { systemClock } from "../../src/clock.ts";
-import { createGuard } from "../../src/gate/guard.ts";
-import type { HostTool } from "../../src/host.ts";
+import { ToolStep } from "../../src/engine/step.ts";
 import type { Definition } from "../../src/hosts/pi/definition.ts";
 import { OVERLAY_TOOLS } from "../../src/hosts/pi/overlay-tools.ts";
-import { applyEffects } from "../../src/overlay/apply.ts";
-import { Boundary } from "../../src/overlay/boundary.ts";
-import { Overlay } from "../../src/overlay/overlay.ts";
-import type { Effects } from "../../src/overlay/recorder.ts";
-import { runTool } from "../../src/speculation/run-tool.ts";
-import { ToolStep } from "../../src/trace/step.ts";
+import { applyEffects } from "../../src/workspace/apply/apply.ts";
+import { createGuard } from "../../src/workspace/guard.ts";
+import { runTool } from "../../src/workspace/run-tool.ts";
+import { Overlay } from "../../src/workspace/view/overlay.ts";
+import type { Effects } from "../../src/workspace/view/recorder.ts";
 
 const LIVE_TOOLS = {
   read: pi.createReadToolDefinition,

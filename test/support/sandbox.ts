@@ -11,13 +11,13 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
-import type { Command } from "../../src/host.ts";
-import { applyEffects } from "../../src/overlay/apply.ts";
-import { Overlay } from "../../src/overlay/overlay.ts";
-import { Recorder } from "../../src/overlay/recorder.ts";
-import { removeTree } from "../../src/overlay/remove-tree.ts";
+import { removeTree } from "../../src/base/files/remove-tree.ts";
+import type { Command } from "../../src/base/host.ts";
 import type { Limits } from "../../src/sandbox/limits.ts";
 import { openSandbox, type RunOptions } from "../../src/sandbox/sandbox.ts";
+import { applyEffects } from "../../src/workspace/apply/apply.ts";
+import { Overlay } from "../../src/workspace/view/overlay.ts";
+import { Recorder } from "../../src/workspace/view/recorder.ts";
 
 export interface WorkshopOptions {
   /** Where to make it. Defaults to the temporary folder. */

@@ -5,7 +5,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage } from "no
 import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
-import { SUGGESTION_PROMPT } from "../../src/suggestion/prompt.ts";
+import { SUGGESTION_PROMPT } from "../../src/conversation/guess/prompt.ts";
 import { type Answer, DIALECTS, type Dialect } from "./wire-formats.ts";
 
 export type WireFormat = keyof typeof DIALECTS;

@@ -2,7 +2,7 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { constants } from "node:os";
 import { parseArgs } from "node:util";
-import { ensureSandboxPrograms } from "../../sandbox/install.ts";
+import { ensureSandboxPrograms } from "../../sandbox/setup/install.ts";
 import { type Play, play, STORY_ARGS } from "./play.ts";
 import { timeline, verdict } from "./report.ts";
 import { FORERUN_BIN, type Stage } from "./stage.ts";

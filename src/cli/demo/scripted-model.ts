@@ -4,7 +4,7 @@ import { createServer, type IncomingHttpHeaders, type ServerResponse } from "nod
 import type { AddressInfo } from "node:net";
 import { text as readText } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { SUGGESTION_PROMPT } from "../../suggestion/prompt.ts";
+import { SUGGESTION_PROMPT } from "../../conversation/guess/prompt.ts";
 
 export interface ChatMessage {
   role: "system" | "developer" | "user" | "assistant" | "tool";

@@ -1,6 +1,6 @@
 import { APICallError, type ToolSet } from "ai";
-import type { ModelAnswer, ModelCallOptions } from "../../host.ts";
-import { Boundary } from "../../overlay/boundary.ts";
+import { Boundary } from "../../base/boundary.ts";
+import type { ModelAnswer, ModelCallOptions } from "../../base/host.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import { answerMessage } from "./messages.ts";

@@ -1,8 +1,8 @@
 import { type LanguageModel, type LanguageModelMiddleware, type ToolSet, wrapLanguageModel } from "ai";
-import type { Forerun, ForerunOptions } from "../../followup/forerun.ts";
-import type { Settings } from "../../followup/settings.ts";
-import type { TurnLimits } from "../../followup/throttle.ts";
-import { ForerunError } from "../../speculation/error.ts";
+import { ForerunError } from "../../base/error.ts";
+import type { TurnLimits } from "../../conversation/accounts/throttle.ts";
+import type { Forerun, ForerunOptions } from "../../conversation/forerun.ts";
+import type { Settings } from "../../conversation/settings.ts";
 import { type Config, type Message, type Model, modelName, resolveModel } from "./model.ts";
 import { Session } from "./session.ts";
 import { checkDeclarations, type ToolDeclaration } from "./tools.ts";

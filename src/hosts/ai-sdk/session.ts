@@ -1,9 +1,9 @@
 import { realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { LanguageModelMiddleware, Tool, ToolSet } from "ai";
-import { Forerun, type ForerunOptions } from "../../followup/forerun.ts";
-import type { TurnLimits } from "../../followup/throttle.ts";
-import type { HostTool, ToolCall, ToolResult } from "../../host.ts";
+import type { HostTool, ToolCall, ToolResult } from "../../base/host.ts";
+import type { TurnLimits } from "../../conversation/accounts/throttle.ts";
+import { Forerun, type ForerunOptions } from "../../conversation/forerun.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import { Forks, type MainCall } from "./forks.ts";

@@ -1,8 +1,8 @@
 import type { ModelMessage, Tool, ToolExecutionOptions, ToolSet } from "ai";
-import { judgeTool } from "../../gate/verdict.ts";
-import type { HostTool, ToolCall, ToolContext, ToolKind, ToolResult } from "../../host.ts";
-import { Boundary } from "../../overlay/boundary.ts";
-import { ForerunError } from "../../speculation/error.ts";
+import { Boundary } from "../../base/boundary.ts";
+import { ForerunError } from "../../base/error.ts";
+import type { HostTool, ToolCall, ToolContext, ToolKind, ToolResult } from "../../base/host.ts";
+import { judgeTool } from "../../policy/verdict.ts";
 import type { Project } from "./live-project.ts";
 import { type Outcome, originOf, type ToolOutput } from "./messages.ts";
 

@@ -1,8 +1,8 @@
 import type { Message } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Forerun } from "../../followup/forerun.ts";
-import type { Settings } from "../../followup/settings.ts";
-import { clipped, printable } from "../../speculation/printable.ts";
+import { clipped, printable } from "../../base/printable.ts";
+import type { Forerun } from "../../conversation/forerun.ts";
+import type { Settings } from "../../conversation/settings.ts";
 import { modelName, type PiConfig } from "./forks.ts";
 import type { PreviewPanel } from "./preview-panel.ts";
 import { loadSettings, saveSetting } from "./settings-file.ts";

@@ -62,6 +62,6 @@ async function openSession(
 
 /** A script that runs pi after a crash must not find half a step either. */
 async function recoverQuietly(): Promise<undefined> {
-  const { recover } = await import("../../overlay/recover.ts");
+  const { recover } = await import("../../workspace/apply/recover.ts");
   for (const line of await recover()) process.stderr.write(`forerun: ${line}\n`);
 }

@@ -1,7 +1,7 @@
 import type { Api, Message, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
-import type { ModelAnswer, ModelCallOptions, ModelRequest } from "../../host.ts";
-import { Boundary } from "../../overlay/boundary.ts";
+import { Boundary } from "../../base/boundary.ts";
+import type { ModelAnswer, ModelCallOptions, ModelRequest } from "../../base/host.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import { fromPiUsage } from "./messages.ts";
 

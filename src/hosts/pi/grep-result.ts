@@ -7,8 +7,8 @@ import {
   truncateHead,
   truncateLine,
 } from "@earendil-works/pi-coding-agent";
-import type { GrepLine } from "../../host.ts";
-import { timeSlicer } from "../../overlay/slices.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import type { GrepLine } from "../../base/host.ts";
 
 export interface GrepShape {
   /** The file or folder searched; absolute. */

@@ -5,9 +5,9 @@ import {
   type ExtensionToolContext,
   type GrepToolInput,
 } from "@earendil-works/pi-coding-agent";
-import type { GrepLine, ProjectView, ToolContext } from "../../host.ts";
-import { Boundary } from "../../overlay/boundary.ts";
-import { PatternError } from "../../overlay/ripgrep.ts";
+import { Boundary } from "../../base/boundary.ts";
+import type { GrepLine, ProjectView, ToolContext } from "../../base/host.ts";
+import { PatternError } from "../../workspace/view/search/ripgrep.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { type GrepShape, grepResult } from "./grep-result.ts";
 import { requirePlainGlob } from "./search-globs.ts";

@@ -9,8 +9,8 @@ import {
   createWriteToolDefinition,
   getShellConfig,
 } from "@earendil-works/pi-coding-agent";
-import type { ProjectView, ToolContext } from "../../host.ts";
-import { Boundary } from "../../overlay/boundary.ts";
+import { Boundary } from "../../base/boundary.ts";
+import type { ProjectView, ToolContext } from "../../base/host.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { findOnOverlay } from "./find.ts";
 import { grepOnOverlay } from "./grep.ts";

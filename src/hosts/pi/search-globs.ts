@@ -1,4 +1,4 @@
-import { Boundary } from "../../overlay/boundary.ts";
+import { Boundary } from "../../base/boundary.ts";
 
 /** The corners in which rg and fd read a glob otherwise than the view does, or than their other versions. */
 export const UNSURE_GLOBS: readonly { form: RegExp; because: string; example: string }[] = [

@@ -3,9 +3,9 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../overlay/boundary.ts";
-import { timeSlicer } from "../../overlay/slices.ts";
-import { executablesNamed } from "../../sandbox/programs.ts";
+import { Boundary } from "../../base/boundary.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { executablesNamed } from "../../sandbox/setup/programs.ts";
 
 /** Debian calls fd `fdfind`. */
 const NAMES_ON_PATH = { rg: ["rg"], fd: ["fd", "fdfind"] } as const;

@@ -4,7 +4,7 @@ import type {
   AssistantMessageEventStream,
   Message,
 } from "@earendil-works/pi-ai";
-import type { Forerun } from "../../followup/forerun.ts";
+import type { Forerun } from "../../conversation/forerun.ts";
 import type { MainCall, PiConfig } from "./forks.ts";
 import { fromPiUsage } from "./messages.ts";
 

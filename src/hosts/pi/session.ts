@@ -7,11 +7,11 @@ import {
   type Message,
 } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
-import type { ForerunEvent } from "../../followup/events.ts";
-import { Forerun } from "../../followup/forerun.ts";
-import type { Settings } from "../../followup/settings.ts";
-import type { Host } from "../../host.ts";
-import { printable } from "../../speculation/printable.ts";
+import type { Host } from "../../base/host.ts";
+import { printable } from "../../base/printable.ts";
+import type { ForerunEvent } from "../../conversation/events.ts";
+import { Forerun } from "../../conversation/forerun.ts";
+import type { Settings } from "../../conversation/settings.ts";
 import { Commands, settingsFor } from "./commands.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import type { GhostEditor } from "./editor.ts";

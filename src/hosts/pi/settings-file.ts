@@ -7,7 +7,7 @@ import {
   DEFAULT_SETTINGS,
   type Settings,
   withProjectSettings,
-} from "../../followup/settings.ts";
+} from "../../conversation/settings.ts";
 
 export interface LoadedSettings {
   settings: Settings;

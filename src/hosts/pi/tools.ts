@@ -13,8 +13,8 @@ import {
   type ExtensionToolContext,
   SettingsManager,
 } from "@earendil-works/pi-coding-agent";
-import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../host.ts";
-import { Boundary } from "../../overlay/boundary.ts";
+import { Boundary } from "../../base/boundary.ts";
+import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../base/host.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { cachedRead } from "./live-read.ts";
 import { OVERLAY_TOOLS } from "./overlay-tools.ts";

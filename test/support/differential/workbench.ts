@@ -2,8 +2,8 @@ import * as fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { removeTreeSync } from "../../../src/overlay/remove-tree.ts";
-import { sandboxFolder } from "../../../src/sandbox/programs.ts";
+import { removeTreeSync } from "../../../src/base/files/remove-tree.ts";
+import { sandboxFolder } from "../../../src/sandbox/setup/programs.ts";
 import { serveModel } from "./model.ts";
 import { placeIn } from "./project.ts";
 

@@ -1,0 +1,102 @@
+import { createHash } from "node:crypto";
+import { clipped, printable } from "../../base/printable.ts";
+import { emptyHistory, type HistoryData, readHistory, updateHistory } from "./history-file.ts";
+import { sumTallies, type Tally } from "./tally.ts";
+
+const MAX_HABITS = 8;
+/** Up to six plain words: nothing that could be code, a path or a secret. */
+const SHORT_PROMPT =
+  /^(?=.{1,40}$)[\p{L}\p{M}'’-]{1,20}(?:[,，、]? ?(?<=[ ,，、])[\p{L}\p{M}'’-]{1,20}){0,5}[.!?。！？]?$/u;
+
+/** What forerun remembers across conversations. It works in memory alone while `path` is undefined. */
+export class History {
+  #path: string | undefined;
+  #data: HistoryData = emptyHistory();
+  #unsaved: ((data: HistoryData) => void)[] = [];
+  #disk: Promise<void> = Promise.resolve();
+
+  use(path: string | undefined): void {
+    if (path === this.#path) return;
+    this.#path = path;
+    this.#unsaved = [];
+    this.#data = emptyHistory();
+    if (!path) return;
+    this.#disk = this.#disk.then(async () => {
+      const stored = await readHistory(path);
+      if (stored.kind === "read" && path === this.#path) this.#adopt(stored.data);
+    });
+  }
+
+  /** The short prompts that this user has typed more than once, commonest first. */
+  get habits(): string[] {
+    return Object.values(this.#data.prompts)
+      .sort((a, b) => b.count - a.count)
+      .flatMap(({ text }) => (text && SHORT_PROMPT.test(text) ? text : []))
+      .slice(0, MAX_HABITS);
+  }
+
+  addTally(part: Partial<Tally>, at: number): void {
+    const day = localDate(at);
+    this.#change(({ days }) => {
+      days[day] = sumTallies(days[day] ?? {}, part);
+    });
+  }
+
+  addBoundary(reason: string): void {
+    const kind = withoutParticulars(reason);
+    this.#change(({ boundaries }) => {
+      boundaries[kind] = (boundaries[kind] ?? 0) + 1;
+    });
+  }
+
+  addPrompt(text: string): void {
+    if (!SHORT_PROMPT.test(text)) return;
+    this.#change(({ prompts, salt }) => {
+      const key = `p${createHash("sha256")
+        .update(salt + text.toLowerCase())
+        .digest("hex")
+        .slice(0, 16)}`;
+      const count = (prompts[key]?.count ?? 0) + 1;
+      delete prompts[key];
+      prompts[key] = count > 1 ? { count, text } : { count };
+    });
+  }
+
+  /** Never rejects: statistics are not worth disturbing the user for. */
+  save(): Promise<void> {
+    this.#disk = this.#disk.then(async () => {
+      const path = this.#path;
+      const changes = this.#unsaved.splice(0);
+      if (!path || changes.length === 0) return;
+      const saved = await updateHistory(path, (data) => {
+        for (const change of changes) change(data);
+      }).catch(() => undefined);
+      if (saved && path === this.#path) this.#adopt(saved);
+    });
+    return this.#disk;
+  }
+
+  #change(change: (data: HistoryData) => void): void {
+    change(this.#data);
+    if (this.#path) this.#unsaved.push(change);
+  }
+
+  #adopt(data: HistoryData): void {
+    for (const change of this.#unsaved) change(data);
+    this.#data = data;
+  }
+}
+
+function localDate(at: number): string {
+  return new Date(at - new Date(at).getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
+}
+
+/** Keeps a reason's plain words, so that paths, arguments and error text are neither stored nor counted apart. */
+function withoutParticulars(reason: string): string {
+  const words = printable(reason)
+    .replace(/: .*/, "")
+    .replace(/(["'`]).*\1(?!\w)/, "…")
+    .split(/ +/)
+    .map((word) => (/^[a-z]+(['_-][a-z]+)?[,:]?$/i.test(word) && word.length <= 20 ? word : "…"));
+  return clipped(words.join(" ").replace(/…( …)+/g, "…"), 50);
+}

@@ -1,0 +1,85 @@
+import type { Usage } from "../../base/host.ts";
+
+/** `live` calls are the host's own. `used` and `wasted` ones were speculative, and were served or were not. */
+export type Account = "live" | "used" | "wasted" | "suggestion";
+
+export const TALLY_KEYS = [
+  "offers",
+  "accepts",
+  "speculations",
+  "savedMs",
+  "liveTokens",
+  "liveCost",
+  "usedTokens",
+  "usedCost",
+  "wastedTokens",
+  "wastedCost",
+  "suggestionCalls",
+  "suggestionTokens",
+  "suggestionCost",
+  "forkInputTokens",
+  "forkCachedTokens",
+] as const;
+
+export type Tally = Record<(typeof TALLY_KEYS)[number], number>;
+
+export function sumTallies(...parts: Partial<Tally>[]): Tally {
+  const sums = TALLY_KEYS.map((key) => [key, parts.reduce((sum, part) => sum + (part[key] ?? 0), 0)]);
+  return Object.fromEntries(sums);
+}
+
+export function spending(account: Account, usage: Usage): Partial<Tally> {
+  const fork = account !== "live" && usage.cached !== undefined;
+  return {
+    [`${account}Tokens`]: usage.input + usage.output,
+    [`${account}Cost`]: usage.cost ?? 0,
+    suggestionCalls: account === "suggestion" ? 1 : 0,
+    forkInputTokens: fork ? usage.input : 0,
+    forkCachedTokens: fork ? usage.cached : 0,
+  };
+}
+
+/** Discarded speculation as a share of the conversation's own spend: in money where both have a price. */
+export function wasteShare(tally: Tally): number {
+  const ownCost = tally.liveCost + tally.usedCost;
+  if (ownCost > 0 && tally.wastedCost > 0) return tally.wastedCost / ownCost;
+  return tally.wastedTokens / Math.max(1, tally.liveTokens + tally.usedTokens);
+}
+
+export function duration(ms: number): string {
+  if (ms < 9950) return `${Number((ms / 1000).toFixed(1))} s`;
+  if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
+  return ms < 7_200_000 ? `${Math.round(ms / 60_000)} min` : `${(ms / 3_600_000).toFixed(1)} h`;
+}
+
+export function percent(share: number): string {
+  return `${Math.round(share * 100)}%`;
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Rows of a label and a value, for a screen of 60 columns. */
+export function tallyRows(tally: Tally): [string, string][] {
+  const spend = (account: Account): string => {
+    const [tokens, cost] = [tally[`${account}Tokens`], tally[`${account}Cost`]];
+    const count = `${Math.round(tokens).toLocaleString("en")} tokens`;
+    return cost > 0 ? `$${cost.toFixed(cost < 0.1 ? 4 : 2)}, ${count}` : count;
+  };
+  const cached = tally.forkCachedTokens / tally.forkInputTokens;
+  return [
+    ["Offers", `${tally.offers}, of which ${tally.accepts} accepted`],
+    ["Time saved", duration(tally.savedMs)],
+    ["Live turns", spend("live")],
+    ["Used", spend("used")],
+    ["Wasted", `${spend("wasted")} (${percent(wasteShare(tally))} of live and used)`],
+    ["Suggestions", `${spend("suggestion")} in ${counted(tally.suggestionCalls, "call")}`],
+    ["Prompt cache", tally.forkInputTokens > 0 ? `${percent(cached)} of background input` : "no figures yet"],
+  ];
+}
+
+export function tabulated(rows: readonly (readonly [string, string])[]): string[] {
+  const width = Math.max(...rows.map(([label]) => label.length));
+  return rows.map(([label, value]) => `${label.padEnd(width)}  ${value}`);
+}

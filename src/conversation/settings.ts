@@ -1,0 +1,171 @@
+import * as v from "valibot";
+import { clipped, printable } from "../base/printable.ts";
+import { DEFAULT_EXPIRY_MS, DEFAULT_MAX_TOKENS } from "../engine/limits.ts";
+import { APPROVAL_MODES, type ApprovalMode } from "../policy/verdict.ts";
+
+/** docs/settings.md describes each. */
+export interface Settings {
+  suggestions: boolean;
+  speculation: boolean;
+  approvalMode: ApprovalMode;
+  fastModel: string;
+  speculateOn: "main" | "fast";
+  acceptOnEnter: boolean;
+  deniedPaths: readonly string[];
+  sandbox: boolean;
+  minConfidence: number;
+  maxWasteShare: number;
+  maxTokens: number;
+  expiryMinutes: number;
+  readCache: boolean;
+  history: boolean;
+}
+
+interface Rule<Value> {
+  fallback: Value;
+  schema: v.GenericSchema<unknown, Value>;
+  wants: string;
+  /** For safety settings: the stricter of the user's value and a project's. */
+  stricter?(user: Value, project: Value): Value;
+}
+
+const SETTINGS_VERSION = 1;
+const SOUNDS_LIKE_A_LIMIT = /^version$|path|deny|denied|exclu|ignore|secret|approv|mode$|enable|max|budget/i;
+
+const flag = (fallback: boolean, stricter?: Rule<boolean>["stricter"]): Rule<boolean> => ({
+  fallback,
+  schema: v.boolean(),
+  wants: "true or false",
+  stricter,
+});
+const both = (user: boolean, project: boolean): boolean => user && project;
+const number = (
+  fallback: number,
+  min: number,
+  max: number,
+  stricter: Rule<number>["stricter"],
+): Rule<number> => ({
+  fallback,
+  schema: v.pipe(v.number(), v.minValue(min), v.maxValue(max)),
+  wants: `a number from ${min} to ${max}`,
+  stricter,
+});
+const oneOf = <const Name extends string>(fallback: NoInfer<Name>, names: readonly Name[]): Rule<Name> => ({
+  fallback,
+  schema: v.pipe(v.string(), v.trim(), v.picklist(names)),
+  wants: `one of ${names.map((name) => `"${name}"`).join(", ")}`,
+});
+
+const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
+  suggestions: flag(true, both),
+  speculation: flag(true, both),
+  approvalMode: {
+    ...oneOf("default", APPROVAL_MODES),
+    stricter: (user, project) => APPROVAL_MODES.find((mode) => mode === user || mode === project) ?? user,
+  },
+  fastModel: { fallback: "", schema: v.pipe(v.string(), v.trim()), wants: "a model's name" },
+  speculateOn: oneOf("main", ["main", "fast"]),
+  acceptOnEnter: flag(false, both),
+  deniedPaths: {
+    fallback: [],
+    schema: v.array(v.pipe(v.string(), v.trim(), v.nonEmpty(), v.maxLength(1000), v.regex(/^[^!]/))),
+    wants: 'a list of patterns, none empty or starting with "!"',
+    stricter: (user, project) => [...new Set([...user, ...project])],
+  },
+  sandbox: flag(true, both),
+  minConfidence: number(0.2, 0, 1, Math.max),
+  maxWasteShare: number(0.25, 0, 10, Math.min),
+  maxTokens: number(DEFAULT_MAX_TOKENS, 1, 100_000_000, Math.min),
+  expiryMinutes: number(DEFAULT_EXPIRY_MS / 60_000, 0.01, 1440, Math.min),
+  readCache: flag(true),
+  history: flag(true, both),
+};
+
+const KEYS = Object.keys(RULES) as (keyof Settings)[];
+
+export const DEFAULT_SETTINGS = Object.fromEntries(
+  KEYS.map((key) => [key, RULES[key].fallback]),
+) as unknown as Settings;
+
+export interface CheckedSettings {
+  values: Partial<Settings>;
+  /** Each names the key and the cause. */
+  problems: string[];
+}
+
+/** Keeps every good key. A fault that may have cost a limit on what runs ahead turns speculation off. */
+export function checkSettings(raw: unknown): CheckedSettings {
+  if (raw === undefined) return { values: {}, problems: [] };
+  if (typeof raw !== "object" || raw === null || Array.isArray(raw)) {
+    return unsafe({}, [`forerun must be an object, not ${shown(raw)}`]);
+  }
+  const values: Record<string, unknown> = {};
+  const problems: string[] = [];
+  let safe = true;
+  for (const [key, value] of Object.entries(raw)) {
+    if (value === undefined || (key === "version" && value === SETTINGS_VERSION)) continue;
+    const rule = Object.hasOwn(RULES, key) ? RULES[key as keyof Settings] : undefined;
+    const parsed = rule && v.safeParse(rule.schema, value);
+    if (parsed?.success) {
+      values[key] = parsed.output;
+      continue;
+    }
+    const meant = rule ? (key as keyof Settings) : KEYS.find((known) => stem(known) === stem(key));
+    if (rule) problems.push(`forerun.${key} must be ${rule.wants}, not ${shown(value)}`);
+    else if (key === "version")
+      problems.push(`forerun.version must be ${SETTINGS_VERSION}, not ${shown(value)}`);
+    else
+      problems.push(
+        `forerun.${printable(clipped(key, 40))} is not a setting${meant ? ` (did you mean ${meant}?)` : ""}`,
+      );
+    if (meant === "history") values.history = false;
+    else safe &&= meant ? !RULES[meant].stricter : !SOUNDS_LIKE_A_LIMIT.test(key);
+  }
+  return safe ? { values, problems } : unsafe(values, problems);
+}
+
+/** A project comes with a checkout, so it can only tighten the safety settings. */
+export function withProjectSettings(
+  user: Settings,
+  project: Partial<Settings>,
+): { settings: Settings; problems: string[] } {
+  const settings = { ...user };
+  const problems: string[] = [];
+  const merge = <Key extends keyof Settings>(key: Key): void => {
+    const asked = project[key];
+    if (asked === undefined) return;
+    settings[key] = RULES[key].stricter?.(user[key], asked) ?? asked;
+    if (!Array.isArray(asked) && settings[key] !== asked) {
+      problems.push(
+        `forerun.${key} is ignored: a project can only tighten it, and yours is ${shown(user[key])}`,
+      );
+    }
+  };
+  KEYS.forEach(merge);
+  return { settings, problems };
+}
+
+function unsafe(values: Partial<Settings>, problems: string[]): CheckedSettings {
+  return {
+    values: { ...values, speculation: false },
+    problems: [
+      ...problems.slice(0, -1),
+      `${problems.at(-1)}. Speculation is off until the settings are mended`,
+    ],
+  };
+}
+
+/** Enough of a name to recognise it in another case, spelling or number. */
+function stem(key: string): string {
+  return (
+    key
+      .toLowerCase()
+      .replace(/[^a-z]/g, "")
+      .replace(/^deny/, "denied")
+      .slice(0, 6) + (/^speculate[^a-z]*on/i.test(key) ? "on" : "")
+  );
+}
+
+function shown(value: unknown): string {
+  return printable(clipped(JSON.stringify(value) ?? String(value), 40));
+}

@@ -1,0 +1,34 @@
+import { isDeepStrictEqual } from "node:util";
+import type { ModelRequest } from "../base/host.ts";
+import { plainData } from "./plain-data.ts";
+
+/** The last good main request with its answer appended. A fork that extends it shares the provider's cache. */
+export interface CacheSafeParams<Message, Config = unknown> extends ModelRequest<Message, Config> {
+  /** Goes up whenever the system prompt, the tools or an option changes. */
+  version: number;
+}
+
+/** Keeps one conversation's `CacheSafeParams`. */
+export class ForkBase<Message, Config> {
+  #params: CacheSafeParams<Message, Config> | undefined;
+  #setup: unknown;
+  #version = 0;
+
+  get params(): CacheSafeParams<Message, Config> | undefined {
+    return this.#params;
+  }
+
+  /** `instructions` are the system messages of hosts that keep their prompt and tools in the history. */
+  save(request: ModelRequest<Message, Config>, instructions: unknown): CacheSafeParams<Message, Config> {
+    const setup = plainData([request.generationConfig, instructions]);
+    if (!isDeepStrictEqual(setup, this.#setup)) this.#version++;
+    this.#setup = setup;
+    const { model, generationConfig, history } = request;
+    this.#params = { model, generationConfig, history: [...history], version: this.#version };
+    return this.#params;
+  }
+
+  clear(): void {
+    this.#params = undefined;
+  }
+}

@@ -1,0 +1,49 @@
+import { isDeepStrictEqual } from "node:util";
+import type { MessageAccess, ModelRequest, ToolCall } from "../base/host.ts";
+import { plainData } from "./plain-data.ts";
+
+/** What a request is matched on, copied so that the host cannot change it afterwards. */
+export class RequestShape<Message> {
+  readonly #access: MessageAccess<Message>;
+  readonly #model: string;
+  readonly #config: unknown;
+  readonly #messages: readonly unknown[];
+
+  static of<Message>(request: ModelRequest<Message>, access: MessageAccess<Message>): RequestShape<Message> {
+    return new RequestShape(access, request.model, plainData(request.generationConfig), []).plus(
+      request.history,
+    );
+  }
+
+  private constructor(access: MessageAccess<Message>, model: string, config: unknown, messages: unknown[]) {
+    this.#access = access;
+    this.#model = model;
+    this.#config = config;
+    this.#messages = messages;
+  }
+
+  plus(messages: readonly Message[]): RequestShape<Message> {
+    const added = messages.map((message) => this.#essence(message));
+    return new RequestShape(this.#access, this.#model, this.#config, [...this.#messages, ...added]);
+  }
+
+  /** How a request differs, in words for the user, or undefined if it matches. */
+  difference(request: ModelRequest<Message>): string | undefined {
+    if (request.model !== this.#model) return "the model changed";
+    if (!isDeepStrictEqual(plainData(request.generationConfig), this.#config)) {
+      return "the system prompt, tools or options changed";
+    }
+    const same =
+      request.history.length === this.#messages.length &&
+      request.history.every((message, at) => isDeepStrictEqual(this.#essence(message), this.#messages[at]));
+    return same ? undefined : "the conversation changed";
+  }
+
+  #essence(message: Message): unknown {
+    return plainData(this.#access.essence ? this.#access.essence(message) : message);
+  }
+}
+
+export function sameCall(a: ToolCall, b: ToolCall): boolean {
+  return a.id === b.id && a.name === b.name && isDeepStrictEqual(plainData(a.args), plainData(b.args));
+}

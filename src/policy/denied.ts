@@ -1,0 +1,105 @@
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, relative, sep } from "node:path";
+import picomatch from "picomatch";
+import type { DeniedCheck } from "../base/boundary.ts";
+import { isInside, shortPath } from "../base/files/inside.ts";
+
+interface DeniedRule {
+  holds: string;
+  /** Tested on the whole path, with forward slashes. */
+  path: RegExp;
+  except?: RegExp;
+  /** Programs that read the file as their own settings and do not print it. */
+  owners?: readonly string[];
+  example: string;
+}
+
+const NODE_PACKAGE_MANAGERS = ["npm", "npx", "pnpm", "pnpx", "yarn", "bun", "corepack"];
+
+export const DENIED_RULES: readonly DeniedRule[] = [
+  {
+    holds: "secrets",
+    path: /\/(\.env[^/]*|[^/]+\.env|\.dev\.vars|[^/]*\.tfstate(\.backup)?|secrets?\.(ya?ml|json|toml))$/i,
+    except: /[/._-](example|sample|template|dist)(\.[a-z]+)?$/i,
+    example: "/p/.env.local",
+  },
+  {
+    holds: "a key",
+    path: /\.(pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx)$|\/id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?$/i,
+    // Lists of public certificates, which every TLS library loads.
+    except: /\/(ssl|tls)\/(certs\/[^/]+|cert\.pem)$|\/(cacert|ca-bundle|tls-ca-bundle)\.pem$/i,
+    example: "/p/certs/server.key",
+  },
+  {
+    holds: "credentials",
+    path: /\/\.(ssh|gnupg|aws|azure|kube|password-store)\/|\/\.config\/(gh|gcloud|op)\/|\/(keyrings|Keychains)\//i,
+    example: "/home/u/.aws/credentials",
+  },
+  {
+    holds: "credentials",
+    path: /\/([._]netrc|\.git-credentials|\.pgpass|\.pypirc|\.htpasswd|\.vault-token|\.?credentials\.json|\.docker\/config\.json|\.(pi\/agent|codex)\/auth\.json|etc\/g?shadow)$/i,
+    example: "/home/u/.netrc",
+  },
+  {
+    holds: "credentials",
+    path: /\/\.(npmrc|yarnrc\.yml)$/i,
+    owners: NODE_PACKAGE_MANAGERS,
+    example: "/p/.npmrc",
+  },
+  {
+    holds: "credentials",
+    path: /\/\.cargo\/credentials(\.toml)?$/i,
+    owners: ["cargo"],
+    example: "/home/u/.cargo/credentials.toml",
+  },
+];
+
+/**
+ * The built-in rules plus the user's patterns, which work like lines of `.gitignore`: a bare name matches
+ * at any depth, a path is relative to `root` unless it is absolute, and a folder covers all that it holds.
+ */
+export function deniedCheck(root: string, patterns: readonly string[] = []): DeniedCheck {
+  const options = { dot: true, nocase: true, nonegate: true };
+  const globs = patterns.flatMap((pattern) => globsOf(slashed(pattern.normalize()), root));
+  const anywhere = picomatch(globs.filter(isAbsolute), options);
+  const inProject = picomatch(
+    globs.filter((glob) => !isAbsolute(glob)),
+    options,
+  );
+  return (path, readers = []) => {
+    const whole = slashed(path);
+    const rule = DENIED_RULES.find((row) => row.path.test(whole) && !row.except?.test(whole));
+    if (rule && !rule.owners?.some((owner) => readers.includes(owner))) {
+      return `${shortPath(root, path)} may hold ${rule.holds}`;
+    }
+    if (globs.length === 0) return undefined;
+    const local = isInside(root, path) ? slashed(relative(root, path)) : whole.replace(/^\//, "");
+    const listed = anywhere(whole.normalize()) || inProject(local.normalize());
+    return listed ? `${shortPath(root, path)} is a denied path` : undefined;
+  };
+}
+
+function globsOf(pattern: string, root: string): string[] {
+  const glob = pattern.replace(/^~(?=\/)/, slashed(homedir())).replace(/(?<=.)\/+$/, "");
+  const forms = [glob.includes("/") ? glob.replace(/^\.?\//, "") : `**/${glob}`];
+  // A leading slash may mean the file system's root or the project's: both are denied.
+  if (isAbsolute(glob)) forms.push(glob);
+  // Paths are judged after resolving symlinks, so a pattern that leads through one names its target too.
+  const { base, glob: rest } = picomatch.scan(glob);
+  const target = base && resolved(isAbsolute(base) ? base : `${root}/${base}`);
+  if (target) forms.push([target.replace(/[()[\]{}*?!+@]/g, "\\$&"), rest].filter(Boolean).join("/"));
+  return forms.filter(Boolean).flatMap((form) => [form, `${form}/**`]);
+}
+
+function resolved(path: string): string | undefined {
+  try {
+    return slashed(realpathSync(path));
+  } catch {
+    return undefined;
+  }
+}
+
+function slashed(path: string): string {
+  return path.replaceAll(sep, "/");
+}

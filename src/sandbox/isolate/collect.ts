@@ -1,0 +1,130 @@
+import { chmodSync, renameSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { Change } from "../../base/files/change.ts";
+import { type Node, realNode } from "../../base/files/node.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { digestOfFile } from "../../workspace/view/observation.ts";
+import type { Recorder } from "../../workspace/view/recorder.ts";
+import type { Judge } from "../judge.ts";
+import type { Scene } from "../signals.ts";
+import type { Observer } from "../trace/observer.ts";
+import { isWhiteout } from "./layer-files.ts";
+import type { Layer } from "./mounts.ts";
+
+export interface Collecting {
+  recorder: Recorder;
+  observer: Observer;
+  judge: Judge;
+  scene: Scene;
+  signal: AbortSignal;
+}
+
+type FileNode = Extract<Node, { kind: "file" }>;
+
+const ABSENT = { kind: "absent" } as const;
+/** A staged copy keeps its time only this closely. */
+const MTIME_SLACK_NS = 2000n;
+
+/**
+ * Reads the layers into changes, each after those it depends on, and observes what every changed path held.
+ * The overlay is not touched.
+ */
+export async function collectChanges(layers: readonly Layer[], context: Collecting): Promise<Change[]> {
+  const { recorder, observer, judge, scene, signal } = context;
+  const { overlay } = recorder;
+  const changes: Change[] = [];
+  const mountPoints = new Set(
+    scene.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
+  );
+  const pause = timeSlicer();
+  let leftovers = 0;
+
+  /** Whether the change is one to keep. */
+  async function admit(path: string, before: Node, after: Node["kind"]): Promise<boolean> {
+    await judge.leftover({ path, before, after });
+    leftovers++;
+    if (!scene.project.keeps(path)) return false;
+    if (before.kind === "file") await observer.read(path, before);
+    return true;
+  }
+
+  function lookUp(path: string): Node {
+    return scene.project.keeps(path) ? recorder.look(path) : overlay.lookup(path);
+  }
+
+  async function namesIn(folder: string): Promise<Iterable<string>> {
+    return (await (scene.project.keeps(folder) ? observer.list(folder) : overlay.list(folder))).keys();
+  }
+
+  async function empty(folder: string): Promise<void> {
+    for (const name of await namesIn(folder))
+      await visit(join(folder, name), lookUp(join(folder, name)), ABSENT);
+  }
+
+  async function visitFolder(path: string, upper: string, existed: boolean): Promise<void> {
+    const names = await readdir(upper);
+    for (const name of names) {
+      const child = join(path, name);
+      if (mountPoints.has(child)) continue;
+      const source = join(upper, name);
+      await visit(
+        child,
+        existed ? lookUp(child) : ABSENT,
+        isWhiteout(source) ? ABSENT : realNode(source),
+        source,
+      );
+    }
+    // A folder that was removed and made again has no whiteouts, only an attribute that Node cannot read.
+    if (!existed || !observer.emptied.has(path)) return;
+    const present = new Set(names);
+    for (const name of (await overlay.list(path)).keys()) {
+      const child = join(path, name);
+      if (!present.has(name) && observer.removed.has(child)) await visit(child, lookUp(child), ABSENT);
+    }
+  }
+
+  async function visit(path: string, before: Node, after: Node, source = ""): Promise<void> {
+    signal.throwIfAborted();
+    await pause();
+    if (after.kind === "dir") return visitAsFolder(path, before, after.mode, source);
+    if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(source, after.mode | 0o400);
+    if (await isSame(before, after)) return;
+    if (before.kind === "dir") await empty(path);
+    if (!(await admit(path, before, after.kind)) || after.kind === "special") return;
+    if (after.kind !== "file") return void changes.push({ path, entry: after });
+    const blob = overlay.scratch.newPath();
+    renameSync(source, blob);
+    changes.push({ path, entry: { kind: "file", blob, mode: after.mode, keepMtime: true } });
+  }
+
+  async function visitAsFolder(path: string, before: Node, mode: number, upper: string): Promise<void> {
+    if ((mode & 0o700) !== 0o700) chmodSync(upper, mode | 0o700);
+    const changed = before.kind !== "dir" || before.mode !== mode;
+    const kept = scene.project.keeps(path);
+    if (changed && kept && (await admit(path, before, "dir")))
+      changes.push({ path, entry: { kind: "dir", mode } });
+    const leftoversBefore = leftovers;
+    await visitFolder(path, upper, before.kind === "dir");
+    // Outside the project, a new folder that only leads to dropped files is dropped with them.
+    if (changed && !kept && (before.kind !== "absent" || leftovers === leftoversBefore))
+      await admit(path, before, "dir");
+  }
+
+  for (const { path, upper } of layers) await visit(path, lookUp(path), realNode(upper), upper);
+  return changes;
+}
+
+/** The kernel copies a file up when it is opened for writing or linked to, changed or not. */
+async function isSame(before: Node, after: Node): Promise<boolean> {
+  if (before.kind === "symlink" && after.kind === "symlink") return before.target === after.target;
+  if (before.kind === "file" && after.kind === "file") return isSameFile(before, after);
+  return before.kind === "absent" && after.kind === "absent";
+}
+
+async function isSameFile(a: FileNode, b: FileNode): Promise<boolean> {
+  const gap = a.stats.mtimeNs - b.stats.mtimeNs;
+  if (a.mode !== b.mode || a.stats.size !== b.stats.size || gap > MTIME_SLACK_NS || -gap > MTIME_SLACK_NS)
+    return false;
+  return (await digestOfFile(a.source)) === (await digestOfFile(b.source));
+}

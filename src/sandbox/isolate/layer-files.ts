@@ -1,0 +1,39 @@
+import { lstatSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { Boundary } from "../../base/boundary.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import type { Limits } from "../limits.ts";
+import type { Layer } from "./mounts.ts";
+
+/** How an overlay marks a deletion. */
+export function isWhiteout(path: string): boolean {
+  const stats = lstatSync(path);
+  return stats.isCharacterDevice() && stats.rdev === 0;
+}
+
+/** Throws once the layers hold more than the limits allow. The command may be changing them meanwhile. */
+export async function checkLayerSize(layers: readonly Layer[], limits: Limits): Promise<void> {
+  const folders = layers.map(({ upper }) => upper);
+  const pause = timeSlicer();
+  let bytes = 0;
+  let files = 0;
+  for (const folder of folders) {
+    for (const entry of await readdir(folder, { withFileTypes: true }).catch(() => [])) {
+      const path = join(folder, entry.name);
+      if (entry.isDirectory()) folders.push(path);
+      else bytes += sizeOf(path);
+      if (++files > limits.layerFiles) throw new Boundary("writes too many files to run ahead");
+      if (bytes > limits.layerBytes) throw new Boundary("writes too much to run ahead");
+      await pause();
+    }
+  }
+}
+
+function sizeOf(path: string): number {
+  try {
+    return lstatSync(path).size;
+  } catch {
+    return 0;
+  }
+}

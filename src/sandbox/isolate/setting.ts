@@ -1,0 +1,69 @@
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { delimiter, isAbsolute, resolve } from "node:path";
+import { Boundary } from "../../base/boundary.ts";
+import { scratchParent } from "../../base/files/folders.ts";
+import { isInside } from "../../base/files/inside.ts";
+import type { Command } from "../../base/host.ts";
+import type { Overlay } from "../../workspace/view/overlay.ts";
+import { type Project, realPathOf } from "../project.ts";
+import { Layout } from "./layout.ts";
+
+export interface Setting {
+  argv: readonly string[];
+  cwd: string;
+  /** `cwd` as a shell would print it, which is through a symlink if `PWD` leads there by one. */
+  spelledCwd: string;
+  env: Readonly<Record<string, string | undefined>>;
+  layout: Layout;
+  /** The folders in which it may write. */
+  writable: readonly string[];
+}
+
+const QUIET_ENV = {
+  // `git status` would otherwise rewrite the index.
+  GIT_OPTIONAL_LOCKS: "0",
+  // With the cache git skips listing folders, and a file added to one later would go unnoticed.
+  GIT_DISABLE_UNTRACKED_CACHE: "1",
+  // Once a week any npm command would ask the registry for a newer npm, only to print a notice.
+  npm_config_update_notifier: "false",
+};
+const TEMPORARY_FOLDERS = ["/tmp", "/var/tmp", "/dev/shm"];
+const WRITTEN_VARIABLES = ["HOME", "TMPDIR", "TMP", "TEMP", "XDG_CACHE_HOME", "CARGO_HOME", "GOCACHE"];
+
+/** What to start, and the tree that it will see. */
+export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
+  const scratch = realpathSync(scratchParent());
+  if (isInside(project.root, scratch)) throw new Boundary("the project holds forerun's own scratch folder");
+  const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
+  const argv = "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];
+  const cwd = resolve(project.root, command.cwd ?? ".");
+  const [spelledCwd = cwd] = absolute([env.PWD]).filter((path) => realPathOf(path) === cwd);
+
+  const written = absolute([...TEMPORARY_FOLDERS, homedir(), ...WRITTEN_VARIABLES.map((name) => env[name])]);
+  // An account without a home has `/` for one.
+  const writable = [project.root, ...project.gitFolders, ...real(written).filter((path) => path !== "/")];
+  // resolv.conf often leads into /run, and is read even to look up `localhost`.
+  const needed = absolute([
+    cwd,
+    spelledCwd,
+    argv[0],
+    process.execPath,
+    "/etc/resolv.conf",
+    ...(env.PATH?.split(delimiter) ?? []),
+  ]);
+  const layout = await Layout.plan(overlay, { writable, visible: [...needed, ...real(needed)], scratch });
+  // git stops looking for its repository at a mount, and each child of a rebuilt folder is one.
+  if (layout.mounts.some(({ kind, path }) => kind === "frame" && isInside(project.workTree, path))) {
+    env.GIT_DISCOVERY_ACROSS_FILESYSTEM = "1";
+  }
+  return { argv, cwd, spelledCwd, env, layout, writable };
+}
+
+function absolute(paths: readonly (string | undefined)[]): string[] {
+  return paths.flatMap((path) => (path && isAbsolute(path) ? resolve(path) : []));
+}
+
+function real(paths: readonly string[]): string[] {
+  return paths.flatMap((path) => realPathOf(path) ?? []);
+}

@@ -1,0 +1,79 @@
+import { execFile } from "node:child_process";
+import { existsSync } from "node:fs";
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { homedir } from "node:os";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { openSandbox, ruledOut } from "../sandbox.ts";
+import { executablesNamed, findProgram, PACKAGES, sandboxFolder } from "./programs.ts";
+
+const INSTALL_MS = 10 * 60_000;
+const LOCK_RETRY_MS = 250;
+
+/**
+ * Installs bubblewrap and strace from conda-forge into forerun's cache folder, if they are lacking and
+ * micromamba is there. Returns whether a sandbox works afterwards. Never throws.
+ */
+export async function ensureSandboxPrograms(say: (line: string) => void): Promise<boolean> {
+  let status = await openSandbox();
+  if (status.kind === "ready") return true;
+  await installPrograms(say);
+  status = await openSandbox();
+  if (status.kind === "unavailable") say(`No sandbox: ${status.reason}. \`forerun doctor\` says more.`);
+  return status.kind === "ready";
+}
+
+/** The install alone, with no probe. Never throws. */
+export async function installPrograms(say: (line: string) => void): Promise<void> {
+  const [micromamba] = executablesNamed("micromamba");
+  if (ruledOut() || !micromamba) return;
+  try {
+    await installOnce(micromamba, say);
+  } catch (error) {
+    const { stderr, message } = error as Error & { stderr?: string };
+    say(`The install failed: ${(stderr?.trim() || message).split("\n").slice(-3).join(" ")}`);
+  }
+}
+
+async function installOnce(micromamba: string, say: (line: string) => void): Promise<void> {
+  const folder = sandboxFolder();
+  await mkdir(dirname(folder), { recursive: true });
+  const { lock } = await import("proper-lockfile");
+  const release = await lock(folder, {
+    realpath: false,
+    retries: { retries: INSTALL_MS / LOCK_RETRY_MS, factor: 1, minTimeout: LOCK_RETRY_MS },
+    // The default throws from a timer. The probe that follows is the judge of the install.
+    onCompromised: () => {},
+  });
+  const downloads = await mkdtemp(`${folder}-downloads-`);
+  try {
+    const found = await Promise.all([findProgram("bwrap"), findProgram("strace")]);
+    if (found.every(({ kind }) => kind === "found")) return;
+    say(`Installing bubblewrap and strace from conda-forge into ${folder}`);
+    await rm(folder, { recursive: true, force: true });
+    const args = [
+      "create",
+      "--yes",
+      "--quiet",
+      "--prefix",
+      folder,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+    ];
+    await promisify(execFile)(micromamba, [...args, ...PACKAGES], {
+      // micromamba keeps its downloads and a list of installs in the home folder, so it gets one of its own,
+      // and is told where the user's proxy and mirror settings are.
+      env: { CONDARC: inHome(".condarc"), MAMBARC: inHome(".mambarc"), ...process.env, HOME: downloads },
+      timeout: INSTALL_MS,
+    });
+  } finally {
+    await rm(downloads, { recursive: true, force: true });
+    await release();
+  }
+}
+
+function inHome(name: string): string | undefined {
+  const path = join(homedir(), name);
+  return existsSync(path) ? path : undefined;
+}

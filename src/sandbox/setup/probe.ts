@@ -1,0 +1,32 @@
+import { existsSync } from "node:fs";
+import { mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Overlay } from "../../workspace/view/overlay.ts";
+import { Recorder } from "../../workspace/view/recorder.ts";
+import type { Sandbox } from "../sandbox.ts";
+
+const SCRIPT = 'read -r word < real && test ! -e gone && echo "$word" > made && echo "$word"';
+const TIME_MS = 20_000;
+
+/** Throws unless a command sees the overlay, is seen to read and write, and leaves the real folder alone. */
+export async function probe(sandbox: Sandbox): Promise<void> {
+  const root = await realpath(await mkdtemp(join(tmpdir(), "forerun-probe-")));
+  const overlay = new Overlay(root);
+  try {
+    await writeFile(join(root, "real"), "works\n");
+    await writeFile(join(root, "gone"), "");
+    overlay.commit([{ path: join(root, "gone"), entry: { kind: "absent" } }]);
+    const recorder = new Recorder(overlay);
+    const { stdout } = await sandbox.run(
+      { script: SCRIPT, shell: "/bin/sh", env: {}, timeoutMs: TIME_MS },
+      { recorder, denied: () => undefined, signal: new AbortController().signal },
+    );
+    const sawRead = recorder.effects().observations.some(({ path }) => path === join(root, "real"));
+    const keptWrite = overlay.entries.has(join(root, "made")) && !existsSync(join(root, "made"));
+    if (stdout.toString() !== "works\n" || !sawRead || !keptWrite)
+      throw new Error("a trial command gave a wrong result");
+  } finally {
+    await Promise.all([overlay.dispose(), rm(root, { recursive: true, force: true })]);
+  }
+}

@@ -1,0 +1,197 @@
+import { lstatSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { Boundary } from "../../base/boundary.ts";
+import { isInside } from "../../base/files/inside.ts";
+import type { Node } from "../../base/files/node.ts";
+import type { Listing } from "../../workspace/view/observation.ts";
+import type { Recorder } from "../../workspace/view/recorder.ts";
+import { droppable, NAME_CACHES } from "../droppable.ts";
+import type { Project } from "../project.ts";
+import { reasonAbout } from "../reason.ts";
+import type { Access } from "./accesses.ts";
+import { differsOnlyInStats } from "./index-refresh.ts";
+import type { Syscall } from "./syscall.ts";
+
+export interface Resolved {
+  path: string;
+  /**
+   * What was there before the command. Undefined where that has no bearing: the command has itself made or
+   * removed the path, it belongs to the kernel, or it cannot be looked at.
+   */
+  before: Node | undefined;
+  /** The walk met too many symlinks. */
+  loops?: boolean;
+}
+
+export type Touch = Access & Resolved;
+
+const MAX_SYMLINKS = 40;
+const KERNEL_PATH = /^\/(proc|sys|dev(?!\/shm(\/|$)))(\/|$)/;
+
+/**
+ * Turns a command's accesses into observations. It looks at each path a moment after the command did, so
+ * it refuses one that has changed since the command started.
+ */
+export class Observer {
+  /** Paths that the command unlinked or renamed away or over, whatever it put there next. */
+  readonly removed = new Set<string>();
+  /** The folders of those paths. */
+  readonly emptied = new Set<string>();
+  readonly #created = new Set<string>();
+  readonly #links = new Map<string, string>();
+  readonly #nodes = new Map<string, Node | undefined>();
+  readonly #read = new Set<string>();
+  readonly #listings = new Map<string, Listing>();
+  /** Where the command and the tree disagree. A racing process of its own may yet explain it. */
+  readonly #doubts = new Set<string>();
+  readonly #recorder: Recorder;
+  readonly #project: Project;
+  readonly #startNs: bigint;
+
+  constructor(recorder: Recorder, project: Project, startNs: bigint) {
+    this.#recorder = recorder;
+    this.#project = project;
+    this.#startNs = startNs;
+  }
+
+  /** Walks a path as the kernel did at this point of the command, observing each component. */
+  resolve(given: string, follow: boolean): Resolved {
+    const rest = given.split("/").reverse();
+    let path = "";
+    let links = 0;
+    for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
+      if (name === "" || name === ".") continue;
+      if (name === "..") {
+        path = path.slice(0, Math.max(0, path.lastIndexOf("/")));
+        continue;
+      }
+      const next = `${path}/${name}`;
+      const node = this.look(next);
+      const target = this.#links.get(next) ?? (node?.kind === "symlink" ? node.target : undefined);
+      if (target !== undefined && (follow || rest.length > 0)) {
+        if (++links > MAX_SYMLINKS) return { path: next, before: undefined, loops: true };
+        rest.push(...target.split("/").reverse());
+        if (target.startsWith("/")) path = "";
+      } else if (node && node.kind !== "dir" && rest.length > 0) {
+        return { path: [next, ...rest.reverse()].join("/"), before: { kind: "absent" } };
+      } else path = next;
+    }
+    return { path: path || "/", before: this.look(path || "/") };
+  }
+
+  /** Records what one call's accesses learnt, and what they did to the names that later ones use. */
+  async note(call: Syscall, touches: readonly Touch[]): Promise<void> {
+    for (const touch of touches) {
+      const { path, before, uses } = touch;
+      if (!before || this.#ignores(path)) continue;
+      const denies = before.kind !== "absent" && call.error === "ENOENT" && touches.length === 1;
+      const affirms = before.kind === "absent" && !call.error && !uses.includes("create");
+      if (denies || affirms) this.#doubts.add(path);
+      if (before.kind === "file" && !call.error && !uses.includes("probe")) await this.read(path, before);
+      // Whether a folder can be removed depends on what is in it.
+      const emptied = uses.includes("remove") && (!call.error || call.error === "ENOTEMPTY");
+      if (before.kind === "dir" && (emptied || uses.includes("list"))) await this.list(path);
+    }
+    if (!call.error) this.#rename(call, touches);
+  }
+
+  /** Call when the trace is over. */
+  settle(): void {
+    for (const path of this.#doubts) if (!this.#isOwn(path)) throw this.#changed(path);
+  }
+
+  async read(path: string, node: Extract<Node, { kind: "file" }>): Promise<void> {
+    if (this.#read.has(path)) return;
+    this.#read.add(path);
+    await this.#recorder.lookInside(path, node);
+    if (this.#project.isGitIndex(path)) {
+      const seen = await readFile(node.source);
+      this.#recorder.tolerate(path, async () => differsOnlyInStats(seen, await readFile(path)));
+    }
+    this.#requireUnchanged(path);
+  }
+
+  async list(path: string): Promise<Listing> {
+    const known = this.#listings.get(path);
+    if (known) return known;
+    const listing = await this.#recorder.list(path);
+    this.#listings.set(path, listing);
+    this.#requireUnchanged(path);
+    return listing;
+  }
+
+  look(path: string): Node | undefined {
+    if (this.#isOwn(path)) return undefined;
+    if (!this.#nodes.has(path)) this.#nodes.set(path, this.#firstLook(path));
+    return this.#nodes.get(path);
+  }
+
+  #firstLook(path: string): Node | undefined {
+    if (KERNEL_PATH.test(path)) return undefined;
+    let node: Node;
+    try {
+      node = this.#ignores(path) ? this.#recorder.overlay.lookup(path) : this.#recorder.look(path);
+    } catch (error) {
+      // The command was refused in the same way, and the folder that refuses has been observed.
+      if (["EACCES", "ENAMETOOLONG", "ELOOP"].includes((error as NodeJS.ErrnoException).code ?? ""))
+        return undefined;
+      throw error;
+    }
+    if (node.kind === "symlink") this.#requireUnchanged(path);
+    else if (node.kind !== "absent" && this.#project.keeps(path)) this.#requireSameThing(path);
+    return node;
+  }
+
+  #rename(call: Syscall, touches: readonly Touch[]): void {
+    const [from, to] = touches;
+    const moved = new Map<string, string>();
+    if (from && to) {
+      if (from.before?.kind === "symlink") moved.set(to.path, from.before.target);
+      for (const [link, target] of this.#links) {
+        if (isInside(from.path, link)) moved.set(to.path + link.slice(from.path.length), target);
+      }
+    } else if (from && call.name.startsWith("symlink")) moved.set(from.path, call.strings[0]?.text ?? "");
+
+    for (const { path, before, uses } of touches) {
+      if (uses.includes("remove")) {
+        this.removed.add(path);
+        this.emptied.add(dirname(path));
+        this.#links.delete(path);
+      } else if (uses.includes("create") && before?.kind === "absent") this.#created.add(path);
+    }
+    for (const [link, target] of moved) this.#links.set(link, target);
+  }
+
+  #isOwn(path: string): boolean {
+    if (this.#created.size + this.removed.size === 0) return false;
+    for (let at = path; at !== "/"; at = dirname(at)) {
+      if (this.#created.has(at) || this.removed.has(at)) return true;
+    }
+    return false;
+  }
+
+  #ignores(path: string): boolean {
+    return !this.#project.keeps(path) && (droppable(path) !== undefined || NAME_CACHES.test(path));
+  }
+
+  #requireUnchanged(path: string): void {
+    const entry = this.#recorder.overlay.entries.get(path);
+    if (entry && entry.kind !== "dir") return;
+    const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+    if (stats ? stats.ctimeNs > this.#startNs : !entry) throw this.#changed(path);
+  }
+
+  /** A write, or a new name in a folder, sets both times and is no concern here. A chmod or a move sets only ctime. */
+  #requireSameThing(path: string): void {
+    if (this.#recorder.overlay.entries.has(path)) return;
+    const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+    if (stats && stats.ctimeNs <= this.#startNs) return;
+    if (!stats || stats.ctimeNs !== stats.mtimeNs || stats.birthtimeNs > this.#startNs)
+      throw this.#changed(path);
+  }
+
+  #changed(path: string): Boundary {
+    return new Boundary(reasonAbout("changed while the command ran", path, this.#project.root));
+  }
+}

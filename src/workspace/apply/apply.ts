@@ -1,0 +1,126 @@
+import { constants, copyFileSync, linkSync, realpathSync, renameSync, symlinkSync } from "node:fs";
+import { shortPath } from "../../base/files/inside.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { firstBroken, type Observation } from "../view/observation.ts";
+import type { Effects } from "../view/recorder.ts";
+import { plannedFingerprint } from "./fingerprint.ts";
+import { Journal, type JournalMove } from "./journal.ts";
+import { Conflict, type Move, type Plan, planChanges, stampAt } from "./plan.ts";
+import { withProjectLock } from "./project-lock.ts";
+import { settle } from "./settle.ts";
+import { stage } from "./stage.ts";
+
+export type ApplyResult =
+  | { kind: "applied" }
+  | { kind: "conflict"; path: string; reason: string }
+  | { kind: "failed"; reason: string };
+
+/** Checks a step's observations against the real tree, then makes all of its changes or none. Never throws. */
+export async function applyEffects(effects: Effects, options: { root: string }): Promise<ApplyResult> {
+  let { root } = options;
+  try {
+    if (effects.changes.length === 0) await validate(effects.observations);
+    else {
+      root = realpathSync.native(root);
+      await withProjectLock(root, () => validateAndApply(effects, root));
+    }
+    return { kind: "applied" };
+  } catch (error) {
+    if (error instanceof Conflict) {
+      const name = error.path === root ? "the project folder" : shortPath(root, error.path);
+      return { kind: "conflict", path: error.path, reason: `${name} ${error.message}` };
+    }
+    // After the comma, a system error names its paths, which may be the overlay's.
+    const { code, message } = error as NodeJS.ErrnoException;
+    return {
+      kind: "failed",
+      reason: `could not apply the changes: ${code ? message.split(",")[0] : message}`,
+    };
+  }
+}
+
+async function validate(observations: readonly Observation[]): Promise<void> {
+  const broken = await firstBroken(observations);
+  if (broken) throw new Conflict(broken.path);
+}
+
+async function validateAndApply({ observations, changes }: Effects, root: string): Promise<void> {
+  // Planned first, so that its stamps cover the time from before the validation up to each move.
+  const plan = await planChanges(changes, root);
+  await validate(observations);
+  if (plan.moves.length + plan.modes.length === 0) return;
+  // The usual edit: one rename is all or nothing by itself, so it needs no way back and no flush.
+  const isAtomic = plan.modes.length === 0 && plan.moves.length === 1 && plan.moves.every(isOneRename);
+  const moves: JournalMove[] = [];
+  const pause = timeSlicer();
+  for (const move of plan.moves) {
+    moves.push(await journalMove(move, isAtomic));
+    await pause();
+  }
+  const journal = Journal.begin({ root, moves, modes: plan.modes, locks: plan.locks });
+  const [outcome] = await Promise.allSettled([carryOut(plan, journal, isAtomic)]);
+  const finish = (): Promise<unknown> => settle(journal, { keepGitObjects: false });
+  // If the disk keeps failing, the journal stays for the next start.
+  await Promise.allSettled([finish().catch(finish)]);
+  if (outcome.status === "rejected" && journal.phase !== "applied") throw outcome.reason;
+}
+
+async function journalMove(move: Move, isAtomic: boolean): Promise<JournalMove> {
+  const places = move.entry.kind !== "absent";
+  return {
+    path: move.path,
+    displaces: move.before.kind !== "absent",
+    places,
+    overwrites: overwrites(move),
+    fingerprint: places && !isAtomic ? await plannedFingerprint(move) : undefined,
+    isGitObject: move.git?.isObject ?? false,
+  };
+}
+
+function overwrites({ before, entry }: Move): boolean {
+  return before.kind === "file" && entry.kind === "file";
+}
+
+function isOneRename(move: Move): boolean {
+  return overwrites(move) || move.before.kind === "absent" || move.entry.kind === "absent";
+}
+
+async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promise<void> {
+  const pause = timeSlicer();
+  for (const lock of plan.locks) takeGitLock(lock, journal);
+  for (const [index, move] of plan.moves.entries()) {
+    await stage(move, journal.temporary(index, "new"));
+    await pause();
+  }
+  journal.enter("moving");
+  if (!isAtomic) await journal.flush();
+  for (const [index, move] of plan.moves.entries()) {
+    for (const [path, stamp] of [...move.stamps].reverse()) {
+      await pause();
+      if (stampAt(path) !== stamp) throw new Conflict(path);
+    }
+    const old = journal.temporary(index, "old");
+    if (overwrites(move)) {
+      if (!isAtomic) keepCopy(move.path, old);
+    } else if (move.before.kind !== "absent") renameSync(move.path, old);
+    if (move.entry.kind !== "absent") renameSync(journal.temporary(index, "new"), move.path);
+  }
+}
+
+/** A symlink is made in one call with its content, so even after a kill it is plainly ours. */
+function takeGitLock(lock: string, journal: Journal): void {
+  try {
+    symlinkSync(journal.lockTarget, lock);
+  } catch (error) {
+    throw (error as NodeJS.ErrnoException).code === "EEXIST" ? new Conflict(lock, "is held by git") : error;
+  }
+}
+
+function keepCopy(path: string, copy: string): void {
+  try {
+    linkSync(path, copy);
+  } catch {
+    // FAT and some network file systems have no hard links.
+    copyFileSync(path, copy, constants.COPYFILE_EXCL);
+  }
+}

@@ -1,0 +1,45 @@
+import { createHash } from "node:crypto";
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import type { Entry } from "../../base/files/change.ts";
+import { type Node, realNode } from "../../base/files/node.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { digestOfFile } from "../view/observation.ts";
+import type { Move } from "./plan.ts";
+
+type Part = [path: string, thing: Entry | Node];
+
+/** Of what a move will put in place. By content, since renaming changes a stamp and so may a reboot. */
+export function plannedFingerprint(move: Move): Promise<string> {
+  return fingerprint([move, ...move.content].map(({ path, entry }) => [path, entry]));
+}
+
+export function realFingerprint(path: string): Promise<string> {
+  return fingerprint(realParts(path));
+}
+
+function* realParts(path: string): Generator<Part> {
+  const node = realNode(path);
+  yield [path, node];
+  if (node.kind === "dir") for (const name of readdirSync(path)) yield* realParts(join(path, name));
+}
+
+async function fingerprint(parts: Iterable<Part>): Promise<string> {
+  const pause = timeSlicer();
+  const lines: string[] = [];
+  for (const [path, thing] of parts) {
+    const detail =
+      thing.kind === "file" ? await digestOfFile("blob" in thing ? thing.blob : thing.source) : "";
+    lines.push(
+      JSON.stringify([
+        path,
+        thing.kind,
+        "mode" in thing && thing.mode,
+        "target" in thing && thing.target,
+        detail,
+      ]),
+    );
+    await pause();
+  }
+  return createHash("sha256").update(lines.sort().join("")).digest("hex");
+}

@@ -1,0 +1,44 @@
+import { realpathSync } from "node:fs";
+import type { DeniedCheck } from "../base/boundary.ts";
+import { deniedCheck } from "../policy/denied.ts";
+import type { ApprovalMode } from "../policy/verdict.ts";
+import { openSandbox, type SandboxStatus } from "../sandbox/sandbox.ts";
+
+export interface GuardOptions {
+  /** Defaults to `default`, in which every edit is a boundary. */
+  approvalMode?: ApprovalMode;
+  /** Patterns as in `.gitignore`, on top of the built-in ones. */
+  deniedPaths?: readonly string[];
+  /** False keeps commands out of the sandbox even where the machine has one. */
+  sandbox?: boolean;
+}
+
+/** What speculations in one project may do. */
+export interface Guard {
+  /** The project folder, with symlinks resolved. */
+  root: string;
+  mode: ApprovalMode;
+  denied: DeniedCheck;
+  /** Probes the machine on first use. */
+  sandbox(): Promise<SandboxStatus>;
+}
+
+export function createGuard(cwd: string, options: GuardOptions): Guard {
+  return guardAt(realpathSync(cwd), options);
+}
+
+export function guardAt(root: string, options: GuardOptions): Guard {
+  let sandbox: Promise<SandboxStatus> | undefined;
+  return {
+    root,
+    mode: options.approvalMode ?? "default",
+    denied: deniedCheck(root, options.deniedPaths),
+    sandbox() {
+      sandbox ??=
+        options.sandbox === false
+          ? Promise.resolve({ kind: "unavailable", reason: "the sandbox setting is off" })
+          : openSandbox();
+      return sandbox;
+    },
+  };
+}

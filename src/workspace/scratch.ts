@@ -1,0 +1,113 @@
+import { chmodSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { Boundary } from "../base/boundary.ts";
+import { scratchParent } from "../base/files/folders.ts";
+import { removeTree, removeTreeSync } from "../base/files/remove-tree.ts";
+import { isAbandoned, ownName } from "./owner.ts";
+
+/** Far longer than a trace lives. */
+const PATIENCE_MS = 24 * 60 * 60 * 1000;
+const FOLDERS = Symbol.for("forerun.scratch-folders");
+
+type ExitListener = (() => void) & { [FOLDERS]: Set<string> };
+
+/** One speculation's private folder, made on first use. */
+export class Scratch {
+  #folder: string | undefined;
+  #count = 0;
+  #removal: Promise<void> | undefined;
+
+  /** A path in the folder that nothing has used yet. */
+  newPath(): string {
+    if (this.#removal) throw new Boundary("the speculation has ended");
+    this.#folder ??= makeFolder();
+    return join(this.#folder, String(this.#count++));
+  }
+
+  /** Never rejects: what cannot be removed now is tried again on exit, and swept after that. */
+  remove(): Promise<void> {
+    this.#removal ??= this.#folder ? removeFolder(this.#folder).catch(() => {}) : Promise.resolve();
+    return this.#removal;
+  }
+
+  /** For when work ends that may have outlived the removal: a tool that makes its file's folders brings ours back. */
+  async removeAgain(): Promise<void> {
+    if (!this.#removal || !this.#folder) return;
+    await this.#removal;
+    await removeFolder(this.#folder).catch(() => {});
+  }
+}
+
+/** Removes the folders of processes that were killed, and returns how many processes that was. */
+export async function sweepScratch(): Promise<number> {
+  const parent = scratchParent();
+  if (!isOwnFolder(parent)) return 0;
+  let swept = 0;
+  for (const owner of readdirSync(parent)) {
+    const folder = join(parent, owner);
+    if (!isAbandoned(owner, folder, PATIENCE_MS)) continue;
+    // Another process may be sweeping it too.
+    swept += await removeTree(folder).then(
+      () => 1,
+      () => 0,
+    );
+  }
+  return swept;
+}
+
+function makeFolder(): string {
+  const parent = scratchParent();
+  if (!lstatSync(parent, { throwIfNoEntry: false })) mkdirSync(parent, { recursive: true, mode: 0o700 });
+  // Anyone can make this name first, in a folder such as /var/tmp.
+  if (!isOwnFolder(parent)) throw new Boundary(`${parent} is not your own folder: set FORERUN_SCRATCH_DIR`);
+  chmodSync(parent, 0o700);
+  const processFolder = join(realpathSync(parent), ownName());
+  mkdirSync(processFolder, { recursive: true, mode: 0o700 });
+  const folder = mkdtempSync(join(processFolder, "s"));
+  (exitListener() ?? addExitListener())[FOLDERS].add(folder);
+  return folder;
+}
+
+function isOwnFolder(path: string): boolean {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  return stats?.isDirectory() === true && stats.uid === (process.getuid?.() ?? stats.uid);
+}
+
+async function removeFolder(folder: string): Promise<void> {
+  // A write that was under way can add a file behind the first pass.
+  await removeTree(folder).catch(() => removeTree(folder));
+  removeIfEmpty(dirname(folder));
+  const listener = exitListener();
+  listener?.[FOLDERS].delete(folder);
+  if (listener?.[FOLDERS].size === 0) process.off("exit", listener);
+}
+
+function removeIfEmpty(folder: string): void {
+  try {
+    rmdirSync(folder);
+  } catch {
+    // Another speculation is still using it.
+  }
+}
+
+/** The listener carries the list of folders, so that a host which reloads this module still has only one. */
+function exitListener(): ExitListener | undefined {
+  return process.listeners("exit").find((listener): listener is ExitListener => FOLDERS in listener);
+}
+
+function addExitListener(): ExitListener {
+  const folders = new Set<string>();
+  const removeAll = (): void => {
+    for (const folder of folders) {
+      try {
+        removeTreeSync(folder);
+        removeIfEmpty(dirname(folder));
+      } catch {
+        // The next start sweeps it.
+      }
+    }
+  };
+  const listener = Object.assign(removeAll, { [FOLDERS]: folders });
+  process.on("exit", listener);
+  return listener;
+}

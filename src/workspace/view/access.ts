@@ -1,0 +1,101 @@
+import { accessSync, constants, lstatSync } from "node:fs";
+import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
+import { Boundary, type DeniedCheck } from "../../base/boundary.ts";
+import { isInside, shortPath } from "../../base/files/inside.ts";
+import type { Node } from "../../base/files/node.ts";
+import type { Recorder } from "./recorder.ts";
+
+export class OutsideProjectError extends Boundary {
+  readonly path: string;
+
+  constructor(path: string) {
+    super(`${path} is outside the project`);
+    this.path = path;
+  }
+}
+
+export interface Guard {
+  recorder: Recorder;
+  denied: DeniedCheck;
+}
+
+/** Where a path argument leads. */
+export interface Place {
+  /** Made absolute, but otherwise as the caller wrote it. */
+  written: string;
+  /** With symlinks resolved. */
+  path: string;
+  node: Node;
+}
+
+/** Resolves a path, observing the way, and throws a Boundary unless a file tool may go there. */
+export function reach({ recorder, denied }: Guard, argument: string): Place {
+  const { root } = recorder.overlay;
+  // Not normalised: `link/..` is the folder above the link's target.
+  const written = isAbsolute(argument) ? argument : `${root}${sep}${argument}`;
+  refuseDenied(denied, resolve(written));
+  const { path, node } = recorder.resolve(written);
+  if (!isInside(root, path)) throw new OutsideProjectError(path);
+  refuseDenied(denied, path);
+  if (node.kind === "special") throw new Boundary(`${shortPath(root, path)} is not a regular file`);
+  return { written, path, node };
+}
+
+export function refuseDenied(denied: DeniedCheck, path: string): void {
+  const reason = denied(path);
+  if (reason !== undefined) throw new Boundary(reason);
+}
+
+/** Throws a Boundary unless putting a new file in this place is the same as writing to it. */
+export function checkWritable(recorder: Recorder, place: Place): void {
+  const obstacle = writeObstacle(recorder, place);
+  if (obstacle) throw new Boundary(`${shortPath(recorder.overlay.root, place.path)} ${obstacle}`);
+}
+
+function writeObstacle(recorder: Recorder, { written, path, node }: Place): string | undefined {
+  const { root, entries } = recorder.overlay;
+  const names = [written, path].flatMap((each) => relative(root, each).split(sep));
+  if (names.some((name) => name.toLowerCase() === ".git")) return "is git's own";
+  const mayWrite = (target: string): boolean => {
+    const entry = entries.get(target);
+    if (!entry || !("mode" in entry)) return isWritable(target);
+    return process.getuid?.() === 0 || (entry.mode & 0o200) !== 0;
+  };
+  if (!mayWrite(nearestPresent(recorder, dirname(path)).path)) return "is in a read-only folder";
+  if (node.kind !== "file") return undefined;
+  if (!mayWrite(path)) return "is read-only";
+  if (node.mode & 0o6000) return "is a set-id program";
+  if (node.source !== path) return undefined;
+  if (node.stats.nlink > 1n) return "has other hard links";
+  return canKeepOwner(path) ? undefined : "belongs to someone else";
+}
+
+function isWritable(path: string): boolean {
+  try {
+    accessSync(path, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function canKeepOwner(path: string): boolean {
+  const me = process.getuid?.() ?? 0;
+  if (me === 0) return true;
+  const { uid, gid } = lstatSync(path);
+  return uid === me && (process.getgroups?.().includes(gid) || gid === lstatSync(dirname(path)).gid);
+}
+
+/** The nearest thing that exists at or above a resolved path. */
+export function nearestPresent(recorder: Recorder, path: string): { path: string; node: Node } {
+  const node = recorder.look(path);
+  const isTop = dirname(path) === path;
+  return node.kind === "absent" && !isTop ? nearestPresent(recorder, dirname(path)) : { path, node };
+}
+
+/** Any failure of ours stops the speculation. Only its code is quoted: its message may name an overlay path. */
+export function asBoundary(error: unknown, doing: string): Boundary {
+  if (error instanceof Boundary) return error;
+  const { code } = error as NodeJS.ErrnoException;
+  return new Boundary(`could not ${doing}${code ? ` (${code})` : ""}`, { cause: error });
+}

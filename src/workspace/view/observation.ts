@@ -1,0 +1,92 @@
+import { createHash } from "node:crypto";
+import { type BigIntStats, createReadStream, readFileSync, statSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { kindOf, type NodeKind, realNode } from "../../base/files/node.ts";
+import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
+
+export type Listing = ReadonlyMap<string, NodeKind>;
+
+/**
+ * A fact that a step relied on. It is checked against the real tree when the step retires, which is
+ * after the changes of all earlier steps have been applied.
+ */
+export type Observation = { path: string } & (
+  | { kind: "absent" }
+  | { kind: "dir"; mode: number }
+  | { kind: "symlink"; target: string }
+  | { kind: "special" }
+  | { kind: "listing"; entries: Listing }
+  /** Holds if the stamp or the digest still matches. With neither, only the file's presence mattered. */
+  | {
+      kind: "file";
+      mode: number;
+      stamp?: string;
+      digest?: string;
+      /** Asked when the content has changed, by an observer that knows some changes to be harmless. */
+      stillHolds?: () => Promise<boolean>;
+    }
+);
+
+/** ctime cannot be set back, so this also catches a rewrite that keeps size and mtime. */
+export function stampOf(stats: BigIntStats): string {
+  return `${stats.dev}:${stats.ino}:${stats.size}:${stats.mtimeNs}:${stats.ctimeNs}`;
+}
+
+export async function digestOfFile(path: string): Promise<string> {
+  const hash = createHash("sha256");
+  if (statSync(path).size <= SMALL_FILE_BYTES) return hash.update(readFileSync(path)).digest("hex");
+  for await (const chunk of createReadStream(path, { highWaterMark: SMALL_FILE_BYTES })) hash.update(chunk);
+  return hash.digest("hex");
+}
+
+export async function digestOfBytes(bytes: Uint8Array): Promise<string> {
+  const hash = createHash("sha256");
+  const pause = timeSlicer();
+  for (let start = 0; start < bytes.length; start += SMALL_FILE_BYTES) {
+    hash.update(bytes.subarray(start, start + SMALL_FILE_BYTES));
+    await pause();
+  }
+  return hash.digest("hex");
+}
+
+export async function realListing(path: string): Promise<Map<string, NodeKind>> {
+  const entries = await readdir(path, { withFileTypes: true });
+  return new Map(entries.map((entry) => [entry.name, kindOf(entry)]));
+}
+
+/** The first observation that the real tree contradicts. One that cannot be checked counts as such. */
+export async function firstBroken(observations: Iterable<Observation>): Promise<Observation | undefined> {
+  const pause = timeSlicer();
+  for (const observation of observations) {
+    if (!(await holds(observation).catch(() => false))) return observation;
+    await pause();
+  }
+  return undefined;
+}
+
+async function holds(seen: Observation): Promise<boolean> {
+  const now = realNode(seen.path);
+  switch (seen.kind) {
+    case "absent":
+    case "special":
+      return now.kind === seen.kind;
+    case "dir":
+      return now.kind === "dir" && now.mode === seen.mode;
+    case "symlink":
+      return now.kind === "symlink" && now.target === seen.target;
+    case "listing":
+      return now.kind === "dir" && sameListing(await realListing(seen.path), seen.entries);
+    case "file":
+      if (now.kind !== "file" || now.mode !== seen.mode) return false;
+      if (seen.stamp === stampOf(now.stats)) return true;
+      if (seen.stamp === undefined && seen.digest === undefined) return true;
+      if (seen.digest !== undefined && seen.digest === (await digestOfFile(seen.path))) return true;
+      return (await seen.stillHolds?.()) ?? false;
+  }
+}
+
+function sameListing(a: Listing, b: Listing): boolean {
+  if (a.size !== b.size) return false;
+  for (const [name, kind] of a) if (b.get(name) !== kind) return false;
+  return true;
+}

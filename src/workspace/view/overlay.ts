@@ -1,0 +1,62 @@
+import { basename, dirname, join } from "node:path";
+import type { Change, Entry } from "../../base/files/change.ts";
+import { type Node, type NodeKind, realNode } from "../../base/files/node.ts";
+import { Scratch } from "../scratch.ts";
+import { realListing } from "./observation.ts";
+
+/**
+ * The real tree with the changes of a speculation's steps laid over it. Nothing is scanned or copied
+ * in advance, so starting one costs the same in a project of any size.
+ */
+export class Overlay {
+  /** The project folder, with symlinks resolved. */
+  readonly root: string;
+  readonly scratch: Scratch;
+  readonly #entries = new Map<string, Entry>();
+  readonly #children = new Map<string, Set<string>>();
+  /** Folders that stand where the real tree has something else: nothing real shows through them. */
+  readonly #opaque = new Set<string>();
+
+  constructor(root: string, scratch: Scratch = new Scratch()) {
+    this.root = root;
+    this.scratch = scratch;
+  }
+
+  /** The latest entry of every changed path. */
+  get entries(): ReadonlyMap<string, Entry> {
+    return this.#entries;
+  }
+
+  commit(changes: Iterable<Change>): void {
+    for (const { path, entry } of changes) {
+      if (entry.kind === "dir" && this.lookup(path).kind !== "dir") this.#opaque.add(path);
+      this.#entries.set(path, entry);
+      const siblings = this.#children.get(dirname(path)) ?? new Set();
+      this.#children.set(dirname(path), siblings.add(basename(path)));
+    }
+  }
+
+  /** `path` must have no symlink among its folders. */
+  lookup(path: string): Node {
+    const entry = this.#entries.get(path);
+    if (!entry) return this.#opaque.has(dirname(path)) ? { kind: "absent" } : realNode(path);
+    if (entry.kind !== "file") return entry;
+    const blob = realNode(entry.blob);
+    if (blob.kind !== "file") throw new Error(`the overlay lost its copy of ${path}`);
+    return { ...blob, mode: entry.mode };
+  }
+
+  async list(folder: string): Promise<Map<string, NodeKind>> {
+    const listing = this.#opaque.has(folder) ? new Map<string, NodeKind>() : await realListing(folder);
+    for (const name of this.#children.get(folder) ?? []) {
+      const kind = this.#entries.get(join(folder, name))?.kind ?? "absent";
+      if (kind === "absent") listing.delete(name);
+      else listing.set(name, kind);
+    }
+    return listing;
+  }
+
+  dispose(): Promise<void> {
+    return this.scratch.remove();
+  }
+}

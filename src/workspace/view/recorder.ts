@@ -1,0 +1,135 @@
+import { dirname, join, parse, sep } from "node:path";
+import type { Change, Entry } from "../../base/files/change.ts";
+import { isInside } from "../../base/files/inside.ts";
+import type { Node } from "../../base/files/node.ts";
+import { digestOfFile, type Listing, type Observation, stampOf } from "./observation.ts";
+import type { Overlay } from "./overlay.ts";
+import { Sightings } from "./sightings.ts";
+
+export interface Effects {
+  observations: Observation[];
+  changes: Change[];
+}
+
+type FileNode = Extract<Node, { kind: "file" }>;
+
+const MAX_SYMLINKS = 40;
+/** The coarsest common file clock (FAT) ticks every two seconds. */
+const CLOCK_TICK_MS = 2000;
+
+/**
+ * Collects what one tool step observes and changes. The first sight of a path is the one kept: it is
+ * what the real tree must show before the step. Changes reach the overlay at once.
+ */
+export class Recorder {
+  readonly overlay: Overlay;
+  readonly #seen = new Map<string, Observation>();
+  readonly #listed = new Map<string, Observation>();
+  readonly #changes = new Map<string, Entry>();
+  readonly #sightings = new Sightings();
+
+  constructor(overlay: Overlay) {
+    this.overlay = overlay;
+  }
+
+  /** Walks an absolute path as the kernel would, observing each component. A missing tail is kept as written. */
+  resolve(path: string, { follow = true }: { follow?: boolean } = {}): { path: string; node: Node } {
+    let current = parse(path).root;
+    let node = this.look(current);
+    const rest = path.slice(current.length).split(sep).reverse();
+    for (let links = 0; rest.length > 0; ) {
+      if (node.kind !== "dir") return { path: join(current, ...rest.reverse()), node: { kind: "absent" } };
+      const next = join(current, rest.pop() ?? "");
+      const found = this.look(next);
+      if (found.kind === "symlink" && (follow || rest.length > 0)) {
+        if (++links > MAX_SYMLINKS) throw new Error(`too many symlinks in ${path}`);
+        const { root } = parse(found.target);
+        rest.push(...found.target.slice(root.length).split(sep).reverse());
+        current = root || current;
+      } else {
+        current = next;
+        node = found;
+      }
+    }
+    return { path: current, node };
+  }
+
+  /** Observes what kind of thing is at a resolved path, but not a file's content. */
+  look(path: string): Node {
+    const node = this.overlay.lookup(path);
+    if (!this.#seen.has(path)) {
+      if (isInside(this.overlay.root, path)) this.#sightings.note(path, node);
+      this.#seen.set(
+        path,
+        node.kind === "file" ? { path, kind: "file", mode: node.mode } : { path, ...node },
+      );
+    }
+    return node;
+  }
+
+  /**
+   * Observes a file's content too. A stamp is enough for a real file that has been at rest for a clock
+   * tick. A younger one, or one from the overlay, needs a digest, which a caller with the bytes passes.
+   */
+  async lookInside(path: string, node: FileNode, digest?: string): Promise<void> {
+    const before = this.#seen.get(path);
+    if (this.#changes.has(path) || (before?.kind === "file" && (before.stamp ?? before.digest))) return;
+    if (before && before.kind !== "file") return;
+    const atRest = node.source === path && Date.now() - Number(node.stats.ctimeMs) > CLOCK_TICK_MS;
+    this.#seen.set(path, {
+      path,
+      kind: "file",
+      mode: before?.mode ?? node.mode,
+      stamp: atRest ? stampOf(node.stats) : undefined,
+      digest: digest ?? (atRest ? undefined : await digestOfFile(node.source)),
+    });
+  }
+
+  /** Lets an observed file change in ways that `stillHolds` knows to be harmless. */
+  tolerate(path: string, stillHolds: () => Promise<boolean>): void {
+    const seen = this.#seen.get(path);
+    if (seen?.kind === "file") this.#seen.set(path, { ...seen, stillHolds });
+  }
+
+  async list(folder: string): Promise<Listing> {
+    const entries = await this.overlay.list(folder);
+    if (!this.#listed.has(folder) && !this.#created(folder)) {
+      this.#listed.set(folder, { path: folder, kind: "listing", entries: this.#beforeStep(folder, entries) });
+    }
+    return entries;
+  }
+
+  /** The caller has observed what the path held, content included. */
+  change(path: string, entry: Entry): void {
+    this.look(path);
+    this.#changes.set(path, entry);
+    this.overlay.commit([{ path, entry }]);
+  }
+
+  effects(): Effects {
+    return {
+      observations: [...this.#seen.values(), ...this.#listed.values()],
+      changes: [...this.#changes].map(([path, entry]) => ({ path, entry })),
+    };
+  }
+
+  /** A path of the project that something outside has touched since the step looked at it. */
+  firstTouched(): Promise<string | undefined> {
+    return this.#sightings.firstTouched(this.effects().observations);
+  }
+
+  #created(folder: string): boolean {
+    return this.#changes.has(folder) && this.#seen.get(folder)?.kind !== "dir";
+  }
+
+  #beforeStep(folder: string, entries: Listing): Listing {
+    const before = new Map(entries);
+    for (const path of this.#changes.keys()) {
+      const kind = this.#seen.get(path)?.kind;
+      if (dirname(path) !== folder || kind === undefined || kind === "listing") continue;
+      if (kind === "absent") before.delete(parse(path).base);
+      else before.set(parse(path).base, kind);
+    }
+    return before;
+  }
+}

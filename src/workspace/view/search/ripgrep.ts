@@ -1,0 +1,125 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { text } from "node:stream/consumers";
+import { Boundary } from "../../../base/boundary.ts";
+import { timeSlicer } from "../../../base/files/slices.ts";
+import type { GrepLine, GrepOptions } from "../../../base/host.ts";
+
+const MAX_GREP_OUTPUT_BYTES = 16 << 20;
+const MAX_ARGUMENT_CHARS = process.platform === "win32" ? 24_000 : 100_000;
+/** In a walk, ripgrep drops a file if its first block of this size has a NUL, and stops at a later one. */
+const BLOCK_BYTES = 1 << 16;
+
+/** ripgrep refused the pattern, as it would in a live run. */
+export class PatternError extends Error {}
+
+export interface SearchedFile {
+  /** What results call it. */
+  path: string;
+  source: string;
+}
+
+export interface Query extends Pick<GrepOptions, "ignoreCase" | "literal" | "context"> {
+  pattern: string;
+  /** True for files that a walk found. One that is asked for by name is searched whatever it holds. */
+  skipBinary: boolean;
+  signal: AbortSignal;
+}
+
+type Budget = { bytes: number };
+type Text = { text: string } | { bytes: string };
+type Message =
+  | { type: "match" | "context"; data: { lines: Text; line_number: number } }
+  | { type: "end"; data: { path: { text: string }; binary_offset: number | null } }
+  | { type: "begin" | "summary" };
+
+/** Searches exactly these files, and answers in their order. */
+export async function ripgrep(files: readonly SearchedFile[], query: Query): Promise<GrepLine[]> {
+  const answer: GrepLine[] = [];
+  const budget = { bytes: MAX_GREP_OUTPUT_BYTES };
+  const pause = timeSlicer();
+  for (const batch of batches(files)) {
+    const found = await search(batch, query, budget);
+    for (const { path, source } of batch) {
+      for (const line of found.get(source) ?? []) answer.push(Object.assign(line, { path }));
+      await pause();
+    }
+  }
+  return answer;
+}
+
+/** Gives one batch even with no files, so that a bad pattern still fails. */
+function* batches(files: readonly SearchedFile[]): Generator<SearchedFile[]> {
+  let batch: SearchedFile[] = [];
+  let size = 0;
+  for (const file of files) {
+    if (size > MAX_ARGUMENT_CHARS) {
+      yield batch;
+      batch = [];
+      size = 0;
+    }
+    batch.push(file);
+    size += file.source.length + 1;
+  }
+  yield batch;
+}
+
+/** The lines found, by source. */
+async function search(files: SearchedFile[], query: Query, budget: Budget): Promise<Map<string, GrepLine[]>> {
+  const found = new Map<string, GrepLine[]>();
+  let lines: GrepLine[] = [];
+  // Given no file, ripgrep would search its folder. `-` is its empty standard input.
+  const sources = files.length > 0 ? files.map(({ source }) => source) : ["-"];
+  for await (const message of run(sources, query, budget)) {
+    if (message.type === "match" || message.type === "context") {
+      const { lines: content, line_number: line } = message.data;
+      const whole = "text" in content ? content.text : Buffer.from(content.bytes, "base64").toString();
+      lines.push({ path: "", line, text: whole.replace(/\r?\n$/, ""), isMatch: message.type === "match" });
+    } else if (message.type === "end") {
+      const { path, binary_offset: firstNul } = message.data;
+      if (firstNul === null || !query.skipBinary) found.set(path.text, lines);
+      else if (firstNul >= BLOCK_BYTES) throw new Boundary("a matching file is partly binary");
+      lines = [];
+    }
+  }
+  return found;
+}
+
+async function* run(sources: string[], query: Query, budget: Budget): AsyncGenerator<Message> {
+  const { rgPath } = await import("@vscode/ripgrep");
+  const flags = ["--json", "--no-config", "--no-messages", `--regexp=${query.pattern}`];
+  // ripgrep maps a file that is named to it and reads those of a walk, and only reading splits lines at a NUL.
+  if (query.skipBinary) flags.push("--no-mmap");
+  if (query.ignoreCase) flags.push("--ignore-case");
+  if (query.literal) flags.push("--fixed-strings");
+  if (query.context && query.context > 0) flags.push(`--context=${Math.floor(query.context)}`);
+  const child = spawn(rgPath, [...flags, "--", ...sources], {
+    signal: query.signal,
+    stdio: ["ignore", "pipe", "pipe"],
+  });
+  const ending = Promise.all([once(child, "close"), text(child.stderr)]);
+  ending.catch(() => {});
+  const reader = createInterface({ input: child.stdout });
+  child.stdout.prependListener("data", (chunk: Buffer) => {
+    budget.bytes -= chunk.length;
+    if (budget.bytes < 0) reader.close();
+  });
+  const pause = timeSlicer();
+  try {
+    for await (const line of reader) {
+      if (budget.bytes < 0) break;
+      query.signal.throwIfAborted();
+      yield JSON.parse(line) as Message;
+      await pause();
+    }
+    if (budget.bytes < 0) throw new Boundary(`the search found over ${MAX_GREP_OUTPUT_BYTES >> 20} MB`);
+    const [[code], complaint] = await ending;
+    if (code === 0 || code === 1) return;
+    // --no-messages silences failures to read a file, so what is left is about the pattern.
+    throw complaint ? new PatternError(complaint.trim()) : new Boundary("a searched file could not be read");
+  } finally {
+    child.kill();
+    child.stdout.destroy();
+  }
+}
