@@ -7,6 +7,17 @@ export interface Host<Message, Config = unknown> {
   /** A call to a tool that is not here is a boundary. */
   tools: Readonly<Record<string, HostTool | undefined>>;
   messages: MessageAccess<Message>;
+  /** Asked before each call runs ahead, since the host's own checks see the call only on accept. */
+  veto?(call: ToolCall): Veto | undefined | Promise<Veto | undefined>;
+  /** Why the host's own rules keep this file from the model, if they do. `path` is absolute. */
+  denies?(path: string): string | undefined;
+}
+
+export interface Veto {
+  /** For the user. */
+  reason: string;
+  /** Lets the call run ahead, but keeps its result from the model and the screen until the host executes it. */
+  hold?: boolean;
 }
 
 export interface ModelRequest<Message, Config = unknown> {

@@ -61,7 +61,7 @@ export class Forerun<Message, Config = unknown> {
       clock,
       settings,
       ledger,
-      guard: createGuard(host.cwd, settings),
+      guard: createGuard(host.cwd, settings, (path) => host.denies?.(path)),
       throttle: new Throttle(clock),
       toldOfSandbox: false,
       readReal: (path) => this.read(path),
@@ -84,7 +84,9 @@ export class Forerun<Message, Config = unknown> {
   configure(changes: Partial<Settings>): void {
     const conversation = this.#conversation;
     conversation.settings = checked(changes, conversation.settings);
-    conversation.guard = guardAt(conversation.guard.root, conversation.settings);
+    conversation.guard = guardAt(conversation.guard.root, conversation.settings, (path) =>
+      conversation.host.denies?.(path),
+    );
     conversation.throttle.forgive();
     this.#dropOffer("the settings changed");
     this.#equip();

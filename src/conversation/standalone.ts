@@ -69,7 +69,7 @@ export function startSpeculation<Message, Config>(
   };
   const abort = (): void => void abortSpeculation(speculation);
   const attempt = new Attempt(host, params, prompt, {
-    guard: createGuard(host.cwd, options),
+    guard: createGuard(host.cwd, options, (path) => host.denies?.(path)),
     clock: systemClock,
     expiryMs: DEFAULT_EXPIRY_MS,
     model,

@@ -145,13 +145,17 @@ export class Run<Message, Config> {
     const tool = Object.hasOwn(this.#host.tools, call.name) ? this.#host.tools[call.name] : undefined;
     const onDiscard = (undo: () => void): void =>
       void (this.#disposed ? undo() : this.#undos.push({ step, undo }));
-    const { result } = await this.#record(step, () =>
-      step.run((signal) =>
-        runTool(step, tool, { guard, overlay, signal, readReal, onDiscard }).finally(() =>
-          this.#scratch.removeAgain(),
-        ),
-      ),
+    const { result, held } = await this.#record(step, () =>
+      step.run(async (signal) => {
+        const veto = await this.#host.veto?.(call);
+        if (veto && !veto.hold) throw new Boundary(veto.reason);
+        const outcome = await runTool(step, tool, { guard, overlay, signal, readReal, onDiscard }).finally(
+          () => this.#scratch.removeAgain(),
+        );
+        return { ...outcome, held: veto?.reason ?? outcome.held };
+      }),
     );
+    if (held) throw new Boundary(held);
     this.#results.push({ call, result });
     if (this.#results.length === this.#calls.length)
       this.#add(this.#host.messages.toolResults(this.#results));

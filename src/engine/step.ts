@@ -86,6 +86,8 @@ export class ModelStep<Message> extends Work<ModelAnswer<Message>> {
 export interface ToolOutcome {
   result: ToolResult;
   effects: Effects;
+  /** Why the result must not reach the model or the screen before the host executes the call. */
+  held?: string;
   /** For work whose reads could not be observed: does it again, and says whether it came out the same. */
   rechecks: readonly ((signal: AbortSignal) => Promise<boolean>)[];
 }

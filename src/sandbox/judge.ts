@@ -9,6 +9,8 @@ import type { Event } from "./trace/processes.ts";
 
 /** Puts all that a command does before the signals and the denied paths, and throws at the first boundary. */
 export class Judge {
+  /** Why the command's result must not reach the model yet, once the command has read a denied path. */
+  held: string | undefined;
   readonly #scene: Scene;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
@@ -76,8 +78,7 @@ export class Judge {
     // A file that the command made itself holds nothing that it did not know.
     if (event.call.error || touch.before?.kind !== "file" || !touch.uses.includes("read")) return;
     const { programs } = event.process;
-    const reason = this.#denied(resolve(touch.given), programs) ?? this.#denied(touch.path, programs);
-    if (reason !== undefined) throw new Boundary(reason);
+    this.held ??= this.#denied(resolve(touch.given), programs) ?? this.#denied(touch.path, programs);
   }
 
   #ask(question: (signal: Signal) => string | boolean | undefined): void {

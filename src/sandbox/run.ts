@@ -35,6 +35,11 @@ export interface RunOptions {
   onStart?(running: Running): void;
 }
 
+export interface Report extends CommandResult {
+  /** Why the result must not reach the model or the screen before the host executes the call. */
+  held?: string;
+}
+
 export interface Running {
   /** Whether waiting for this run is likely to beat starting the command again live. */
   worthJoining(): boolean;
@@ -74,7 +79,7 @@ export class Run {
     return this.#endedAt !== undefined;
   }
 
-  async perform(command: Command): Promise<CommandResult> {
+  async perform(command: Command): Promise<Report> {
     this.#signal.throwIfAborted();
     const { overlay } = this.#options.recorder;
     const kill = (): void => this.#launched?.kill();
@@ -97,7 +102,7 @@ export class Run {
     }
   }
 
-  async #performIn(folder: string, command: Command): Promise<CommandResult> {
+  async #performIn(folder: string, command: Command): Promise<Report> {
     const { recorder, denied, onStart } = this.#options;
     const { overlay } = recorder;
     const signal = this.#signal;
@@ -178,7 +183,7 @@ export class Run {
       recorder.change(path, entry);
       await pause();
     }
-    return this.#output.result(exitCode);
+    return { ...this.#output.result(exitCode), held: judge.held };
   }
 
   /** Judges the trace as it grows, until the command and all that it started have ended or should have. */

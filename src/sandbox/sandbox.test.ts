@@ -289,17 +289,16 @@ sandboxed("a denied path", () => {
     "mv .env plain; cat plain",
     "cat /proc/self/cwd/.env",
     "bin/npm cat .env",
-  ])("stops `%s` and leaves the overlay as it was", async (script) => {
-    const { run, overlay } = await workshop(SECRET);
-    await expect(run(script, { denied })).rejects.toThrow(new Boundary("denied"));
-    expect(overlay.entries.size).toBe(0);
+  ])("holds the result of `%s`", async (script) => {
+    const { run } = await workshop(SECRET);
+    expect(await run(script, { denied })).toMatchObject({ exitCode: 0, held: "denied" });
   });
 
   it.for(["ls -la; stat .env; test -r .env", "bin/npm true", "mkdir t; echo a > t/.env; cat t/.env"])(
     "lets `%s` through",
     async (script) => {
       const { run } = await workshop(SECRET);
-      expect((await run(script, { denied })).exitCode).toBe(0);
+      expect(await run(script, { denied })).toMatchObject({ exitCode: 0, held: undefined });
     },
   );
 });

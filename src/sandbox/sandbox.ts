@@ -1,6 +1,6 @@
-import type { Command, CommandResult } from "../base/host.ts";
+import type { Command } from "../base/host.ts";
 import { LIMITS, type Limits } from "./limits.ts";
-import { Run, type RunOptions } from "./run.ts";
+import { type Report, Run, type RunOptions } from "./run.ts";
 import { probe } from "./setup/probe.ts";
 import { findProgram, type Programs } from "./setup/programs.ts";
 
@@ -11,7 +11,7 @@ export interface Sandbox {
    * Runs a command on the recorder's overlay, and records what it observed and changed. At a boundary it
    * throws `Boundary` and leaves the overlay as it was.
    */
-  run(command: Command, options: RunOptions): Promise<CommandResult>;
+  run(command: Command, options: RunOptions): Promise<Report>;
 }
 
 export type SandboxStatus = { kind: "ready"; sandbox: Sandbox } | { kind: "unavailable"; reason: string };

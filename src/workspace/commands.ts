@@ -17,6 +17,7 @@ export class StepCommands {
   readonly rechecks: ToolOutcome["rechecks"][number][] = [];
   /** The first failure. It is kept because a tool may turn it into an ordinary error result. */
   failure: unknown;
+  held: string | undefined;
   readonly #guard: Guard;
   readonly #sandbox: Sandbox | undefined;
   readonly #recorder: Recorder;
@@ -93,7 +94,7 @@ export class StepCommands {
     await setImmediate();
     const startedAt = performance.now();
     let liveMs = (): number => 0;
-    const result = await this.#sandbox.run(
+    const { held, ...result } = await this.#sandbox.run(
       { ...command, cwd },
       {
         recorder: this.#recorder,
@@ -106,6 +107,7 @@ export class StepCommands {
         },
       },
     );
+    this.held ??= held;
     this.#step.worthJoining = () => true;
     this.#step.overheadMs += performance.now() - startedAt - liveMs();
     // An argument list does not pass the shell check, so only what it did can show it to be read-only.
@@ -136,7 +138,8 @@ export class StepCommands {
       signal: this.#signal,
     };
     const unsafe = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, place);
-    if (unsafe) throw new Boundary(unsafe);
+    if (unsafe && !confined) throw new Boundary(unsafe);
+    this.held ??= unsafe;
     return verdict.kind;
   }
 }

@@ -23,16 +23,17 @@ export interface Guard {
   sandbox(): Promise<SandboxStatus>;
 }
 
-export function createGuard(cwd: string, options: GuardOptions): Guard {
-  return guardAt(realpathSync(cwd), options);
+export function createGuard(cwd: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {
+  return guardAt(realpathSync(cwd), options, hostDenies);
 }
 
-export function guardAt(root: string, options: GuardOptions): Guard {
+export function guardAt(root: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {
+  const denies = deniedCheck(root, options.deniedPaths);
   let sandbox: Promise<SandboxStatus> | undefined;
   return {
     root,
     mode: options.approvalMode ?? "default",
-    denied: deniedCheck(root, options.deniedPaths),
+    denied: (path, readers) => denies(path, readers) ?? hostDenies?.(path),
     sandbox() {
       sandbox ??=
         options.sandbox === false

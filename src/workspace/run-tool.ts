@@ -72,5 +72,5 @@ export async function runTool(
   // A command is watched by the sandbox, or run again on accept.
   const touched = kind === "shell" ? undefined : await recorder.firstTouched();
   if (touched) throw new Boundary(`${shortPath(guard.root, touched)} changed while ${call.name} ran`);
-  return { result, effects: recorder.effects(), rechecks: commands.rechecks };
+  return { result, effects: recorder.effects(), rechecks: commands.rechecks, held: commands.held };
 }
