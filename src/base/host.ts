@@ -34,6 +34,10 @@ export interface ModelCallOptions {
   light: boolean;
   /** For hosts that replay: each piece of the stream, to be forwarded on accept. */
   onChunk(chunk: unknown): void;
+  /** Set for a guess. Send it where a limit neither voids the prompt cache nor is refused beside thinking. */
+  maxOutputTokens?: number;
+  /** Call it with the usage so far whenever the stream reports any, so that an aborted call is booked rightly. */
+  onUsage?(usage: Usage): void;
 }
 
 export interface ModelAnswer<Message> {
@@ -49,6 +53,8 @@ export interface Usage {
   cached?: number;
   /** Money, where the model has prices. */
   cost?: number;
+  /** True where forerun had to estimate the figures, because the provider reported none or only some. */
+  estimated?: boolean;
 }
 
 export interface ToolCall {
@@ -64,6 +70,8 @@ export interface ToolResult {
   isError?: boolean;
   /** The host's own form of the result, handed back untouched. */
   data?: unknown;
+  /** Set by forerun on a result that it serves: how long the call ran, without the sandbox's overhead. */
+  ranMs?: number;
 }
 
 export interface MessageAccess<Message> {
@@ -126,7 +134,14 @@ export type Command = {
   /** The caller's own limit. Reaching it is a boundary. */
   timeoutMs?: number;
 } & (
-  | { /** Bash source. */ script: string /** Defaults to `bash` on PATH. */; shell?: string }
+  | {
+      /** Bash source. */
+      script: string;
+      /** Defaults to `bash` on PATH. */
+      shell?: string;
+      /** The user's own set-up lines, which the host runs before every command. Only `script` is judged. */
+      prefix?: string;
+    }
   | { argv: readonly string[] }
 );
 
