@@ -1,7 +1,10 @@
-// `npm run bench -- [NAME] [--json] [--data DIR]` runs bench/NAME.ts, or every benchmark, with those flags.
+// `npm run bench -- [NAME] [--json] [--data DIR]` runs bench/NAME.ts with those flags, or without a name
+// every benchmark that needs no installs and no model.
 import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
+
+const ONLY_BY_NAME = ["toolchains", "model"];
 
 // A file that exports something serves the benchmarks and is not one itself.
 const all = readdirSync(import.meta.dirname)
@@ -15,7 +18,7 @@ if (named !== undefined && !all.includes(named)) {
   process.exit(2);
 }
 
-for (const name of named ? [named] : all) {
+for (const name of named ? [named] : all.filter((name) => !ONLY_BY_NAME.includes(name))) {
   if (!named) console.error(`\n== ${name}`);
   // npm moves to the package's folder, but a relative --data is meant from where the user stood.
   const args = flags.map((flag, index) => (flags[index - 1] === "--data" ? fromUser(flag) : flag));
