@@ -86,6 +86,13 @@ describe("applyEffects", () => {
     });
   });
 
+  it("applies changes outside the project like any other", async () => {
+    const { base, root, file, changes } = project();
+    const list = changes({ "../home/.cache": dir(), "../home/.cache/id": file("1") });
+    expect(await apply(root, list)).toEqual({ kind: "applied" });
+    expect(snapshot(join(base, "home"))).toEqual({ ".cache": "755 folder", ".cache/id": "644 1" });
+  });
+
   it("copies a large file byte for byte", async () => {
     const { root, at, file, changes } = project({ big: "" });
     const bytes = Buffer.alloc(3_000_001, "\xff\r\n\0x", "latin1");
@@ -130,7 +137,7 @@ describe("applyEffects", () => {
   });
 
   it("fails without throwing, changing anything or naming the overlay", async () => {
-    const { base, root, at, file, changes } = project({ a: "" });
+    const { root, at, file, changes } = project({ a: "" });
     const before = snapshot(root);
     const lost = file("");
     fs.rmSync(lost.blob);
@@ -138,8 +145,6 @@ describe("applyEffects", () => {
       kind: "failed",
       reason: "could not apply the changes: ENOENT: no such file or directory",
     });
-    expect(await apply(root, changes({ "../outside": file("") }))).toMatchObject({ kind: "failed" });
-    expect(fs.existsSync(join(base, "outside"))).toBe(false);
     vi.stubEnv("FORERUN_STATE_DIR", at("a/state"));
     expect(await apply(root, changes({ a: file("1") }))).toMatchObject({ kind: "failed" });
     expect(snapshot(root)).toEqual(before);
@@ -197,7 +202,7 @@ describe("in a git repository", () => {
 
   it("moves objects first and the branch last", async () => {
     const { folder, gitFolder, changes } = committed({ linked: false });
-    const { moves } = await planChanges(changes, folder);
+    const { moves } = await planChanges(changes);
     const order = new Set(moves.map(({ path }) => path.slice(gitFolder.length + 1).split("/")[0]));
     expect([...order]).toEqual(["objects", "COMMIT_EDITMSG", "index", "logs", "refs"]);
   });

@@ -46,7 +46,7 @@ async function validate(observations: readonly Observation[]): Promise<void> {
 
 async function validateAndApply({ observations, changes }: Effects, root: string): Promise<void> {
   // Planned first, so that its stamps cover the time from before the validation up to each move.
-  const plan = await planChanges(changes, root);
+  const plan = await planChanges(changes);
   await validate(observations);
   if (plan.moves.length + plan.modes.length === 0) return;
   // The usual edit: one rename is all or nothing by itself, so it needs no way back and no flush.

@@ -43,7 +43,7 @@ export interface Plan {
 }
 
 /** Turns changes into ordered moves, looking only at the changed paths. */
-export async function planChanges(changes: readonly Change[], root: string): Promise<Plan> {
+export async function planChanges(changes: readonly Change[]): Promise<Plan> {
   const entries = new Map(changes.map(({ path, entry }) => [path, entry]));
   const roleOf = gitRoles();
   const pause = timeSlicer();
@@ -67,7 +67,6 @@ export async function planChanges(changes: readonly Change[], root: string): Pro
       else continue;
     }
     const git = roleOf(path, entry.kind === "absent");
-    if (!git && !isInside(root, path)) throw new Error(`${path} is outside the project`);
     checkPlace(path, before, entry);
     if (modes[0]?.path === path) continue;
     const move: Move = { path, before, entry, content: [], stamps: new Map(), git };
