@@ -6,6 +6,7 @@ import { Boundary, type DeniedCheck } from "../base/boundary.ts";
 import { removeTree } from "../base/files/remove-tree.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
+import { firstBroken } from "../workspace/view/observation.ts";
 import type { Recorder } from "../workspace/view/recorder.ts";
 import { collectChanges } from "./isolate/collect.ts";
 import { type Launched, launch } from "./isolate/launch.ts";
@@ -47,6 +48,11 @@ export interface Running {
   liveMs(): number;
   /** The end of what it has printed so far. */
   output(): string;
+  /**
+   * Whether something that it has observed so far differs on the real tree. Ask only once the changes of
+   * all earlier steps have been applied.
+   */
+  stale(): Promise<boolean>;
 }
 
 const POLL_MS = 5;
@@ -158,6 +164,7 @@ export class Run {
         return this.#joined;
       },
       output: () => this.#output.tail(),
+      stale: async () => (await firstBroken(recorder.effects().observations)) !== undefined,
       liveMs: () =>
         Math.max(0, (this.#endedAt ?? performance.now()) - this.#launchedAt - this.#pace.overheadMs),
     });

@@ -9,6 +9,7 @@ import { processesWith, treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
 import { Recorder } from "../workspace/view/recorder.ts";
 import { DROPPABLE } from "./droppable.ts";
+import type { Running } from "./run.ts";
 import { openSandbox } from "./sandbox.ts";
 import { findProgram } from "./setup/programs.ts";
 
@@ -358,10 +359,25 @@ sandboxed("stopping", () => {
     await expect(run({ script: "sleep 600", timeoutMs: 100 })).rejects.toThrow("takes too long");
   });
 
+  it("a command that polls for a file is stale once the file is there", async () => {
+    const { run, live } = await workshop();
+    const controller = new AbortController();
+    const { promise, resolve } = Promise.withResolvers<Running>();
+    const script = "until test -e ready; do echo waiting; sleep 0.05; done; sleep 600";
+    const outcome = run(script, { signal: controller.signal, onStart: resolve }).catch(() => {});
+    const running = await promise;
+    await vi.waitFor(() => expect(running.output()).toMatch(/(waiting\n){5}/), WAIT);
+    expect(await running.stale()).toBe(false);
+    live("touch ready");
+    expect(await running.stale()).toBe(true);
+    controller.abort();
+    await outcome;
+  });
+
   it("a command that mostly waits is worth joining", async () => {
     const { run } = await workshop();
     const controller = new AbortController();
-    const { promise, resolve } = Promise.withResolvers<{ worthJoining(): boolean }>();
+    const { promise, resolve } = Promise.withResolvers<Running>();
     const outcome = run("sleep 600", { signal: controller.signal, onStart: resolve }).catch(() => {});
     const running = await promise;
     await vi.waitFor(() => expect(running.worthJoining()).toBe(true), WAIT);

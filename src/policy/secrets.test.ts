@@ -1,0 +1,53 @@
+import { generateKeyPairSync } from "node:crypto";
+import { expect, test } from "vitest";
+import { whySecret } from "./secrets.ts";
+
+test.each([
+  ["RELEASE_TOKEN", "invented-123456", "token is invented-123456."],
+  ["PGPASSWORD", "Tr0ub4dor&3", "Tr0ub4dor&3"],
+  ["MYSQL_PWD", 'quo"ted-123', '{"pwd":"quo\\"ted-123"}'],
+  [
+    "AWS_SECRET_ACCESS_KEY",
+    "/nvented0nvented0nvented/K7MDENG+bPxRfi",
+    "/nvented0nvented0nvented/K7MDENG+bPxRfi",
+  ],
+  ["npm_config__authToken", "0123456789abcdef", "0123456789abcdef"],
+  ["DB_PASSWORD", "sunshine", "A=1\nDB_PASSWORD=sunshine\n"],
+  ["AUTHORIZATION", "Bearer 0123456789abcdef0123", "sent 0123456789abcdef0123"],
+  ["ANYTHING", `ghp_${"a1".repeat(18)}`, `ghp_${"a1".repeat(18)}`],
+  ["DATABASE_URL", "postgres://app:s3cr3t-pass@db/app", "password s3cr3t-pass refused"],
+  ["https_proxy", "http://me:abc@proxy:3128", "via http://me:abc@proxy:3128"],
+  ["FEED", "https://example.com/feed?api_key=0123456789abcdef", "key 0123456789abcdef"],
+  ["CHAT_WEBHOOK_URL", "https://example.com/T0/B0/x1", "POST https://example.com/T0/B0/x1"],
+])("names %s and not its value", (name, value, text) => {
+  expect(whySecret(text, { UNSET: undefined, [name]: value })).toBe(`shows the value of ${name}`);
+  expect(whySecret("nothing of the kind", { [name]: value })).toBeUndefined();
+});
+
+test.each([
+  ["API_KEY", "test"],
+  ["API_KEY", "not-needed"],
+  ["POSTGRES_PASSWORD", "postgres"],
+  ["PWD", "/home/me/project-1"],
+  ["SSH_AUTH_SOCK", "/run/user/1000/keyring/ssh"],
+  ["GOOGLE_APPLICATION_CREDENTIALS", "/home/me/service-1.json"],
+  ["SIGNING_KEY", "~/.ssh/id_ed25519"],
+  ["GIT_AUTHOR_EMAIL", "me1@example.com"],
+  ["GIT_CONFIG_KEY_0", "core.hooksPath"],
+  ["MAX_THINKING_TOKENS", "100000000000"],
+  ["AUTH_URL", "https://example.com/login"],
+  ["DATABASE_URL", "postgres://postgres:postgres@localhost/app"],
+  ["REMOTE", "ssh://git@example.com/app.git"],
+  ["NEXT_PUBLIC_MAP_KEY", "0123456789abcdef"],
+])("lets the value of %s=%s through", (name, value) => {
+  expect(whySecret(`it says ${value} here`, { [name]: value })).toBeUndefined();
+});
+
+test("knows a private key, also with numbered lines, from a public key or a mention of the header", () => {
+  const { privateKey, publicKey } = generateKeyPairSync("ed25519");
+  const pem = String(privateKey.export({ type: "pkcs8", format: "pem" }));
+  for (const text of [pem, pem.replace(/^/gm, "notes.txt:12: "), JSON.stringify(pem)])
+    expect(whySecret(text, {})).toBe("shows a private key");
+  expect(whySecret(String(publicKey.export({ type: "spki", format: "pem" })), {})).toBeUndefined();
+  expect(whySecret(`if (text.startsWith("${pem.split("\n")[0]}")) parse(text);`, {})).toBeUndefined();
+});
