@@ -1,0 +1,44 @@
+import { createHash } from "node:crypto";
+import { open } from "node:fs/promises";
+
+/** A larger file is judged by its beginning, so git is never found to hold a copy of it. */
+const MAX_BYTES = 4 * 1024 * 1024;
+const COMPARED_BYTES = 64 * 1024;
+
+export async function bytesOf(path: string): Promise<Buffer> {
+  const file = await open(path);
+  try {
+    const buffer = Buffer.alloc(Math.min((await file.stat()).size, MAX_BYTES));
+    return buffer.subarray(0, (await file.read(buffer, 0, buffer.length, 0)).bytesRead);
+  } finally {
+    await file.close();
+  }
+}
+
+/** The names that git may have for this content: as it is, and with line endings converted. */
+export function blobIds(bytes: Buffer, algorithm = "sha1"): string[] {
+  const forms = [bytes];
+  if (bytes.includes("\r\n"))
+    forms.push(Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1"));
+  return forms.map((form) =>
+    createHash(algorithm).update(`blob ${form.length}\0`).update(form).digest("hex"),
+  );
+}
+
+/** How much of `old` is still in `now`, from 0 to 1: its two ends, or its pairs of neighbouring words. */
+export function shareKept(old: Buffer, now: Buffer): number {
+  const shorter = Math.min(old.length, now.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && old[head] === now[head]) head++;
+  while (head + tail < shorter && old[old.length - 1 - tail] === now[now.length - 1 - tail]) tail++;
+  // Any two texts share a last newline or a first letter.
+  const ends = head + tail > 2 ? (head + tail) / old.length : 0;
+  if (ends >= 0.5) return ends;
+  const [before, after] = [wordPairs(old), wordPairs(now)];
+  return Math.max(ends, [...before].filter((pair) => after.has(pair)).length / (before.size || 1));
+}
+
+function wordPairs(bytes: Buffer): Set<string> {
+  const words = bytes.toString("latin1", 0, COMPARED_BYTES).match(/[\w\x80-\xff]+/g) ?? [];
+  return new Set(words.map((word, at) => `${word} ${words[at + 1] ?? ""}`));
+}
