@@ -10,12 +10,21 @@ test.each(DENIED_RULES)("$example may hold $holds", ({ example, holds }) => {
   expect(builtIn(example)).toContain(`may hold ${holds}`);
 });
 
-test.each(["/p/.env", "/p/a/.ENV.production", "/p/.envrc", "/p/prod.env", "/h/.ssh/config", "/p/id_ed25519"])(
-  "denies %s",
-  (path) => {
-    expect(builtIn(path)).toBeDefined();
-  },
-);
+test.each([
+  "/p/.env",
+  "/p/a/.ENV.production",
+  "/p/.envrc",
+  "/p/prod.env",
+  "/h/.ssh/config",
+  "/p/id_ed25519",
+  "/p/ssl/certs/site.pem",
+  "/p/etc/ssl/certs/site.pem",
+  "/p/tls/cert.pem",
+  "/p/cacert.pem",
+  "/etc/ssl/certs/site.key",
+])("denies %s", (path) => {
+  expect(builtIn(path)).toBeDefined();
+});
 
 test.each([
   "/p/.env.example",
@@ -25,6 +34,8 @@ test.each([
   "/p/id_rsa.pub",
   "/p/keyboard.ts",
   "/etc/ssl/certs/root.pem",
+  "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+  "/p/.venv/lib/python3.12/site-packages/certifi/cacert.pem",
 ])("allows %s", (path) => {
   expect(builtIn(path)).toBeUndefined();
 });

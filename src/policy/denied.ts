@@ -17,6 +17,19 @@ interface DeniedRule {
 
 const NODE_PACKAGE_MANAGERS = ["npm", "npx", "pnpm", "pnpx", "yarn", "bun", "corepack"];
 
+/** The lists of public certificates that TLS libraries load: the system's, and Python's own copy. */
+const CERTIFICATE_STORES = new RegExp(
+  [
+    "^(/private)?/etc/(ssl|pki/tls)/(certs/[^/]+|cert|ca-bundle)",
+    "^/usr/lib/ssl/(certs/[^/]+|cert)",
+    "^/(etc/pki/ca-trust/extracted|etc/ca-certificates/extracted|var/lib/ca-certificates)/.+",
+    "^/(usr/local|opt/homebrew)/etc/(ca-certificates|openssl[^/]*)/cert",
+    "/(site|dist)-packages/(pip/_vendor/)?certifi/cacert",
+  ]
+    .map((store) => `${store}\\.pem$`)
+    .join("|"),
+);
+
 export const DENIED_RULES: readonly DeniedRule[] = [
   {
     holds: "secrets",
@@ -27,8 +40,7 @@ export const DENIED_RULES: readonly DeniedRule[] = [
   {
     holds: "a key",
     path: /\.(pem|key|p12|pfx|p8|ppk|jks|keystore|kdbx)$|\/id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?$/i,
-    // Lists of public certificates, which every TLS library loads.
-    except: /\/(ssl|tls)\/(certs\/[^/]+|cert\.pem)$|\/(cacert|ca-bundle|tls-ca-bundle)\.pem$/i,
+    except: CERTIFICATE_STORES,
     example: "/p/certs/server.key",
   },
   {

@@ -75,8 +75,9 @@ export class Judge {
 
   #touch(touch: Touch, event: Event): void {
     this.#ask((signal) => signal.path?.(touch, event, this.#scene) && touch.path);
-    // A file that the command made itself holds nothing that it did not know.
-    if (event.call.error || touch.before?.kind !== "file" || !touch.uses.includes("read")) return;
+    // A file that the command made itself counts too: it may have come out of git or an archive.
+    const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
+    if (event.call.error || !isFile || !touch.uses.includes("read")) return;
     const { programs } = event.process;
     this.held ??= this.#denied(resolve(touch.given), programs) ?? this.#denied(touch.path, programs);
   }

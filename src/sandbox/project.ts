@@ -1,9 +1,11 @@
-import { readFileSync, realpathSync, statSync } from "node:fs";
+import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { isInside } from "../base/files/inside.ts";
 import type { Overlay } from "../workspace/view/overlay.ts";
+import { type Environment, Places } from "./places.ts";
+import { realPathOf } from "./real-path.ts";
 
-/** The folders in which a command's changes are kept. */
+/** The folders in which a command's changes are kept: the project's, git's, and some places outside. */
 export class Project {
   readonly root: string;
   /** The top of the git work tree, or the root where there is none. */
@@ -12,8 +14,10 @@ export class Project {
   readonly gitFolders: readonly string[];
   /** Whether the user owns the work tree, which git checks and the sandbox would misreport. */
   readonly isOwn: boolean;
+  readonly places: Places;
 
-  constructor(overlay: Overlay) {
+  constructor(overlay: Overlay, env: Environment) {
+    this.places = new Places(env);
     this.root = overlay.root;
     const repository = findRepository(overlay, overlay.root);
     this.workTree = repository?.workTree ?? overlay.root;
@@ -22,6 +26,14 @@ export class Project {
   }
 
   keeps(path: string): boolean {
+    return this.holds(path) || this.places.fateOf(path) === "kept";
+  }
+
+  drops(path: string): boolean {
+    return !this.holds(path) && this.places.fateOf(path) === "dropped";
+  }
+
+  holds(path: string): boolean {
     return isInside(this.root, path) || this.inGit(path);
   }
 
@@ -55,12 +67,4 @@ function findRepository(
     return { workTree: folder, gitFolders: [] };
   const common = pointed(join(own, "commondir"), "");
   return { workTree: folder, gitFolders: common ? [own, common] : [own] };
-}
-
-export function realPathOf(path: string): string | undefined {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return undefined;
-  }
 }

@@ -117,7 +117,7 @@ export class Run {
     // File times lag the clock, so the start is read from a file too.
     const startNs = (await this.#trace.stat({ bigint: true })).ctimeNs;
 
-    const project = new Project(overlay);
+    const project = new Project(overlay, command.env ?? process.env);
 
     const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
     const stage = join(folder, "stage");

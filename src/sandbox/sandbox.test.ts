@@ -8,7 +8,6 @@ import { afterEach, describe, expect, inject, it, vi } from "vitest";
 import { processesWith, treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
 import { Recorder } from "../workspace/view/recorder.ts";
-import { DROPPABLE } from "./droppable.ts";
 import type { Running } from "./run.ts";
 import { openSandbox } from "./sandbox.ts";
 import { findProgram } from "./setup/programs.ts";
@@ -130,17 +129,6 @@ sandboxed("a command", () => {
       'sleep 600 & kill $!; t=$(mktemp); sed s/a/b/ f > "$t"; mv "$t" f; rmdir "$(mktemp -d)"; cat f',
     );
     expect(step.text).toBe("b\n");
-  });
-
-  it.for(DROPPABLE)("has its write to $example dropped", async ({ example }) => {
-    const { run, home } = await workshop();
-    const step = await run(`mkdir -p ~/${dirname(example)} && echo x > ~/${example}`);
-    expect([step.exitCode, step.changes, readdirSync(home)]).toEqual([0, [], []]);
-  });
-
-  it("does not have the clearing of a cache dropped", async () => {
-    const { run } = await workshop("mkdir -p ~/.cache/go-build; touch ~/.cache/go-build/a");
-    await expect(run("rm ~/.cache/go-build/a")).rejects.toThrow("writes outside the project");
   });
 });
 
@@ -279,7 +267,7 @@ sandboxed("on accept", () => {
 
 sandboxed("a denied path", () => {
   const SECRET =
-    "echo KEY=1 > .env; ln -s .env alias; mkdir bin; printf '#!/bin/sh\\n. ./.env; \"$@\"' > bin/npm; chmod +x bin/npm";
+    "echo KEY=1 > .env; tar -cf saved.tar .env; ln -s .env alias; mkdir bin; printf '#!/bin/sh\\n. ./.env; \"$@\"' > bin/npm; chmod +x bin/npm";
   const denied = (path: string, readers: readonly string[] = []) =>
     path.endsWith("/.env") && !readers.includes("npm") ? "denied" : undefined;
 
@@ -290,12 +278,15 @@ sandboxed("a denied path", () => {
     "mv .env plain; cat plain",
     "cat /proc/self/cwd/.env",
     "bin/npm cat .env",
+    "mkdir t; tar -xf saved.tar -C t; cat t/.env",
+    "rm .env; tar -xf saved.tar; grep -r KEY --include='.e*' .",
+    "mkdir t; tar -xf saved.tar -C t; mv t/.env plain; cat plain",
   ])("holds the result of `%s`", async (script) => {
     const { run } = await workshop(SECRET);
     expect(await run(script, { denied })).toMatchObject({ exitCode: 0, held: "denied" });
   });
 
-  it.for(["ls -la; stat .env; test -r .env", "bin/npm true", "mkdir t; echo a > t/.env; cat t/.env"])(
+  it.for(["ls -la; stat .env; test -r .env", "bin/npm true", "mkdir -p t/.env; ls t/.env"])(
     "lets `%s` through",
     async (script) => {
       const { run } = await workshop(SECRET);

@@ -54,8 +54,6 @@ describe.skipIf(!inject("sandbox"))("a boundary", () => {
     ["(setsid sleep 600 > /dev/null 2>&1 &)", "leaves a process running: sleep"],
     ["echo x > /run/lock/forerun-example; true", "needs a path the sandbox hides"],
     ["mkdir ~/made", "writes outside the project"],
-    ["echo x > /dev/shm/forerun-example", "writes outside the project"],
-    ["echo x > /var/tmp/forerun-example", "writes outside the project"],
     ["git -C src -c a.b=c push", "pushes to a remote"],
     ["git -c alias.up=push up origin HEAD", "pushes to a remote"],
   ])("for `%s`", async ([script, reason]) => {

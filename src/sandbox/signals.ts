@@ -4,8 +4,8 @@ import type { Entry } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
 import type { Node } from "../base/files/node.ts";
 import type { Overlay } from "../workspace/view/overlay.ts";
-import { droppable, NAME_CACHES } from "./droppable.ts";
 import type { Layout } from "./isolate/layout.ts";
+import { BYTECODE, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
 import { addressOf, type Ports } from "./trace/network.ts";
 import type { Touch } from "./trace/observer.ts";
@@ -162,10 +162,10 @@ export const SIGNALS: readonly Signal[] = [
   {
     reason: "needs a path the sandbox hides",
     example: "ls /run",
-    path: ({ path, before, uses }, { call }, { layout }) => {
+    path: ({ path, before, uses }, { call }, { layout, project }) => {
       if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
       if (/^\/dev\/(?!shm|fd|std)/.test(path)) return call.error === "ENOENT" && existsSync(path);
-      if (!before || !layout.hides(path) || NAME_CACHES.test(path) || droppable(path)) return false;
+      if (!before || !layout.hides(path) || NAME_CACHES.test(path) || project.drops(path)) return false;
       return (
         before.kind !== "absent" ||
         (call.error === "ENOENT" && uses.includes("create") && existsSync(dirname(path)))
@@ -182,10 +182,10 @@ export const SIGNALS: readonly Signal[] = [
     // Where no symlinks loop, ELOOP is an overlay refusing to show one of its own layers.
     reason: "writes where the sandbox cannot",
     example: "touch /usr/forerun-example 2>/dev/null; true",
-    path: ({ path, follow, loops }, { call }) =>
+    path: ({ path, follow, loops }, { call }, { project }) =>
       call.error === "ELOOP"
         ? follow && !loops
-        : /^(EROFS|EOVERFLOW|EBUSY|ENOSPC|EDQUOT|ESTALE)$/.test(call.error ?? "") && !droppable(path),
+        : /^(EROFS|EOVERFLOW|EBUSY|ENOSPC|EDQUOT|ESTALE)$/.test(call.error ?? "") && !mayFail(path, project),
   },
   {
     // The sandbox knows one user, and root has no power there over the files of others.
@@ -196,11 +196,11 @@ export const SIGNALS: readonly Signal[] = [
       /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(call.name) &&
       call.error !== undefined &&
       call.error !== "ENOENT",
-    path: ({ before, path }, { call }) => {
+    path: ({ before, path }, { call }, { project }) => {
       const root = process.getuid?.() === 0;
       const executes = call.name.startsWith("execve") || call.flags.includes("X_OK");
       if (call.name.startsWith("execve") && before?.kind === "file" && before.mode & 0o6000) return !root;
-      if (!root || !/^(EACCES|EPERM)$/.test(call.error ?? "") || droppable(path)) return false;
+      if (!root || !/^(EACCES|EPERM)$/.test(call.error ?? "") || mayFail(path, project)) return false;
       return before !== undefined && !(executes && before.kind === "file" && !(before.mode & 0o111));
     },
   },
@@ -260,12 +260,8 @@ export const SIGNALS: readonly Signal[] = [
       before?.kind === "file" &&
       (uses.includes("remove") || /O_TRUNC|O_APPEND/.test(call.flags)) &&
       !project.keeps(path) &&
-      !droppable(path),
-    left: ({ path, after }, { project }) => {
-      if (project.keeps(path)) return false;
-      const row = droppable(path);
-      return !row || (after === "absent" && !row.prunes);
-    },
+      !project.drops(path),
+    left: ({ path }, { project }) => !project.keeps(path) && !project.drops(path),
   },
   {
     reason: "leaves a socket or pipe",
@@ -280,6 +276,11 @@ export const SIGNALS: readonly Signal[] = [
     left: ({ locked }) => locked,
   },
 ];
+
+/** Whether a failed write to this path makes no difference to the tool that tried it. */
+function mayFail(path: string, project: Project): boolean {
+  return project.drops(path) || BYTECODE.test(path);
+}
 
 function gitCommand(program: string, args: readonly string[]): string | undefined {
   if (program !== "git") return undefined;

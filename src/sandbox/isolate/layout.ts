@@ -98,7 +98,9 @@ export class Layout {
   /** False if the path is left out. */
   async #place(path: string, parentShows: Shows): Promise<boolean> {
     const { writable: writableFolders, visible, scratch } = this.#wants;
-    const wanted = [...writableFolders, ...visible].some((want) => isInside(path, want));
+    const wanted =
+      this.#overlay.entries.has(path) ||
+      [...writableFolders, ...visible].some((want) => isInside(path, want));
     const system = SYSTEM_FOLDERS.includes(path);
     const foreign = !LOCAL_FILE_SYSTEMS.has(this.#hostMounts.get(path) ?? "ext4");
     if (isInside(scratch, path) || (!wanted && !system && (parentShows !== "all" || foreign))) return false;

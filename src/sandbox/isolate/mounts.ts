@@ -2,7 +2,7 @@ import { chmodSync, existsSync, lstatSync, mkdirSync, readFileSync } from "node:
 import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { realPathOf } from "../project.ts";
+import { realPathOf } from "../real-path.ts";
 import type { Mount } from "./layout.ts";
 
 /** `upper` receives what the command writes under `path`. */

@@ -1,12 +1,12 @@
 import { realpathSync } from "node:fs";
-import { homedir } from "node:os";
 import { delimiter, isAbsolute, resolve } from "node:path";
 import { Boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import type { Command } from "../../base/host.ts";
 import type { Overlay } from "../../workspace/view/overlay.ts";
-import { type Project, realPathOf } from "../project.ts";
+import type { Project } from "../project.ts";
+import { realPathOf } from "../real-path.ts";
 import { Layout } from "./layout.ts";
 
 export interface Setting {
@@ -28,8 +28,6 @@ const QUIET_ENV = {
   // Once a week any npm command would ask the registry for a newer npm, only to print a notice.
   npm_config_update_notifier: "false",
 };
-const TEMPORARY_FOLDERS = ["/tmp", "/var/tmp", "/dev/shm"];
-const WRITTEN_VARIABLES = ["HOME", "TMPDIR", "TMP", "TEMP", "XDG_CACHE_HOME", "CARGO_HOME", "GOCACHE"];
 
 /** What to start, and the tree that it will see. */
 export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
@@ -40,9 +38,7 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   const cwd = resolve(project.root, command.cwd ?? ".");
   const [spelledCwd = cwd] = absolute([env.PWD]).filter((path) => realPathOf(path) === cwd);
 
-  const written = absolute([...TEMPORARY_FOLDERS, homedir(), ...WRITTEN_VARIABLES.map((name) => env[name])]);
-  // An account without a home has `/` for one.
-  const writable = [project.root, ...project.gitFolders, ...real(written).filter((path) => path !== "/")];
+  const writable = [project.root, ...project.gitFolders, ...project.places.folders];
   // resolv.conf often leads into /run, and is read even to look up `localhost`.
   const needed = absolute([
     cwd,

@@ -6,7 +6,7 @@ import { isInside } from "../../base/files/inside.ts";
 import type { Node } from "../../base/files/node.ts";
 import type { Listing } from "../../workspace/view/observation.ts";
 import type { Recorder } from "../../workspace/view/recorder.ts";
-import { droppable, NAME_CACHES } from "../droppable.ts";
+import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
 import { reasonAbout } from "../reason.ts";
 import type { Access } from "./accesses.ts";
@@ -172,7 +172,7 @@ export class Observer {
   }
 
   #ignores(path: string): boolean {
-    return !this.#project.keeps(path) && (droppable(path) !== undefined || NAME_CACHES.test(path));
+    return this.#project.drops(path) || NAME_CACHES.test(path);
   }
 
   #requireUnchanged(path: string): void {

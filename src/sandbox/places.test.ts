@@ -1,0 +1,64 @@
+import { randomUUID } from "node:crypto";
+import { existsSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { workshop } from "../../test/support/sandbox.ts";
+import { stateFolder } from "../base/files/folders.ts";
+import { Places } from "./places.ts";
+
+it.for([
+  ["/tmp/build.log", "kept"],
+  ["/tmp/me/notes.txt", "refused"],
+  ["/tmp/me/.local", "kept"],
+  ["/tmp/me/.local/bin/tool", "refused"],
+  ["/tmp/me/.local/share/tool/id", "kept"],
+  ["/tmp/me/.npm/_cacache/index", "kept"],
+  ["/tmp/me/.npm/_logs/debug-0.log", "dropped"],
+  ["/tmp/me/backup/.npm/_logs/debug-0.log", "refused"],
+  ["/tmp/me/jest_results/summary.txt", "refused"],
+  ["/tmp/me/hsperfdata_mine/1", "refused"],
+  ["/tmp/me/.pyenv/lib/__pycache__/os.cpython-312.pyc", "kept"],
+  ["/tmp/me/__pycache__/notes.txt", "refused"],
+  ["/opt/rust/.package-cache", "dropped"],
+  ["/tmp/me/.cargo/.package-cache", "refused"],
+  [join(stateFolder(), "journal"), "refused"],
+] as const)("a write to %s is %s", ([path, fate]) => {
+  expect(new Places({ HOME: "/tmp/me", CARGO_HOME: "/opt/rust", GOCACHE: "off" }).fateOf(path)).toBe(fate);
+});
+
+describe.skipIf(!inject("sandbox"))("a write outside the project", () => {
+  it.for(["/tmp", "/var/tmp", "/dev/shm", "~/.cache/tool", "~/.local/share/tool", "~/.local/state/tool"])(
+    "to %s is seen by later steps, and made only on accept",
+    async (folder) => {
+      const { run, home } = await workshop();
+      const file = join(folder.replace("~", home), `forerun-${randomUUID()}`);
+      onTestFinished(() => rmSync(file, { force: true }));
+      const steps = [await run(`mkdir -p ${folder}; echo passed > ${file}`), await run(`tail ${file}`)];
+      expect([steps[1].text, existsSync(file)]).toEqual(["passed\n", false]);
+      for (const step of steps) expect(await step.apply()).toEqual({ kind: "applied" });
+      expect(readFileSync(file, "utf8")).toBe("passed\n");
+    },
+  );
+
+  it("follows a cache folder that is a symlink, and clears it on accept", async () => {
+    const { run, live } = await workshop("mkdir -p ~/disk/tool; touch ~/disk/tool/a; ln -s disk ~/.cache");
+    const step = await run("rm -r ~/.cache/tool");
+    expect(live("ls ~/disk")).toBe("tool\n");
+    await step.apply();
+    expect(live("ls ~/disk")).toBe("");
+  });
+
+  it("is a conflict if someone else has written there since", async () => {
+    const { run, live } = await workshop("mkdir ~/.cache");
+    const step = await run("echo ours > ~/.cache/entry");
+    live("echo theirs > ~/.cache/entry");
+    expect(await step.apply()).toMatchObject({ kind: "conflict" });
+  });
+
+  it("is dropped where a tool keeps its own log", async () => {
+    const { run, live } = await workshop("mkdir -p ~/.npm/_logs; touch ~/.npm/_logs/old.log");
+    const step = await run("cd ~/.npm/_logs; rm *; echo ran > new.log");
+    live("touch ~/.npm/_logs/other.log");
+    expect([step.changes, await step.apply()]).toEqual([[], { kind: "applied" }]);
+  });
+});
