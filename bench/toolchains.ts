@@ -1,0 +1,66 @@
+// Whether a turn that tests, lints or builds and then commits is served, and equals its live twin, in real toolchains.
+import { spawnSync } from "node:child_process";
+import { join } from "node:path";
+import { parseArgs } from "node:util";
+import { prepareMachine } from "./toolchains/machine.ts";
+import { PROJECTS } from "./toolchains/projects/all.ts";
+import { markdown, type Row, totalsOf } from "./toolchains/table.ts";
+
+const USAGE = `usage: npm run bench -- toolchains [--only NAME[,NAME]] [--json] [--cache DIR] [--user NAME]
+
+  --only   some of: ${Object.keys(PROJECTS).join(", ")}
+  --json   print the rows and totals as JSON, with each difference in full
+  --cache  where installs are kept between runs; outside the temporary folders
+  --user   when started as root, the account that runs the rows`;
+
+const text = { type: "string" } as const;
+const options = { only: text, cache: text, user: text, json: { type: "boolean" } } as const;
+const flags = orExit(() => parseArgs({ options }).values, `\n${USAGE}`);
+const names = flags.only?.split(",") ?? Object.keys(PROJECTS);
+const unknown = names.find((name) => !Object.hasOwn(PROJECTS, name));
+if (unknown !== undefined) fail(`There is no project ${JSON.stringify(unknown)}.\n${USAGE}`);
+
+const began = performance.now();
+const machine = orExit(() => prepareMachine(flags));
+
+/** Each job has a process of its own, since forerun takes the home and temporary folders from its process. */
+function work(job: string): Row[] | string {
+  const script = join(machine.checkout, "bench/toolchains/job.ts");
+  const { output, status, signal, error } = spawnSync(machine.node, [script, machine.cache, job], {
+    ...machine.asUser,
+    stdio: ["ignore", 2, 2, "pipe"],
+    encoding: "utf8",
+    maxBuffer: Number.POSITIVE_INFINITY,
+  });
+  return output?.[3] ? JSON.parse(output[3]) : `its process ended with ${error?.message ?? signal ?? status}`;
+}
+
+const control = work("control");
+if (typeof control === "string") fail(`The comparison cannot be trusted: ${control}`);
+
+const rows: Row[] = [];
+const notRun: Record<string, string> = {};
+for (const name of names) {
+  const start = performance.now();
+  const result = work(name);
+  if (typeof result === "string") notRun[name] = result;
+  else rows.push(...result);
+  console.error(`${name}: ${((performance.now() - start) / 1000).toFixed(0)} s`);
+}
+
+const totals = { ...totalsOf(rows, notRun), seconds: Math.round((performance.now() - began) / 1000) };
+console.log(flags.json ? JSON.stringify({ rows, notRun, totals }) : markdown(rows, notRun));
+if (totals.equal < totals.turns) process.exitCode = 1;
+
+function orExit<T>(action: () => T, advice = ""): T {
+  try {
+    return action();
+  } catch (error) {
+    return fail(`${(error as Error).message}${advice}`);
+  }
+}
+
+function fail(message: string): never {
+  console.error(message);
+  process.exit(2);
+}

@@ -1,0 +1,73 @@
+// The results as a Markdown table, with totals.
+import { stripVTControlCharacters } from "node:util";
+import { median } from "../support/median.ts";
+import type { Difference } from "./compare.ts";
+
+/** One turn, against its live twin. */
+export interface Row {
+  name: string;
+  title: string;
+  caches: "cold" | "warm";
+  differences: Difference[];
+  commands: number;
+  served: number;
+  miss?: string;
+  /** The time of the served commands in the sandbox, and of the same commands in the twin. */
+  tracedMs: number;
+  liveMs: number;
+  acceptMs?: number;
+}
+
+const LINES_SHOWN = 4;
+
+export function totalsOf(rows: Row[], notRun: Record<string, string>) {
+  const served = rows.filter((row) => row.served === row.commands);
+  return {
+    turns: rows.length,
+    equal: rows.filter((row) => row.differences.length === 0).length,
+    served: served.length,
+    medianRatio: served.length > 0 ? median(served.map((row) => row.tracedMs / row.liveMs)) : undefined,
+    projectsNotRun: Object.keys(notRun).length,
+  };
+}
+
+export function markdown(rows: Row[], notRun: Record<string, string>): string {
+  const { turns, equal, served, medianRatio } = totalsOf(rows, notRun);
+  const table = [
+    ["Project", "Caches", "Equal to its twin", "Served", "Traced ÷ live", "Reason for a miss"],
+    Array<string>(6).fill("---"),
+    ...rows.map((row) => [
+      row.title,
+      row.caches,
+      row.differences.length > 0
+        ? `**no**: ${row.differences.map(({ aspect }) => aspect).join(", ")}`
+        : "yes",
+      row.served === row.commands ? "yes" : `**no**: ${row.served} of ${row.commands} commands`,
+      row.served > 0 ? (row.tracedMs / row.liveMs).toFixed(1) : "",
+      row.miss ?? "",
+    ]),
+    ...Object.entries(notRun).map(([name, reason]) => [name, "", "", "**not run**", "", reason]),
+    [
+      "**Total**",
+      `${turns} turns`,
+      `${equal} of ${turns}`,
+      `${served} of ${turns} (${Math.floor((100 * served) / (turns || 1))}%)`,
+      medianRatio ? `median ${medianRatio.toFixed(1)}` : "",
+      "",
+    ],
+  ].map((cells) => `| ${cells.map((cell) => plain(cell).replaceAll("|", "\\|")).join(" | ")} |`);
+
+  const details = rows.flatMap(({ title, caches, differences }) =>
+    differences.flatMap(({ aspect, lines }) => [
+      `${title}, ${caches}: ${aspect}`,
+      ...lines.slice(0, LINES_SHOWN).map(plain),
+      ...(lines.length > LINES_SHOWN ? [`  and ${lines.length - LINES_SHOWN} more`] : []),
+    ]),
+  );
+  const legend = ["", "Differences (`-` live, `+` accepted):", "", "```diff"];
+  return [...table, ...(details.length > 0 ? [...legend, ...details, "```"] : [])].join("\n");
+}
+
+function plain(text: string): string {
+  return stripVTControlCharacters(text).replace(/\p{Cc}+/gu, " ");
+}

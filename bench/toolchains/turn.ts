@@ -1,0 +1,116 @@
+// Plays a project's cold and warm turn, live or through forerun, and records what each leaves.
+import { acceptSpeculation, type Host, type MessageSummary, startSpeculation } from "../../src/index.ts";
+import { changedBetween, type Files, filesOf, GIT_STATE, type Outcome } from "./compare.ts";
+import { COMMAND_MS, type Home, type Step } from "./home.ts";
+import type { Project } from "./projects/project.ts";
+
+const COMMIT = 'git add -A && git commit -m "Change the greeting"';
+
+interface Turn {
+  steps: Step[];
+  /** How many of the steps, from the first, came from forerun. */
+  served: number;
+  miss?: string;
+  acceptMs?: number;
+  /** The project's files when the speculation had ended and was not yet accepted. */
+  beforeAccept?: Files;
+}
+
+type Driver = (home: Home, commands: string[]) => Promise<Turn>;
+
+export async function play(home: Home, project: Project, drive: Driver) {
+  await home.restore();
+  const turns: (Turn & Outcome & { caches: "cold" | "warm" })[] = [];
+  for (const caches of ["cold", "warm"] as const) {
+    const edit = await home.run(project.edit);
+    if (edit.exitCode !== 0) throw new Error(`its edit failed: ${edit.stderr}`);
+    const before = filesOf(home.project);
+    const turn = await drive(home, [...project.checks, COMMIT]);
+    const files = filesOf(home.project);
+    const git = await home.run(GIT_STATE);
+    const following = await home.run(project.following ?? project.checks.join(" && "));
+    turns.push({
+      ...turn,
+      caches,
+      files,
+      git: git.stdout + git.stderr,
+      following,
+      rewritten: changedBetween(files, filesOf(home.project)),
+      touchedEarly: changedBetween(before, turn.beforeAccept ?? before),
+    });
+  }
+  return turns;
+}
+
+export const live: Driver = async (home, commands) => {
+  const steps: Step[] = [];
+  for (const command of commands) steps.push(await home.run(command));
+  return { steps, served: 0 };
+};
+
+/** Lets the speculation end, accepts it, and runs live whatever was not served, as a host would. */
+export const ahead: Driver = async (home, commands) => {
+  const conversation = { model: "scripted", generationConfig: {}, history: [] };
+  const options = { approvalMode: "yolo", pipeline: false } as const;
+  const speculation = startSpeculation(
+    scriptedHost(home, commands),
+    conversation,
+    "check and commit",
+    options,
+  );
+  await speculation.settled;
+  const { state } = speculation;
+  const beforeAccept = filesOf(home.project);
+  const began = performance.now();
+  const accepted = await acceptSpeculation(speculation, { current: conversation });
+  const acceptMs = performance.now() - began;
+  const served = accepted.messages.flatMap((message) => message.step ?? []);
+  const rest = await live(home, commands.slice(served.length));
+  const reason = accepted.reason ?? ("reason" in state ? state.reason : "no reason was given");
+  const miss = rest.steps[0] && `\`${rest.steps[0].command.replace(COMMIT, "git commit")}\`: ${reason}`;
+  return {
+    steps: [...served, ...rest.steps],
+    served: served.length,
+    miss: miss?.replaceAll(home.path, "~").replaceAll(home.env.TMPDIR ?? "/tmp", "$TMPDIR"),
+    acceptMs,
+    beforeAccept,
+  };
+};
+
+type Message = MessageSummary & { step?: Step };
+
+/** Its model asks for the commands one at a time, and then says that it is done. */
+function scriptedHost(home: Home, commands: string[]): Host<Message> {
+  return {
+    cwd: home.project,
+    async callModel({ history }) {
+      const done = history.filter(({ role }) => role === "tool").length;
+      const calls = commands
+        .slice(done, done + 1)
+        .map((command) => ({ id: `call-${done}`, name: "bash", args: { command } }));
+      return { message: { role: "assistant", text: calls.length > 0 ? "" : "Done.", calls } };
+    },
+    messages: {
+      user: (text) => ({ role: "user", text }),
+      toolResults: (results) =>
+        results.map(({ call, result }) => ({
+          role: "tool",
+          results: [{ id: call.id }],
+          step: result.data as Step,
+        })),
+      read: (message) => message,
+    },
+    tools: {
+      bash: {
+        files: "view",
+        async execute({ args }, { run }) {
+          const [command, began] = [String(args.command), performance.now()];
+          const { exitCode, stdout, stderr, output } = await run({ script: command, timeoutMs: COMMAND_MS });
+          const ms = performance.now() - began;
+          const data: Step = { command, exitCode, stdout: `${stdout}`, stderr: `${stderr}`, ms };
+          return { text: `${output}`, isError: exitCode !== 0, data };
+        },
+      },
+    },
+  };
+}
