@@ -1,4 +1,5 @@
-// `job.ts CACHE NAME` runs one project, or the control, and writes its rows or why it has none to descriptor 3.
+// `job.ts CACHE NAME ahead|live` runs one project, or the control, and writes to descriptor 3 its rows or why
+// it has none.
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
@@ -13,7 +14,7 @@ import type { Project } from "./projects/project.ts";
 import type { Row } from "./table.ts";
 import { ahead, live, play } from "./turn.ts";
 
-const [cache = "", name = ""] = process.argv.slice(2);
+const [cache = "", name = "", mode] = process.argv.slice(2);
 const folder = join(cache, "projects", name);
 mkdirSync(folder, { recursive: true });
 // Installs hold absolute paths, so a project has one place, and two runs take turns in it.
@@ -42,7 +43,7 @@ async function rowsOf(project: Project): Promise<Row[]> {
     console.error(stdout, stderr);
     throw new Error(`\`${command}\` fails without forerun`);
   }
-  const accepted = await play(home, project, ahead);
+  const accepted = await play(home, project, mode === "live" ? live : ahead);
   return accepted.map((turn, index) => {
     const twin = twins[index] ?? turn;
     const servedMs = ({ steps }: typeof turn) =>

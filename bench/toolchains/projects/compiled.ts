@@ -13,7 +13,8 @@ const cargo = {
   checks: ["cargo build", "cargo test -- --test-threads=1"],
   // rustc names each incremental session by its time, and its object files at random.
   varyingNames: /(?<=\/incremental\/[^/]+\/s-)[^/]+|(?<=\.)\w+(?=\.rcgu\.o$)/g,
-  varyingContent: /^target\/.*\/incremental\//,
+  // cargo writes its lists of inputs and its notes on rustc in no fixed order.
+  varyingContent: /\/incremental\/|\/\.fingerprint\/.*\/dep-|\/\.rustc_info\.json$/,
 };
 
 const mavenPlugin = (name: string, version: string): string =>

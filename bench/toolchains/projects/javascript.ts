@@ -63,6 +63,7 @@ export const JAVASCRIPT: Record<string, Project> = {
     ...vitest,
     install: `${installTool("pnpm@12.30.1")}\npnpm install\n${TIDY}`,
     checks: ["pnpm test"],
+    varyingContent: /\/vitest\/.*results\.json$|\/\.pnpm-workspace-state/,
   },
   bun: {
     title: "bun",
