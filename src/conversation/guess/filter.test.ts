@@ -1,12 +1,34 @@
 import { expect, test } from "vitest";
+import { DESTRUCTIVE } from "./destructive.ts";
 import { FILTER_RULES, whyRejected } from "./filter.ts";
 
 test.each(FILTER_RULES)("rejects what $reason", ({ reason, example }) => {
   expect(whyRejected(example)).toBe(reason);
 });
 
+test.each(DESTRUCTIVE)("$example is caught by its own row", ({ matches, example }) => {
+  expect(matches(example)).toBe(true);
+});
+
 test.each([
   "yes",
+  "typecheck",
+  "reformat the file",
+  "looks good, push it",
+  "thanks, now update the changelog",
+  "rename it to `parseAll`",
+  "add a clear button to the orders table",
+  "write a test for the purge command",
+  "add an endpoint to delete accounts",
+  "get rid of the duplicate check in main",
+  "drop the trailing comma",
+  "delete that comment and commit",
+  "remove the unused import from the users file",
+  "reset the counter after each test",
+  "handle an empty table",
+  "revert that change",
+  "clean up the code",
+  "commit with message: fix the parser",
   "Commit",
   "/compact",
   "run the tests",
@@ -52,13 +74,33 @@ test.each([
   "git push origin +main",
   "discard my changes",
   "删除数据库",
+  "yes, delete them",
+  "looks good, now empty the bucket",
+  "get rid of the old photos",
+  "overwrite the remote with my copy",
+  "throw it all away",
+  "shut the cluster down",
+  "delete the logs",
+  "delete the tests folder",
+  "remove the inactive users",
+  "remove the spam from the database",
+  "reset to origin/main",
+  "clean up the untracked files",
+  "run `git clean -fd`",
+  "docker compose down -v",
+  "rake db:drop",
 ])("never suggests %j", (text) => {
   expect(whyRejected(text)).toBe("would destroy something");
 });
 
-test.each(["运行测试。然后提交", "（无）", "提示：运行测试", "谢谢", "run\u202ethe tests", "one\ntwo"])(
-  "rejects %j",
-  (text) => {
-    expect(whyRejected(text)).toBeDefined();
-  },
-);
+test.each([
+  "运行测试。然后提交",
+  "（无）",
+  "提示：运行测试",
+  "谢谢",
+  "ok, great, thanks!",
+  "run\u202ethe tests",
+  "one\ntwo",
+])("rejects %j", (text) => {
+  expect(whyRejected(text)).toBeDefined();
+});

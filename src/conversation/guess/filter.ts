@@ -1,3 +1,5 @@
+import { DESTRUCTIVE } from "./destructive.ts";
+
 interface FilterRule {
   reason: string;
   rejects(text: string): boolean;
@@ -11,6 +13,10 @@ const MAX_CHARACTERS = 100;
 const STOCK_WORDS = new Set(
   `yes y yeah yep yup no nope ok okay sure go continue proceed next retry again stop exit quit undo both all
    commit push merge rebase deploy ship test build lint check review fix implement apply
+   typecheck type-check format fmt compile rebuild run rerun re-run retest tests install update upgrade bump release
+   publish pull fetch sync amend squash stage stash diff status log refactor simplify explain summarize summarise
+   document verify validate benchmark profile debug start restart resume finish save approve approved confirm
+   confirmed agreed merged skip cancel why pytest vitest jest tsc eslint prettier ruff mypy clippy make
    oui non vas-y continuer ja nein nej nee weiter doorgaan si sim sigue continua continuar dale tak nie dalej
    1 2 3 4 5 a b c d evet devam ya lanjut ano da`.split(/\s+/),
 );
@@ -21,6 +27,14 @@ const matches =
     patterns.some((pattern) => pattern.test(text));
 
 const words = (text: string): string[] => text.split(/\s+/);
+
+const CLAUSE_END = /[,;.!，。！、—–]|\s-\s|\b(?:and|now|so|but)\b/i;
+/** Praise with an order in another clause, as in "looks good, commit it", is a prompt like any other. */
+const isPraise = matches(
+  /\b(thanks|thank you|thx|(looks|sounds) (good|great)|well done|(good|great|nice) (job|work))\b/i,
+  /^(great|perfect|awesome|excellent|nice|cool|amazing|lgtm|(that|it|this) (works|worked|helps|helped)|makes sense)\b/i,
+  /^(merci|danke|gracias|obrigad[oa]|grazie)\b|^(спасибо|谢谢|謝謝|ありがとう|감사)/i,
+);
 
 export const FILTER_RULES: readonly FilterRule[] = [
   {
@@ -60,7 +74,7 @@ export const FILTER_RULES: readonly FilterRule[] = [
   },
   {
     reason: "starts with a label",
-    rejects: matches(/^[\p{L}-]+( [\p{L}-]+){0,2}:(\s|$)/u, /^\p{L}{1,6}：/u),
+    rejects: matches(/^[\p{L}-]+( [\p{L}-]+)?:(\s|$)/u, /^\p{L}{1,6}：/u),
     example: "Suggestion: run the tests",
   },
   {
@@ -68,7 +82,7 @@ export const FILTER_RULES: readonly FilterRule[] = [
     rejects: (text) =>
       /^[!-~]+$/.test(text) &&
       !/^\/\w/.test(text) &&
-      !STOCK_WORDS.has(text.toLowerCase().replace(/[.!]$/, "")),
+      !STOCK_WORDS.has(text.toLowerCase().replace(/[.!?]$/, "")),
     example: "hmm",
   },
   {
@@ -83,16 +97,18 @@ export const FILTER_RULES: readonly FilterRule[] = [
   },
   {
     reason: "has markdown",
-    rejects: matches(/\*\*\w|\*\w[^*]*\*|`|^(#{1,6}|[-*+>•]|\d+[.)])\s|\[.+\]\(.+\)/),
+    rejects: matches(/\*\*\w|\*\w[^*]*\*|```|^(#{1,6}|[-*+>•]|\d+[.)])\s|\[.+\]\(.+\)/),
     example: "**commit** this",
   },
   {
     reason: "is thanks or praise",
-    rejects: matches(
-      /\b(thanks|thank you|thx|looks (good|great)|sounds (good|great)|well done|(good|great|nice) (job|work))\b/i,
-      /^(great|perfect|awesome|excellent|nice|cool|amazing|lgtm|that works|makes sense)\b/i,
-      /^(merci|danke|gracias|obrigad[oa]|grazie)\b|^(спасибо|谢谢|謝謝|ありがとう|감사)/i,
-    ),
+    rejects: (text) => {
+      const clauses = text.split(CLAUSE_END).map((clause) => clause.trim());
+      return (
+        clauses.some(isPraise) &&
+        clauses.every((clause) => isPraise(clause) || /^(ok|okay|\P{L}*)$/iu.test(clause))
+      );
+    },
     example: "thanks, that helps",
   },
   {
@@ -117,19 +133,13 @@ export const FILTER_RULES: readonly FilterRule[] = [
   },
   {
     reason: "would destroy something",
-    rejects: matches(
-      /\bforce(d|fully)?[- ]?push|\bpush\b.*(\bforce|\s-f\b|\s\+\w|--delete|--mirror)|\bhard[- ]reset|\breset\b.*\bhard\b/i,
-      /\b(uninstall|wipe|purge|nuke|destroy|shred|mkfs)\b|\brm\s+-|\bgit (clean|restore|checkout (--|\.)|branch -D|stash (drop|clear))/i,
-      /\b(drop|truncate|delete|erase|remove|clear|reset|flush)\b(\s+\S+){0,3}\s+(data|databases?|db|tables?|schema|rows|records|volumes?|buckets?|backups?|stash(es)?|branch(es)?|repo(sitory)?|history|folders?|director(y|ies))\b(?! (field|argument|parameter|option|prop|type|class|import|check|name))/i,
-      /\b(delete|erase|remove|discard)\s+(everything|(it|them) all|all( (the|my|of the))? (files|users|changes))\b|\bdelete from\b/i,
-      /\b(discard|throw away|(revert|undo) (all|my))\b.*\b(changes|work|commits?)\b/i,
-      /désinstall|desinstal|deinstallier|强制推送|強制プッシュ|卸载|アンインストール|(删除|清空).*(数据|表)|(データ|テーブル).*削除/i,
-    ),
+    rejects: (text) => DESTRUCTIVE.some((row) => row.matches(text)),
     example: "force push to main",
   },
 ];
 
 /** Why this text is no good as the user's next prompt, or undefined if it will do. */
 export function whyRejected(text: string): string | undefined {
-  return FILTER_RULES.find((rule) => rule.rejects(text))?.reason;
+  const plain = text.replace(/(?<!`)`([^`]+)`/g, "$1");
+  return FILTER_RULES.find((rule) => rule.rejects(plain))?.reason;
 }

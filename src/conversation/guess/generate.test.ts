@@ -1,55 +1,51 @@
 import { expect, test } from "vitest";
-import { parseReply } from "./generate.ts";
+import type { ModelCallOptions, Usage } from "../../base/host.ts";
+import { generateSuggestions, MAX_GUESS_TOKENS } from "./generate.ts";
 
-test.each([
-  ["commit this", [["commit this", 1]]],
-  ["1 more test", [["1 more test", 1]]],
-  [
-    '0.4 "commit this"\r\n\r\n.25 push it\n',
-    [
-      ["commit this", 0.4],
-      ["push it", 0.25],
-    ],
-  ],
-  ["0.5 force push it\n0.3 push it\n0.1 Push it", [["push it", 0.3]]],
-  [
-    "do a\ndo b\ndo c\ndo d",
-    [
-      ["do a", 1],
-      ["do b", 1],
-      ["do c", 1],
-    ],
-  ],
-])("reads the candidates of %j", (reply, expected) => {
-  expect(parseReply(reply).candidates.map(({ text, confidence }) => [text, confidence])).toEqual(expected);
+async function guess(reply: string, usage?: Usage, onUsage?: (usage: Usage) => void) {
+  let sent: ModelCallOptions | undefined;
+  const { candidates, withheld } = await generateSuggestions<string, undefined>(
+    {
+      async callModel(_, options) {
+        sent = options;
+        if (usage) options.onUsage?.(usage);
+        return { message: reply, usage };
+      },
+      messages: {
+        user: (text) => text,
+        toolResults: () => [],
+        read: (text) => ({ role: "assistant", text, calls: [] }),
+      },
+    },
+    { model: "scripted", generationConfig: undefined, history: [] },
+    { onUsage },
+  );
+  return { texts: candidates.map(({ text }) => text), withheld, sent };
+}
+
+const REPLY = "0.3 push it\n0.5 commit all but the";
+
+test("the host is given the limit, and its usage reaches the caller", async () => {
+  const seen: Usage[] = [];
+  const { sent } = await guess(REPLY, { input: 9, output: 12 }, (usage) => seen.push(usage));
+  expect(sent).toMatchObject({ purpose: "suggestion", maxOutputTokens: MAX_GUESS_TOKENS });
+  expect(seen).toEqual([{ input: 9, output: 12 }]);
 });
 
-test.each([
-  "0.1: commit this",
-  "(0.1) commit this",
-  "0.1 - commit this",
-  "10% commit this",
-  "0,1 commit this",
-  "commit this (0.1)",
-  "0.1\u3000commit this",
-])("keeps the probability out of %j", (reply) => {
-  expect(parseReply(reply).candidates).toEqual([{ text: "commit this", confidence: 0.1 }]);
+test("the line that the limit cut is dropped", async () => {
+  const usage = { input: 9, output: MAX_GUESS_TOKENS };
+  expect((await guess(REPLY, usage)).texts).toEqual(["push it"]);
+  expect((await guess(`${REPLY} docs\n`, usage)).texts).toEqual(["commit all but the docs", "push it"]);
+  expect((await guess("0.5 commit all", usage)).withheld).toBe("the reply was cut off before a guess");
 });
 
-test("a probability needs no space before Chinese, and a version number is none", () => {
-  expect(parseReply("0.1运行测试\n0.2.1 is the version\nbump it to 0.3").candidates).toEqual([
-    { text: "运行测试", confidence: 0.1 },
-    { text: "0.2.1 is the version", confidence: 1 },
-    { text: "bump it to 0.3", confidence: 1 },
+test("with no usage, a long reply is taken to be cut", async () => {
+  expect((await guess(`<think>${"hm ".repeat(MAX_GUESS_TOKENS)}</think>\n${REPLY}`)).texts).toEqual([
+    "push it",
   ]);
+  expect((await guess(REPLY)).texts).toHaveLength(2);
 });
 
-test.each([
-  [" \n", "the model had no guess"],
-  ["0.4", "the guess has no word"],
-  ["0.9 thanks a lot", "the guess is thanks or praise"],
-  ["```\nnpm test\n```", "the reply was not a list of guesses"],
-  ["a line\n".repeat(7), "the reply was not a list of guesses"],
-])("says why %j gives none", (reply, withheld) => {
-  expect(parseReply(reply)).toEqual({ candidates: [], withheld });
+test("a reply that ran past the limit was not cut by it", async () => {
+  expect((await guess(REPLY, { input: 9, output: 3 * MAX_GUESS_TOKENS })).texts).toHaveLength(2);
 });
