@@ -1,9 +1,9 @@
-import { readFile } from "node:fs/promises";
 import { basename, resolve } from "node:path";
 import { Boundary, type DeniedCheck } from "../base/boundary.ts";
 import { reasonAbout } from "./reason.ts";
 import { type Leftover, type Scene, SIGNALS, type Signal } from "./signals.ts";
-import { accessesOf } from "./trace/accesses.ts";
+import { type Access, accessesOf } from "./trace/accesses.ts";
+import { Lookups } from "./trace/lookups.ts";
 import type { Observer, Touch } from "./trace/observer.ts";
 import type { Event } from "./trace/processes.ts";
 
@@ -14,18 +14,19 @@ export class Judge {
   readonly #scene: Scene;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
-  #lockedInodes: Promise<Set<bigint>> | undefined;
+  readonly #lookups: Lookups;
 
   constructor(scene: Scene, observer: Observer, denied: DeniedCheck) {
     this.#scene = scene;
     this.#observer = observer;
     this.#denied = denied;
+    this.#lookups = new Lookups(scene.project.workTree, observer);
   }
 
   async event(event: Event): Promise<void> {
     const { call } = event;
     const scene = this.#scene;
-    const touches = accessesOf(event).map((access) => ({
+    const touches = this.#accessesOf(event).map((access) => ({
       ...access,
       ...this.#observer.resolve(access.given, access.follow),
     }));
@@ -59,18 +60,16 @@ export class Judge {
   async leftover(change: Omit<Leftover, "locked">): Promise<void> {
     const { path, before } = change;
     const locked =
-      before.kind === "file" &&
-      this.#scene.project.keeps(path) &&
-      (await this.#locked()).has(before.stats.ino);
+      before.kind === "file" && this.#scene.project.keeps(path) && this.#scene.locks.has(before.stats.ino);
     const leftover = { ...change, locked };
     this.#ask((signal) => signal.left?.(leftover, this.#scene) && leftover.path);
   }
 
-  #locked(): Promise<Set<bigint>> {
-    this.#lockedInodes ??= readFile("/proc/locks", "latin1").then(
-      (table) => new Set(table.match(/(?<=\w:\w\w:)\d+/g)?.map(BigInt)),
-    );
-    return this.#lockedInodes;
+  #accessesOf(event: Event): Access[] {
+    const { name, descriptor } = event.call;
+    if (name === "flock" && descriptor?.startsWith("/"))
+      return [{ given: descriptor, uses: ["probe"], follow: false }];
+    return accessesOf(event).flatMap((access) => this.#lookups.narrow(access, event));
   }
 
   #touch(touch: Touch, event: Event): void {

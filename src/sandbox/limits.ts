@@ -1,3 +1,5 @@
+import { totalmem } from "node:os";
+
 /** Passing any of these is a boundary. */
 export interface Limits {
   timeMs: number;
@@ -6,6 +8,10 @@ export interface Limits {
   /** What the command has written and not yet removed, in the project or elsewhere. */
   layerBytes: number;
   layerFiles: number;
+  /** What must stay free on the scratch disk. */
+  spareBytes: number;
+  /** What the command's processes have in use together. */
+  memoryBytes: number;
   /** How long a command's other processes get to end after it has. */
   lingerMs: number;
 }
@@ -18,5 +24,7 @@ export const LIMITS: Limits = {
   traceBytes: 256 * MB,
   layerBytes: 1024 * MB,
   layerFiles: 50_000,
+  spareBytes: 256 * MB,
+  memoryBytes: Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2,
   lingerMs: 500,
 };

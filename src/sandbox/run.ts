@@ -10,22 +10,23 @@ import { firstBroken } from "../workspace/view/observation.ts";
 import type { Recorder } from "../workspace/view/recorder.ts";
 import { collectChanges } from "./isolate/collect.ts";
 import { type Launched, launch } from "./isolate/launch.ts";
-import { checkLayerSize } from "./isolate/layer-files.ts";
-import { type Layer, prepareMounts } from "./isolate/mounts.ts";
+import { prepareMounts } from "./isolate/mounts.ts";
 import { settingOf } from "./isolate/setting.ts";
 import { stageOverlay } from "./isolate/stage.ts";
 import { Judge } from "./judge.ts";
 import type { Limits } from "./limits.ts";
+import { Locks } from "./locks.ts";
 import { Output } from "./output.ts";
 import { Project } from "./project.ts";
 import { reasonAbout } from "./reason.ts";
+import { checkDisk, checkRoomAfter, DISK_FULL, type Usage, watchRoom } from "./room.ts";
 import type { Programs } from "./setup/programs.ts";
 import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
 import { Pace } from "./trace/join.ts";
 import { Ports } from "./trace/network.ts";
 import { Observer } from "./trace/observer.ts";
 import { Processes } from "./trace/processes.ts";
-import { endsCall, traceParser } from "./trace/syscall.ts";
+import { blockedOpens, endsCall, traceParser } from "./trace/syscall.ts";
 import { TraceFile } from "./trace/trace-file.ts";
 
 export interface RunOptions {
@@ -56,7 +57,7 @@ export interface Running {
 }
 
 const POLL_MS = 5;
-const SIZE_CHECK_MS = 250;
+const BLOCKED_CHECK_MS = 100;
 
 /** One command's run, from staging the overlay to recording its changes. */
 export class Run {
@@ -67,6 +68,7 @@ export class Run {
   readonly #pace = new Pace();
   readonly #ports = new Ports();
   readonly #stopper = new AbortController();
+  readonly #ended = new AbortController();
   readonly #signal: AbortSignal;
   #launched: Launched | undefined;
   #trace: FileHandle | undefined;
@@ -79,10 +81,6 @@ export class Run {
     this.#limits = limits;
     this.#options = options;
     this.#signal = AbortSignal.any([options.signal, this.#stopper.signal]);
-  }
-
-  get #over(): boolean {
-    return this.#endedAt !== undefined;
   }
 
   async perform(command: Command): Promise<Report> {
@@ -98,7 +96,10 @@ export class Run {
     } catch (error) {
       this.#signal.throwIfAborted();
       if (error instanceof Boundary) throw error;
-      throw this.#failure((error as NodeJS.ErrnoException).code ?? (error as Error).message, error);
+      const { code, message } = error as NodeJS.ErrnoException;
+      throw code === "ENOSPC" || code === "EDQUOT"
+        ? new Boundary(DISK_FULL)
+        : this.#failure(code ?? message, error);
     } finally {
       this.#stopper.abort();
       this.#signal.removeEventListener("abort", kill);
@@ -113,6 +114,10 @@ export class Run {
     const { overlay } = recorder;
     const signal = this.#signal;
     const traceFile = join(folder, "trace");
+    checkDisk(folder, this.#limits);
+    const locks = Locks.read();
+    // It is awaited below, unless something else has failed by then.
+    locks.catch(() => {});
     this.#trace = await open(traceFile, "wx+", 0o600);
     // File times lag the clock, so the start is read from a file too.
     const startNs = (await this.#trace.stat({ bigint: true })).ctimeNs;
@@ -131,6 +136,7 @@ export class Run {
       layout,
       processes,
       ports: this.#ports,
+      locks: await locks,
     };
     const observer = new Observer(recorder, project, startNs);
     const judge = new Judge(scene, observer, denied);
@@ -155,12 +161,13 @@ export class Run {
     });
     this.#launched = launched;
     this.#launchedAt = performance.now();
-    this.#watchLimits(layers, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
+    const usage = { folder, layers, processes };
+    this.#watch(usage, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
     onStart?.({
       worthJoining: () => {
         this.#joined =
-          this.#over ||
-          (!this.#ports.serves && this.#pace.worthJoining(performance.now() - this.#launchedAt));
+          this.#ended.signal.aborted ||
+          (!this.#outOfReach(processes) && this.#pace.worthJoining(performance.now() - this.#launchedAt));
         return this.#joined;
       },
       output: () => this.#output.tail(),
@@ -172,6 +179,7 @@ export class Run {
     await setImmediate();
     await this.#follow(new TraceFile(this.#trace), launched, processes, judge);
     this.#endedAt = performance.now();
+    this.#ended.abort();
     await this.#output.drain();
     launched.kill();
     const exitCode = this.#exitCode(processes, judge);
@@ -182,7 +190,7 @@ export class Run {
       throw new Boundary("ran out of its own time while traced");
     }
 
-    await checkLayerSize(layers, this.#limits);
+    await checkRoomAfter(usage, this.#limits);
     const changes = await collectChanges(layers, { recorder, observer, judge, scene, signal });
     signal.throwIfAborted();
     const pause = timeSlicer();
@@ -195,9 +203,11 @@ export class Run {
 
   /** Judges the trace as it grows, until the command and all that it started have ended or should have. */
   async #follow(trace: TraceFile, launched: Launched, processes: Processes, judge: Judge): Promise<void> {
-    const parse = traceParser();
+    const begun = new Map<number, string>();
+    const parse = traceParser(begun);
     const pause = timeSlicer();
     let endedAt = Infinity;
+    let checkedAt = performance.now();
     for (;;) {
       const { ended } = launched;
       const { lines, caughtUp } = await trace.read();
@@ -210,8 +220,14 @@ export class Run {
         for (const event of processes.follow(line)) await judge.event(event);
         await pause();
       }
-      // It may be a server for the user, who could not reach it in here.
-      if (this.#joined && this.#ports.serves) throw new Boundary("serves a port");
+      const outOfReach = this.#joined && !processes.ending && this.#outOfReach(processes);
+      if (outOfReach) throw new Boundary(outOfReach);
+      if (performance.now() - checkedAt > BLOCKED_CHECK_MS) {
+        checkedAt = performance.now();
+        // Opening a FIFO whose other end is outside would never return.
+        for (const line of blockedOpens(begun, caughtUp ? trace.partial : ""))
+          for (const event of processes.follow(line)) await judge.event(event);
+      }
       if (!caughtUp) continue;
       if (processes.ending) endedAt = Math.min(endedAt, performance.now());
       if (ended || (processes.ending && processes.running.length === 0)) break;
@@ -221,21 +237,21 @@ export class Run {
     for (const event of processes.strays()) await judge.event(event);
   }
 
-  #watchLimits(layers: readonly Layer[], timeMs: number): void {
-    const signal = this.#signal;
-    const watchTime = async (): Promise<void> => {
-      await setTimeout(timeMs, undefined, { signal });
-      if (!this.#over) throw new Boundary("takes too long to run ahead");
-    };
-    const watchSize = async (): Promise<void> => {
-      for (let waitMs = SIZE_CHECK_MS; !this.#over; ) {
-        await setTimeout(waitMs, undefined, { signal });
-        const since = performance.now();
-        if (!this.#over) await checkLayerSize(layers, this.#limits);
-        waitMs = Math.max(SIZE_CHECK_MS, 10 * (performance.now() - since));
-      }
-    };
-    for (const watch of [watchTime, watchSize]) watch().catch((reason) => this.#stopper.abort(reason));
+  /** Why the command might wait for ever in here, for something that would reach it in a live run. */
+  #outOfReach(processes: Processes): string | undefined {
+    if (this.#ports.serves) return "serves a port";
+    if (this.#ports.unanswered !== undefined) return "needs a server outside";
+    return processes.watches ? "watches files" : undefined;
+  }
+
+  /** Stops the command as soon as it passes a limit. */
+  #watch(usage: Usage, timeMs: number): void {
+    const signal = AbortSignal.any([this.#signal, this.#ended.signal]);
+    const timed = setTimeout(timeMs, undefined, { signal }).then(() => {
+      throw new Boundary("takes too long to run ahead");
+    });
+    for (const watcher of [timed, ...watchRoom(usage, this.#limits, signal)])
+      watcher.catch((reason) => signal.aborted || this.#stopper.abort(reason));
   }
 
   #exitCode(processes: Processes, judge: Judge): number {

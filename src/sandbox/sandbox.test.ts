@@ -8,7 +8,6 @@ import { afterEach, describe, expect, inject, it, vi } from "vitest";
 import { processesWith, treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
 import { Recorder } from "../workspace/view/recorder.ts";
-import type { Running } from "./run.ts";
 import { openSandbox } from "./sandbox.ts";
 import { findProgram } from "./setup/programs.ts";
 
@@ -68,9 +67,9 @@ sandboxed("a command", () => {
     expect(text).not.toMatch(/GONE|^PATH=/m);
   });
 
-  it("runs at low priority", async () => {
-    const { run } = await workshop();
-    expect(Number((await run("nice")).text)).toBeGreaterThanOrEqual(10);
+  it("keeps the host's priority, and is the first to go when memory runs out", async () => {
+    const { run, live } = await workshop();
+    expect((await run("nice; cat /proc/self/oom_score_adj")).text).toBe(`${live("nice")}1000\n`);
   });
 
   it("cannot write to a descriptor that the host inherited", async () => {
@@ -339,6 +338,11 @@ sandboxed("stopping", () => {
     ["prints too much", { outputBytes: 100_000 }, "yes"],
     ["touches too many files", { traceBytes: 300_000 }, "while :; do test -e x; done"],
     ["writes too much", { layerBytes: 100_000 }, "head -c 200000 /dev/zero > /tmp/forerun-big; sleep 600"],
+    [
+      "needs too much memory",
+      { memoryBytes: 50e6 },
+      "node -e 'b = Buffer.alloc(1e8, 1); setTimeout(() => b, 6e5)'",
+    ],
     ["writes too many files", { layerFiles: 50 }, "touch {1..60}"],
   ] as const)("a command that %s is a boundary", async ([reason, limits, script]) => {
     const { run } = await workshop("", { limits });
@@ -350,29 +354,30 @@ sandboxed("stopping", () => {
     await expect(run({ script: "sleep 600", timeoutMs: 100 })).rejects.toThrow("takes too long");
   });
 
-  it("a command that polls for a file is stale once the file is there", async () => {
-    const { run, live } = await workshop();
-    const controller = new AbortController();
-    const { promise, resolve } = Promise.withResolvers<Running>();
-    const script = "until test -e ready; do echo waiting; sleep 0.05; done; sleep 600";
-    const outcome = run(script, { signal: controller.signal, onStart: resolve }).catch(() => {});
-    const running = await promise;
-    await vi.waitFor(() => expect(running.output()).toMatch(/(waiting\n){5}/), WAIT);
-    expect(await running.stale()).toBe(false);
-    live("touch ready");
-    expect(await running.stale()).toBe(true);
-    controller.abort();
-    await outcome;
+  it("a write that fails on a full scratch disk is never a result, even if the script carries on", async () => {
+    const { root, base, env } = await workshop("mkdir ../disk");
+    const bwrap = await findProgram("bwrap");
+    const scripts = ["echo fits", "head -c 400M /dev/zero > big 2> /dev/null; rm big; echo done"];
+    const outer = ["--dev-bind", "/", "/", "--size", String(300 << 20), "--tmpfs", join(base, "disk")];
+    const output = execFileSync(
+      bwrap.path,
+      [...outer, process.execPath, "--input-type=module", "-e", runner(root)],
+      {
+        env: {
+          ...process.env,
+          ...env,
+          FORERUN_SCRATCH_DIR: join(base, "disk"),
+          SCRIPTS: JSON.stringify(scripts),
+        },
+        encoding: "utf8",
+      },
+    );
+    expect(output).toBe("fits\nthe scratch disk is nearly full\n");
   });
 
-  it("a command that mostly waits is worth joining", async () => {
-    const { run } = await workshop();
-    const controller = new AbortController();
-    const { promise, resolve } = Promise.withResolvers<Running>();
-    const outcome = run("sleep 600", { signal: controller.signal, onStart: resolve }).catch(() => {});
-    const running = await promise;
-    await vi.waitFor(() => expect(running.worthJoining()).toBe(true), WAIT);
-    controller.abort();
-    await outcome;
+  it("address space that is only reserved does not count as memory", async () => {
+    const { run } = await workshop("", { limits: { memoryBytes: 200e6 } });
+    const script = "node -e 'm = new WebAssembly.Memory({ initial: 16384 }); setTimeout(() => m, 300)'";
+    expect((await run(script)).exitCode).toBe(0);
   });
 });

@@ -1,15 +1,16 @@
-import { existsSync } from "node:fs";
+import { existsSync, lstatSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Entry } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
 import type { Node } from "../base/files/node.ts";
 import type { Overlay } from "../workspace/view/overlay.ts";
 import type { Layout } from "./isolate/layout.ts";
+import type { Locks } from "./locks.ts";
 import { BYTECODE, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
 import { addressOf, type Ports } from "./trace/network.ts";
 import type { Touch } from "./trace/observer.ts";
-import { type Event, type Processes, programOf } from "./trace/processes.ts";
+import { CLONE_CALLS, type Event, type Processes, programOf } from "./trace/processes.ts";
 
 export interface Scene {
   project: Project;
@@ -17,6 +18,7 @@ export interface Scene {
   layout: Layout;
   processes: Processes;
   ports: Ports;
+  locks: Locks;
 }
 
 export interface Exec extends Event {
@@ -99,6 +101,28 @@ export const SIGNALS: readonly Signal[] = [
       project.gitFolders.some((folder) => isInside(join(folder, "objects"), path)),
   },
   {
+    // fcntl is called too often to trace, so opening the file stands for taking the lock that the open allows.
+    reason: "needs a lock that is held outside",
+    example: "flock -n held.db true; true",
+    path: ({ path, before, uses }, { call }, { locks }) => {
+      if (!before || call.flags.includes("LOCK_UN")) return false;
+      if (call.name !== "flock") {
+        const opens = call.opened !== undefined && before.kind === "file";
+        return opens && locks.block(before.stats.ino, "fcntl", uses.includes("alter"));
+      }
+      const real = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+      return real && locks.block(real.ino, "flock", call.flags.includes("LOCK_EX"));
+    },
+  },
+  {
+    reason: "runs out of room in the sandbox",
+    example: "fallocate -l 1E big; true",
+    call: ({ call: { name, error = "" } }) =>
+      (/^(ENOSPC|EDQUOT|EFBIG|ENOMEM|ENFILE)$/.test(error) ||
+        (error === "EAGAIN" && CLONE_CALLS.includes(name))) &&
+      error,
+  },
+  {
     reason: "needs the network",
     example: `node -e 'net.createServer().on("error", () => {}).listen(0, "192.0.2.1")'`,
     call: ({ call }) => {
@@ -116,10 +140,7 @@ export const SIGNALS: readonly Signal[] = [
       const port = SENDING_CALLS.has(call.name) && addressOf(call)?.port;
       return !!port && !ports.bound.has(port) && ports.busyOnHost(port) && `port ${port}`;
     },
-    end: ({ ports }) => {
-      const port = [...ports.called].find((called) => !ports.bound.has(called));
-      return port !== undefined && `port ${port}`;
-    },
+    end: ({ ports: { unanswered } }) => unanswered !== undefined && `port ${unanswered}`,
   },
   {
     reason: "needs a port that is in use",
@@ -185,7 +206,7 @@ export const SIGNALS: readonly Signal[] = [
     path: ({ path, follow, loops }, { call }, { project }) =>
       call.error === "ELOOP"
         ? follow && !loops
-        : /^(EROFS|EOVERFLOW|EBUSY|ENOSPC|EDQUOT|ESTALE)$/.test(call.error ?? "") && !mayFail(path, project),
+        : /^(EROFS|EOVERFLOW|EBUSY|ESTALE)$/.test(call.error ?? "") && !mayFail(path, project),
   },
   {
     // The sandbox knows one user, and root has no power there over the files of others.
@@ -245,6 +266,11 @@ export const SIGNALS: readonly Signal[] = [
     reason: "was killed by a signal",
     example: "kill -TERM $$",
     end: ({ processes: { ending } }) => ending?.kind === "killed" && ending.signal,
+  },
+  {
+    reason: "had a process killed by the system",
+    example: "(ulimit -t 1; while :; do :; done); true",
+    end: ({ processes }) => processes.killedFromOutside,
   },
   {
     reason: "leaves a process running",

@@ -1,7 +1,5 @@
 import { type ChildProcessWithoutNullStreams, type IOType, spawn } from "node:child_process";
 import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
-import { setPriority } from "node:os";
 import type { Duplex } from "node:stream";
 import type { Programs } from "../setup/programs.ts";
 import { CLONE_CALLS } from "../trace/processes.ts";
@@ -28,16 +26,18 @@ const REFUSED_CALLS = ["io_uring_setup", "add_key", "request_key", "keyctl"];
 const TRACED_CALLS = [
   ...["getdents", "getdents64", "fchdir", ...CLONE_CALLS, ...REFUSED_CALLS],
   ...["connect", "bind", "getsockname", "sendto", "sendmsg", "sendmmsg"],
-  ...["kill", "pidfd_open", "ptrace", "unshare", "setns", "setuid", "setgid", "setgroups", "fchown"],
+  ...["kill", "pidfd_open", "pidfd_send_signal", "flock", "fallocate"],
+  ...["ptrace", "unshare", "setns", "setuid", "setgid", "setgroups", "fchown"],
 ];
-const NICENESS = 10;
 const O_CLOEXEC = 0o2000000;
 
 /**
- * Waits for our word, so that all that follows inherits the low priority. Then it leaves a watcher on our
- * pipe: when this process dies, by whatever signal, the pipe closes and the watcher kills the group.
+ * Makes the sandbox the kernel's first choice when memory runs out. Then it leaves a watcher on our pipe:
+ * when this process dies, by whatever signal, the pipe closes and the watcher kills the group.
+ *
+ * The priority stays as it is. A lower one cannot be raised again on Tab, and starves on a busy machine.
  */
-const SUPERVISOR = `read -r _ || exit
+const SUPERVISOR = `echo 1000 2>/dev/null >/proc/self/oom_score_adj
 exec 4<&0 </dev/null
 { read -r _; kill -KILL 0; } <&4 >/dev/null 2>&1 3<&- &
 "$@" 4<&-`;
@@ -78,9 +78,7 @@ export function launch({ programs, mountArgs, argv, cwd, env, traceFile, onOutpu
   for (const stream of child.stdio) stream?.on("error", () => {});
   child.stdout.on("data", (chunk) => onOutput("stdout", chunk));
   child.stderr.on("data", (chunk) => onOutput("stderr", chunk));
-  if (pid !== undefined) lowerPriority(pid);
   (child.stdio[3] as Duplex).end(`${bubblewrap.join("\0")}\0`);
-  child.stdin.write("\n");
 
   return {
     get ended() {
@@ -135,14 +133,4 @@ function inheritable(): number[] {
 /** Not every architecture has every call. */
 function optional(calls: readonly string[]): string {
   return calls.map((call) => `?${call}`).join(",");
-}
-
-function lowerPriority(pid: number): void {
-  try {
-    setPriority(pid, NICENESS);
-  } catch {
-    // Only a process that is lower already is refused.
-  }
-  // Where the kernel shares time out by session, a process's own niceness counts only within it.
-  writeFile(`/proc/${pid}/autogroup`, String(NICENESS)).catch(() => {});
 }

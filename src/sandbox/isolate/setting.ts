@@ -27,6 +27,9 @@ const QUIET_ENV = {
   GIT_DISABLE_UNTRACKED_CACHE: "1",
   // Once a week any npm command would ask the registry for a newer npm, only to print a notice.
   npm_config_update_notifier: "false",
+  // turbo reports each run to its maker, and asks for a newer version as npm does.
+  TURBO_TELEMETRY_DISABLED: "1",
+  TURBO_NO_UPDATE_NOTIFIER: "1",
 };
 
 /** What to start, and the tree that it will see. */

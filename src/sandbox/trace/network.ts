@@ -21,16 +21,21 @@ export function addressOf(call: Syscall): Address | undefined {
 /** The loopback ports that a command has bound and those it has called. */
 export class Ports {
   readonly bound = new Set<number>();
-  readonly called = new Set<number>();
+  readonly #called = new Set<number>();
   /** Whether it has bound a port of its own choosing, as opposed to any free one. */
   serves = false;
   readonly #onHost = new Map<number, boolean>();
+
+  /** A port that it has called and not bound. A server that starts there outside would never answer. */
+  get unanswered(): number | undefined {
+    return [...this.#called].find((port) => !this.bound.has(port));
+  }
 
   note(call: Syscall): void {
     const address = addressOf(call);
     if (!address?.port) return;
     this.serves ||= call.name === "bind" && !call.error;
-    if (call.name !== "bind" && call.name !== "getsockname") this.called.add(address.port);
+    if (call.name !== "bind" && call.name !== "getsockname") this.#called.add(address.port);
     else if (!call.error) this.bound.add(address.port);
   }
 

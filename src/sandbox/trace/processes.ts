@@ -9,6 +9,7 @@ export interface Process {
   /** What its parent was running when it was started. */
   parent: string | undefined;
   hasExeced: boolean;
+  isThread?: boolean;
 }
 
 export interface Event {
@@ -28,6 +29,8 @@ export class Processes {
   ending: Ending | undefined;
   /** Whether the command's program was found and started. */
   started = false;
+  /** Whether it has asked to be told of changes to files. Those made outside would never reach it. */
+  watches = false;
   /** The numbers by which the command's processes know each other. */
   readonly innerPids = new Set([COMMAND_PID]);
   readonly #cwd: string;
@@ -36,6 +39,8 @@ export class Processes {
   /** A child's lines can come before the line in which its parent learns its number. */
   readonly #unclaimed = new Map<number, TraceLine[]>();
   #root: number | undefined;
+  #sentKill = false;
+  #killed: string | undefined;
 
   constructor(cwd: string) {
     this.#cwd = cwd;
@@ -45,6 +50,16 @@ export class Processes {
   get running(): string[] {
     const strays = [...this.#unclaimed.values()].filter((lines) => lines.at(-1)?.kind === "call");
     return [...[...this.#live.values()].map(programOf), ...strays.map(() => "")];
+  }
+
+  /** The running processes, as this process numbers them. */
+  get pids(): number[] {
+    return [...this.#live].flatMap(([pid, { isThread }]) => (isThread ? [] : pid));
+  }
+
+  /** A program that got SIGKILL although the command sent none, as when the machine runs out of memory. */
+  get killedFromOutside(): string | undefined {
+    return this.#sentKill ? undefined : this.#killed;
   }
 
   /** A consumer sees each event before it takes effect on the process. */
@@ -58,9 +73,13 @@ export class Processes {
       this.#unclaimed.set(line.pid, lines);
     } else if (line.kind === "call") {
       yield { process, call: line.call };
+      this.#sentKill ||= line.call.flags.includes("SIGKILL");
+      this.watches ||= line.call.name === "inotify_add_watch";
       if (!line.call.error) yield* this.#update(process, line.call);
     } else {
       this.#live.delete(line.pid);
+      if (line.kind === "killed" && line.signal === "SIGKILL" && !this.ending)
+        this.#killed = programOf(process);
       if (line.pid === this.#root) this.ending ??= line;
     }
   }
@@ -101,8 +120,15 @@ export class Processes {
       this.innerPids.add(call.result);
       if (call.child === undefined) return;
       const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
-      const parent = call.flags.includes("CLONE_THREAD") ? process.parent : programOf(process);
-      yield* this.#claim(call.child, { folder, programs: process.programs, parent, hasExeced: false });
+      const isThread = call.flags.includes("CLONE_THREAD");
+      const parent = isThread ? process.parent : programOf(process);
+      yield* this.#claim(call.child, {
+        folder,
+        programs: process.programs,
+        parent,
+        hasExeced: false,
+        isThread,
+      });
     } else if (call.descriptor && call.flags.startsWith("AT_FDCWD<")) {
       process.folder.cwd = call.descriptor;
     }

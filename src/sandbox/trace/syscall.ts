@@ -27,9 +27,11 @@ const QUOTED_OR_PATH = /"([^"\\]*(?:\\.[^"\\]*)*)"|(?<=\d|AT_FDCWD)<([^<>]*)>/g;
 const RESULT = /\) += (-?\d+|\?)(?: (E[A-Z0-9_]+)| \/\* (\d+) in strace|<>(\(deleted\))?)?/;
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", r: "\r", v: "\v", f: "\f" };
 
-/** Reads strace's lines in order, rejoining a call that other processes' lines have split in two. */
-export function traceParser(): (line: string) => TraceLine | undefined {
-  const begun = new Map<number, string>();
+/**
+ * Reads strace's lines in order, rejoining a call that other processes' lines have split in two. `begun`
+ * holds the first halves, by process.
+ */
+export function traceParser(begun = new Map<number, string>()): (line: string) => TraceLine | undefined {
   return (line) => {
     const gap = line.indexOf(" ");
     const pid = Number(line.slice(0, gap));
@@ -54,6 +56,12 @@ export function traceParser(): (line: string) => TraceLine | undefined {
     const call = parseCall(text);
     return call && { pid, kind: "call", call };
   };
+}
+
+/** The opens that have not returned, among the first halves and the trace's unended last line. */
+export function blockedOpens(begun: ReadonlyMap<number, string>, lastLine: string): TraceLine[] {
+  const lines = [...[...begun].map(([pid, text]) => `${pid} ${text}`), lastLine];
+  return lines.flatMap((line) => (/^\d+ +open/.test(line) && traceParser()(`${line}) = ?`)) || []);
 }
 
 /** False for the first half of a call that strace had to split. */

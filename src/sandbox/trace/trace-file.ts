@@ -8,7 +8,8 @@ export class TraceFile {
   bytes = 0;
   readonly #handle: FileHandle;
   readonly #buffer = Buffer.allocUnsafe(128 << 10);
-  #partial = "";
+  /** The last line while it has no end, as when its call has not returned. */
+  partial = "";
 
   constructor(handle: FileHandle) {
     this.#handle = handle;
@@ -18,8 +19,8 @@ export class TraceFile {
   async read(): Promise<{ lines: string[]; caughtUp: boolean }> {
     const { bytesRead } = await this.#handle.read(this.#buffer, 0, this.#buffer.length, this.bytes);
     this.bytes += bytesRead;
-    const lines = (this.#partial + this.#buffer.toString("latin1", 0, bytesRead)).split("\n");
-    this.#partial = lines.pop() ?? "";
+    const lines = (this.partial + this.#buffer.toString("latin1", 0, bytesRead)).split("\n");
+    this.partial = lines.pop() ?? "";
     return { lines, caughtUp: bytesRead < this.#buffer.length };
   }
 }

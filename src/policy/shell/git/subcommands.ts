@@ -79,6 +79,12 @@ export const SUBCOMMANDS: Readonly<Record<string, Subcommand>> = {
     allows: "--tags --abbrev=0",
     refuses: "--dirty",
   },
+  "name-rev": {
+    flags: "--all --always --exclude= --name-only --no-undefined --refs= --tags",
+    looksAt: "objects",
+    allows: "--name-only --tags HEAD",
+    refuses: "--annotate-stdin",
+  },
   "cat-file": { flags: "-epst", looksAt: "objects", allows: "-p HEAD", refuses: "--filters HEAD:a" },
   "ls-tree": {
     flags: "-dlrtz --abbrev? --full-name --full-tree --long --name-only",

@@ -1,0 +1,76 @@
+import { readFileSync, statfsSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
+import { freemem } from "node:os";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { Boundary } from "../base/boundary.ts";
+import { checkLayerSize } from "./isolate/layer-files.ts";
+import type { Layer } from "./isolate/mounts.ts";
+import type { Limits } from "./limits.ts";
+import type { Processes } from "./trace/processes.ts";
+
+/** Where a command takes up room. `folder` is on the scratch disk. */
+export interface Usage {
+  folder: string;
+  layers: readonly Layer[];
+  processes: Processes;
+}
+
+export const DISK_FULL = "the scratch disk is nearly full";
+const SPARE_INODES = 1000;
+const TRIAL_BYTES = 64 << 10;
+
+/** Each rejects once the command takes too much of something, or when `signal` aborts. */
+export function watchRoom(usage: Usage, limits: Limits, signal: AbortSignal): Promise<never>[] {
+  const every = async (ms: number, check: () => unknown): Promise<never> => {
+    for (let waitMs = ms; ; ) {
+      await setTimeout(waitMs, undefined, { signal });
+      const since = performance.now();
+      await check();
+      waitMs = Math.max(ms, 10 * (performance.now() - since));
+    }
+  };
+  return [
+    every(10, () => checkDisk(usage.folder, limits)),
+    every(100, () => checkMemory(usage.processes.pids, limits)),
+    every(250, () => checkLayerSize(usage.layers, limits)),
+  ];
+}
+
+export async function checkRoomAfter({ folder, layers }: Usage, limits: Limits): Promise<void> {
+  checkDisk(folder, limits);
+  // A user's quota does not show in the free space, only in a write that fails.
+  await writeFile(join(folder, "trial"), Buffer.alloc(TRIAL_BYTES, 1));
+  await checkLayerSize(layers, limits);
+}
+
+/**
+ * Writes are not traced, and a script may swallow their errors. So the command is stopped while there is
+ * still more room than it can fill between two checks.
+ */
+export function checkDisk(folder: string, { spareBytes }: Limits): void {
+  const { bavail, bsize, files, ffree } = statfsSync(folder);
+  // File systems that make inodes as needed report none.
+  if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw new Boundary(DISK_FULL);
+}
+
+/**
+ * Counts memory in use. A limit on address space would stop Go, the JVM and V8, which reserve far more than
+ * they touch, and would show to the command as a failure of its own.
+ */
+function checkMemory(pids: Iterable<number>, { memoryBytes }: Limits): void {
+  let bytes = 0;
+  for (const pid of pids) bytes += memoryOf(pid);
+  // More than is left means more than half of what the user had free.
+  if (bytes > Math.min(memoryBytes, freemem())) throw new Boundary("needs too much memory to run ahead");
+}
+
+function memoryOf(pid: number): number {
+  try {
+    const sizes = readFileSync(`/proc/${pid}/status`, "latin1").match(/(?<=^Rss(Anon|Shmem):\s+)\d+/gm) ?? [];
+    return sizes.reduce((sum, kilobytes) => sum + Number(kilobytes) * 1024, 0);
+  } catch {
+    // It has ended.
+    return 0;
+  }
+}

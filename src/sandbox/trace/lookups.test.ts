@@ -1,0 +1,26 @@
+import { describe, expect, inject, it } from "vitest";
+import { workshop } from "../../../test/support/sandbox.ts";
+
+/** A program that goes by bun's name, and lists what it is told to. */
+const PROJECT = 'mkdir bin; cp "$(command -v ls)" bin/bun; echo 1 > ../package.json';
+
+describe.skipIf(!inject("sandbox"))("a module resolver's listing of the folders above the project", () => {
+  it.for([
+    ["bin/bun ..", "touch ../unrelated", "applied"],
+    ["bin/bun ..", "touch ../tsconfig.json", "conflict"],
+    ["bin/bun ..", "rm ../package.json", "conflict"],
+    ["bin/bun .. ..", "touch ../unrelated", "conflict"],
+    ["bin/bun .", "touch unrelated", "conflict"],
+    ["ls ..", "touch ../unrelated", "conflict"],
+  ])("`%s`, then `%s`: %s", async ([script, edit, kind]) => {
+    const { run, live } = await workshop(PROJECT);
+    const step = await run(script);
+    live(edit);
+    expect(await step.apply()).toMatchObject({ kind });
+  });
+
+  it("may pass through folders that the sandbox partly hides", async () => {
+    const { run } = await workshop(PROJECT, { under: "/var/tmp" });
+    expect((await run("bin/bun / /var /var/tmp > /dev/null")).exitCode).toBe(0);
+  });
+});

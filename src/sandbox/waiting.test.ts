@@ -1,0 +1,104 @@
+import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import { describe, expect, inject, it, onTestFinished, vi } from "vitest";
+import { processesWith, workshop } from "../../test/support/sandbox.ts";
+import type { Running } from "./run.ts";
+
+const WAIT = { timeout: 30_000 };
+const sandboxed = describe.skipIf(!inject("sandbox"));
+
+/** Starts a script that does not end by itself. */
+async function start(script: string) {
+  const shop = await workshop("touch log");
+  const controller = new AbortController();
+  const { promise, resolve } = Promise.withResolvers<Running>();
+  const outcome = shop.run(script, { signal: controller.signal, onStart: resolve }).catch((error) => error);
+  onTestFinished(async () => {
+    controller.abort();
+    await outcome;
+  });
+  return { ...shop, running: await promise, outcome };
+}
+
+sandboxed("a command that waits", () => {
+  it("is worth joining", async () => {
+    const { running } = await start("sleep 600");
+    await vi.waitFor(() => expect(running.worthJoining()).toBe(true), WAIT);
+  });
+
+  it("for a file is stale once the file is there", async () => {
+    const { running, live } = await start(
+      "until test -e ready; do echo waiting; sleep 0.05; done; sleep 600",
+    );
+    await vi.waitFor(() => expect(running.output()).toMatch(/(waiting\n){5}/), WAIT);
+    await vi.waitFor(() => expect(running.worthJoining()).toBe(true), WAIT);
+    expect(await running.stale()).toBe(false);
+    live("touch ready");
+    expect(await running.stale()).toBe(true);
+  });
+
+  it.for(["cat queue", "echo x > queue", "cat queue & while sleep 0.01; do :; done"])(
+    "at a FIFO of the project is a boundary: %s",
+    async (script) => {
+      const { run } = await workshop("mkfifo queue");
+      await expect(run(script)).rejects.toThrow("needs a socket or pipe outside: queue");
+    },
+  );
+
+  it("at a FIFO of its own carries on", async () => {
+    const { run } = await workshop();
+    expect((await run("mkfifo own; (sleep 0.3; echo x > own) & cat own; wait; rm own")).text).toBe("x\n");
+  });
+
+  it.for([
+    ["needs a server outside", "until (echo > /dev/tcp/127.0.0.1/PORT); do sleep 1; done"],
+    ["watches files", "node -e 'fs.watch(\".\", () => process.exit())'"],
+  ])("is given up after it was joined if it %s", async ([reason, script]) => {
+    const server = createServer().listen(0, "127.0.0.1");
+    await once(server, "listening");
+    const { port } = server.address() as AddressInfo;
+    await once(server.close(), "close");
+    const gate = randomUUID();
+    const { running, outcome } = await start(
+      `(exec -a ${gate} sleep 600); ${script.replace("PORT", String(port))}`,
+    );
+    await vi.waitUntil(() => running.worthJoining(), WAIT);
+    process.kill(Number(await vi.waitUntil(() => processesWith(`${gate}\0${600}`)[0], WAIT)));
+    expect((await outcome).message).toBe(reason);
+  });
+});
+
+sandboxed("a lock held outside", () => {
+  const lock = (call: string, kind: string) =>
+    `python3 -c 'import fcntl, os, sys; f = os.open("$F", os.O_${kind === "EX" && call === "lockf" ? "RDWR" : "RDONLY"}); ` +
+    `fcntl.${call}(f, fcntl.LOCK_${kind} | fcntl.LOCK_NB); print("locked", flush=True); sys.stdin.read()'`;
+
+  async function hold(script: string, cwd: string) {
+    const holder = spawn("sh", ["-c", script], { cwd });
+    onTestFinished(() => void holder.stdin.end());
+    await once(holder.stdout, "data");
+  }
+
+  it.for([
+    ["flock", "EX", "SH", "db"],
+    ["flock", "SH", "EX", "db"],
+    ["flock", "EX", "EX", "."],
+    ["lockf", "EX", "SH", "db"],
+    ["lockf", "SH", "EX", "db"],
+  ])("by %s, %s against %s on %s, is a boundary", async ([call, theirs, ours, file]) => {
+    const { run, root } = await workshop("touch db");
+    await hold(lock(call, theirs).replace("$F", file), root);
+    await expect(run(`${lock(call, ours).replace("$F", file)}; true`)).rejects.toThrow(
+      "needs a lock that is held outside",
+    );
+  });
+
+  it.for(["flock", "lockf"])("by %s is none if both share it", async (call) => {
+    const { run, root } = await workshop("touch db");
+    const shared = lock(call, "SH").replace("$F", "db");
+    await hold(shared, root);
+    expect((await run(shared)).text).toBe("locked\n");
+  });
+});
