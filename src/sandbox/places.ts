@@ -25,6 +25,9 @@ const DEFAULTS: Readonly<Record<string, string>> = {
   GOPATH: "$HOME/go",
 };
 
+/** npm asks the registry for a newer npm unless this file is younger than a week. */
+export const NPM_UPDATE_STAMP = "$npm_config_cache/_update-notifier-last-checked";
+
 /** Each place covers all that it holds, and the innermost one decides. Anywhere else a write is refused. */
 export const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   { fate: "refused", holds: "the user's own files, even if it lies in /tmp", at: "$HOME" },
@@ -39,7 +42,7 @@ export const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   {
     fate: "dropped",
     holds: "npm's log of each run",
-    at: "$npm_config_cache/_logs $npm_config_cache/_update-notifier-last-checked",
+    at: `$npm_config_cache/_logs ${NPM_UPDATE_STAMP}`,
   },
   {
     fate: "dropped",
@@ -64,11 +67,13 @@ export const NAME_CACHES =
 export class Places {
   readonly #places: { path: string; fate: Fate }[];
   readonly #home: string;
+  readonly #variables: Environment;
   /** Folders such as `~/.local`, which a tool's first run makes on the way to its place. */
   readonly #approaches = new Set<string>();
 
   constructor(env: Environment) {
     const variables = { ...env, HOME: env.HOME || homedir(), USER: userName() };
+    this.#variables = variables;
     const listed = PLACES.flatMap(({ fate, at }) =>
       at.split(/\s+/).map((place) => ({ fate, path: expand(place, variables) })),
     );
@@ -95,6 +100,10 @@ export class Places {
     });
   }
 
+  pathOf(place: string): string {
+    return resolved(resolve(expand(place, this.#variables)));
+  }
+
   fateOf(path: string): Fate {
     const fate = this.#places.find((place) => isInside(place.path, path))?.fate ?? "refused";
     return fate === "refused" && (this.#approaches.has(path) || BYTECODE.test(path)) ? "kept" : fate;
@@ -102,7 +111,7 @@ export class Places {
 }
 
 /** Empty if a variable is unset and has no default. */
-export function expand(place: string, env: Environment): string {
+function expand(place: string, env: Environment): string {
   let complete = true;
   const path = place.replace(/\$(\w+)/g, (_, name: string) => {
     const value = env[name] || expand(DEFAULTS[name] ?? "", env);

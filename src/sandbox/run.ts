@@ -11,7 +11,7 @@ import type { Recorder } from "../workspace/view/recorder.ts";
 import { collectChanges } from "./isolate/collect.ts";
 import { type Launched, launch } from "./isolate/launch.ts";
 import { prepareMounts } from "./isolate/mounts.ts";
-import { settingOf } from "./isolate/setting.ts";
+import { settingOf, stageUpdateStamp } from "./isolate/setting.ts";
 import { stageOverlay } from "./isolate/stage.ts";
 import { Judge } from "./judge.ts";
 import type { Limits } from "./limits.ts";
@@ -127,6 +127,7 @@ export class Run {
     const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
     const stage = join(folder, "stage");
     await stageOverlay(overlay, stage, writable, signal);
+    await stageUpdateStamp(project, stage);
     const { args: mountArgs, layers } = await prepareMounts(layout.mounts, stage, folder);
 
     const processes = new Processes(cwd);

@@ -14,3 +14,9 @@ test.skipIf(!inject("sandbox"))(
     expect((await step.apply()).kind).toBe("conflict");
   },
 );
+
+test.skipIf(!inject("sandbox"))("npm is told that it has just looked for a newer npm", async () => {
+  const { run } = await workshop("mkdir ~/.npm; touch -d 2020-01-01 ~/.npm/_update-notifier-last-checked");
+  const step = await run("find ~/.npm/_update-notifier-last-checked -mtime -1 -printf fresh");
+  expect([step.text, step.changes]).toEqual(["fresh", []]);
+});

@@ -1,10 +1,12 @@
 import { realpathSync } from "node:fs";
-import { delimiter, isAbsolute, resolve } from "node:path";
+import { writeFile } from "node:fs/promises";
+import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { Boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import type { Command } from "../../base/host.ts";
 import type { Overlay } from "../../workspace/view/overlay.ts";
+import { NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
 import { realPathOf } from "../real-path.ts";
 import { Layout } from "./layout.ts";
@@ -57,6 +59,12 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
     env.GIT_DISCOVERY_ACROSS_FILESYSTEM = "1";
   }
   return { argv, cwd, spelledCwd, env, layout, writable };
+}
+
+/** Some task runners, such as turbo, do not pass `QUIET_ENV` on. Where npm has no folder yet, this does nothing. */
+export async function stageUpdateStamp(project: Project, stage: string): Promise<void> {
+  const stamp = project.places.pathOf(NPM_UPDATE_STAMP);
+  if (project.drops(stamp)) await writeFile(join(stage, stamp), "").catch(() => {});
 }
 
 function absolute(paths: readonly (string | undefined)[]): string[] {
