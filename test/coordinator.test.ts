@@ -1,4 +1,4 @@
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
@@ -17,8 +17,12 @@ const plain = (request) =>
       : { text: "Finished." };
 
 /** A replaying agent with a scripted user's side: `say` a prompt, and get what is then on offer. */
-async function conversation({ script = plain, settings = {}, limits = {} } = {}) {
-  const state = mkdtempSync(join(tmpdir(), "forerun-state-"));
+async function conversation({
+  script = plain,
+  settings = {},
+  limits = {},
+  state = mkdtempSync(join(tmpdir(), "forerun-state-")),
+} = {}) {
   vi.stubEnv("FORERUN_STATE_DIR", state);
   const live = { now: false };
   const { host, params, requests } = await smallHost(
@@ -29,7 +33,7 @@ async function conversation({ script = plain, settings = {}, limits = {} } = {})
   const forerun = new Forerun(host, { clock, settings, onEvent: (event) => events.push(event) });
   onTestFinished(async () => {
     await forerun.close();
-    rmSync(state, { recursive: true });
+    rmSync(state, { recursive: true, force: true });
   });
 
   async function play(prompt) {
@@ -87,18 +91,79 @@ async function conversation({ script = plain, settings = {}, limits = {} } = {})
 }
 
 describe("the budget", () => {
-  test("a user who ignores everything wastes at most the cap plus one speculation", async () => {
-    const { forerun, say } = await conversation();
-    const oneSpeculation = 2 * (USAGE.input + USAGE.output);
+  test("a user who ignores everything wastes at most the cap plus one offer, and is told so", async () => {
+    const { forerun, say, requests } = await conversation();
+    // A guess, two steps and the guess after them.
+    const oneOffer = 4 * (USAGE.input + USAGE.output);
     const outcomes = [];
     for (let n = 0; n < 20; n++) {
       // Keeps the back-off out of it, so that the budget alone is tested.
       outcomes.push(await say(`task ${n}`, () => forerun.configure({})));
-      const { wastedTokens, liveTokens } = forerun.report().tally;
-      expect(wastedTokens).toBeLessThanOrEqual(0.25 * liveTokens + oneSpeculation);
+      const extra = requests.length * (USAGE.input + USAGE.output) - forerun.report().tally.liveTokens;
+      expect(extra).toBeLessThanOrEqual(0.25 * forerun.report().tally.liveTokens + oneOffer);
     }
-    expect(outcomes.slice(0, 2)).toEqual(["speculated", "waste is 50%, over the 25% budget"]);
-    expect(outcomes.filter((outcome) => outcome === "speculated")).toHaveLength(6);
+    expect(outcomes.slice(0, 2)).toEqual(["speculated", "waste is 100%, over the 25% budget"]);
+    expect(outcomes.filter((outcome) => outcome === "speculated")).toHaveLength(3);
+    expect(forerun.report().wasteShare).toBe(0.3);
+    expect(forerun.report().lines).toContain("Wasted        49,200 tokens (30% of live and used)");
+    expect(forerun.status()).toBe("forerun paused · waste is 30%, over the 25% budget");
+  });
+
+  test("a new conversation draws on what the last week's left of their budget", async () => {
+    const first = await conversation();
+    await first.say("hi");
+    await first.many(30, first.accept);
+    await first.forerun.close();
+    const second = await conversation({ state: first.state });
+    expect(await second.many(3, (n) => `task ${n}`)).toEqual(["speculated", "speculated", "speculated"]);
+    second.clock.advance(8 * 86_400_000);
+    expect(await second.say("a week later")).toContain("over the 25% budget");
+  });
+
+  test("a host that reports none of its calls still gets suggestions", async () => {
+    const { forerun, many } = await conversation({ settings: { speculation: false } });
+    forerun.recordCall = () => {};
+    expect(await many(3, (n) => `task ${n}`)).toEqual(["suggested", "suggested", "suggested"]);
+  });
+
+  test("a guess that was made ahead is waste if its turn never comes, and is not if the user takes it", async () => {
+    const { forerun, say, play, accept } = await conversation();
+    await say("hi");
+    await say(accept());
+    expect(forerun.report().tally).toMatchObject({ suggestionCalls: 3, unusedSuggestionTokens: 0 });
+    await play("something else");
+    expect(forerun.report().tally).toMatchObject({ suggestionCalls: 3, unusedSuggestionTokens: 2 * 4100 });
+  });
+
+  test("a guess that is cut short is booked as reported, or else as an estimate", async () => {
+    for (const reported of [undefined, { input: 77, output: 5 }]) {
+      const { host, forerun, play, params, events, until } = await conversation();
+      await play("hi");
+      const callModel = vi.spyOn(host, "callModel").mockImplementation((_, { onUsage }) => {
+        if (reported) onUsage(reported);
+        return new Promise(() => {});
+      });
+      forerun.turnEnded(params);
+      await until(() => callModel.mock.calls.length > 0);
+      forerun.input.type("x");
+      const usage = reported ?? { input: USAGE.input, output: 0, estimated: true };
+      expect(events.findLast(({ type }) => type === "spent")).toMatchObject({ account: "suggestion", usage });
+      expect(forerun.report().tally).toMatchObject({
+        unusedSuggestionTokens: usage.input + usage.output,
+        estimatedTokens: reported ? 0 : USAGE.input,
+      });
+    }
+  });
+
+  test("a resumed conversation keeps its figures, and figures that cannot be read count as none", async () => {
+    const { forerun, say, accept } = await conversation();
+    await say("hi");
+    await say(accept());
+    const [{ tally }, stored] = [forerun.report(), JSON.parse(JSON.stringify(forerun.figures()))];
+    forerun.reset({ ...stored, tally: { offers: "many" } });
+    expect(forerun.report().tally.offers).toBe(0);
+    forerun.reset(stored);
+    expect(forerun.report().tally).toEqual(tally);
   });
 
   test("a user who accepts everything is never throttled, even with no cache hits, and pays for nothing twice", async () => {
@@ -149,9 +214,58 @@ describe("backing off", () => {
     expect(await say(`${GUESS}, but only the quick ones`)).toBe("speculated");
   });
 
-  test("rests for a minute after a rate limit", async () => {
+  test.each([
+    "You have hit your ChatGPT usage limit (plus plan).",
+    "ThrottlingException: Too many tokens, please wait before trying again.",
+    '{"type":"overloaded_error","message":"Overloaded"}',
+    "RESOURCE_EXHAUSTED",
+  ])("takes %s for a rate limit", async (error) => {
+    const { forerun, say } = await conversation();
+    expect(await say("hi", () => forerun.recordCall({ error }))).toBe(
+      "the provider's rate limit was reached",
+    );
+  });
+
+  test("inject tells the throttle how large the conversation has grown, and that its context drifts", async () => {
+    const script = (request, live) => ({
+      ...plain(request),
+      ...(!live && { usage: { ...USAGE, input: 9500 } }),
+    });
+    const large = await conversation({ script });
+    await large.say("hi");
+    large.params.history.push(...(await large.forerun.inject(large.accept())).messages);
+    large.params.history.push({ role: "assistant", content: "Anything else?" });
+    large.forerun.turnEnded(large.params, { contextLimit: 10_000 });
+    expect(large.forerun.report().lastReason).toBe("no suggestion: compaction is near");
+
+    const { forerun, params, say, accept, clock, until } = await conversation({ settings });
+    await say("hi");
+    for (const n of [1, 2]) {
+      await forerun.inject(accept(), { current: { ...params, generationConfig: { n } } });
+      forerun.turnEnded(params);
+      await until(() => forerun.input.current);
+      clock.advance(300);
+    }
+    expect(forerun.status(99)).toBe("not run ahead · the system prompt or context changes every turn");
+  });
+
+  test("a guess made ahead is aborted before the host has to call the model itself", async () => {
+    const script = (request) =>
+      request.isSuggestion && requests.length > 4 ? { fault: "hang" } : plain(request);
+    const { host, forerun, play, params, requests, clock, accept, until } = await conversation({ script });
+    await play("hi");
+    forerun.turnEnded(params);
+    await until(() => requests.length === 6);
+    clock.advance(300);
+    writeFileSync(join(host.cwd, "a.txt"), "changed");
+    await play(accept());
+    await until(() => requests[5].aborted);
+    expect(requests[5].isSuggestion).toBe(true);
+  });
+
+  test.each([429, 529])("rests for a minute after a status %i", async (status) => {
     let limited = true;
-    const script = (request) => (request.isSuggestion && limited ? { status: 429 } : plain(request));
+    const script = (request) => (request.isSuggestion && limited ? { status } : plain(request));
     const { say, clock } = await conversation({ script });
     expect(await say("one")).toContain("the call failed");
     limited = false;
@@ -191,7 +305,8 @@ describe("backing off", () => {
 
 describe("the trace", () => {
   test("sibling calls that arrive together and backwards retire in order", async () => {
-    const calls = [{ name: "write_file", args: { file_path: "a.txt", content: "new" } }, READ];
+    const args = { file_path: "c.txt", content: "new" };
+    const calls = ["write_file", "read_file"].map((name) => ({ name, args }));
     const script = (request, live) =>
       !live && !request.isSuggestion && request.step === 0 ? { calls } : plain(request);
     const { say, accept, params, events } = await conversation({
@@ -276,11 +391,23 @@ describe("what is remembered", () => {
   });
 
   test("the model is given the prompts that the user has typed twice", async () => {
-    const { many, requests } = await conversation({ settings: { speculation: false } });
+    const { many, requests } = await conversation({ settings: { speculation: false, maxWasteShare: 10 } });
     await many(3, (n) => ["ship it", "only once", "ship it"][n]);
     const told = requests.filter(({ isSuggestion }) => isSuggestion).map(({ lastUserText }) => lastUserText);
     expect(told.map((text) => text.includes("ship it"))).toEqual([false, false, true]);
     expect(told.join()).not.toContain("only once");
+  });
+
+  test("a boundary is remembered by its code alone", async () => {
+    const fetch = { calls: [{ name: "web_fetch", args: { url: "private" } }] };
+    const { forerun, say, state } = await conversation({
+      script: (request, live) => (live || request.isSuggestion ? plain(request) : fetch),
+    });
+    await say("hi");
+    await forerun.close();
+    expect(JSON.parse(readFileSync(join(state, "history.json"), "utf8")).boundaries).toEqual({
+      "tool-uses-network": 1,
+    });
   });
 
   test.each([true, false])("with history %s, a file is kept or not", async (history) => {

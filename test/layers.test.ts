@@ -41,9 +41,8 @@ test("every source file is in a layer", () => {
 
 test("imports point down the layers", () => {
   const upward = imports.filter(({ file, target, local }) => local && layerOf(target) < layerOf(file));
-  // These three still take types from the layer just above them.
-  const next = ({ file, target }) =>
-    /^(engine|workspace|sandbox)\//.test(file) && layerOf(target) === layerOf(file) - 1;
+  // The sandbox still takes types from the layer just above it.
+  const next = ({ file, target }) => file.startsWith("sandbox/") && layerOf(target) === layerOf(file) - 1;
   expect(upward.filter((each) => !next(each))).toEqual([]);
 });
 

@@ -43,7 +43,7 @@ export function stepsOf(turn: Turn, tier: Tier, maxFileToolMs = MAX_RECORDED_MS)
       const ms = Math.min(call.tool_ms ?? 0, MAX_RECORDED_MS);
       const name = call.tool === "other" && "sub" in call && call.sub === "ask" ? "ask" : call.tool;
       const verdict = judgeTool(TOOL_NAMES[name] ?? name, {}, "yolo");
-      if (verdict.kind === "boundary") add({ ms, runs: "view", boundary: verdict.reason });
+      if (verdict.kind === "boundary") add({ ms, runs: "view", boundary: verdict.boundary.message });
       else if (verdict.kind === "shell") add({ ms, ...judgeShell(call, tier, written && tier !== "spec") });
       else add({ ms: Math.min(ms, maxFileToolMs), runs: "view", boundary: whyPathStops(call) });
       written ||= verdict.kind === "write";
@@ -62,7 +62,7 @@ function whyPathStops(call: Call): string | undefined {
 function judgeShell({ command }: Call, tier: Tier, written: boolean): Omit<TimedStep, "ms"> {
   if (command === undefined) return { runs: "sandbox", boundary: "a command that was not recorded" };
   const verdict = judgeCommand(command, { mode: "yolo", sandboxed: tier === "sandbox", written });
-  if (verdict.kind === "boundary") return { runs: "sandbox", boundary: verdict.reason };
+  if (verdict.kind === "boundary") return { runs: "sandbox", boundary: verdict.boundary.message };
   if (verdict.kind === "sandbox") return { runs: "sandbox", boundary: whySandboxStops(command) };
   return { runs: "direct", boundary: tier === "spec" ? undefined : whyFolderRefuses(command) };
 }

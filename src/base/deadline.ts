@@ -24,3 +24,16 @@ export async function withDeadline<Result>(
     signal?.removeEventListener("abort", follow);
   }
 }
+
+/** Rejects with the signal's reason as soon as it aborts, even if the work ignores the signal. */
+export async function untilAborted<Result>(work: Promise<Result>, signal: AbortSignal): Promise<Result> {
+  const aborted = Promise.withResolvers<never>();
+  const abort = (): void => aborted.reject(signal.reason);
+  if (signal.aborted) abort();
+  signal.addEventListener("abort", abort);
+  try {
+    return await Promise.race([aborted.promise, work]);
+  } finally {
+    signal.removeEventListener("abort", abort);
+  }
+}

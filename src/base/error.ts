@@ -8,3 +8,17 @@ export class ForerunError extends Error {
     this.code = code;
   }
 }
+
+/** Calls one of the host's callbacks. An exception in it becomes a process warning and stops nothing of ours. */
+export function callSafely(name: string, callback: () => unknown): void {
+  const warn = (error: unknown): void => process.emitWarning(`forerun: ${name} threw: ${error}`);
+  try {
+    Promise.resolve(callback()).catch(warn);
+  } catch (error) {
+    warn(error);
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -19,6 +19,25 @@ test("a named file, and then its test, are hits", async () => {
   expect(reads.stats()).toMatchObject({ hits: 2, misses: 0, prefetches: { issued: 2, used: 2 } });
 });
 
+test("predicts seldom while nothing that it fetched is read, and fully again after a hit", async () => {
+  const names = Array.from({ length: 200 }, (_, n) => `notes/n${n}.txt`);
+  const { root, at } = folderWith(names);
+  const reads = new ProjectReads({ root, isDenied: allowAll });
+  const issuedFor = async (some) => {
+    const before = reads.stats().prefetches.issued;
+    for (const name of some) {
+      reads.mention(`See ${name}`);
+      await reads.drain();
+    }
+    return reads.stats().prefetches.issued - before;
+  };
+  expect([await issuedFor(names.slice(0, 50)), await issuedFor(names.slice(50, 150))]).toEqual([50, 5]);
+  await reads.read(at(names[0]));
+  await reads.drain();
+  expect(await issuedFor(names.slice(150, 160))).toBe(10);
+  await reads.stop();
+});
+
 test.each(["gone", "dir", "dir/a/b", "dir/a/", "gone/../dir/a", "loop", "a\0b", "x".repeat(300)])(
   "reading fails exactly as readFile does (%#)",
   async (name) => {

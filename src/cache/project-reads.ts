@@ -4,9 +4,12 @@ import { excerpt } from "./names.ts";
 import { Predictor } from "./predictor.ts";
 import { Prefetcher } from "./prefetcher.ts";
 import { below, projectFiles } from "./project-files.ts";
-import { ReadCache, type ReadCacheStats, readAndCache } from "./read-cache.ts";
+import { ReadCache, type ReadCacheStats, readAndCache, STORE } from "./read-cache.ts";
 
 const MAX_WAITING_TEXTS = 64;
+/** Reads and texts to predict from, in a row, while no prefetched file is used. Past that only a few are tried. */
+const UNUSED_TO_BACK_OFF = 50;
+const BACKED_OFF_TO_ONE_IN = 20;
 
 /** One project's reads, through one cache that is warmed with the files likely to be read next. */
 export class ProjectReads {
@@ -15,6 +18,8 @@ export class ProjectReads {
   readonly #prefetcher: Prefetcher;
   readonly #texts: Backlog<string>;
   #isStopped = false;
+  #used = 0;
+  #sinceUsed = 0;
 
   /** `isDenied` is given absolute paths, of folders too. It limits prefetching, not `read`. */
   constructor({ root, isDenied }: { root: string; isDenied: (path: string) => boolean }) {
@@ -33,13 +38,14 @@ export class ProjectReads {
   /** Fails as `fs.promises.readFile` does. */
   async read(path: string): Promise<Buffer> {
     const bytes = (await this.#cache.get(path)) ?? (await readAndCache(this.#cache, path)).bytes;
-    if (below(this.#root, path)) this.#prefetcher.afterRead(path);
+    if (below(this.#root, path) && this.#worthPredicting()) this.#prefetcher.afterRead(path);
     return bytes;
   }
 
   /** Prefetches, in the background, the files that a prompt, a reply or a tool's output names. */
   mention(text: string): void {
-    if (!this.#isStopped && typeof text === "string") this.#texts.add(excerpt(text));
+    if (!this.#isStopped && typeof text === "string" && this.#worthPredicting())
+      this.#texts.add(excerpt(text));
   }
 
   stats(): ReadCacheStats {
@@ -57,5 +63,12 @@ export class ProjectReads {
     this.#isStopped = true;
     this.#texts.halt();
     await Promise.all([this.#texts.drain(), this.#prefetcher.stop()]);
+  }
+
+  #worthPredicting(): boolean {
+    const { used } = this.#cache[STORE].prefetches;
+    this.#sinceUsed = used > this.#used ? 1 : this.#sinceUsed + 1;
+    this.#used = used;
+    return this.#sinceUsed <= UNUSED_TO_BACK_OFF || this.#sinceUsed % BACKED_OFF_TO_ONE_IN === 0;
   }
 }

@@ -1,3 +1,4 @@
+import { boundaryLabel } from "../base/boundary.ts";
 import { clipped, printable } from "../base/printable.ts";
 import { historyPath, readHistory } from "../conversation/accounts/history-file.ts";
 import {
@@ -36,8 +37,11 @@ export async function stats(args: string[]): Promise<number> {
   const days = Object.entries(stored.data.days)
     .map(([date, tally]) => ({ date, ...sumTallies(tally) }))
     .sort((a, b) => a.date.localeCompare(b.date));
-  const boundaries = Object.entries(stored.data.boundaries)
-    .map(([reason, count]) => ({ reason: printable(reason), count }))
+  const byWords = Map.groupBy(Object.entries(stored.data.boundaries), ([key]) =>
+    printable(boundaryLabel(key)),
+  );
+  const boundaries = [...byWords]
+    .map(([reason, counts]) => ({ reason, count: counts.reduce((sum, [, count]) => sum + count, 0) }))
     .sort((a, b) => b.count - a.count);
   const total = sumTallies(...days);
 

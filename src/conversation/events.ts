@@ -1,7 +1,18 @@
-import type { Usage } from "../base/host.ts";
-import type { SpeculationEvent } from "../engine/events.ts";
+import type { ToolCall, Usage } from "../base/host.ts";
+import type { SpeculationState } from "../engine/speculation.ts";
+import type { Step } from "../engine/step.ts";
 import type { Account } from "./accounts/tally.ts";
 import type { Candidate } from "./guess/generate.ts";
+
+export type SpeculationEvent =
+  | { type: "started"; prompt: string; model: string }
+  /** `call` is undefined for a model step. */
+  | { type: "step"; prompt: string; state: "running" | "done" | "failed"; call?: ToolCall }
+  | { type: "stopped"; prompt: string; state: SpeculationState }
+  /** The guess that follows a completed speculation has come. */
+  | { type: "pipelined"; prompt: string; candidates: readonly Candidate[] }
+  /** Something to tell the user once, such as what became of an apply that a crash cut short. */
+  | { type: "notice"; text: string };
 
 export type ForerunEvent =
   | SpeculationEvent
@@ -17,3 +28,12 @@ export type ForerunEvent =
   | { type: "spent"; account: Account; model: string; usage: Usage }
   /** The ghost text or the status line may have changed. */
   | { type: "redraw" };
+
+export function stepEvent<Message>(prompt: string, step: Step<Message>): SpeculationEvent {
+  return {
+    type: "step",
+    prompt,
+    state: step.progress.state,
+    call: step.kind === "tool" ? step.call : undefined,
+  };
+}

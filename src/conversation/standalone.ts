@@ -1,15 +1,15 @@
 import { systemClock } from "../base/clock.ts";
-import { ForerunError } from "../base/error.ts";
-import type { Host, ModelRequest, Usage } from "../base/host.ts";
-import { Attempt } from "../engine/attempt.ts";
-import { type SpeculationEvent, stepEvent } from "../engine/events.ts";
-import type { Accepted } from "../engine/inject.ts";
+import { callSafely, ForerunError } from "../base/error.ts";
+import type { Host, MessageAccess, ModelRequest, Usage } from "../base/host.ts";
+import { type Accepted, inject } from "../engine/inject.ts";
 import { DEFAULT_EXPIRY_MS, DEFAULT_MAX_TOKENS, MIN_PATIENCE_MS } from "../engine/limits.ts";
-import type { SpeculationState } from "../engine/run.ts";
+import { Speculation as Engine, type Seed, type SpeculationState } from "../engine/speculation.ts";
 import { APPROVAL_MODES } from "../policy/verdict.ts";
 import { recover } from "../workspace/apply/recover.ts";
 import { createGuard, type GuardOptions } from "../workspace/guard.ts";
-import { generateSuggestions } from "./guess/generate.ts";
+import { Workspace } from "../workspace/workspace.ts";
+import { type SpeculationEvent, stepEvent } from "./events.ts";
+import { generateSuggestions, type Suggestions } from "./guess/generate.ts";
 
 export interface SpeculationOptions extends GuardOptions {
   /** Runs the speculation and its pipelined suggestion on this model instead of the conversation's. */
@@ -31,6 +31,7 @@ export interface AcceptOptions<Message, Config> {
 
 const INSIDE = Symbol("inside");
 
+/** The public face of one speculation, for a host that needs no coordinator. */
 export interface Speculation<Message, Config = unknown> {
   readonly prompt: string;
   readonly state: SpeculationState;
@@ -39,7 +40,13 @@ export interface Speculation<Message, Config = unknown> {
   readonly usage: readonly Usage[];
   /** Resolves when nothing is running any more. Never rejects. */
   readonly settled: Promise<void>;
-  readonly [INSIDE]: { attempt: Attempt<Message, Config>; accepted: boolean; aborted: boolean };
+  readonly [INSIDE]: {
+    engine: Engine<Message, Config>;
+    seed: Seed<Message, Config>;
+    access: MessageAccess<Message>;
+    accepted: boolean;
+    aborted: boolean;
+  };
 }
 
 /** Starts running `prompt` out of sight, as the next turn of the conversation in `params`. */
@@ -60,29 +67,35 @@ export function startSpeculation<Message, Config>(
   }
   if (!(maxTokens > 0)) throw new ForerunError("invalid-argument", "maxTokens must be over 0");
   const model = options.model || params.model;
-  const emit = (event: SpeculationEvent): void => {
-    try {
-      options.onEvent?.(event);
-    } catch (error) {
-      process.emitWarning(`forerun: onEvent threw: ${error}`);
-    }
-  };
-  const abort = (): void => void abortSpeculation(speculation);
-  const attempt = new Attempt(host, params, prompt, {
-    guard: createGuard(host.cwd, options, (path) => host.denies?.(path)),
-    clock: systemClock,
+  const emit = (event: SpeculationEvent): void => callSafely("onEvent", () => options.onEvent?.(event));
+  const clock = systemClock;
+  const guard = createGuard(host.cwd, options, (path) => host.denies?.(path));
+  const seed = { conversation: { ...params, history: [...params.history] }, prompt };
+  const engine = new Engine(host, seed, {
+    workspace: new Workspace({ host, guard, clock }),
+    clock,
+    mode: approvalMode,
     expiryMs: DEFAULT_EXPIRY_MS,
     model,
     maxTokens,
     onStep: (step) => emit(stepEvent(prompt, step)),
-    onStop: (state) => emit({ type: "stopped", prompt, state }),
-    onPipelined: ({ candidates }) => emit({ type: "pipelined", prompt, candidates }),
-    onClose: () => signal?.removeEventListener("abort", abort),
-    suggest: (request, signal) =>
-      options.pipeline === false
-        ? undefined
-        : generateSuggestions(host, request, { model, signal }).catch(() => ({ candidates: [] })),
   });
+  const abort = (): void => void abortSpeculation(speculation);
+  const guessing = new AbortController();
+  void engine.trace.ended.then(() => {
+    signal?.removeEventListener("abort", abort);
+    guessing.abort();
+  });
+
+  let next: Suggestions | undefined;
+  const play = async (): Promise<void> => {
+    const state = await engine.run();
+    if (engine.fate !== "discarded") emit({ type: "stopped", prompt, state });
+    if (state.status !== "completed" || engine.fate || options.pipeline === false) return;
+    const asking = generateSuggestions(host, engine.request, { model, signal: guessing.signal });
+    next = await asking.catch(() => ({ candidates: [] }));
+    if (!guessing.signal.aborted) emit({ type: "pipelined", prompt, candidates: next.candidates });
+  };
   emit({ type: "started", prompt, model });
   const recovering = recover().then((lines) => {
     for (const text of lines) emit({ type: "notice", text });
@@ -90,19 +103,19 @@ export function startSpeculation<Message, Config>(
   const speculation: Speculation<Message, Config> = {
     prompt,
     get state(): SpeculationState {
-      return this[INSIDE].aborted ? { status: "aborted" } : attempt.run.state;
+      return this[INSIDE].aborted ? { status: "aborted" } : engine.state;
     },
     get pipelinedSuggestion() {
-      return attempt.next?.arrived?.candidates[0]?.text;
+      return next?.candidates[0]?.text;
     },
     get usage() {
-      const answers = attempt.run.modelSteps.map(({ progress }) =>
-        progress.state === "done" ? progress.value : undefined,
+      const answers = engine.trace.steps.map((step) =>
+        step.kind === "model" ? step.value?.answer : undefined,
       );
-      return [...answers, attempt.next?.arrived].flatMap((answer) => answer?.usage ?? []);
+      return [...answers, next].flatMap((answer) => answer?.usage ?? []);
     },
-    settled: Promise.all([attempt.play(), recovering]).then(() => {}),
-    [INSIDE]: { attempt, accepted: false, aborted: false },
+    settled: Promise.all([play(), recovering]).then(() => {}),
+    [INSIDE]: { engine, seed, access: host.messages, accepted: false, aborted: false },
   };
   if (signal?.aborted) abort();
   else signal?.addEventListener("abort", abort);
@@ -117,10 +130,14 @@ export async function acceptSpeculation<Message, Config>(
   const inside = speculation[INSIDE];
   if (inside.accepted) throw new ForerunError("already-accepted", "a speculation can be accepted once");
   inside.accepted = true;
-  const { attempt } = inside;
-  const accepted = await attempt.inject(attempt.replay(MIN_PATIENCE_MS), options.current, options.signal);
-  await attempt.close("accepted");
-  return accepted;
+  const { engine, seed, access } = inside;
+  const { current: conversation = seed.conversation, signal } = options;
+  engine.accept(MIN_PATIENCE_MS);
+  const accepted = await inject(engine.trace, engine, { ...seed, conversation, access, signal });
+  await engine.discard("accepted");
+  return accepted.completed
+    ? { ...accepted, pipelinedSuggestion: speculation.pipelinedSuggestion }
+    : accepted;
 }
 
 /** Stops all work and removes the overlay. Safe to call at any time, and more than once. */
@@ -129,5 +146,5 @@ export async function abortSpeculation<Message, Config>(
 ): Promise<void> {
   const inside = speculation[INSIDE];
   inside.aborted ||= !inside.accepted;
-  await inside.attempt.close("it was aborted");
+  await inside.engine.discard("it was aborted");
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import type { ModelRequest } from "../base/host.ts";
+import type { MessageAccess, ModelRequest } from "../base/host.ts";
 import { plainData } from "./plain-data.ts";
 
 /** The last good main request with its answer appended. A fork that extends it shares the provider's cache. */
@@ -18,8 +18,14 @@ export class ForkBase<Message, Config> {
     return this.#params;
   }
 
-  /** `instructions` are the system messages of hosts that keep their prompt and tools in the history. */
-  save(request: ModelRequest<Message, Config>, instructions: unknown): CacheSafeParams<Message, Config> {
+  save(
+    request: ModelRequest<Message, Config>,
+    access: MessageAccess<Message>,
+  ): CacheSafeParams<Message, Config> {
+    // Some hosts keep their system prompt and tools in the history.
+    const instructions = request.history
+      .filter((message) => access.read(message).role === "system")
+      .map((message) => access.essence?.(message) ?? message);
     const setup = plainData([request.generationConfig, instructions]);
     if (!isDeepStrictEqual(setup, this.#setup)) this.#version++;
     this.#setup = setup;

@@ -1,7 +1,8 @@
 import { ForerunError } from "../base/error.ts";
-import type { MessageAccess, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import type { MessageAccess, ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { type DisplayItem, toolDisplay } from "./display.ts";
-import type { Replay } from "./replay.ts";
+import type { Seed, Speculation } from "./speculation.ts";
+import type { AnswerOptions } from "./trace.ts";
 
 export interface Accepted<Message> {
   /** To append to the history: the prompt, then every answer and result that still held. */
@@ -19,25 +20,42 @@ export interface Accepted<Message> {
   pipelinedSuggestion?: string;
 }
 
-/** Plays the host's part in a replay, and returns what the host would have added to its history. */
-export async function inject<Message>(
-  replay: Replay<Message> | undefined,
-  turn: { base: ModelRequest<Message>; prompt: string; access: MessageAccess<Message>; signal?: AbortSignal },
+/** The two calls by which a host takes steps. */
+type Server<Message, Config> = {
+  answer(
+    request: ModelRequest<Message, Config>,
+    options: AnswerOptions,
+  ): Promise<ModelAnswer<Message> | undefined>;
+  retire(call: ToolCall, signal?: AbortSignal): Promise<ToolResult | undefined>;
+};
+
+/**
+ * Plays a replaying host's part, and returns what that host would have added to its history. It stops before
+ * a held step, since only the host can make the checks that such a step waits for.
+ */
+export async function inject<Message, Config>(
+  server: Server<Message, Config>,
+  speculation: Speculation<Message, Config> | undefined,
+  turn: Seed<Message, Config> & { access: MessageAccess<Message>; signal?: AbortSignal },
 ): Promise<Accepted<Message>> {
-  const { base, prompt, access, signal } = turn;
+  const { conversation, prompt, access, signal } = turn;
+  const trace = speculation?.fate === "accepted" ? speculation.trace : undefined;
   const whole = [access.user(prompt)];
   const items: DisplayItem[] = [{ type: "user", text: prompt }];
   let results: { call: ToolCall; result: ToolResult }[] = [];
   let pendingCalls: ToolCall[] = [];
   let completed = false;
-  while (replay && !completed && pendingCalls.length === 0) {
-    const answer = await replay.answer({ ...base, history: [...base.history, ...whole] }, { signal });
+  while (!completed && pendingCalls.length === 0) {
+    const answer = await server.answer(
+      { ...conversation, history: [...conversation.history, ...whole] },
+      { signal },
+    );
     const summary = answer && access.read(answer.message);
     if (!answer || summary?.role !== "assistant") break;
     whole.push(answer.message);
     if (summary.text) items.push({ type: "assistant", text: summary.text });
     for (const call of summary.calls) {
-      const result = await replay.retire(call, signal);
+      const result = (await trace?.headIsHeld(signal)) ? undefined : await server.retire(call, signal);
       if (!result) break;
       results.push({ call, result });
     }
@@ -50,8 +68,8 @@ export async function inject<Message>(
       results = [];
     }
   }
-  replay?.end();
-  const reason = (await replay?.ended)?.reason;
+  const dropped = trace?.head ? undefined : (await trace?.ended)?.reason;
+  const reason = completed ? undefined : (dropped ?? whyUnfinished(speculation));
 
   const including = (more: typeof results): Message[] =>
     results.length + more.length === 0
@@ -67,4 +85,13 @@ export async function inject<Message>(
     return including(pendingCalls.map((call, at) => ({ call, result: given[at] as ToolResult })));
   };
   return { messages: including([]), items, pendingCalls: [...pendingCalls], resume, completed, reason };
+}
+
+function whyUnfinished<Message, Config>(
+  speculation: Speculation<Message, Config> | undefined,
+): string | undefined {
+  if (speculation?.state.status === "boundary") return speculation.state.reason;
+  return (
+    speculation && (speculation.fate === "accepted" ? "it had not finished" : "it was aborted or expired")
+  );
 }

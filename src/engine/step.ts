@@ -1,25 +1,18 @@
 import type { Clock } from "../base/clock.ts";
-import type { ModelAnswer, ToolCall, ToolResult } from "../base/host.ts";
-import type { Effects } from "../workspace/view/recorder.ts";
+import type { ModelAnswer, ModelRequest, ToolCall, Usage } from "../base/host.ts";
+import type { ToolOutcome } from "../workspace/workspace.ts";
 import type { RequestShape } from "./match.ts";
 
 export type Progress<Value> =
-  { state: "running" } | { state: "done"; value: Value; ms: number } | { state: "failed"; error: unknown };
+  { state: "running" } | { state: "done"; value: Value } | { state: "failed"; error: unknown };
 
 /** One piece of speculative work. Cancelling fails it at once, even if the host's code ignores the signal. */
 abstract class Work<Value> {
   progress: Progress<Value> = { state: "running" };
-  /** Whether the host has been given its result. */
-  retired = false;
-  readonly startedAt: number;
-  protected readonly clock: Clock;
+  /** How the step left the trace. */
+  fate: "retired" | "dropped" | undefined;
   readonly #abort = new AbortController();
   readonly #settled = Promise.withResolvers<void>();
-
-  constructor(clock: Clock) {
-    this.clock = clock;
-    this.startedAt = clock.now();
-  }
 
   /** Resolves when the work is no longer running. */
   get settled(): Promise<void> {
@@ -30,24 +23,20 @@ abstract class Work<Value> {
     return this.#abort.signal.aborted;
   }
 
-  async run(work: (signal: AbortSignal) => Promise<Value>): Promise<Value> {
+  get value(): Value | undefined {
+    return this.progress.state === "done" ? this.progress.value : undefined;
+  }
+
+  start(work: (signal: AbortSignal) => Promise<Value>): void {
     Promise.resolve(this.#abort.signal)
       .then((signal) => {
         signal.throwIfAborted();
         return work(signal);
       })
       .then(
-        (value) => this.#settle({ state: "done", value, ms: this.liveMs() }),
+        (value) => this.#settle({ state: "done", value }),
         (error: unknown) => this.#settle({ state: "failed", error }),
       );
-    await this.settled;
-    if (this.progress.state === "done") return this.progress.value;
-    throw this.progress.state === "failed" ? this.progress.error : undefined;
-  }
-
-  /** How long the work would have taken live, which is what serving it saves. */
-  protected liveMs(): number {
-    return this.clock.now() - this.startedAt;
   }
 
   cancel(): void {
@@ -62,57 +51,56 @@ abstract class Work<Value> {
   }
 }
 
-export class ModelStep<Message> extends Work<ModelAnswer<Message>> {
+export class ModelStep<Message> extends Work<{ answer: ModelAnswer<Message>; liveMs: number }> {
   readonly kind = "model";
+  /** What was sent, which may name another model than the request that it answers. */
+  readonly sent: ModelRequest<Message>;
   readonly expects: RequestShape<Message>;
   readonly chunks: unknown[] = [];
+  /** The usage that the stream has reported so far. */
+  reported: Usage | undefined;
   /** When the model last sent anything. */
-  heardAt = this.startedAt;
+  heardAt: number;
   listener: ((chunk: unknown) => void) | undefined;
+  readonly #clock: Clock;
 
-  constructor(expects: RequestShape<Message>, clock: Clock) {
-    super(clock);
+  constructor(sent: ModelRequest<Message>, expects: RequestShape<Message>, clock: Clock) {
+    super();
+    this.sent = sent;
     this.expects = expects;
+    this.heardAt = clock.now();
+    this.#clock = clock;
   }
 
   hear(chunk: unknown): void {
     if (this.progress.state !== "running") return;
     this.chunks.push(chunk);
-    this.heardAt = this.clock.now();
+    this.heardAt = this.#clock.now();
     this.listener?.(chunk);
   }
 }
 
-export interface ToolOutcome {
-  result: ToolResult;
-  effects: Effects;
-  /** Why the result must not reach the model or the screen before the host executes the call. */
-  held?: string;
-  /** For work whose reads could not be observed: does it again, and says whether it came out the same. */
-  rechecks: readonly ((signal: AbortSignal) => Promise<boolean>)[];
-}
-
 export class ToolStep extends Work<ToolOutcome> {
   readonly kind = "tool";
+  /** The step's name in the workspace. */
+  readonly number: number;
   readonly call: ToolCall;
-  /** False while starting again live would be quicker than waiting. */
-  worthJoining: () => boolean = () => true;
-  /** The end of what its command has printed so far. */
-  output: () => string = () => "";
-  /** The part of its time that was the sandbox's. */
-  overheadMs = 0;
+  /** The end of what its command has printed. Empty until the host executes the call, as the step may be held. */
+  output = "";
+  /** Set once the host executes the call. */
+  listener: ((output: string) => void) | undefined;
 
-  constructor(call: ToolCall, clock: Clock) {
-    super(clock);
+  constructor(number: number, call: ToolCall) {
+    super();
+    this.number = number;
     this.call = call;
   }
 
-  protected override liveMs(): number {
-    return Math.max(0, super.liveMs() - this.overheadMs);
+  hear(output: string): void {
+    if (!this.listener || !output) return;
+    this.output = output;
+    this.listener(output);
   }
 }
 
 export type Step<Message> = ModelStep<Message> | ToolStep;
-
-/** Append-only, except that a step which fails is taken off the end. Only the last step can be running. */
-export type Trace<Message> = Step<Message>[];

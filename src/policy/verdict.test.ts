@@ -28,9 +28,9 @@ test.each([
 
 test("a host can declare a tool safe or unsafe, and one that it lacks is a boundary", () => {
   expect(judgeTool("add", { kind: "pure" }, "plan")).toEqual({ kind: "pure" });
-  expect(judgeTool("read_file", { kind: STOP, reason: "audited" }, "yolo")).toEqual({
+  expect(judgeTool("read_file", { kind: STOP, reason: "audited" }, "yolo")).toMatchObject({
     kind: STOP,
-    reason: "audited",
+    boundary: { message: "audited" },
   });
   expect(judgeTool("read_file", undefined, "yolo").kind).toBe(STOP);
 });

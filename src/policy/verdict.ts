@@ -1,3 +1,4 @@
+import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
 import type { HostTool, ToolKind } from "../base/host.ts";
 import { whyNeedsOutside } from "./shell/outside.ts";
 import { whyNotReadOnly } from "./shell/read-only.ts";
@@ -6,29 +7,30 @@ import { whyNotReadOnly } from "./shell/read-only.ts";
 export const APPROVAL_MODES = ["plan", "default", "auto-edit", "yolo"] as const;
 export type ApprovalMode = (typeof APPROVAL_MODES)[number];
 
-/** How every reason starts that a sandbox would remove. */
-export const NO_SANDBOX = "no sandbox";
-
-type Stop = { kind: "boundary"; reason: string };
-export type ToolVerdict = { kind: Exclude<ToolKind, "boundary"> } | Stop;
+type Stop = { kind: "boundary"; boundary: Boundary };
+/** The kinds of tool that can run ahead. */
+export type RunnableKind = Exclude<ToolKind, "boundary">;
+export type ToolVerdict = { kind: RunnableKind } | Stop;
 /** `direct` runs on the real tree, which only a read-only command may do. */
 export type CommandVerdict = { kind: "sandbox" | "direct" } | Stop;
 
-const WELL_KNOWN_TOOLS: readonly { names: readonly string[]; kind: ToolKind; because?: string }[] = [
+const WELL_KNOWN_TOOLS: readonly {
+  names: readonly string[];
+  kind?: RunnableKind;
+  stop?: Extract<BoundaryCode, `tool-${"uses-network" | "starts-work" | "changes-host" | "asks"}`>;
+}[] = [
   { names: ["read", "read_file"], kind: "read" },
   { names: ["grep", "grep_search", "glob", "find", "ls", "list_directory"], kind: "search" },
   { names: ["lsp"], kind: "lsp" },
   { names: ["edit", "write", "write_file"], kind: "write" },
   { names: ["bash", "shell", "run_shell_command"], kind: "shell" },
-  { names: ["web_fetch", "web_search"], kind: "boundary", because: "uses the network" },
-  { names: ["agent", "task", "skill"], kind: "boundary", because: "starts work of its own" },
-  { names: ["memory", "save_memory", "todo_write"], kind: "boundary", because: "changes the host's state" },
-  {
-    names: ["ask_user", "ask_user_question", "exit_plan_mode"],
-    kind: "boundary",
-    because: "needs your answer",
-  },
+  { names: ["web_fetch", "web_search"], stop: "tool-uses-network" },
+  { names: ["agent", "task", "skill"], stop: "tool-starts-work" },
+  { names: ["memory", "save_memory", "todo_write"], stop: "tool-changes-host" },
+  { names: ["ask_user", "ask_user_question", "exit_plan_mode"], stop: "tool-asks" },
 ];
+
+const stopAt = (boundary: Boundary): Stop => ({ kind: "boundary", boundary });
 
 export function judgeTool(
   name: string,
@@ -37,12 +39,12 @@ export function judgeTool(
 ): ToolVerdict {
   const known = WELL_KNOWN_TOOLS.find((row) => row.names.includes(name));
   const kind = tool ? (tool.kind ?? known?.kind ?? "boundary") : "boundary";
-  if (kind === "boundary") {
-    return { kind, reason: tool?.reason ?? `${name} ${known?.because ?? "is not known to be safe"}` };
-  }
-  if (kind === "write" && (mode === "plan" || mode === "default")) {
-    return { kind: "boundary", reason: `${name} needs approval in ${mode} mode` };
-  }
+  if (kind === "boundary")
+    return stopAt(
+      tool?.reason ? new Boundary(tool.reason) : boundary(known?.stop ?? "unknown-tool", { tool: name }),
+    );
+  if (kind === "write" && (mode === "plan" || mode === "default"))
+    return stopAt(boundary("tool-needs-approval", { tool: name, mode }));
   return { kind };
 }
 
@@ -53,11 +55,12 @@ export function judgeCommand(
   const writes = whyNotReadOnly(script);
   if (writes === undefined) {
     if (sandboxed) return { kind: "sandbox" };
-    if (!written) return { kind: "direct" };
-    return { kind: "boundary", reason: `${NO_SANDBOX} to show a command the edits` };
+    return written
+      ? stopAt(boundary("no-sandbox", { why: " to show a command the edits" }))
+      : { kind: "direct" };
   }
   const outside = whyNeedsOutside(script);
-  if (outside) return { kind: "boundary", reason: outside };
-  if (mode !== "yolo") return { kind: "boundary", reason: `needs approval in ${mode} mode: ${writes}` };
-  return sandboxed ? { kind: "sandbox" } : { kind: "boundary", reason: `${NO_SANDBOX}, and ${writes}` };
+  if (outside) return stopAt(boundary("command-needs-outside", { why: outside }));
+  if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { mode, why: writes }));
+  return sandboxed ? { kind: "sandbox" } : stopAt(boundary("no-sandbox", { why: `, and ${writes}` }));
 }

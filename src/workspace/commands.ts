@@ -1,145 +1,149 @@
 import { basename, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { Boundary } from "../base/boundary.ts";
+import { boundary } from "../base/boundary.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
-import type { ToolOutcome, ToolStep } from "../engine/step.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
-import { judgeCommand, NO_SANDBOX } from "../policy/verdict.ts";
+import { judgeCommand } from "../policy/verdict.ts";
+import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
-import { runDirect } from "./direct.ts";
+import { runDirect, withinDirectLimit } from "./direct.ts";
 import type { Guard } from "./guard.ts";
 import type { Recorder } from "./view/recorder.ts";
 
-const NO_INDEX_WRITES = "export GIT_OPTIONAL_LOCKS=0; ";
+type Script = Extract<Command, { script: string }>;
 
-/** Runs the commands of one tool step, each where the gate allows. */
+const NO_INDEX_WRITES = "export GIT_OPTIONAL_LOCKS=0; ";
+/** The read-only check reads bash. Even dash differs: to dash, `ls &>/dev/null rm x` is two commands. */
+const SHELLS_LIKE_BASH = ["bash", "zsh"];
+
+/** Runs the commands of one tool step: each in the sandbox, or on the real tree if it only reads. */
 export class StepCommands {
-  readonly rechecks: ToolOutcome["rechecks"][number][] = [];
+  /** For commands whose reads could not be observed: each runs one again, and says whether it came out the same. */
+  readonly rechecks: ((signal: AbortSignal) => Promise<boolean>)[] = [];
+  /** The command that is in the sandbox now. */
+  running: Running | undefined;
+  /** Whether a command has been started at all. */
+  started = false;
   /** The first failure. It is kept because a tool may turn it into an ordinary error result. */
   failure: unknown;
+  /** Why the step must be held, if a command read a denied path. */
   held: string | undefined;
+  /** The time that the commands would not have taken live. */
+  overheadMs = 0;
+  readonly #call: ToolCall;
   readonly #guard: Guard;
-  readonly #sandbox: Sandbox | undefined;
   readonly #recorder: Recorder;
-  readonly #step: ToolStep;
   readonly #signal: AbortSignal;
 
-  constructor(
-    guard: Guard,
-    sandbox: Sandbox | undefined,
-    recorder: Recorder,
-    step: ToolStep,
-    signal: AbortSignal,
-  ) {
+  constructor(call: ToolCall, guard: Guard, recorder: Recorder, signal: AbortSignal) {
+    this.#call = call;
     this.#guard = guard;
-    this.#sandbox = sandbox;
     this.#recorder = recorder;
-    this.#step = step;
     this.#signal = signal;
   }
 
-  run(command: Command): Promise<CommandResult> {
-    return this.#run(command).catch((error: unknown) => {
-      this.failure ??= error;
-      throw error;
-    });
-  }
-
-  /** A shell tool that starts its own process cannot be put in the sandbox, so it may only read the real tree. */
-  async runUnmodified(tool: HostTool, call: ToolCall, context: ToolContext): Promise<ToolResult> {
-    const {
-      command: script,
-      is_background,
-      run_in_background,
-      directory,
-      dir_path,
-      cwd,
-      workdir,
-    } = call.args;
-    if (typeof script !== "string") throw new Boundary(`${call.name} has no command argument`);
-    if (is_background || run_in_background) throw new Boundary("would leave a process running");
-    const folder = [directory, dir_path, cwd, workdir].find((value) => typeof value === "string");
-    await this.#judge({ script, cwd: folder }, false);
-    const prefix = /\bgit\b/.test(script) ? NO_INDEX_WRITES : "";
-    const run = async (signal: AbortSignal): Promise<ToolResult> => {
-      const result = await tool.execute(
-        { ...call, args: { ...call.args, command: prefix + script } },
-        { ...context, signal },
-      );
-      if (prefix && JSON.stringify(result.data)?.includes(prefix)) {
-        throw new Boundary(`${call.name} cannot run git without writing the index`);
-      }
-      return prefix ? { ...result, text: result.text.replace(prefix, "") } : result;
-    };
-    const result = await run(this.#signal);
-    this.rechecks.push(async (signal) => (await run(signal)).text === result.text);
-    return result;
-  }
-
-  async #run(command: Command): Promise<CommandResult> {
-    const cwd = resolve(this.#guard.root, command.cwd ?? "");
-    if ("script" in command && (await this.#judge(command, this.#sandbox !== undefined)) === "direct") {
-      const result = await runDirect({ ...command, cwd }, this.#signal);
-      this.rechecks.push(async (signal) => {
-        const again = await runDirect({ ...command, cwd }, signal);
-        return (
-          again.exitCode === result.exitCode &&
-          again.stdout.equals(result.stdout) &&
-          again.stderr.equals(result.stderr)
-        );
-      });
-      return result;
-    }
-    if (!this.#sandbox) throw new Boundary(`${NO_SANDBOX} to run ${this.#step.call.name} in`);
-    await setImmediate();
+  async run(given: Command, sandbox: Sandbox | undefined): Promise<CommandResult> {
+    const command = { ...given, cwd: resolve(this.#guard.root, given.cwd ?? "") };
     const startedAt = performance.now();
     let liveMs = (): number => 0;
-    const { held, ...result } = await this.#sandbox.run(
-      { ...command, cwd },
-      {
+    try {
+      if ("script" in command) await this.#judge(command, sandbox !== undefined);
+      if (!sandbox) {
+        const since = performance.now();
+        liveMs = () => performance.now() - since;
+        return await this.#runDirect(command);
+      }
+      await setImmediate();
+      const { held, ...result } = await sandbox.run("script" in command ? withPrefix(command) : command, {
         recorder: this.#recorder,
         denied: this.#guard.denied,
         signal: this.#signal,
         onStart: (running) => {
-          this.#step.worthJoining = () => running.worthJoining();
-          this.#step.output = () => running.output();
+          [this.running, this.started] = [running, true];
           liveMs = () => running.liveMs();
         },
-      },
-    );
-    this.held ??= held;
-    this.#step.worthJoining = () => true;
-    this.#step.overheadMs += performance.now() - startedAt - liveMs();
-    // An argument list does not pass the shell check, so only what it did can show it to be read-only.
-    if ("argv" in command && this.#guard.mode !== "yolo" && this.#recorder.effects().changes.length > 0) {
-      throw new Boundary(`${this.#step.call.name} needs approval in ${this.#guard.mode} mode`);
+      });
+      this.held ??= held;
+      // The shell check has not read all of such a command, so only what it did can show it to be read-only.
+      const unread = "argv" in command || command.prefix || shellOf(command) !== "bash";
+      const { mode } = this.#guard;
+      if (unread && mode !== "yolo" && this.#recorder.effects().changes.length > 0)
+        throw boundary("tool-needs-approval", { tool: this.#call.name, mode });
+      return result;
+    } catch (error) {
+      this.failure ??= error;
+      throw error;
+    } finally {
+      this.running = undefined;
+      this.overheadMs += performance.now() - startedAt - liveMs();
     }
+  }
+
+  /** A shell tool that starts its own process cannot be put in the sandbox, so it may only read the real tree. */
+  async runUnmodified(tool: HostTool, context: ToolContext): Promise<ToolResult> {
+    const call = this.#call;
+    const { command: script, is_background, run_in_background, ...others } = call.args;
+    if (typeof script !== "string") throw boundary("no-command", { tool: call.name });
+    if (is_background || run_in_background) throw boundary("leaves-process");
+    const folders = [others.directory, others.dir_path, others.cwd, others.workdir];
+    await this.#judge({ script, cwd: folders.find((value) => typeof value === "string") }, false);
+    const prefix = /\bgit\b/.test(script) ? NO_INDEX_WRITES : "";
+    const prefixed = { ...call, args: { ...call.args, command: prefix + script } };
+    const run = async (signal: AbortSignal): Promise<ToolResult> => {
+      const result = await withinDirectLimit(
+        (signal) => tool.execute(prefixed, { ...context, signal }),
+        signal,
+      );
+      if (!prefix) return result;
+      if (JSON.stringify(result.data)?.includes(prefix)) throw boundary("writes-index", { tool: call.name });
+      return { ...result, text: result.text.replace(prefix, "") };
+    };
+    const result = await run(this.#signal);
+    this.rechecks.push(async (signal) => {
+      const again = await run(signal);
+      return again.text === result.text && Boolean(again.isError) === Boolean(result.isError);
+    });
     return result;
   }
 
-  async #judge(
-    command: Extract<Command, { script: string }>,
-    sandboxed: boolean,
-  ): Promise<"sandbox" | "direct"> {
-    const { root, mode, denied } = this.#guard;
-    const written = this.#recorder.overlay.entries.size > 0;
-    const verdict = judgeCommand(command.script, { mode, sandboxed, written });
-    if (verdict.kind === "boundary") throw new Boundary(verdict.reason);
-    const confined = sandboxed && mode === "yolo";
-    // The check reads bash. Even dash differs: to it `ls &>/dev/null rm x` is two commands.
-    const shell = basename(command.shell ?? "bash", ".exe");
-    if (!confined && shell !== "bash") throw new Boundary(`cannot judge a ${shell} command`);
-    const place = {
-      root,
-      cwd: resolve(root, command.cwd ?? ""),
-      denied,
-      env: command.env,
-      changed: this.#recorder.overlay.entries.keys(),
-      signal: this.#signal,
-    };
-    const unsafe = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, place);
-    if (unsafe && !confined) throw new Boundary(unsafe);
-    this.held ??= unsafe;
-    return verdict.kind;
+  /**
+   * Only what the check has read runs ahead: the script alone, in bash. The user's own shell and prefix
+   * could do anything, so they take part only in the re-check, after the user has accepted.
+   */
+  async #runDirect(command: Command & { cwd: string }): Promise<CommandResult> {
+    if ("argv" in command) throw boundary("no-sandbox", { why: ` to run ${this.#call.name} in` });
+    const shell = shellOf(command) === "bash" ? command.shell : undefined;
+    this.started = true;
+    const result = await runDirect({ ...command, shell }, this.#signal);
+    this.rechecks.push(async (signal) => {
+      const { exitCode, stdout, stderr } = await runDirect(withPrefix(command), signal);
+      return exitCode === result.exitCode && stdout.equals(result.stdout) && stderr.equals(result.stderr);
+    });
+    return result;
   }
+
+  async #judge(command: Script, sandboxed: boolean): Promise<void> {
+    const { root, mode, denied } = this.#guard;
+    const { entries } = this.#recorder.overlay;
+    const verdict = judgeCommand(command.script, { mode, sandboxed, written: entries.size > 0 });
+    if (verdict.kind === "boundary") throw verdict.boundary;
+    const confined = sandboxed && mode === "yolo";
+    const shell = shellOf(command);
+    if (!confined && !SHELLS_LIKE_BASH.includes(shell)) throw boundary("other-shell", { shell });
+    const cwd = resolve(root, command.cwd ?? "");
+    const place = { root, cwd, denied, env: command.env, changed: entries.keys(), signal: this.#signal };
+    const why = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, place);
+    if (why && !confined) throw boundary("command-not-read-only", { why });
+    this.held ??= why;
+  }
+}
+
+function shellOf(command: Script): string {
+  return basename(command.shell ?? "bash", ".exe");
+}
+
+function withPrefix<Given extends Script>(command: Given): Given {
+  return command.prefix
+    ? { ...command, script: `${command.prefix}\n${command.script}`, prefix: undefined }
+    : command;
 }

@@ -9,14 +9,11 @@ import { Boundary } from "../../src/base/boundary.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import type { HostTool } from "../../src/base/host.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
-import { ToolStep } from "../../src/engine/step.ts";
 import type { Definition } from "../../src/hosts/pi/definition.ts";
 import { OVERLAY_TOOLS } from "../../src/hosts/pi/overlay-tools.ts";
-import { applyEffects } from "../../src/workspace/apply/apply.ts";
+import { judgeTool } from "../../src/policy/verdict.ts";
 import { createGuard } from "../../src/workspace/guard.ts";
-import { runTool } from "../../src/workspace/run-tool.ts";
-import { Overlay } from "../../src/workspace/view/overlay.ts";
-import type { Effects } from "../../src/workspace/view/recorder.ts";
+import { Workspace } from "../../src/workspace/workspace.ts";
 
 const LIVE_TOOLS = {
   read: pi.createReadToolDefinition,
@@ -60,33 +57,34 @@ export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinO
   }
   build();
   const guard = createGuard(root, { approvalMode: "yolo", sandbox });
-  const overlay = new Overlay(root);
-  const steps: Effects[] = [];
-  const undos: (() => void)[] = [];
-  const discard = () => undos.splice(0).map((undo) => undo());
+  const tools: Record<string, HostTool> = {};
+  const workspace = new Workspace({ host: { tools }, guard, clock: systemClock });
+  const steps: number[] = [];
+  let count = 0;
+  const discard = () => steps.splice(0).map((step) => workspace.drop(step));
   onTestFinished(async () => {
     discard();
     vi.unstubAllEnvs();
-    await overlay.dispose();
+    await workspace.close();
     rmSync(home, { recursive: true });
   });
 
   async function ahead([name, args]: Call): Promise<Outcome> {
     const setup = { cwd: root, shellPath: undefined, commandPrefix: undefined, autoResizeImages: true };
-    const tool: HostTool = {
+    tools[name] = {
       files: "view",
       async execute(_, context) {
         expect(context.sandboxed).toBe(sandbox && name !== "read" && name !== "edit" && name !== "write");
         return { text: "", data: await outcomeOf(OVERLAY_TOOLS[name]?.(setup, context) as Definition, args) };
       },
     };
-    const { result, effects } = await runTool(new ToolStep({ name, args }, systemClock), tool, {
-      guard,
-      overlay,
-      signal: new AbortController().signal,
-      onDiscard: (undo) => undos.push(undo),
+    const [step, { kind }] = [count++, judgeTool(name, tools[name], "yolo")];
+    const { result, held } = await workspace.run({ step, call: { name, args }, kind }).catch((error) => {
+      workspace.drop(step);
+      throw error;
     });
-    steps.push(effects);
+    steps.push(step);
+    if (held) throw new Boundary(held);
     return result.data as Outcome;
   }
   const live = ([name, args]: Call) => outcomeOf(LIVE_TOOLS[name](root) as Definition, args);
@@ -94,7 +92,8 @@ export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinO
   /** What applying each step so far comes to. */
   async function retire() {
     const kinds = [];
-    for (const effects of steps.splice(0)) kinds.push((await applyEffects(effects, { root })).kind);
+    for (const step of steps.splice(0))
+      kinds.push((await workspace.retire(step, new AbortController().signal)) ? "conflict" : "applied");
     return kinds;
   }
 

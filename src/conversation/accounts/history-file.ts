@@ -12,12 +12,14 @@ const MAX_PROMPTS = 300;
 const MAX_FILE_BYTES = 1024 * 1024;
 
 const count = v.pipe(v.number(), v.finite(), v.minValue(0));
+export const StoredTally = v.record(v.string(), count);
 const Schema = v.object({
   version: v.literal(VERSION),
   /** Keeps the digests of `prompts` from being looked up in a table. */
   salt: v.string(),
   /** From a local date to its tally. */
-  days: v.record(v.pipe(v.string(), v.isoDate()), v.record(v.string(), count)),
+  days: v.record(v.pipe(v.string(), v.isoDate()), StoredTally),
+  /** By code. Older entries are by their words. */
   boundaries: v.record(v.string(), count),
   /** From the digest of a short prompt, oldest first. Its text is stored from the second time on. */
   prompts: v.record(v.string(), v.object({ count, text: v.optional(v.string()) })),

@@ -41,27 +41,6 @@ test("keeps recurring short prompts, and no text of one-off, long or code-like o
   expect(statSync(path).mode & 0o777).toBe(0o600);
 });
 
-test("stores a boundary's kind without its paths, arguments or error text", async () => {
-  const { open, text } = stored();
-  const history = await open();
-  for (const reason of [
-    "a/.env may hold secrets",
-    "b/.env may hold secrets",
-    "needs a move: docs",
-    'read failed: bad token "x"',
-    'cannot run "secret words"',
-  ]) {
-    history.addBoundary(reason);
-  }
-  await history.save();
-  expect(JSON.parse(text()).boundaries).toEqual({
-    "… may hold secrets": 2,
-    "needs a move": 1,
-    "read failed": 1,
-    "cannot run …": 1,
-  });
-});
-
 test("stays bounded, dropping the oldest days", async () => {
   const { open, text } = stored();
   const history = await open();

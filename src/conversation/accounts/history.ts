@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { clipped, printable } from "../../base/printable.ts";
+import type { BoundaryCode } from "../../base/boundary.ts";
 import { emptyHistory, type HistoryData, readHistory, updateHistory } from "./history-file.ts";
 import { sumTallies, type Tally } from "./tally.ts";
 
 const MAX_HABITS = 8;
+const RECENT_DAYS = 7;
 /** Up to six plain words: nothing that could be code, a path or a secret. */
 const SHORT_PROMPT =
   /^(?=.{1,40}$)[\p{L}\p{M}'’-]{1,20}(?:[,，、]? ?(?<=[ ,，、])[\p{L}\p{M}'’-]{1,20}){0,5}[.!?。！？]?$/u;
@@ -35,6 +36,12 @@ export class History {
       .slice(0, MAX_HABITS);
   }
 
+  /** The figures of all conversations in the last week. */
+  recent(now: number): Tally {
+    const days = Array.from({ length: RECENT_DAYS }, (_, back) => localDate(now - back * 86_400_000));
+    return sumTallies(...days.map((day) => this.#data.days[day] ?? {}));
+  }
+
   addTally(part: Partial<Tally>, at: number): void {
     const day = localDate(at);
     this.#change(({ days }) => {
@@ -42,10 +49,10 @@ export class History {
     });
   }
 
-  addBoundary(reason: string): void {
-    const kind = withoutParticulars(reason);
+  /** Only the code is stored: the details hold paths, arguments and error text. */
+  addBoundary(code: BoundaryCode): void {
     this.#change(({ boundaries }) => {
-      boundaries[kind] = (boundaries[kind] ?? 0) + 1;
+      boundaries[code] = (boundaries[code] ?? 0) + 1;
     });
   }
 
@@ -89,14 +96,4 @@ export class History {
 
 function localDate(at: number): string {
   return new Date(at - new Date(at).getTimezoneOffset() * 60_000).toISOString().slice(0, 10);
-}
-
-/** Keeps a reason's plain words, so that paths, arguments and error text are neither stored nor counted apart. */
-function withoutParticulars(reason: string): string {
-  const words = printable(reason)
-    .replace(/: .*/, "")
-    .replace(/(["'`]).*\1(?!\w)/, "…")
-    .split(/ +/)
-    .map((word) => (/^[a-z]+(['_-][a-z]+)?[,:]?$/i.test(word) && word.length <= 20 ? word : "…"));
-  return clipped(words.join(" ").replace(/…( …)+/g, "…"), 50);
 }

@@ -1,34 +1,40 @@
+import * as v from "valibot";
+import type { BoundaryCode } from "../../base/boundary.ts";
 import type { Clock } from "../../base/clock.ts";
-import type { Usage } from "../../base/host.ts";
-import type { Run } from "../../engine/run.ts";
+import { callSafely } from "../../base/error.ts";
+import type { ModelRequest, Usage } from "../../base/host.ts";
+import type { ModelStep } from "../../engine/step.ts";
 import type { ForerunEvent } from "../events.ts";
 import { History } from "./history.ts";
-import { type Account, spending, sumTallies, type Tally } from "./tally.ts";
+import { StoredTally } from "./history-file.ts";
+import { type Account, percent, spending, sumTallies, type Tally, wasteShare } from "./tally.ts";
+import { Throttle } from "./throttle.ts";
 
 const CHARACTERS_PER_TOKEN = 4;
+const Figures = v.object({ version: v.literal(1), tally: StoredTally });
 
 /** Hears every event, keeps the conversation's figures and the history from them, and passes them on. */
 export class Ledger {
   tally: Tally = sumTallies();
+  throttle: Throttle;
   /** Why the last suggestion was withheld, was not run ahead, or stopped. */
   lastReason: string | undefined;
+  /** The kinds of boundary that speculations have stopped at. */
+  readonly met = new Set<BoundaryCode>();
   readonly history = new History();
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
   #lastUsage: Usage | undefined;
 
   constructor(clock: Clock, onEvent: ((event: ForerunEvent) => void) | undefined) {
+    this.throttle = new Throttle(clock);
     this.#clock = clock;
     this.#onEvent = onEvent;
   }
 
   emit(event: ForerunEvent): void {
     this.#hear(event);
-    try {
-      this.#onEvent?.(event);
-    } catch (error) {
-      process.emitWarning(`forerun: onEvent threw: ${error}`);
-    }
+    callSafely("onEvent", () => this.#onEvent?.(event));
   }
 
   count(part: Partial<Tally>): void {
@@ -36,31 +42,47 @@ export class Ledger {
     this.history.addTally(part, this.#clock.now());
   }
 
-  /** A call that was cut short, or whose host reports nothing, is charged as the last known one, less its output. */
-  spend(account: Account, model: string, usage: Usage | undefined, history: readonly unknown[]): Usage {
-    const estimate = (): Usage =>
-      this.#lastUsage
-        ? { input: this.#lastUsage.input, output: 0, cost: this.#lastUsage.cost }
-        : { input: Math.ceil(JSON.stringify(history).length / CHARACTERS_PER_TOKEN), output: 0 };
-    const charged = usage ?? estimate();
+  /** Books one model call. Without `usage` it is estimated as the last known call, less that call's output. */
+  spend(account: Account, { model, history }: ModelRequest<unknown>, usage: Usage | undefined): Usage {
+    const charged = usage ?? {
+      input: this.#lastUsage?.input ?? Math.ceil(JSON.stringify(history).length / CHARACTERS_PER_TOKEN),
+      output: 0,
+      cost: this.#lastUsage?.cost,
+      estimated: true,
+    };
     if (usage && account !== "suggestion") this.#lastUsage = usage;
     this.emit({ type: "spent", account, model, usage: charged });
     return charged;
   }
 
-  /** Books a run's model calls, once it is known which of them were served. */
-  settle<Message, Config>(run: Run<Message, Config>, model: string): void {
-    for (const step of run.modelSteps) {
-      const { progress } = step;
-      const refused = progress.state === "failed" && !step.cancelled && step.chunks.length === 0;
-      if (refused) continue;
-      const usage = progress.state === "done" ? progress.value.usage : undefined;
-      this.spend(step.retired ? "used" : "wasted", model, usage, run.request.history);
-    }
+  /** Books a speculative model call as it leaves its trace. One that was refused outright cost nothing. */
+  stepLeft<Message>(step: ModelStep<Message>): void {
+    const usage = step.value?.answer.usage ?? step.reported;
+    if (!usage && !step.value && !step.cancelled && step.chunks.length === 0) return;
+    if (usage && step.fate === "retired") this.throttle.usedCall(usage);
+    this.spend(step.fate === "retired" ? "used" : "wasted", step.sent, usage);
   }
 
-  reset(): void {
-    this.tally = sumTallies();
+  guessUnused({ input, output, cost }: Usage): void {
+    this.count({ unusedSuggestionTokens: input + output, unusedSuggestionCost: cost });
+  }
+
+  /** A conversation that is over the cap by itself may use what the last week's conversations left of theirs. */
+  whyOverBudget(maxWasteShare: number): string | undefined {
+    const share = wasteShare(this.tally);
+    if (share <= maxWasteShare) return undefined;
+    const recent = this.history.recent(this.#clock.now());
+    if (recent.liveTokens > 0 && wasteShare(recent) <= maxWasteShare) return undefined;
+    return `waste is ${percent(share)}, over the ${percent(maxWasteShare)} budget`;
+  }
+
+  figures(): v.InferOutput<typeof Figures> {
+    return { version: 1, tally: { ...this.tally } };
+  }
+
+  reset(figures: unknown): void {
+    this.tally = sumTallies(v.is(Figures, figures) ? figures.tally : {});
+    this.throttle = new Throttle(this.#clock);
     this.lastReason = this.#lastUsage = undefined;
   }
 
@@ -78,10 +100,14 @@ export class Ledger {
       case "skipped":
         this.lastReason = `not run ahead: ${event.reason}`;
         break;
+      case "submitted":
+        this.throttle.answered(event.hit);
+        break;
       case "stopped":
         if (event.state.status !== "boundary") break;
         this.lastReason = `stopped: ${event.state.reason}`;
-        this.history.addBoundary(event.state.reason);
+        this.met.add(event.state.code);
+        this.history.addBoundary(event.state.code);
         break;
       case "replayed":
         this.count({ savedMs: Math.max(0, event.savedMs) });

@@ -1,10 +1,12 @@
 import { printable } from "../../base/printable.ts";
 import type { Ledger } from "./ledger.ts";
-import { counted, percent, type Tally, tabulated, tallyRows } from "./tally.ts";
+import { counted, percent, type Tally, tabulated, tallyRows, wasteShare } from "./tally.ts";
 
 export interface Report {
   /** This conversation's figures. */
   tally: Tally;
+  /** All that forerun spent and the user did not use, as a share of live and used: what `maxWasteShare` caps. */
+  wasteShare: number;
   /** Why the last suggestion was withheld, was not run ahead, or stopped. */
   lastReason?: string;
   /** Undefined while the read cache is off. */
@@ -21,5 +23,11 @@ export function reportOf(ledger: Ledger, reads: { hitRate: number; totalReads: n
     reads ? `${percent(reads.hitRate)} hit rate in ${counted(reads.totalReads, "read")}` : "off",
   ]);
   if (lastReason) rows.push(["Last", printable(lastReason)]);
-  return { tally: { ...tally }, lastReason, readHitRate: reads?.hitRate, lines: tabulated(rows) };
+  return {
+    tally: { ...tally },
+    wasteShare: wasteShare(tally),
+    lastReason,
+    readHitRate: reads?.hitRate,
+    lines: tabulated(rows),
+  };
 }

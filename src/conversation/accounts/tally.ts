@@ -17,6 +17,11 @@ export const TALLY_KEYS = [
   "suggestionCalls",
   "suggestionTokens",
   "suggestionCost",
+  // The part of the suggestions' cost that went on guesses for which the user had no use.
+  "unusedSuggestionTokens",
+  "unusedSuggestionCost",
+  // The part of all tokens that no provider reported.
+  "estimatedTokens",
   "forkInputTokens",
   "forkCachedTokens",
 ] as const;
@@ -34,16 +39,25 @@ export function spending(account: Account, usage: Usage): Partial<Tally> {
     [`${account}Tokens`]: usage.input + usage.output,
     [`${account}Cost`]: usage.cost ?? 0,
     suggestionCalls: account === "suggestion" ? 1 : 0,
+    estimatedTokens: usage.estimated ? usage.input + usage.output : 0,
     forkInputTokens: fork ? usage.input : 0,
     forkCachedTokens: fork ? usage.cached : 0,
   };
 }
 
-/** Discarded speculation as a share of the conversation's own spend: in money where both have a price. */
+/** All that forerun spent and the user did not use: discarded speculation, and guesses that missed. */
+function waste(tally: Tally): { tokens: number; cost: number } {
+  return {
+    tokens: tally.wastedTokens + tally.unusedSuggestionTokens,
+    cost: tally.wastedCost + tally.unusedSuggestionCost,
+  };
+}
+
+/** The waste as a share of what the turns would have cost without forerun: in money where both have a price. */
 export function wasteShare(tally: Tally): number {
+  const { tokens, cost } = waste(tally);
   const ownCost = tally.liveCost + tally.usedCost;
-  if (ownCost > 0 && tally.wastedCost > 0) return tally.wastedCost / ownCost;
-  return tally.wastedTokens / Math.max(1, tally.liveTokens + tally.usedTokens);
+  return ownCost > 0 && cost > 0 ? cost / ownCost : tokens / Math.max(1, tally.liveTokens + tally.usedTokens);
 }
 
 export function duration(ms: number): string {
@@ -62,21 +76,25 @@ export function counted(count: number, noun: string): string {
 
 /** Rows of a label and a value, for a screen of 60 columns. */
 export function tallyRows(tally: Tally): [string, string][] {
-  const spend = (account: Account): string => {
-    const [tokens, cost] = [tally[`${account}Tokens`], tally[`${account}Cost`]];
+  const amount = ({ tokens, cost }: { tokens: number; cost: number }): string => {
     const count = `${Math.round(tokens).toLocaleString("en")} tokens`;
     return cost > 0 ? `$${cost.toFixed(cost < 0.1 ? 4 : 2)}, ${count}` : count;
   };
+  const spend = (account: Account): string =>
+    amount({ tokens: tally[`${account}Tokens`], cost: tally[`${account}Cost`] });
+  const estimated = amount({ tokens: tally.estimatedTokens, cost: 0 });
   const cached = tally.forkCachedTokens / tally.forkInputTokens;
-  return [
+  const rows: [string, string][] = [
     ["Offers", `${tally.offers}, of which ${tally.accepts} accepted`],
     ["Time saved", duration(tally.savedMs)],
     ["Live turns", spend("live")],
     ["Used", spend("used")],
-    ["Wasted", `${spend("wasted")} (${percent(wasteShare(tally))} of live and used)`],
+    ["Wasted", `${amount(waste(tally))} (${percent(wasteShare(tally))} of live and used)`],
     ["Suggestions", `${spend("suggestion")} in ${counted(tally.suggestionCalls, "call")}`],
     ["Prompt cache", tally.forkInputTokens > 0 ? `${percent(cached)} of background input` : "no figures yet"],
   ];
+  if (tally.estimatedTokens > 0) rows.push(["Estimated", `${estimated} above, which no provider reported`]);
+  return rows;
 }
 
 export function tabulated(rows: readonly (readonly [string, string])[]): string[] {

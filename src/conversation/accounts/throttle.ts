@@ -1,9 +1,10 @@
 import type { Clock } from "../../base/clock.ts";
+import { messageOf } from "../../base/error.ts";
 import type { Usage } from "../../base/host.ts";
 import { MIN_PATIENCE_MS } from "../../engine/limits.ts";
 import type { Candidate } from "../guess/generate.ts";
 import type { Settings } from "../settings.ts";
-import { percent, type Tally, wasteShare } from "./tally.ts";
+import { percent } from "./tally.ts";
 
 /** Ignored suggestions in a row before speculation stops, and before suggestions thin out. */
 const IGNORED_TO_STOP_SPECULATING = 4;
@@ -11,6 +12,11 @@ const IGNORED_TO_THIN_OUT = 8;
 const THINNED_TO_ONE_IN = 3;
 const DEFAULT_CACHE_TTL_MS = 5 * 60_000;
 const RATE_LIMIT_REST_MS = 60_000;
+/** 529 is Anthropic's "overloaded". */
+const RATE_LIMIT_STATUSES: readonly unknown[] = [429, 529];
+/** Hosts often keep only an error's words, and each provider has its own. */
+const RATE_LIMIT_WORDS =
+  /\b(429|529)\b|rate.?limit|too many requests|usage.?limit|throttl|overloaded|quota|resource.?exhausted/i;
 const NEAR_COMPACTION = 0.9;
 /** Providers cache no shorter prompt. */
 const MIN_CACHEABLE_TOKENS = 1024;
@@ -56,11 +62,6 @@ export class Throttle {
   /** How long a joined model call may be silent: a model that is slow when live gets longer. */
   get patienceMs(): number {
     return Math.max(MIN_PATIENCE_MS, 2 * this.#slowestCallMs);
-  }
-
-  /** Whether requests keep differing from what could have been speculated. */
-  get drifting(): boolean {
-    return this.#drifts >= STRIKES;
   }
 
   turnEnded(limits: TurnLimits): void {
@@ -126,7 +127,7 @@ export class Throttle {
   failed(error: unknown): void {
     const { status, statusCode } = Object(error) as { status?: unknown; statusCode?: unknown };
     const limited =
-      status === 429 || statusCode === 429 || /\b429\b|rate.?limit|too many requests/i.test(String(error));
+      RATE_LIMIT_STATUSES.includes(status ?? statusCode) || RATE_LIMIT_WORDS.test(messageOf(error));
     if (limited) this.#restUntil = this.#clock.now() + RATE_LIMIT_REST_MS;
   }
 
@@ -142,21 +143,12 @@ export class Throttle {
     return this.#whyNoFork(onMainModel);
   }
 
-  whyNotSpeculate(
-    candidate: Candidate,
-    settings: Settings,
-    tally: Tally,
-    onMainModel: boolean,
-  ): string | undefined {
+  whyNotSpeculate(candidate: Candidate, settings: Settings, onMainModel: boolean): string | undefined {
     if (candidate.confidence < settings.minConfidence)
       return `the guess is unsure (${percent(candidate.confidence)})`;
-    if (this.drifting) return "the system prompt or context changes every turn";
+    if (this.#drifts >= STRIKES) return "the system prompt or context changes every turn";
     if (this.#ignored >= IGNORED_TO_STOP_SPECULATING)
       return `the last ${this.#ignored} suggestions were ignored`;
-    const share = wasteShare(tally);
-    if (share > settings.maxWasteShare) {
-      return `waste is ${percent(share)}, over the ${percent(settings.maxWasteShare)} budget`;
-    }
     return this.#whyNoFork(onMainModel);
   }
 

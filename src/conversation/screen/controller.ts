@@ -14,25 +14,44 @@ export interface Ghost {
   count: number;
 }
 
-/** `moved`: the typed text or the candidate on show changed. */
+/** `moved`: the typed text, the candidate on show or `confirming` changed. */
 export type FollowupChange = "offered" | "shown" | "moved" | "accepted" | "dismissed";
+
+export interface FollowupOptions {
+  clock?: Clock;
+  onChange?(change: FollowupChange): void;
+  /** Whether accepting this suggestion takes a second `accept`. */
+  needsConfirming?(text: string): boolean;
+}
 
 type State =
   | { phase: "idle" | "waiting" }
-  | { phase: "delayed" | "shown"; candidates: readonly Candidate[]; current: Candidate };
+  | {
+      phase: "delayed" | "shown";
+      candidates: readonly Candidate[];
+      current: Candidate;
+      confirming?: boolean;
+    };
 
 /** What the input box shows and what its keys mean. It draws nothing and calls no model. */
 export class FollowupController {
   readonly #clock: Clock;
   readonly #onChange: (change: FollowupChange) => void;
+  readonly #needsConfirming: FollowupOptions["needsConfirming"];
   #state: State = { phase: "idle" };
   #typed = "";
   #acceptedAt = Number.NEGATIVE_INFINITY;
   #cancelDelay = (): void => {};
 
-  constructor(options: { clock?: Clock; onChange?(change: FollowupChange): void } = {}) {
+  constructor(options: FollowupOptions = {}) {
     this.#clock = options.clock ?? systemClock;
     this.#onChange = options.onChange ?? (() => {});
+    this.#needsConfirming = options.needsConfirming;
+  }
+
+  /** Whether the last `accept` only asked for another. */
+  get confirming(): boolean {
+    return this.#state.phase === "shown" && this.#state.confirming === true;
   }
 
   /** The candidate that is on show, or will be after the delay. */
@@ -86,12 +105,16 @@ export class FollowupController {
     return true;
   }
 
-  /** The prompt to submit. Undefined if none is on show, or just after another accept. */
+  /** The prompt to submit. Undefined if none is on show, just after another accept, or if it must be confirmed. */
   accept(): string | undefined {
     const now = this.#clock.now();
     if (this.#state.phase !== "shown" || now - this.#acceptedAt < ACCEPT_DEBOUNCE_MS) return undefined;
     const { text } = this.#state.current;
     this.#acceptedAt = now;
+    if (!this.confirming && this.#needsConfirming?.(text)) {
+      this.#set({ ...this.#state, confirming: true }, "moved");
+      return undefined;
+    }
     this.#typed = "";
     this.#set({ phase: "idle" }, "accepted");
     return text;
@@ -114,7 +137,7 @@ export class FollowupController {
 
   #move(current: Candidate): void {
     if (!("current" in this.#state)) return;
-    this.#state = { ...this.#state, current };
+    this.#state = { ...this.#state, current, confirming: false };
     this.#onChange("moved");
   }
 

@@ -2,29 +2,46 @@ import { expect, test } from "vitest";
 import { statusLine } from "./status.ts";
 
 const bash = (command) => ({ name: "bash", args: { command } });
-const done = (call, isError = false) => ({
+const done = (call, isError = false, extra = {}) => ({
   kind: "tool",
   call,
-  progress: { state: "done", ms: 7700, value: { result: { isError } } },
+  progress: { state: "done" },
+  value: { liveMs: 7700, result: { isError }, ...extra },
 });
-const changes = [
+const answer = { kind: "model", value: { liveMs: 1000 } };
+const files = [
   { added: 10, removed: 3 },
   { added: 4, removed: 0 },
 ];
-const trace = [done({ name: "edit", args: {} }), done(bash("npm test")), done(bash("git status"))];
+const steps = [done({ name: "edit", args: {} }), answer, done(bash("npm test")), done(bash("git status"))];
 const line = (state, extra = {}, width = 60) =>
-  statusLine({ state, trace, changes, tellOfSandbox: true, ...extra }, width);
+  statusLine({ state, steps, summary: { files, losses: [] }, tellOfSandbox: true, ...extra }, width);
 
 test("says what Tab would do", () => {
-  expect(line({ status: "completed" })).toBe("ready · 2 files +14 −3 · npm test passed · saves 23 s");
-  expect(line({ status: "completed" }, { trace: [done(bash("make"), true)], changes: [] })).toBe(
-    "ready · make failed · saves 7.7 s",
-  );
+  expect(line({ status: "completed" })).toBe("ready · 2 files +14 −3 · npm test passed · saves 16 s");
+  expect(
+    line({ status: "completed" }, { steps: [done(bash("make"), true)], summary: { files: [], losses: [] } }),
+  ).toBe("ready · make failed · saves 7.7 s");
   expect(line({ status: "boundary", call: bash("git push"), reason: "git push needs the network" })).toBe(
-    "3 steps ready, then git push runs live · needs the network",
+    "4 steps ready, then git push runs live · needs the network",
   );
-  expect(line({ status: "boundary", reason: "the model call failed: 500" }, { trace: [] })).toBe(
+  expect(line({ status: "boundary", reason: "the model call failed: 500" }, { steps: [] })).toBe(
     "stopped · the model call failed: 500",
+  );
+});
+
+test("a command that runs again on accept saves nothing", () => {
+  const again = done(bash("git status"), false, { runsAgain: true });
+  expect(line({ status: "completed" }, { steps: [answer, again] })).toMatch(/saves 1 s$/);
+});
+
+test("names what would be lost, and keeps the key and the count in view", () => {
+  const summary = { files, losses: [`the file \x1b[2J${"long/".repeat(30)}`, "a stash"] };
+  expect(line({ status: "running" }, { summary })).toMatch(
+    "Tab twice: it destroys the file long/long/long/lo… (+1 more)",
+  );
+  expect(line({ status: "completed" }, { summary, confirming: true })).toMatch(
+    /^Tab again to destroy the file/,
   );
 });
 
@@ -33,10 +50,15 @@ test.each([60, 120])("fits %i columns and holds no escape, whatever the model se
   const states = [
     { status: "running" },
     { status: "completed" },
-    ...[nasty, "no sandbox, and so on"].map((reason) => ({ status: "boundary", call: bash(nasty), reason })),
+    ...["failed", "no-sandbox"].map((code) => ({
+      status: "boundary",
+      call: bash(nasty),
+      code,
+      reason: nasty,
+    })),
   ];
   for (const state of states) {
-    const text = line(state, { fastModel: `provider/${nasty}`, trace: [done(bash(nasty))] }, width);
+    const text = line(state, { fastModel: `provider/${nasty}`, steps: [done(bash(nasty))] }, width);
     expect(text.length).toBeLessThanOrEqual(width);
     expect(text).not.toMatch(/\p{Cc}/u);
   }

@@ -1,38 +1,37 @@
 import type { ToolCall } from "../../base/host.ts";
 import { clipped, printable } from "../../base/printable.ts";
-import type { SpeculationState } from "../../engine/run.ts";
-import type { Trace } from "../../engine/step.ts";
-import { NO_SANDBOX } from "../../policy/verdict.ts";
+import type { SpeculationState } from "../../engine/speculation.ts";
+import type { Step, ToolStep } from "../../engine/step.ts";
+import type { Summary } from "../../workspace/workspace.ts";
 import { counted, duration } from "../accounts/tally.ts";
-import type { FileChange } from "./changes.ts";
 import { callLabel, commandOutcomes, MAX_LABEL } from "./command-label.ts";
 
 const DOT = " · ";
+const NO_SANDBOX = "no sandbox";
 
 export interface Outlook<Message> {
   state: SpeculationState;
-  trace: Readonly<Trace<Message>>;
-  changes: readonly FileChange[];
+  steps: readonly Step<Message>[];
+  summary: Summary;
   /** Set when the work is not the conversation's own model's. */
   fastModel?: string;
   /** The lack of a sandbox is told once. */
   tellOfSandbox: boolean;
+  /** Whether Tab has been pressed once on work that destroys something. */
+  confirming: boolean;
 }
 
 /** One plain line of at most `width` characters that says what Tab would do. */
 export function statusLine<Message>(outlook: Outlook<Message>, width: number): string {
-  const { state, trace, changes, fastModel } = outlook;
-  const done = trace.filter(({ progress }) => progress.state === "done");
+  const { state, steps, summary, fastModel } = outlook;
+  if (summary.losses.length > 0) return warning(summary.losses, outlook.confirming, width);
+  const done = steps.filter(({ value }) => value);
   const model = fastModel && `on ${printable(clipped(fastModel.replace(/.*\//, ""), MAX_LABEL))}`;
-  const saves = `saves ${duration(done.reduce((sum, { progress }) => sum + ("ms" in progress ? progress.ms : 0), 0))}`;
+  const [files, saves] = [diffstat(summary), `saves ${duration(savableMs(steps))}`];
   if (state.status === "completed")
-    return fitted(
-      width,
-      ["ready", model],
-      [diffstat(changes), ...commandOutcomes(finishedCalls(trace)), saves],
-    );
+    return fitted(width, ["ready", model], [files, ...commandOutcomes(finishedCalls(steps)), saves]);
   if (state.status !== "boundary") {
-    const last = trace.at(-1);
+    const last = steps.at(-1);
     const doing =
       last?.kind === "tool" && last.progress.state === "running" ? callLabel(last.call) : undefined;
     return fitted(width, ["running", model], [`step ${done.length + 1}`, doing]);
@@ -42,28 +41,54 @@ export function statusLine<Message>(outlook: Outlook<Message>, width: number): s
   const ready = `${counted(done.length, "step")} ready${model ? ` ${model}` : ""}, then`;
   const label = state.call ? callLabel(state.call) : "the rest";
   const head = `${ready} ${label} runs live`;
-  if (state.reason.startsWith(NO_SANDBOX)) {
-    if (!outlook.tellOfSandbox) return fitted(width, [head], [diffstat(changes), saves]);
+  if (state.code === "no-sandbox") {
+    if (!outlook.tellOfSandbox) return fitted(width, [head], [files, saves]);
     const told = [`${NO_SANDBOX} (see forerun doctor)`, NO_SANDBOX].map((text) => head + DOT + text);
     return told.find((line) => line.length <= width) ?? clipped(`${ready} live${DOT}${NO_SANDBOX}`, width);
   }
   const reason = printable(state.reason);
   const why = reason.startsWith(`${label} `) ? reason.slice(label.length + 1) : reason;
-  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [diffstat(changes), saves]);
+  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [files, saves]);
   return clipped(`${ready} live: ${reason}`, width);
 }
 
-function diffstat(changes: readonly FileChange[]): string | undefined {
-  if (changes.length === 0) return undefined;
-  const sum = (key: "added" | "removed"): number => changes.reduce((total, change) => total + change[key], 0);
-  return `${counted(changes.length, "file")} +${sum("added")} −${sum("removed")}`;
+/** What an accepted turn is waiting for, since earlier changes are held back until that step ends. */
+export function joinedLine({ call, output }: ToolStep, width: number): string {
+  const printed = printable(
+    output
+      .trimEnd()
+      .split(/[\r\n]/)
+      .at(-1) ?? "",
+  ).trim();
+  return clipped(`finishing ${callLabel(call)}${printed ? DOT + printed : ", which began ahead"}`, width);
 }
 
-function finishedCalls<Message>(trace: Readonly<Trace<Message>>): { call: ToolCall; failed: boolean }[] {
-  return trace.flatMap((step) =>
-    step.kind === "tool" && step.progress.state === "done"
-      ? { call: step.call, failed: step.progress.value.result.isError === true }
-      : [],
+/** The key comes first, so that a long name never pushes it off the line. */
+function warning([worst = "", ...others]: readonly string[], confirming: boolean, width: number): string {
+  const more = others.length > 0 ? ` (+${others.length} more)` : "";
+  const keys = confirming ? "Tab again to destroy" : "Tab twice: it destroys";
+  return clipped(clipped(printable(`${keys} ${worst}`), width - more.length) + more, width);
+}
+
+/** The calls of one answer count as their slowest, since hosts start them together. */
+function savableMs<Message>(steps: readonly Step<Message>[]): number {
+  let [answeredAt, total] = [0, 0];
+  for (const step of steps) {
+    if (step.kind === "model") answeredAt = total += step.value?.liveMs ?? 0;
+    else if (step.value && !step.value.runsAgain) total = Math.max(total, answeredAt + step.value.liveMs);
+  }
+  return total;
+}
+
+function diffstat({ files }: Summary): string | undefined {
+  if (files.length === 0) return undefined;
+  const sum = (key: "added" | "removed"): number => files.reduce((total, file) => total + file[key], 0);
+  return `${counted(files.length, "file")} +${sum("added")} −${sum("removed")}`;
+}
+
+function finishedCalls<Message>(steps: readonly Step<Message>[]): { call: ToolCall; failed: boolean }[] {
+  return steps.flatMap((step) =>
+    step.kind === "tool" && step.value ? { call: step.call, failed: step.value.result.isError === true } : [],
   );
 }
 

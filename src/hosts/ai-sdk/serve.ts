@@ -1,5 +1,5 @@
 import { simulateStreamingMiddleware, wrapLanguageModel } from "ai";
-import type { AnswerOptions } from "../../engine/replay.ts";
+import type { AnswerOptions } from "../../engine/trace.ts";
 import { assemble } from "./assemble.ts";
 import type { Chunk, MainCall } from "./forks.ts";
 import type { Generated, Streamed, StreamPart } from "./model.ts";

@@ -1,11 +1,10 @@
 import { readFile, stat } from "node:fs/promises";
-import { sep } from "node:path";
 import { type StructuredPatch, structuredPatch } from "diff";
-import type { Entry } from "../../base/files/change.ts";
-import { shortPath } from "../../base/files/inside.ts";
-import { type Node, realNode } from "../../base/files/node.ts";
-import { timeSlicer } from "../../base/files/slices.ts";
-import type { Trace } from "../../engine/step.ts";
+import type { Change, Entry } from "../base/files/change.ts";
+import { shortPath } from "../base/files/inside.ts";
+import { type Node, realNode } from "../base/files/node.ts";
+import { timeSlicer } from "../base/files/slices.ts";
+import { isUsersFile } from "../policy/users-files.ts";
 
 /** Past these, files are counted but their lines are not. */
 const MAX_DIFFED_FILES = 50;
@@ -22,22 +21,15 @@ export interface FileChange {
   lines: string[];
 }
 
-/** How the project's files would differ after all finished steps. Git's own files are left out. */
-export async function netChanges<Message>(
-  trace: Readonly<Trace<Message>>,
-  root: string,
-): Promise<FileChange[]> {
-  const entries = new Map<string, Entry>();
-  for (const step of trace) {
-    if (step.kind !== "tool" || step.progress.state !== "done") continue;
-    for (const { path, entry } of step.progress.value.effects.changes) entries.set(path, entry);
-  }
+/** How the user's own files would differ after these changes, which are in the order of their steps. */
+export async function netChanges(made: readonly Change[], root: string): Promise<FileChange[]> {
+  const entries = new Map(made.map(({ path, entry }) => [path, entry]));
   const changes: FileChange[] = [];
   const pause = timeSlicer();
   for (const [absolute, after] of entries) {
     await pause();
+    if (!isUsersFile(absolute, root)) continue;
     const path = shortPath(root, absolute);
-    if (path.split(sep).includes(".git")) continue;
     const before = realNode(absolute);
     const [was, is] = [before, after].map(({ kind }) => kind === "file" || kind === "symlink");
     if (!was && !is) continue;

@@ -1,0 +1,154 @@
+import { boundary } from "../base/boundary.ts";
+import { untilAborted } from "../base/deadline.ts";
+import { callSafely } from "../base/error.ts";
+import { shortPath } from "../base/files/inside.ts";
+import type { HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import { whySecret } from "../policy/secrets.ts";
+import type { RunnableKind } from "../policy/verdict.ts";
+import { StepCommands } from "./commands.ts";
+import type { Guard } from "./guard.ts";
+import { runWithRewrittenPaths } from "./unmodified/rewrite.ts";
+import type { Overlay } from "./view/overlay.ts";
+import { type Effects, Recorder } from "./view/recorder.ts";
+import { OverlayView } from "./view/view.ts";
+
+/** A call that the gate has allowed. */
+export interface ToolRequest {
+  /** The step's number, by which later requests name it. */
+  step: number;
+  call: ToolCall;
+  kind: RunnableKind;
+  /** The host's reason to hold the result, if it has one. */
+  hold?: string;
+}
+
+export interface ToolOutcome {
+  result: ToolResult;
+  /** Why the result must not reach the model or the screen before the host executes the call. */
+  held?: string;
+  /** How long the call would have taken live. */
+  liveMs: number;
+  /** Whether retiring runs the call again, as its check, and so saves none of that time. */
+  runsAgain: boolean;
+}
+
+export interface ToolSetting {
+  guard: Guard;
+  /** Reads a file of the real tree, through a cache. */
+  readReal?(path: string): Promise<Buffer>;
+}
+
+/** One call of a host's tool on the overlay, and what that call observed and changed. */
+export class ToolRun {
+  readonly request: ToolRequest;
+  readonly recorder: Recorder;
+  readonly commands: StepCommands;
+  /** Set once the call has finished. */
+  finished: { effects: Effects; held: boolean } | undefined;
+  readonly #tool: HostTool;
+  readonly #setting: ToolSetting;
+  readonly #stop = new AbortController();
+  readonly #ended = Promise.withResolvers<void>();
+  /** Undefined once the run has been dropped. */
+  #undos: (() => void)[] | undefined = [];
+
+  constructor(request: ToolRequest, tool: HostTool, overlay: Overlay, setting: ToolSetting) {
+    this.request = request;
+    this.recorder = new Recorder(overlay);
+    this.commands = new StepCommands(request.call, setting.guard, this.recorder, this.#stop.signal);
+    this.#tool = tool;
+    this.#setting = setting;
+  }
+
+  get running(): boolean {
+    return !this.finished && !this.#stop.signal.aborted;
+  }
+
+  get ended(): Promise<void> {
+    return this.#ended.promise;
+  }
+
+  /** False while starting the call again live would be quicker than waiting for it. */
+  worthJoining(): boolean {
+    const { running, started } = this.commands;
+    return (
+      running?.worthJoining() ?? (started || this.request.kind !== "shell" || this.#tool.files !== "view")
+    );
+  }
+
+  /** Rejects at a boundary, and at once when stopped. */
+  async perform(): Promise<ToolOutcome> {
+    // A tool that outlives its speculation may make the scratch folder again.
+    const executing = this.#execute().finally(() => this.recorder.overlay.scratch.removeAgain());
+    try {
+      const { result, liveMs } = await untilAborted(executing, this.#stop.signal);
+      const held = this.request.hold ?? this.commands.held ?? whySecret(result.text, process.env);
+      this.finished = { effects: this.recorder.effects(), held: held !== undefined };
+      return { result, held, liveMs, runsAgain: this.commands.rechecks.length > 0 };
+    } finally {
+      this.stop();
+      this.#ended.resolve();
+    }
+  }
+
+  stop(reason?: unknown): void {
+    if (!this.finished) this.#stop.abort(reason);
+  }
+
+  /** The result will never be used, so what the tool left outside the overlay is undone. */
+  drop(): void {
+    this.stop();
+    const undos = this.#undos ?? [];
+    this.#undos = undefined;
+    for (const undo of undos) callSafely("onDiscard", undo);
+  }
+
+  async #execute(): Promise<{ result: ToolResult; liveMs: number }> {
+    const { recorder, commands } = this;
+    const { call, kind } = this.request;
+    const { guard, readReal } = this.#setting;
+    const [tool, { signal }] = [this.#tool, this.#stop];
+    if (kind === "lsp" && recorder.overlay.entries.size > 0)
+      throw boundary("blind-to-edits", { tool: call.name });
+
+    const runsCommands = tool.files === "view" && (kind === "shell" || kind === "search");
+    const status = runsCommands ? await guard.sandbox() : undefined;
+    const sandbox = status?.kind === "ready" ? status.sandbox : undefined;
+    const view = new OverlayView(recorder, {
+      denied: guard.denied,
+      writable: kind === "write",
+      signal,
+      readReal,
+    });
+    const context: ToolContext = {
+      signal,
+      view,
+      sandboxed: sandbox !== undefined,
+      onDiscard: (undo) => void (this.#undos ? this.#undos.push(undo) : callSafely("onDiscard", undo)),
+      run(command) {
+        if (runsCommands) return commands.run(command, sandbox);
+        commands.failure ??= boundary("may-not-run", { tool: call.name });
+        return Promise.reject(commands.failure);
+      },
+    };
+    const execute = (): Promise<ToolResult> => {
+      if (tool.files === "view" || kind === "pure") return tool.execute(call, context);
+      if (kind === "shell") return commands.runUnmodified(tool, context);
+      return runWithRewrittenPaths(tool, kind, call, context, { recorder, denied: guard.denied });
+    };
+    const rethrowSwallowed = (): void => {
+      const failure = view.boundary ?? commands.failure;
+      if (failure) throw failure;
+    };
+
+    signal.throwIfAborted();
+    const startedAt = performance.now();
+    const result = await execute().finally(rethrowSwallowed);
+    const liveMs = Math.max(0, performance.now() - startedAt - commands.overheadMs);
+    // A command is watched by the sandbox, or run again on accept.
+    const touched = kind === "shell" ? undefined : await recorder.firstTouched();
+    if (touched)
+      throw boundary("changed-meanwhile", { path: shortPath(guard.root, touched), tool: call.name });
+    return { result, liveMs };
+  }
+}
