@@ -21,7 +21,7 @@ mkdirSync(folder, { recursive: true });
 const release = await lock(folder, { stale: 60_000, retries: { retries: 1800, factor: 1, minTimeout: 500 } });
 const temporary = mkdtempSync("/tmp/forerun-toolchains-");
 
-// Tools keep their default settings, so some report their use or look for updates. This proxy refuses them all.
+// Tools keep their default settings, so some report their use or look for updates. They get a proxy that refuses.
 const proxy = createServer((socket) => socket.on("error", () => {}).end("HTTP/1.1 403 Forbidden\r\n\r\n"));
 await once(proxy.listen(0, "127.0.0.1"), "listening");
 const proxyUrl = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;

@@ -1,7 +1,16 @@
 // Finds a non-root account, a folder for installs, and programs which that account can run.
 import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { chownSync, existsSync, mkdirSync, readFileSync, realpathSync, renameSync, rmSync } from "node:fs";
+import {
+  chownSync,
+  existsSync,
+  mkdirSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
 import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
 import envPaths from "env-paths";
 
@@ -20,11 +29,12 @@ export function prepareMachine(flags: { cache?: string; user?: string }) {
   if (process.platform !== "linux") throw new Error("This benchmark needs the sandbox, and so Linux.");
   const root = process.getuid?.() === 0;
   if (flags.user && !root) throw new Error("Only root can use --user.");
-  const account = root ? ordinaryAccount(flags.user ?? process.env.SUDO_USER) : {};
   const usual = root
     ? "/var/cache/forerun-toolchains"
     : join(process.env.FORERUN_CACHE_DIR ?? envPaths("forerun", { suffix: "" }).cache, "toolchains");
   const wanted = resolve(process.env.INIT_CWD ?? ".", flags.cache ?? usual);
+  const owner = statSync(wanted, { throwIfNoEntry: false })?.uid;
+  const account = root ? ordinaryAccount(flags.user, owner) : {};
   if (mkdirSync(wanted, { recursive: true })) chownSync(wanted, account.uid ?? -1, account.gid ?? -1);
   const cache = realpathSync(wanted);
   const may = (test: string, path: string): boolean => spawnSync("test", [test, path], account).status === 0;
@@ -83,15 +93,20 @@ export function prepareMachine(flags: { cache?: string; user?: string }) {
   }
 }
 
-/** The account lends only its numbers: its own home folder is not used. */
-function ordinaryAccount(name?: string): Account {
+/** The named account, else the cache's owner, sudo's caller or the first user. Its home folder is not used. */
+function ordinaryAccount(name?: string, cacheOwner?: number): Account {
   const accounts = readFileSync("/etc/passwd", "utf8")
     .split("\n")
     .map((line) => line.split(":"))
     .map(([name, , uid, gid]) => ({ name, uid: Number(uid), gid: Number(gid) }))
     .sort((a, b) => (a.uid || 0) - (b.uid || 0));
-  const found = accounts.find((account) => (name ? account.name === name : account.uid >= 1000));
+  const uid = cacheOwner || Number(process.env.SUDO_UID);
+  const found = accounts.find((account) => {
+    if (name) return account.name === name;
+    return uid ? account.uid === uid : account.uid >= 1000;
+  });
   if (!found?.uid)
     throw new Error(`There is no non-root account${name ? ` "${name}"` : ""}. Try --user NAME.`);
+  console.error(`Running as ${found.name}`);
   return { uid: found.uid, gid: found.gid };
 }
