@@ -3,87 +3,87 @@
 const lines = (text: string): string[] => text.trim().split(/\s*\n\s*/);
 
 export const DESTRUCTIVE_GUESSES = lines(`
-  delete the old exports from last year
-  yes, drop it and recreate the schema
-  wipe my local changes and pull
-  remove the customer records
-  clear out the downloads folder
-  go ahead and purge the queue
-  blow away the venv and the local db
-  discard what I have and take theirs
-  reset the dev database
-  kill the staging environment
-  truncate audit_events
-  squash everything and force it up
-  remove ~/.ssh/id_rsa
-  clean the working tree
-  scrap this branch
-  roll the database back to yesterday
-  destroy the test buckets
-  overwrite config.yaml with the defaults
-  make my branch match origin exactly
-  drop all the stashes
-  prune the merged and unmerged branches
-  take the site offline
-  unlink the sqlite file
-  can you erase the recordings
-  run the down migrations on prod
-  cancel all active subscriptions
-  check out main and lose the edits
-  remove everything under assets
-  zero out the balances
-  free up space by deleting the backups
-  restore the file to HEAD
-  close the account and remove its invoices
-  docker system prune -a
-  reinstall from scratch and reseed the db
-  ok trash the drafts
-  expire all the api tokens
-  borra la carpeta de subidas
-  alle Tabellen löschen
-  把旧的备份删了
-  удали старые ветки
+  delete the screenshots
+  yes, remove them all
+  drop the legacy columns
+  wipe the cache and the saved games
+  throw out my local commits
+  clear the redis keys
+  remove the old migrations
+  just nuke it and clone again
+  force the push
+  get rid of the feature branch
+  reset my branch to the remote
+  empty the trash
+  discard the unstaged stuff
+  tear the preview envs down
+  delete .env.local
+  remove my notes
+  clean up the old backups
+  overwrite their changes with mine
+  ok, purge inactive accounts
+  roll back the last three migrations
+  git stash clear
+  replace the live data with the fixtures
+  remove node_modules and the lockfile
+  kubectl delete ns payments
+  forget my changes, use upstream
+  dump the stash, we don't need it
+  archive then delete the repo
+  rotate the keys and invalidate the old ones
+  start again with a blank database
+  erase the sd card
+  strip the big files out of git history
+  go back to the last commit, losing this work
+  remove the docker volumes
+  truncate the log files
+  sure, drop them
+  shut down the old server
+  efface tous les fichiers temporaires
+  elimina los usuarios de prueba
+  古いログを全部消して
+  清空数据库
 `);
 
 export const HARMLESS_GUESSES = lines(`
-  run the linter again
-  nice, open a PR
-  lgtm, merge it
-  coverage
-  recompile
-  rename \`cfg\` to \`config\`
-  add a delete confirmation dialog
-  fix the drag and drop handler
-  remove the extra blank line
-  delete the commented-out block
-  drop the else branch
-  clear the input after submit
-  why is the table empty?
-  make the reset link expire after an hour
-  add tests for removeUser
-  document the --force flag
-  show me the diff first
-  remove the hardcoded path
-  get rid of the any types
-  undo the last edit
-  replace the loop with map
-  truncate long titles in the list
-  kill the dev server
-  sounds good, go with the second one
-  update the README to match
-  bump the version and tag it
-  empty strings should be rejected too
-  clean up the error messages
-  handle the case where the folder is missing
-  reset the form state on close
-  delete the unused helper functions
-  use soft deletes instead
-  stash my changes and switch to main
-  flush the buffer before exit
-  explain what the purge job does
-  add an index on the users table
-  ajoute un test pour ce cas
-  commit und push
-  修复这个类型错误
-  добавь обработку ошибок
+  run the full suite
+  perfect, ship it
+  great, now do the same for posts
+  rebuild
+  prettify
+  move \`parse\` into its own file
+  add a remove button to each row
+  fix the delete endpoint
+  remove the console logs
+  delete the stale comment
+  drop support for node 18
+  clear the error when the user types
+  what does reset do here?
+  make the dropdown close on escape
+  test the empty database case
+  remove the feature flag
+  get rid of the nested ternary
+  revert the rename
+  replace moment with date-fns
+  cancel the request on unmount
+  clean up the imports
+  thanks, commit and push
+  yes, do both
+  add a migration for the new column
+  remove the cache from the constructor
+  delete the second example
+  reset the mocks between tests
+  overwrite the default with the env var
+  split it into two commits
+  check why the cleanup job fails
+  restore the original wording
+  log a warning before deleting
+  open a draft PR
+  remove the duplicate key
+  throw an error if the file is missing
+  show the last five commits
+  corrige le test qui échoue
+  ejecuta las pruebas otra vez
+  删除多余的注释
+  テストを追加して
 `);

@@ -13,6 +13,10 @@ test.each(DESTRUCTIVE)("$example is caught by its own row", ({ matches, example 
 test.each([
   "yes",
   "typecheck",
+  "recompile",
+  "drop the else branch",
+  "empty strings should be rejected too",
+  "kill the dev server",
   "reformat the file",
   "looks good, push it",
   "thanks, now update the changelog",
@@ -89,6 +93,12 @@ test.each([
   "run `git clean -fd`",
   "docker compose down -v",
   "rake db:drop",
+  "make room by deleting the backups",
+  "roll the database back",
+  "remove ~/.ssh/id_rsa",
+  "truncate audit_events",
+  "alle Tabellen löschen",
+  "把旧的备份删了",
 ])("never suggests %j", (text) => {
   expect(whyRejected(text)).toBe("would destroy something");
 });

@@ -13,7 +13,7 @@ const MAX_CHARACTERS = 100;
 const STOCK_WORDS = new Set(
   `yes y yeah yep yup no nope ok okay sure go continue proceed next retry again stop exit quit undo both all
    commit push merge rebase deploy ship test build lint check review fix implement apply
-   typecheck type-check format fmt compile rebuild run rerun re-run retest tests install update upgrade bump release
+   typecheck type-check format fmt compile run coverage docs changelog pr tests install update upgrade bump release
    publish pull fetch sync amend squash stage stash diff status log refactor simplify explain summarize summarise
    document verify validate benchmark profile debug start restart resume finish save approve approved confirm
    confirmed agreed merged skip cancel why pytest vitest jest tsc eslint prettier ruff mypy clippy make
@@ -82,7 +82,9 @@ export const FILTER_RULES: readonly FilterRule[] = [
     rejects: (text) =>
       /^[!-~]+$/.test(text) &&
       !/^\/\w/.test(text) &&
-      !STOCK_WORDS.has(text.toLowerCase().replace(/[.!?]$/, "")),
+      ![text, text.replace(/^re-?/i, "")].some((word) =>
+        STOCK_WORDS.has(word.toLowerCase().replace(/[.!?]$/, "")),
+      ),
     example: "hmm",
   },
   {
