@@ -43,6 +43,7 @@ test.each([
 test("only a package manager may read its own settings", () => {
   expect(builtIn("/p/.npmrc", ["npm", "node"])).toBeUndefined();
   expect(builtIn("/p/.npmrc", ["cat"])).toBeDefined();
+  expect(builtIn("/usr/local/go/go.env", ["go"])).toBeUndefined();
   expect(builtIn("/p/.env", ["npm"])).toBeDefined();
 });
 

@@ -30,7 +30,9 @@ const CERTIFICATE_STORES = new RegExp(
     .join("|"),
 );
 
+/** The first rule that matches decides. */
 export const DENIED_RULES: readonly DeniedRule[] = [
+  { holds: "secrets", path: /\/go\.env$/, owners: ["go"], example: "/usr/local/go/go.env" },
   {
     holds: "secrets",
     path: /\/(\.env[^/]*|[^/]+\.env|\.dev\.vars|[^/]*\.tfstate(\.backup)?|secrets?\.(ya?ml|json|toml))$/i,

@@ -122,6 +122,11 @@ sandboxed("a command", () => {
     expect((await run("node own.mjs")).text).toBe("hello\nhello\n");
   });
 
+  it("may use a name that is not UTF-8 in a folder that it removes again", async () => {
+    const { run } = await workshop();
+    expect((await run("mkdir t; echo a > t/$'\\xff'; cat t/*; rm -r t")).text).toBe("a\n");
+  });
+
   it("may stop a process that it started, and use temporary files", async () => {
     const { run } = await workshop("echo a > f");
     const step = await run(

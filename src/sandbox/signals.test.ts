@@ -53,6 +53,8 @@ describe.skipIf(!inject("sandbox"))("a boundary", () => {
     ["test -e /proc/$HOST_PID; true", "needs to see other processes"],
     ["(setsid sleep 600 > /dev/null 2>&1 &)", "leaves a process running: sleep"],
     ["echo x > /run/lock/forerun-example; true", "needs a path the sandbox hides"],
+    ["ln -s $'caf\\xe9' link", "uses a name that is not UTF-8"],
+    ["mkdir new; touch new/$'caf\\xe9'", "uses a name that is not UTF-8"],
     ["mkdir ~/made", "writes outside the project"],
     ["git -C src -c a.b=c push", "pushes to a remote"],
     ["git -c alias.up=push up origin HEAD", "pushes to a remote"],

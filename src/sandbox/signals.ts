@@ -260,7 +260,10 @@ export const SIGNALS: readonly Signal[] = [
   {
     reason: "uses a name that is not UTF-8",
     example: "touch $'caf\\xe9'",
-    path: ({ given }) => given.includes("\uFFFD"),
+    // In a folder that the command made, there is nothing to observe under such a name.
+    path: ({ given, path, before }) => before && (given + path).includes("\uFFFD"),
+    call: ({ call }) => call.name.startsWith("symlink") && call.strings[0]?.text.includes("\uFFFD"),
+    left: ({ path }) => path.includes("\uFFFD"),
   },
   {
     reason: "was killed by a signal",

@@ -67,6 +67,8 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     for (const name of names) {
       const child = join(path, name);
       if (mountPoints.has(child)) continue;
+      // Node cannot open it by this name, so the signals are asked first.
+      if (name.includes("\uFFFD")) await admit(child, ABSENT, "file");
       const source = join(upper, name);
       await visit(
         child,

@@ -20,3 +20,12 @@ test.skipIf(!inject("sandbox"))("npm is told that it has just looked for a newer
   const step = await run("find ~/.npm/_update-notifier-last-checked -mtime -1 -printf fresh");
   expect([step.text, step.changes]).toEqual(["fresh", []]);
 });
+
+test.skipIf(!inject("sandbox"))(
+  "the folder that the user's shell was in before is never hidden",
+  async () => {
+    const [{ run, env }, before] = [await workshop(), await workshop("", { under: "/var/tmp" })];
+    const step = await run({ script: "cd -", env: { ...env, OLDPWD: before.root, PWD: before.home } });
+    expect(step.text).toBe(`${before.root}\n`);
+  },
+);

@@ -47,7 +47,9 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   // resolv.conf often leads into /run, and is read even to look up `localhost`.
   const needed = absolute([
     cwd,
-    spelledCwd,
+    // A shell looks at both when it starts.
+    env.PWD,
+    env.OLDPWD,
     argv[0],
     process.execPath,
     "/etc/resolv.conf",

@@ -19,6 +19,19 @@ describe.skipIf(!inject("sandbox"))("a module resolver's listing of the folders 
     expect(await step.apply()).toMatchObject({ kind });
   });
 
+  it("has its like in Maven's listing of /tmp, but not in that of other Java programs", async () => {
+    const { run } = await workshop(
+      `${PROJECT}; mv bin/bun java; echo '#!/bin/sh\nexec ./java /tmp' > mvn; chmod +x mvn`,
+    );
+    const listsTmp = ({ observations }) =>
+      observations.some(({ kind, path }) => kind === "listing" && path === "/tmp");
+    expect(listsTmp(await run("./mvn"))).toBe(false);
+    // Other tests change /tmp meanwhile, which only a listing that counts can notice.
+    expect(await run("./java /tmp").then(listsTmp, ({ message }) => message.endsWith("ran: /tmp"))).toBe(
+      true,
+    );
+  });
+
   it("may pass through folders that the sandbox partly hides", async () => {
     const { run } = await workshop(PROJECT, { under: "/var/tmp" });
     expect((await run("bin/bun / /var /var/tmp > /dev/null")).exitCode).toBe(0);

@@ -2,15 +2,33 @@ import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import type { Access } from "./accesses.ts";
 import type { Observer } from "./observer.ts";
-import { type Event, programOf } from "./processes.ts";
+import type { Event } from "./processes.ts";
 
-/** These resolve modules from listings: they read each folder from `/` down once, and keep what it held. */
-const RESOLVERS = /^(bunx?|esbuild)(\.exe)?$/;
-const SOUGHT = ["package.json", "tsconfig.json", "jsconfig.json", "node_modules"];
+interface Lookup {
+  /** Tested on the names that the process has run as, oldest first. */
+  programs: RegExp;
+  lists(folder: string, workTree: string): boolean;
+  seeks: readonly string[];
+}
+
+const LOOKUPS: readonly Lookup[] = [
+  {
+    // These resolve modules from listings: they read each folder from `/` down once, and keep what it held.
+    programs: /(^| )(bunx?|esbuild)(\.exe)?$/,
+    lists: (folder, workTree) => folder !== workTree && isInside(folder, workTree),
+    seeks: ["package.json", "tsconfig.json", "jsconfig.json", "node_modules"],
+  },
+  {
+    // Maven's terminal library looks for copies of itself that a crashed run left, only to remove them.
+    programs: /(^| )mvn java$/,
+    lists: (folder, workTree) => folder === "/tmp" && folder !== workTree,
+    seeks: [],
+  },
+];
 
 /**
- * Takes a module resolver's listing of a folder above the project for a look at the few names that it seeks.
- * Such folders, the home folder and /tmp among them, change all the time and are partly hidden.
+ * Takes a listing that a known tool makes at its start for a look at the few names that it seeks. The home
+ * folder, /tmp and others above the project change all the time, and are partly hidden.
  */
 export class Lookups {
   readonly #workTree: string;
@@ -19,20 +37,23 @@ export class Lookups {
   readonly #listed = new WeakMap<object, Set<string>>();
 
   constructor(workTree: string, observer: Observer) {
-    this.#observer = observer;
     this.#workTree = workTree;
+    this.#observer = observer;
   }
 
   narrow(access: Access, { call, process }: Event): Access[] {
     const folder = access.given;
-    const isAbove =
-      access.uses.includes("list") && folder !== this.#workTree && isInside(folder, this.#workTree);
-    if (!isAbove || !RESOLVERS.test(programOf(process))) return [access];
+    const lookup =
+      access.uses.includes("list") &&
+      LOOKUPS.find(
+        ({ programs, lists }) => lists(folder, this.#workTree) && programs.test(process.programs.join(" ")),
+      );
+    if (!lookup) return [access];
     const listed = this.#listed.get(process.folder) ?? new Set();
     if (listed.has(folder)) return [access];
     if (call.result !== 0) return [];
     this.#listed.set(process.folder, listed.add(folder));
-    const sought = SOUGHT.map((name) => join(folder, name));
+    const sought = lookup.seeks.map((name) => join(folder, name));
     // Looking is enough to observe that a name is missing.
     const found = sought.filter((path) => this.#observer.look(path)?.kind !== "absent");
     return found.map((given) => ({ given, uses: ["probe"], follow: false }));
