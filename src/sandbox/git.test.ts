@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, inject, it } from "vitest";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
 import { refreshGitIndex } from "../workspace/apply/git-index.ts";
-import { differsOnlyInStats } from "./trace/index-refresh.ts";
+import { digestOfStaged } from "./trace/git-index.ts";
 
 const REPOSITORY = `
   mkdir -p "$BASE/repo/pkg"; cd "$BASE/repo"; git init -q -b main
@@ -50,6 +50,48 @@ describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
     expect(await step.apply()).toMatchObject({ kind: "conflict" });
   });
 
+  const FORKED = `git switch -qc side; echo theirs > pkg/a; echo more > pkg/c; git add -A; git commit -qnm side
+    git switch -q main; echo ours > pkg/a; git commit -qnam ours; git config core.hooksPath none`;
+  const PATCH = "printf -- '--- a/pkg/z\\n+++ b/pkg/z\\n@@ -1 +1 @@\\n-1\\n+2\\n' | git apply --index";
+
+  it.for([
+    ["merge --abort", "git merge side", "git merge --abort", ""],
+    ["reset --merge", "git merge side", "git reset --merge", ""],
+    ["cherry-pick --abort", "git cherry-pick side", "git cherry-pick --abort", ""],
+    ["apply --index", "echo 1 > pkg/z; git add -A", PATCH, "A  pkg/z\n"],
+    ["apply --index on a moved file", "git mv pkg/b pkg/z", PATCH, "D  pkg/b\nA  pkg/z\n"],
+    ["diff-files", "echo 1 > pkg/z; git add -A", "git diff-files --exit-code", "A  pkg/z\n"],
+    ["a version 4 index", "git update-index --index-version 4; git merge side", "git merge --abort", ""],
+    ["SHA-256 names", "git merge side", "git merge --abort", "", "sha256"],
+  ])("does not find the index stale: %s", async ([, first, second, status, hash = "sha1"]) => {
+    const setUp = `export GIT_DEFAULT_HASH=${hash}; ${REPOSITORY}; ${FORKED}`;
+    for (const secondRunsLive of [false, true]) {
+      const { run, live, root } = await workshop(setUp, { project: "repo" });
+      const steps = [await run(first), await run("true")];
+      if (!secondRunsLive) steps.push(await run(second));
+      if (!secondRunsLive) expect(steps[2]).toMatchObject({ exitCode: 0, text: "" });
+      for (const step of steps) expect(await step.apply()).toEqual({ kind: "applied" });
+      await refreshGitIndex(root);
+      if (secondRunsLive) live(second);
+      expect(live("git status --short; ls .git | grep -E 'MERGE_HEAD|PICK_HEAD'; cat pkg/a")).toBe(
+        `${status}ours\n`,
+      );
+    }
+  });
+
+  it("still finds a file modified that was written after it was staged", async () => {
+    const { run } = await workshop(REPOSITORY, { project: "repo" });
+    await run("echo 2 | tee pkg/a pkg/b; sleep 1; git add -A");
+    await run("echo 3 > pkg/a; cp -p pkg/b old; echo 3 > pkg/b; touch -r old pkg/b");
+    expect((await run("git diff --name-only")).text).toBe("pkg/a\npkg/b\n");
+  });
+
+  it("stops after a step has written a split index", async () => {
+    const { run } = await workshop(REPOSITORY, { project: "repo" });
+    await run("git update-index --split-index");
+    await expect(run("git merge --abort")).rejects.toThrow("needs git's index refreshed");
+  });
+
   it("keeps a step after a refresh of the index, but not after anything is staged", async () => {
     const { run, live, root } = await workshop(REPOSITORY, { project: "repo" });
     const index = join(root, ".git/index");
@@ -67,6 +109,6 @@ describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
       live(`git read-tree HEAD; git ${change}`);
       expect(await step.apply(), change).toMatchObject({ kind: "conflict", path: index });
     }
-    expect(await differsOnlyInStats(before.subarray(0, 90), before.subarray(0, 90))).toBe(false);
+    expect(await digestOfStaged(before.subarray(0, 90))).toBeUndefined();
   });
 });

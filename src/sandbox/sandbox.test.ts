@@ -163,7 +163,11 @@ sandboxed("changes", () => {
     ],
     ["deletions", "rm -r d a", "mkdir d; ls d", "rmdir d"],
     ["a replaced folder", "rm -r d; mkdir -p d/e; echo new > d/e/b", "ls -R d"],
-    ["a folder renamed over another", "mkdir n; echo x > n/x; rm -r d/*; mv -T n d", "mv d z"],
+    [
+      "a folder renamed over another",
+      "mkdir n; echo x > n/x; rm -r d/*; mv -T n d; mkdir m; mv a m",
+      "mv m z",
+    ],
     ["changes of kind", "rm a; mkdir a; rm -r d; echo x > d", "rm d; ln -s a d; echo y > d/y"],
     ["writes through symlinks", "echo x >> l/a; ln -s d/e k; rm k/a; rm k", "cd l/e; echo y > ../up"],
     ["a folder in place of a symlink", "rm l; mkdir l; echo x > l/new", "ls l d"],
@@ -191,7 +195,13 @@ sandboxed("changes", () => {
         .tuple(name, name)
         .filter(([p, q]) => !q.startsWith(p))
         .map(([p, q]) => `cp -rT ${p} ${q}`),
-      fc.tuple(name, name).map(([p, q]) => `test -d ${p} -a -e ${q} || mv -T ${p} ${q}`),
+      // Moving a folder of the real tree is a boundary.
+      fc
+        .tuple(
+          name.filter((p) => p !== "d" && p !== "d/e"),
+          name,
+        )
+        .map(([p, q]) => `test -d ${p} -a -e ${q} || mv -T ${p} ${q}`),
     );
     const script = fc.array(operation, { minLength: 2, maxLength: 6 }).map((parts) => parts.join("; "));
     const property = fc.asyncProperty(fc.array(script, { minLength: 2, maxLength: 3 }), (s) =>

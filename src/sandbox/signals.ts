@@ -84,15 +84,6 @@ export const SIGNALS: readonly Signal[] = [
       call.error === "EEXIST" && before !== undefined && path.endsWith(".lock") && project.inGit(path),
   },
   {
-    // These trust the inode numbers in the index, and each command sees the overlay's files under new ones.
-    reason: "needs git's index refreshed",
-    example: "git diff-index --quiet HEAD",
-    exec: ({ program, args }, { project, overlay }) =>
-      /^diff-(index|files)$/.test(gitCommand(program, args) ?? "") &&
-      !args.includes("--cached") &&
-      project.gitFolders.some((folder) => overlay.entries.has(join(folder, "index"))),
-  },
-  {
     reason: "repacks git's objects",
     example: "git repack -adq",
     left: ({ path, before, after }, { project }) =>

@@ -15,7 +15,16 @@ export interface Job {
 }
 
 const NEED_SPACE = ["writeFileSync", "renameSync", "linkSync", "symlinkSync", "mkdirSync", "copyFileSync"];
-const OTHERS = ["chmodSync", "chownSync", "utimesSync", "unlinkSync", "rmdirSync", "createWriteStream"];
+const OTHERS = [
+  "chmodSync",
+  "chownSync",
+  "utimesSync",
+  "unlinkSync",
+  "rmdirSync",
+  "createWriteStream",
+  "writeSync",
+  "ftruncateSync",
+];
 
 let fault: Job["fault"];
 let writes: string[] = [];
@@ -25,7 +34,10 @@ function intercept(owner, name: string) {
   const real = owner[name];
   owner[name] = (...args) => {
     if (nested) return real(...args);
-    const index = writes.push(`${name} ${args[0]} ${name === "renameSync" ? args[1] : ""}`) - 1;
+    const write = `${name} ${args[0]} ${name === "renameSync" ? args[1] : ""}`;
+    // How often a time is set again depends on the clock.
+    if (name === "utimesSync" && write === writes.at(-1)) return real(...args);
+    const index = writes.push(write) - 1;
     const stillFull = fault?.kind === "full" && index > fault.at && NEED_SPACE.includes(name);
     nested = true;
     try {
@@ -35,6 +47,7 @@ function intercept(owner, name: string) {
         while (fs.existsSync(process.argv[2])) Atomics.wait(idle, 0, 0, 10);
       } else if (index === fault?.at || stillFull) {
         if (name === "writeFileSync") real(args[0], args[1].slice(0, args[1].length / 2), args[2]);
+        if (name === "writeSync") real(args[0], args[1], args[2], args[3] >> 1, args[4]);
         if (fault?.kind === "kill") process.kill(process.pid, "SIGKILL");
         throw Object.assign(new Error(`ENOSPC: no space left on device, ${name} '${args[0]}'`), {
           code: "ENOSPC",

@@ -18,6 +18,7 @@ import { openSandbox, type RunOptions } from "../../src/sandbox/sandbox.ts";
 import { applyEffects } from "../../src/workspace/apply/apply.ts";
 import { Overlay } from "../../src/workspace/view/overlay.ts";
 import { Recorder } from "../../src/workspace/view/recorder.ts";
+import { OverlayView } from "../../src/workspace/view/view.ts";
 
 export interface WorkshopOptions {
   /** Where to make it. Defaults to the temporary folder. */
@@ -68,7 +69,14 @@ export async function workshop(setUp = "", options: WorkshopOptions = {}) {
       apply: () => applyEffects(effects, { root }),
     };
   }
-  return { base, root, home, env, overlay, live, run };
+  /** A step of the write tool. */
+  async function write(path: string, content: string) {
+    const recorder = new Recorder(overlay);
+    const { signal } = new AbortController();
+    await new OverlayView(recorder, { denied: () => undefined, writable: true, signal }).write(path, content);
+    return { apply: () => applyEffects(recorder.effects(), { root }) };
+  }
+  return { base, root, home, env, overlay, live, run, write };
 }
 
 /** Every name under a folder, with its mode and its content or target. */

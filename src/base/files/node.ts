@@ -8,6 +8,8 @@ export type Node =
   | { kind: "special" }
   | { kind: "file"; mode: number; source: string; stats: BigIntStats };
 
+export type FileNode = Extract<Node, { kind: "file" }>;
+
 export type NodeKind = Exclude<Node["kind"], "absent">;
 
 export function kindOf(thing: Pick<BigIntStats, "isFile" | "isDirectory" | "isSymbolicLink">): NodeKind {
@@ -30,6 +32,11 @@ export function realNode(path: string): Node {
     case "special":
       return { kind: "special" };
   }
+}
+
+/** The same under each of a file's names. The birth time tells it from a later file with its inode number. */
+export function identityOf(node: Node): string | undefined {
+  return node.kind === "file" ? `${node.stats.dev}:${node.stats.ino}:${node.stats.birthtimeNs}` : undefined;
 }
 
 function lstatIfPresent(path: string): BigIntStats | undefined {

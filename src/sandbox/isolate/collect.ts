@@ -1,10 +1,13 @@
 import { chmodSync, renameSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { Change } from "../../base/files/change.ts";
-import { type Node, realNode } from "../../base/files/node.ts";
+import type { Change, FileEntry, Origin } from "../../base/files/change.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { isSameTime, mtimeOf } from "../../base/files/times.ts";
 import { digestOfFile } from "../../workspace/view/observation.ts";
+import type { Overlay } from "../../workspace/view/overlay.ts";
 import type { Recorder } from "../../workspace/view/recorder.ts";
 import type { Judge } from "../judge.ts";
 import type { Scene } from "../signals.ts";
@@ -20,11 +23,7 @@ export interface Collecting {
   signal: AbortSignal;
 }
 
-type FileNode = Extract<Node, { kind: "file" }>;
-
 const ABSENT = { kind: "absent" } as const;
-/** A staged copy keeps its time only this closely. */
-const MTIME_SLACK_NS = 2000n;
 
 /**
  * Reads the layers into changes, each after those it depends on, and observes what every changed path held.
@@ -38,6 +37,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     scene.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
   );
   const pause = timeSlicer();
+  const timeOf = dater(overlay, observer.startNs);
   let leftovers = 0;
 
   /** Whether the change is one to keep. */
@@ -51,6 +51,14 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 
   function lookUp(path: string): Node {
     return scene.project.keeps(path) ? recorder.look(path) : overlay.lookup(path);
+  }
+
+  function originOf(path: string): Origin | undefined {
+    const first = observer.origins.of(path);
+    const isFile = first !== undefined && scene.project.keeps(first) && overlay.lookup(first).kind === "file";
+    const origin = isFile ? recorder.originOf(first) : undefined;
+    // Nobody can have an earlier step's file open, and `mv` may have brought it from another file system.
+    return first === path || origin?.real || (first && isInside(overlay.root, first)) ? origin : undefined;
   }
 
   async function namesIn(folder: string): Promise<Iterable<string>> {
@@ -91,13 +99,19 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     await pause();
     if (after.kind === "dir") return visitAsFolder(path, before, after.mode, source);
     if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(source, after.mode | 0o400);
-    if (await isSame(before, after)) return;
+    const origin = after.kind === "file" ? originOf(path) : undefined;
+    // A file that got a new link is listed, since applying that changes its stamp.
+    const isKeptAsIs =
+      after.kind !== "file" ||
+      !scene.project.keeps(path) ||
+      (origin?.path === path && after.stats.nlink === 1n);
+    if (isKeptAsIs && (await isSame(before, after))) return;
     if (before.kind === "dir") await empty(path);
     if (!(await admit(path, before, after.kind)) || after.kind === "special") return;
     if (after.kind !== "file") return void changes.push({ path, entry: after });
     const blob = overlay.scratch.newPath();
     renameSync(source, blob);
-    changes.push({ path, entry: { kind: "file", blob, mode: after.mode, keepMtime: true } });
+    changes.push({ path, entry: { kind: "file", blob, mode: after.mode, origin, ...timeOf(after, origin) } });
   }
 
   async function visitAsFolder(path: string, before: Node, mode: number, upper: string): Promise<void> {
@@ -117,6 +131,31 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
   return changes;
 }
 
+/**
+ * Returns a function that tells what a file's time means. One from the command's run is that of a write. Any
+ * other was left or set on purpose, but may be that of an earlier step's write, which will be dated anew.
+ */
+function dater(
+  overlay: Overlay,
+  startNs: bigint,
+): (file: FileNode, origin?: Origin) => Pick<FileEntry, "keepMtime" | "timeOf"> {
+  const endNs = BigInt(Date.now() + 1) * 1_000_000n;
+  let written: Map<string, bigint> | undefined;
+  return ({ stats: { mtimeNs } }, origin) => {
+    const isFresh = mtimeNs >= startNs && mtimeNs <= endNs;
+    if (isFresh && !isSameTime(mtimeNs, startNs)) return { keepMtime: false };
+    written ??= new Map(
+      [...overlay.entries].flatMap(([path, entry]) =>
+        entry.kind === "file" && !entry.keepMtime ? [[path, mtimeOf(entry.blob)]] : [],
+      ),
+    );
+    const matches = (path: string): boolean =>
+      isSameTime(written?.get(path) ?? 0n, mtimeNs) && !!written?.has(path);
+    const timeOf = origin && matches(origin.path) ? origin.path : [...written.keys()].find(matches);
+    return { keepMtime: !timeOf && !isFresh, timeOf };
+  };
+}
+
 /** The kernel copies a file up when it is opened for writing or linked to, changed or not. */
 async function isSame(before: Node, after: Node): Promise<boolean> {
   if (before.kind === "symlink" && after.kind === "symlink") return before.target === after.target;
@@ -125,8 +164,7 @@ async function isSame(before: Node, after: Node): Promise<boolean> {
 }
 
 async function isSameFile(a: FileNode, b: FileNode): Promise<boolean> {
-  const gap = a.stats.mtimeNs - b.stats.mtimeNs;
-  if (a.mode !== b.mode || a.stats.size !== b.stats.size || gap > MTIME_SLACK_NS || -gap > MTIME_SLACK_NS)
+  if (a.mode !== b.mode || a.stats.size !== b.stats.size || !isSameTime(a.stats.mtimeNs, b.stats.mtimeNs))
     return false;
   return (await digestOfFile(a.source)) === (await digestOfFile(b.source));
 }

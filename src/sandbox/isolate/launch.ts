@@ -24,6 +24,7 @@ export interface Launched {
 /** io_uring would open files unseen, and the kernel's key rings outlive the sandbox. */
 const REFUSED_CALLS = ["io_uring_setup", "add_key", "request_key", "keyctl"];
 const TRACED_CALLS = [
+  ...["fsetxattr", "fremovexattr"],
   ...["getdents", "getdents64", "fchdir", ...CLONE_CALLS, ...REFUSED_CALLS],
   ...["connect", "bind", "getsockname", "sendto", "sendmsg", "sendmmsg"],
   ...["kill", "pidfd_open", "pidfd_send_signal", "flock", "fallocate"],

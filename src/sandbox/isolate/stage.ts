@@ -1,12 +1,16 @@
 import { execFile } from "node:child_process";
 import { chmodSync, constants, linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
-import { chmod, copyFile, utimes } from "node:fs/promises";
+import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import type { Entry } from "../../base/files/change.ts";
+import type { FileEntry } from "../../base/files/change.ts";
 import { realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
 import type { Overlay } from "../../workspace/view/overlay.ts";
+import { refreshStagedIndexes } from "./stage-index.ts";
+
+export type Staged = [path: string, entry: FileEntry];
 
 /** A link shows in a file's link count, which gzip minds, so files are copied while that is cheap. */
 const COPY_BUDGET_BYTES = 16 << 20;
@@ -37,51 +41,78 @@ export async function stageOverlay(
 
   for (const anchor of anchors) stageFolder(anchor);
   const pause = timeSlicer();
+  const files: Staged[] = [];
   let whiteout: string | undefined;
-  let budget = COPY_BUDGET_BYTES;
   for (const [path, entry] of overlay.entries) {
     signal.throwIfAborted();
     const parent = stageFolder(dirname(path));
     if (!parent) continue;
-    const staged = join(stage, path);
     if (entry.kind === "dir") stageFolder(path);
-    else if (entry.kind === "symlink") symlinkSync(entry.target, staged);
-    else if (entry.kind === "file") budget -= await stageFile(entry, staged, budget);
+    else if (entry.kind === "symlink") symlinkSync(entry.target, join(stage, path));
+    else if (entry.kind === "file") files.push([path, entry]);
     // A whiteout with no real folder below it would show up in listings.
     else if (parent.real) {
-      whiteout ??= await makeWhiteout(`${stage}-whiteout`);
-      linkSync(whiteout, staged);
+      // Node has no mknod.
+      if (!whiteout) await runTool("mknod", `${stage}-whiteout`, "c", "0", "0");
+      whiteout = `${stage}-whiteout`;
+      linkSync(whiteout, join(stage, path));
     }
     await pause();
   }
+  await stageFiles(files, stage, signal);
+  await refreshStagedIndexes(overlay, stage, files);
   for (const [path, folder] of [...folders].reverse()) {
     if (folder && path !== "/") chmodSync(join(stage, path), folder.mode);
     await pause();
   }
 }
 
-/** Returns what it spent of the budget. */
-async function stageFile(
-  entry: Extract<Entry, { kind: "file" }>,
-  staged: string,
-  budget: number,
-): Promise<number> {
-  const blob = lstatSync(entry.blob);
-  const cost = Math.max(blob.size, LEAST_COPY_COST_BYTES);
-  if (cost > budget && (blob.mode & 0o7777) === entry.mode) {
-    linkSync(entry.blob, staged);
-    return 0;
+async function stageFiles(files: readonly Staged[], stage: string, signal: AbortSignal): Promise<void> {
+  const pause = timeSlicer();
+  const copies = new Map<bigint, Staged>();
+  let budget = COPY_BUDGET_BYTES;
+  for (const [path, entry] of files) {
+    signal.throwIfAborted();
+    const { ino, size, mode } = lstatSync(entry.blob, { bigint: true });
+    const [twin] = copies.get(ino) ?? [];
+    const cost = Math.max(Number(size), LEAST_COPY_COST_BYTES);
+    if (twin) linkSync(join(stage, twin), join(stage, path));
+    else if (cost > budget && (Number(mode) & 0o7777) === entry.mode) linkSync(entry.blob, join(stage, path));
+    else {
+      await copyFile(entry.blob, join(stage, path), constants.COPYFILE_FICLONE);
+      copies.set(ino, [path, entry]);
+      budget -= cost;
+    }
+    await pause();
   }
-  await copyFile(entry.blob, staged, constants.COPYFILE_FICLONE);
-  await utimes(staged, blob.atimeMs / 1000, blob.mtimeMs / 1000);
-  await chmod(staged, entry.mode);
-  return cost;
+  await copyAttributes([...copies.values()], stage);
+  const exact = [];
+  for (const [path, { blob, mode, keepMtime }] of copies.values()) {
+    chmodSync(join(stage, path), mode);
+    if (keepMtime) exact.push({ path: join(stage, path), mtimeNs: mtimeOf(blob) });
+    else setMtime(join(stage, path), mtimeOf(blob));
+    await pause();
+  }
+  await setExactMtimes(exact);
 }
 
-/** Node has no mknod. */
-async function makeWhiteout(path: string): Promise<string> {
-  await promisify(execFile)("mknod", [path, "c", "0", "0"], {
-    env: { PATH: `/usr/bin:/bin:${process.env.PATH}` },
-  });
-  return path;
+/**
+ * Gives the copies the extended attributes of the real files that they stand for. Node cannot read those, so
+ * one `cp` does it, from a tree of symlinks.
+ */
+async function copyAttributes(copies: readonly Staged[], stage: string): Promise<void> {
+  const tree = `${stage}-origins`;
+  for (const [path, { origin }] of copies) {
+    if (!origin?.real || realNode(origin.real).kind !== "file") continue;
+    mkdirSync(dirname(join(tree, path)), { recursive: true });
+    symlinkSync(origin.real, join(tree, path));
+    chmodSync(join(stage, path), 0o600);
+  }
+  if (realNode(tree).kind === "absent") return;
+  // Only GNU's cp can, and not on every file system.
+  await runTool("cp", "-RLT", "--attributes-only", "--preserve=mode,xattr", tree, stage).catch(() => {});
+}
+
+function runTool(program: string, ...args: string[]): Promise<unknown> {
+  return promisify(execFile)(program, args, { env: { PATH: `/usr/bin:/bin:${process.env.PATH}` } });
 }

@@ -3,14 +3,15 @@ import { readFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
-import type { Node } from "../../base/files/node.ts";
+import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import type { Listing } from "../../workspace/view/observation.ts";
 import type { Recorder } from "../../workspace/view/recorder.ts";
 import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
 import { reasonAbout } from "../reason.ts";
 import type { Access } from "./accesses.ts";
-import { differsOnlyInStats } from "./index-refresh.ts";
+import { digestOfStaged } from "./git-index.ts";
+import { Origins } from "./origins.ts";
 import type { Syscall } from "./syscall.ts";
 
 export interface Resolved {
@@ -27,6 +28,8 @@ export interface Resolved {
 export type Touch = Access & Resolved;
 
 const MAX_SYMLINKS = 40;
+/** An access list of this size has only the three entries that the mode has. */
+const PLAIN_ACL_BYTES = 28;
 const KERNEL_PATH = /^\/(proc|sys|dev(?!\/shm(\/|$)))(\/|$)/;
 
 /**
@@ -38,6 +41,8 @@ export class Observer {
   readonly removed = new Set<string>();
   /** The folders of those paths. */
   readonly emptied = new Set<string>();
+  readonly origins = new Origins((path) => this.#isOwn(path));
+  readonly startNs: bigint;
   readonly #created = new Set<string>();
   readonly #links = new Map<string, string>();
   readonly #nodes = new Map<string, Node | undefined>();
@@ -47,12 +52,14 @@ export class Observer {
   readonly #doubts = new Set<string>();
   readonly #recorder: Recorder;
   readonly #project: Project;
-  readonly #startNs: bigint;
+  /** Among the files of the project that it looked at: of the real ones, and of those that earlier steps wrote. */
+  #newestReal: FileNode | undefined;
+  #oldestWritten: FileNode | undefined;
 
   constructor(recorder: Recorder, project: Project, startNs: bigint) {
     this.#recorder = recorder;
     this.#project = project;
-    this.#startNs = startNs;
+    this.startNs = startNs;
   }
 
   /** Walks a path as the kernel did at this point of the command, observing each component. */
@@ -89,26 +96,38 @@ export class Observer {
       const affirms = before.kind === "absent" && !call.error && !uses.includes("create");
       if (denies || affirms) this.#doubts.add(path);
       if (before.kind === "file" && !call.error && !uses.includes("probe")) await this.read(path, before);
+      if (uses.includes("alter") && !this.#project.inGit(path))
+        this.#recorder.qualify(path, { unlocked: true });
       // Whether a folder can be removed depends on what is in it.
       const emptied = uses.includes("remove") && (!call.error || call.error === "ENOTEMPTY");
       if (before.kind === "dir" && (emptied || uses.includes("list"))) await this.list(path);
     }
+    if (call.descriptor && /\bLOCK_(SH|EX)|[GS]ETLK/.test(call.flags))
+      this.#recorder.qualify(call.descriptor, { unlocked: true });
+    this.#requireApplicable(call, touches);
+    this.origins.note(call, touches);
     if (!call.error) this.#rename(call, touches);
   }
 
   /** Call when the trace is over. */
   settle(): void {
     for (const path of this.#doubts) if (!this.#isOwn(path)) throw this.#changed(path);
+    // Once applied, what earlier steps wrote is newer than any real file. make must not have seen it otherwise.
+    const [real, written] = [this.#newestReal, this.#oldestWritten];
+    if (real && written && real.stats.mtimeNs > written.stats.mtimeNs) {
+      throw new Boundary(reasonAbout("changed after an earlier step", real.source, this.#project.root));
+    }
   }
 
-  async read(path: string, node: Extract<Node, { kind: "file" }>): Promise<void> {
+  async read(path: string, node: FileNode): Promise<void> {
     if (this.#read.has(path)) return;
     this.#read.add(path);
     await this.#recorder.lookInside(path, node);
-    if (this.#project.isGitIndex(path)) {
-      const seen = await readFile(node.source);
-      this.#recorder.tolerate(path, async () => differsOnlyInStats(seen, await readFile(path)));
-    }
+    this.#recorder.qualify(path, {
+      mtimeNs: node.source === path ? node.stats.mtimeNs : undefined,
+      staged: this.#project.isGitIndex(path) ? await digestOfStaged(await readFile(node.source)) : undefined,
+    });
+    if (isInside(this.#project.root, path) && !this.#project.inGit(path)) this.#noteTime(path, node);
     this.#requireUnchanged(path);
   }
 
@@ -141,6 +160,37 @@ export class Observer {
     if (node.kind === "symlink") this.#requireUnchanged(path);
     else if (node.kind !== "absent" && this.#project.keeps(path)) this.#requireSameThing(path);
     return node;
+  }
+
+  #noteTime(path: string, node: FileNode): void {
+    const entry = this.#recorder.overlay.entries.get(path);
+    const { mtimeNs } = node.stats;
+    if (entry?.kind !== "file") {
+      // A time in the future stays the newer.
+      if (mtimeNs <= this.startNs && mtimeNs > (this.#newestReal?.stats.mtimeNs ?? 0n))
+        this.#newestReal = node;
+    } else if (!entry.keepMtime && mtimeNs <= (this.#oldestWritten?.stats.mtimeNs ?? mtimeNs)) {
+      this.#oldestWritten = node;
+    }
+  }
+
+  /** Throws for what a change cannot say: a file's attributes, and that a folder is the same under a new name. */
+  #requireApplicable({ name, strings, flags, error, descriptor }: Syscall, [first]: readonly Touch[]): void {
+    const path = first?.path ?? descriptor ?? "";
+    const refuse = (reason: string): never => {
+      throw new Boundary(reasonAbout(reason, path, this.#project.root));
+    };
+    // Shells and watchers that are in the folder would be left in a deleted one.
+    if (error === "EXDEV" && first?.before?.kind === "dir" && realNode(path).kind === "dir")
+      refuse("moves a folder");
+    if (!/(set|remove)xattr/.test(name) || !this.#project.keeps(path)) return;
+    const attribute = strings[first ? 1 : 0]?.text ?? "";
+    const sets = name.includes("set");
+    // Copying a mode, as `cp -p` and `sed -i` do, also copies the plain access list and the security label.
+    const isRoutine = attribute.startsWith("system.posix_acl_")
+      ? !sets || Number(/(\d+), \w+$/.exec(flags)?.[1]) <= PLAIN_ACL_BYTES
+      : attribute === "security.selinux";
+    if (!isRoutine && (sets || !error)) refuse("changes extended attributes");
   }
 
   #rename(call: Syscall, touches: readonly Touch[]): void {
@@ -179,15 +229,15 @@ export class Observer {
     const entry = this.#recorder.overlay.entries.get(path);
     if (entry && entry.kind !== "dir") return;
     const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
-    if (stats ? stats.ctimeNs > this.#startNs : !entry) throw this.#changed(path);
+    if (stats ? stats.ctimeNs > this.startNs : !entry) throw this.#changed(path);
   }
 
   /** A write, or a new name in a folder, sets both times and is no concern here. A chmod or a move sets only ctime. */
   #requireSameThing(path: string): void {
     if (this.#recorder.overlay.entries.has(path)) return;
     const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
-    if (stats && stats.ctimeNs <= this.#startNs) return;
-    if (!stats || stats.ctimeNs !== stats.mtimeNs || stats.birthtimeNs > this.#startNs)
+    if (stats && stats.ctimeNs <= this.startNs) return;
+    if (!stats || stats.ctimeNs !== stats.mtimeNs || stats.birthtimeNs > this.startNs)
       throw this.#changed(path);
   }
 

@@ -5,6 +5,7 @@ import { git, isRoot, project, put, snapshot } from "../../../test/support/overl
 import type { Change } from "../../base/files/change.ts";
 import { applyEffects } from "./apply.ts";
 import { refreshGitIndex } from "./git-index.ts";
+import { MAX_PATCH_BYTES } from "./patch.ts";
 import { planChanges } from "./plan.ts";
 
 const absent = { kind: "absent" } as const;
@@ -22,22 +23,6 @@ describe("applyEffects", () => {
     expect(snapshot(base)).toEqual(before);
     fs.chmodSync(at("a"), 0o755);
     expect(await apply()).toEqual({ kind: "conflict", path: at("a"), reason: "a has changed" });
-  });
-
-  it.each([
-    [true, "applied"],
-    [false, "conflict"],
-  ])("asks an observation whether a changed file still holds (%s)", async (answer, kind) => {
-    const { root, at } = project({ a: "" });
-    fs.chmodSync(at("a"), 0o644);
-    const seen = {
-      path: at("a"),
-      kind: "file",
-      mode: 0o644,
-      stamp: "old",
-      stillHolds: async () => answer,
-    } as const;
-    expect(await applyEffects({ observations: [seen], changes: [] }, { root })).toMatchObject({ kind });
   });
 
   it("turns every kind of thing into every other, whatever the order of the changes", async () => {
@@ -100,13 +85,39 @@ describe("applyEffects", () => {
     expect(fs.readFileSync(at("big")).equals(bytes)).toBe(true);
   });
 
-  it("keeps a command's mtimes and dates a tool's write now", async () => {
-    const { root, at, file, changes } = project();
-    const entries = { built: file("", 0o644, true), edited: file("") };
-    for (const { blob } of Object.values(entries)) fs.utimesSync(blob, 1000, 1000.25);
+  it("dates files now, in the order in which they were written, but keeps a time set on purpose", async () => {
+    const { root, at, file, changes } = project({ earlier: "" });
+    const entries = { c: file(""), b: file(""), tie: file(""), a: file(""), kept: file("", 0o644, true) };
+    const written = [1000, 1001, 1001, 1002, 1000.25];
+    for (const [index, { blob }] of Object.values(entries).entries()) fs.utimesSync(blob, 0, written[index]);
     await apply(root, changes(entries));
-    expect(fs.statSync(at("built")).mtimeMs).toBe(1_000_250);
-    expect(fs.statSync(at("edited")).mtimeMs).toBeGreaterThanOrEqual(fs.statSync(root).birthtimeMs);
+    await apply(root, changes({ next: file("") }));
+    put(root, { later: "" });
+    const time = (name: string) => fs.statSync(at(name), { bigint: true }).mtimeNs;
+    const times = ["earlier", "c", "b", "a", "next", "later"].map(time);
+    expect([...new Set(times)].sort()).toEqual(times);
+    expect([time("tie"), time("kept")]).toEqual([time("b"), 1_000_250_000_000n]);
+  });
+
+  it("writes a tool's edit in place, so that an open descriptor sees it", async () => {
+    const { at, step } = project({ log: `${"x".repeat(9000)} and a long end` });
+    const held = fs.openSync(at("log"), "r");
+    const { view, recorder, apply } = step();
+    await view.write("log", "first");
+    await view.write("log", `${"x".repeat(9000)}!`);
+    expect(structuredClone(recorder.effects())).toEqual(recorder.effects());
+    expect(await apply()).toEqual({ kind: "applied" });
+    expect(fs.readFileSync(held, "utf8")).toBe(`${"x".repeat(9000)}!`);
+    fs.closeSync(held);
+  });
+
+  it("refuses to write a very large file in place", async () => {
+    const { root, at, file, changes } = project({ big: "" });
+    fs.truncateSync(at("big"), MAX_PATCH_BYTES + 1);
+    const big = { ...file("small"), origin: { path: at("big"), real: at("big") } };
+    expect(await apply(root, changes({ big }))).toMatchObject({
+      reason: "big is too large to write in place",
+    });
   });
 
   it("keeps a file's owner and group", async () => {
@@ -132,7 +143,9 @@ describe("applyEffects", () => {
     fs.linkSync(at("a"), at("b"));
     const before = snapshot(root);
     expect(await apply(root, changes({ "d/sub/x": file("") }))).toMatchObject({ kind: "conflict" });
-    expect(await apply(root, changes({ a: file("1") }))).toMatchObject({ reason: "a has other hard links" });
+    expect(
+      await apply(root, changes({ a: { ...file("1"), origin: { path: at("a"), real: at("a") } } })),
+    ).toMatchObject({ reason: "a has other hard links" });
     expect(snapshot(root)).toEqual(before);
   });
 
@@ -201,7 +214,7 @@ describe("in a git repository", () => {
   });
 
   it("moves objects first and the branch last", async () => {
-    const { folder, gitFolder, changes } = committed({ linked: false });
+    const { gitFolder, changes } = committed({ linked: false });
     const { moves } = await planChanges(changes);
     const order = new Set(moves.map(({ path }) => path.slice(gitFolder.length + 1).split("/")[0]));
     expect([...order]).toEqual(["objects", "COMMIT_EDITMSG", "index", "logs", "refs"]);

@@ -1,11 +1,14 @@
 import { constants, copyFileSync, linkSync, realpathSync, renameSync, symlinkSync } from "node:fs";
 import { shortPath } from "../../base/files/inside.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { dateNow, setExactMtimes } from "../../base/files/times.ts";
 import { firstBroken, type Observation } from "../view/observation.ts";
 import type { Effects } from "../view/recorder.ts";
+import { Conflict } from "./conflict.ts";
 import { plannedFingerprint } from "./fingerprint.ts";
 import { Journal, type JournalMove } from "./journal.ts";
-import { Conflict, type Move, type Plan, planChanges, stampAt } from "./plan.ts";
+import { makePatch } from "./patch.ts";
+import { type Move, type Plan, planChanges } from "./plan.ts";
 import { withProjectLock } from "./project-lock.ts";
 import { settle } from "./settle.ts";
 import { stage } from "./stage.ts";
@@ -48,18 +51,20 @@ async function validateAndApply({ observations, changes }: Effects, root: string
   // Planned first, so that its stamps cover the time from before the validation up to each move.
   const plan = await planChanges(changes);
   await validate(observations);
-  if (plan.moves.length + plan.modes.length === 0) return;
-  // The usual edit: one rename is all or nothing by itself, so it needs no way back and no flush.
-  const isAtomic = plan.modes.length === 0 && plan.moves.length === 1 && plan.moves.every(isOneRename);
+  const { patches, modes, locks } = plan;
+  const parts = patches.length + plan.moves.length + modes.length;
+  if (parts === 0) return;
+  // One rename is all or nothing by itself, so it needs no way back.
+  const isAtomic = parts === 1 && plan.moves.some(isOneRename);
   const moves: JournalMove[] = [];
   const pause = timeSlicer();
   for (const move of plan.moves) {
     moves.push(await journalMove(move, isAtomic));
     await pause();
   }
-  const journal = Journal.begin({ root, moves, modes: plan.modes, locks: plan.locks });
+  const journal = Journal.begin({ root, patches, moves, modes, locks });
   const [outcome] = await Promise.allSettled([carryOut(plan, journal, isAtomic)]);
-  const finish = (): Promise<unknown> => settle(journal, { keepGitObjects: false });
+  const finish = (): Promise<unknown> => settle(journal, "all");
   // If the disk keeps failing, the journal stays for the next start.
   await Promise.allSettled([finish().catch(finish)]);
   if (outcome.status === "rejected" && journal.phase !== "applied") throw outcome.reason;
@@ -86,25 +91,39 @@ function isOneRename(move: Move): boolean {
 }
 
 async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promise<void> {
+  const { patches, moves, stamps } = plan;
   const pause = timeSlicer();
   for (const lock of plan.locks) takeGitLock(lock, journal);
-  for (const [index, move] of plan.moves.entries()) {
-    await stage(move, journal.temporary(index, "new"));
+  const staged = await stage(plan, journal);
+  journal.enter("moving");
+  // The usual edit, of one file, goes unflushed: a power cut would tear a live write in the same way.
+  if (!isAtomic && patches.length + moves.length + plan.modes.length > 1) await journal.flush();
+  for (const patch of patches) {
+    stamps.check(patch.path);
+    makePatch(patch);
     await pause();
   }
-  journal.enter("moving");
-  if (!isAtomic) await journal.flush();
-  for (const [index, move] of plan.moves.entries()) {
-    for (const [path, stamp] of [...move.stamps].reverse()) {
+  const times = [
+    ...plan.patchedTimes,
+    ...plan.newTimes.map((time) => ({ ...time, path: staged.get(time.path) ?? "" })),
+  ];
+  await setExactMtimes(times.filter(({ isNow }) => !isNow));
+  await dateNow(times.filter(({ isNow }) => isNow));
+  for (const { path } of patches) stamps.adopt(path);
+  for (const [index, move] of moves.entries()) {
+    for (const path of move.displaced.toReversed()) {
       await pause();
-      if (stampAt(path) !== stamp) throw new Conflict(path);
+      stamps.check(path);
     }
     const old = journal.temporary(index, "old");
     if (overwrites(move)) {
       if (!isAtomic) keepCopy(move.path, old);
     } else if (move.before.kind !== "absent") renameSync(move.path, old);
     if (move.entry.kind !== "absent") renameSync(journal.temporary(index, "new"), move.path);
+    if (move.before.kind === "file") stamps.adopt(old);
+    if (move.entry.kind === "file" && move.entry.origin) stamps.adopt(move.path);
   }
+  if (moves.length === 0) journal.enter("applied");
 }
 
 /** A symlink is made in one call with its content, so even after a kill it is plainly ours. */

@@ -7,10 +7,18 @@ const json = v.pipe(v.string(), v.parseJson());
 
 const newer = v.object({ version: v.pipe(v.number(), v.gtValue(JOURNAL_VERSION)) });
 
-const current = v.object({
-  version: v.literal(JOURNAL_VERSION),
+const patch = v.object({
+  path,
+  mode: v.object({ from: v.number(), to: v.number() }),
+  mtime: v.pipe(v.string(), v.regex(/^-?\d+$/)),
+  bytes: v.optional(v.object({ offset: v.number(), head: v.string(), from: v.string(), to: v.string() })),
+});
+
+const known = v.object({
+  version: v.picklist([1, JOURNAL_VERSION]),
   id: v.pipe(v.string(), v.hexadecimal()),
   root: path,
+  patches: v.optional(v.array(patch), []),
   moves: v.array(
     v.object({
       path,
@@ -27,6 +35,7 @@ const current = v.object({
 
 export function parseJournal(text: string): JournalRecord {
   const { output } = v.safeParse(json, text);
-  if (v.is(current, output)) return output;
+  const record = v.safeParse(known, output);
+  if (record.success) return record.output;
   throw new Error(v.is(newer, output) ? "a newer forerun wrote it" : "it is damaged");
 }

@@ -3,16 +3,19 @@ import { mkdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from "node:f
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { stateFolder } from "../../base/files/folders.ts";
+import { realNode } from "../../base/files/node.ts";
+import { mtimeOf } from "../../base/files/times.ts";
 import { ownName } from "../owner.ts";
+import type { Patch } from "./patch.ts";
 import type { ModeChange } from "./plan.ts";
 
-export const JOURNAL_VERSION = 1;
+export const JOURNAL_VERSION = 2;
 
 /**
  * The phase is the file's extension, so that moving on is atomic and needs no disk space.
  * - `draft`: the journal is being written, and the project is untouched.
  * - `unapplied`: the project has at most our temporary files and locks.
- * - `moving`: every new file is ready beside its place, and some may be in it.
+ * - `moving`: every new file is ready beside its place, and some may be in it. Patches may be made or torn.
  * - `applied`: all are. Temporary files, locks and folders' modes remain to be seen to.
  */
 export type Phase = "draft" | "unapplied" | "moving" | "applied";
@@ -31,9 +34,11 @@ export interface JournalMove {
 }
 
 export interface JournalRecord {
-  version: typeof JOURNAL_VERSION;
+  version: number;
   id: string;
   root: string;
+  /** Version 1 has none. */
+  patches: Patch[];
   moves: JournalMove[];
   modes: ModeChange[];
   locks: string[];
@@ -76,6 +81,19 @@ export class Journal {
   /** What our lock files point at, which tells them from git's own. */
   get lockTarget(): string {
     return `forerun-${this.record.id}`;
+  }
+
+  get writtenNs(): bigint {
+    return mtimeOf(this.#file);
+  }
+
+  /** In the `moving` phase, whether a move has been made. Its temporary names tell. */
+  wasMade(index: number): boolean {
+    const { places, displaces, fingerprint } = this.record.moves[index] ?? {};
+    const has = (role: "new" | "old"): boolean => realNode(this.temporary(index, role)).kind !== "absent";
+    if (!places) return has("old");
+    // Undoing an overwrite uses up the old name. A single rename has neither that nor a fingerprint.
+    return !has("new") && (!displaces || fingerprint === undefined || has("old"));
   }
 
   enter(phase: Phase): void {

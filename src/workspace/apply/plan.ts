@@ -1,21 +1,13 @@
 import { lstatSync, readdirSync, realpathSync } from "node:fs";
 import { dirname, isAbsolute, join, resolve } from "node:path";
-import type { Change, Entry } from "../../base/files/change.ts";
+import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
 import { isInside } from "../../base/files/inside.ts";
-import { type Node, realNode } from "../../base/files/node.ts";
+import { type FileNode, identityOf, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { stampOf } from "../view/observation.ts";
+import { type Dated, isSameTime, mtimeOf } from "../../base/files/times.ts";
+import { Conflict, Stamps } from "./conflict.ts";
 import { type GitRole, gitRoles } from "./git-files.ts";
-
-/** The real tree is not as the step needs it. The message follows the path's name. */
-export class Conflict extends Error {
-  readonly path: string;
-
-  constructor(path: string, message = "has changed") {
-    super(message);
-    this.path = path;
-  }
-}
+import { MAX_PATCH_BYTES, type Patch, planPatch } from "./patch.ts";
 
 /** One name that is made, replaced or removed. A new or removed folder moves whole, with its content. */
 export interface Move {
@@ -24,8 +16,8 @@ export interface Move {
   entry: Entry;
   /** What goes into a new folder, outermost first. */
   content: Change[];
-  /** Of all that it displaces, to notice an edit made while the step is being applied. */
-  stamps: Map<string, string>;
+  /** The path and all that is under it now. */
+  displaced: string[];
   git: GitRole | undefined;
 }
 
@@ -35,69 +27,129 @@ export interface ModeChange {
   to: number;
 }
 
+/** A file's time to be. With `isNow`, `mtimeNs` only gives its place in the order. */
+export type Dating = Dated & { isNow: boolean };
+
 export interface Plan {
+  /** Made first. A file that is also moved is patched under its old name. */
+  patches: Patch[];
   moves: Move[];
+  /** By the path that a new file will have, the time that it gets. */
+  newTimes: Dating[];
+  patchedTimes: Dating[];
   /** For folders that stay, innermost first. */
   modes: ModeChange[];
   locks: string[];
+  stamps: Stamps;
 }
 
-/** Turns changes into ordered moves, looking only at the changed paths. */
+/** Turns changes into patches and ordered moves, looking only at the changed paths. */
 export async function planChanges(changes: readonly Change[]): Promise<Plan> {
   const entries = new Map(changes.map(({ path, entry }) => [path, entry]));
   const roleOf = gitRoles();
   const pause = timeSlicer();
-  const moves: Move[] = [];
-  const modes: ModeChange[] = [];
+  const plan: Plan = {
+    patches: [],
+    moves: [],
+    newTimes: [],
+    patchedTimes: [],
+    modes: [],
+    locks: [],
+    stamps: new Stamps(),
+  };
   const carriedBy = new Map<string, Move>();
+  const kept = new Map<string, FileEntry>();
   for (const path of [...entries.keys()].sort()) {
     await pause();
     if (!isAbsolute(path) || resolve(path) !== path) throw new Error(`${path} is not a resolved path`);
-    const entry = entries.get(path) ?? { kind: "absent" };
+    let entry = entries.get(path) ?? { kind: "absent" };
     const carrier = carriedBy.get(dirname(path));
+    const git = carrier ? undefined : roleOf(path, entry.kind === "absent");
+    // Git appends to its logs, but they must not name an object before the moves have brought it.
+    if (entry.kind === "file" && git?.lock) entry = { ...entry, origin: undefined };
+    const origin = entry.kind === "file" ? entry.origin?.path : undefined;
+    if (entry.kind === "file" && origin) kept.set(origin, entry);
+    else if (entry.kind === "file") plan.newTimes.push(datingOf(path, entry));
     if (carrier) {
       carriedBy.set(path, carrier);
       if (entry.kind !== "absent") carrier.content.push({ path, entry });
       continue;
     }
     const before = realNode(path);
+    if (origin && identityOf(before) === identityOf(fileAt(origin))) continue;
     if (before.kind === "absent" && entry.kind === "absent") continue;
     if (before.kind === "dir" && entry.kind === "dir") {
-      if (before.mode !== entry.mode) modes.unshift({ path, from: before.mode, to: entry.mode });
-      else continue;
+      if (before.mode === entry.mode) continue;
+      checkFolderOf(path);
+      // Modes are set last, when the step can no longer be undone.
+      checkOwner(path);
+      plan.modes.unshift({ path, from: before.mode, to: entry.mode });
+      continue;
     }
-    const git = roleOf(path, entry.kind === "absent");
-    checkPlace(path, before, entry);
-    if (modes[0]?.path === path) continue;
-    const move: Move = { path, before, entry, content: [], stamps: new Map(), git };
+    checkFolderOf(path);
+    if (git?.lock && before.kind === "file") checkSoleName(before);
+    const move: Move = { path, before, entry, content: [], displaced: [], git };
     for (const displaced of tree(path)) {
       if (!entries.has(displaced)) throw new Conflict(displaced, "is new");
-      move.stamps.set(displaced, stampAt(displaced));
+      plan.stamps.note(displaced);
+      move.displaced.push(displaced);
       await pause();
     }
-    moves.push(move);
+    plan.moves.push(move);
     carriedBy.set(path, move);
   }
-  moves.sort((a, b) => (a.git?.rank ?? 0) - (b.git?.rank ?? 0));
-  return { moves, modes, locks: locksFor(moves) };
+  await planPatches(plan, kept);
+  plan.moves.sort((a, b) => (a.git?.rank ?? 0) - (b.git?.rank ?? 0));
+  return { ...plan, locks: locksFor(plan.moves) };
 }
 
-export function stampAt(path: string): string {
-  const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
-  return stats ? stampOf(stats) : "absent";
+/** `kept` has the files that live on, each under the path that it has now. */
+async function planPatches(plan: Plan, kept: ReadonlyMap<string, FileEntry>): Promise<void> {
+  const pause = timeSlicer();
+  let room = 2 * MAX_PATCH_BYTES;
+  for (const [path, entry] of kept) {
+    await pause();
+    checkFolderOf(path);
+    plan.stamps.note(path);
+    const before = fileAt(path);
+    const patch = await planPatch(before, entry);
+    const dating = datingOf(path, entry);
+    const keepsTime = !dating.isNow && isSameTime(dating.mtimeNs, before.stats.mtimeNs);
+    if (keepsTime && !patch.bytes && before.mode === entry.mode) continue;
+    checkSoleName(before);
+    checkOwner(path);
+    room -= (patch.bytes?.from.length ?? 0) + (patch.bytes?.to.length ?? 0);
+    if (room < 0) throw new Conflict(path, "is too large to write in place");
+    plan.patches.push(patch);
+    if (patch.bytes || !keepsTime) plan.patchedTimes.push(dating);
+  }
 }
 
-function checkPlace(path: string, before: Node, entry: Entry): void {
+function datingOf(path: string, { blob, keepMtime, timeOf }: FileEntry): Dating {
+  if (timeOf) return { path, mtimeNs: fileAt(timeOf).stats.mtimeNs, isNow: false };
+  return { path, mtimeNs: mtimeOf(blob), isNow: !keepMtime };
+}
+
+function fileAt(path: string): FileNode {
+  const node = realNode(path);
+  if (node.kind !== "file") throw new Conflict(path);
+  return node;
+}
+
+function checkFolderOf(path: string): void {
   const folder = dirname(path);
   if (realNode(folder).kind !== "dir" || realpathSync.native(folder) !== folder) throw new Conflict(folder);
-  if (before.kind === "file" && entry.kind === "file" && before.stats.nlink > 1n) {
-    throw new Conflict(path, "has other hard links");
-  }
-  // Modes are set last, when the step can no longer be undone.
+}
+
+/** On the overlay, a write did not show under the file's other names. */
+function checkSoleName({ source, stats }: FileNode): void {
+  if (stats.nlink > 1n) throw new Conflict(source, "has other hard links");
+}
+
+/** Only the owner may set a mode or a time. */
+function checkOwner(path: string): void {
   const me = process.getuid?.() ?? 0;
-  if (before.kind === "dir" && entry.kind === "dir" && me !== 0 && lstatSync(path).uid !== me) {
-    throw new Conflict(path, "belongs to someone else");
-  }
+  if (me !== 0 && lstatSync(path).uid !== me) throw new Conflict(path, "belongs to someone else");
 }
 
 function* tree(path: string): Generator<string> {

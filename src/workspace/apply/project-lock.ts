@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { stateFolder } from "../../base/files/folders.ts";
 import { isAbandoned, ownName, shortHash } from "../owner.ts";
-import { Conflict } from "./plan.ts";
+import { Conflict } from "./conflict.ts";
 
 const MAX_WAIT_MS = 2000;
 /** Far longer than any apply takes. */

@@ -1,11 +1,12 @@
 import { spawn } from "node:child_process";
+import { createHash } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import type { Job } from "../../../test/support/overlay-faults.ts";
-import { project, put, snapshot } from "../../../test/support/overlay-project.ts";
+import { git, project, put, snapshot } from "../../../test/support/overlay-project.ts";
 import type { Entry } from "../../base/files/change.ts";
 import { digestOfFile } from "../view/observation.ts";
 import { applyEffects } from "./apply.ts";
@@ -19,6 +20,8 @@ const FILES = {
   "a.txt": "old a",
   "b.txt": "old b",
   "gone.txt": "gone",
+  "from.txt": "to be moved",
+  "log.txt": "a long old log",
   "was-folder/inner": "inner",
   "kept/": "",
   ".git/HEAD": "ref: refs/heads/main",
@@ -28,12 +31,19 @@ const FILES = {
 
 type File = ReturnType<typeof project>["file"];
 
+/** Until a job has its root, the path is relative. */
+const was = (path: string) => ({ origin: { path, real: path } });
+
 const STEPS = {
-  "an edit": (file: File) => ({ "a.txt": file("new a") }),
+  "a replaced file": (file: File) => ({ "a.txt": file("new a") }),
+  "an edit in place": (file: File) => ({ "a.txt": { ...file("a longer, new a"), ...was("a.txt") } }),
   "a command's changes": (file: File) => ({
     ".git/refs/heads/main": file("new commit"),
     "a.txt": file("new a", 0o755, true),
     "b.txt": file("new b"),
+    "from.txt": absent,
+    "to.txt": { ...file("to be moved, and more"), ...was("from.txt") },
+    "log.txt": { ...file("new log", 0o600), ...was("log.txt") },
     "gone.txt": absent,
     kept: dir(0o700),
     made: dir(),
@@ -50,7 +60,10 @@ function setUp(step: (file: File) => Record<string, Entry> = STEPS["a command's 
   const job = (fault?: Job["fault"]) => {
     const root = join(base, `p${count++}`);
     put(root, FILES);
-    const changes = entries.map(([name, entry]) => ({ path: join(root, name), entry }));
+    const changes = entries.map(([name, entry]) => ({
+      path: join(root, name),
+      entry: entry.origin ? { ...entry, ...was(join(root, entry.origin.path)) } : entry,
+    }));
     return { root, state: `${root}-state`, effects: { observations: [], changes }, fault };
   };
   const start = (jobs: Job[]) => {
@@ -154,28 +167,69 @@ describe("recover", () => {
     }
   });
 
-  it("keeps the user's newer edits, even one that keeps size and mtime", async () => {
+  it.each([
+    ["an edit of a file that was replaced", "a.txt"],
+    ["an edit of a file that was written in place", "log.txt"],
+    ["an edit of a file that was not reached", ".git/refs/heads/main"],
+    ["a file in place of one that was removed", "gone.txt"],
+    ["a file in a folder that was made", "made/mine"],
+    ["a commit", ".git/logs/HEAD"],
+  ])("leaves a half-applied step as it is after %s, and says so", async (_, name) => {
     const { clean, killedAt } = setUp();
-    const { before, moveTo } = await clean();
-    const job = await killedAt(moveTo("main"));
-    const { atime, mtime } = fs.statSync(join(job.root, "a.txt"));
-    put(job.root, {
-      "a.txt": "mine!",
-      "gone.txt": "mine",
-      "made/mine": "mine",
-      ".git/refs/heads/main": "mine",
-    });
-    fs.utimesSync(join(job.root, "a.txt"), atime, mtime);
-    const edited = snapshot(job.root);
+    const job = await killedAt((await clean()).moveTo("main"));
+    put(job.root, { [name]: "mine!" });
+    const theirs = Object.entries(snapshot(job.root)).filter(([path]) => !/forerun|\.lock$/.test(path));
     const lines = await recoverAfter(job);
-    expect(lines.slice(1)).toEqual(
-      ["a.txt", "gone.txt", "made"].map((name) => `Kept ${name} as it is: it has been edited since.`),
-    );
-    const mine = ["a.txt", "gone.txt", "made", "made/link", "made/mine", ".git/refs/heads/main"];
-    expect(snapshot(job.root)).toEqual({
-      ...before,
-      ...Object.fromEntries(mine.map((name) => [name, edited[name]])),
+    expect(snapshot(job.root)).toEqual(Object.fromEntries(theirs));
+    expect(journals(job)).toEqual([]);
+    expect(lines).toEqual([
+      expect.stringMatching(/^Left an interrupted change to .* as it is: you have edited or committed since/),
+      "It did not reach .git/refs/heads/main.",
+      expect.stringContaining(`What it replaced is in ${job.state}`),
+    ]);
+    const saved = join(lines[2].slice(lines[2].indexOf("/"), -1), job.root);
+    expect(fs.readFileSync(join(saved, "was-folder/inner"), "utf8")).toBe("inner");
+  });
+
+  it("leaves a half-applied step that real git has committed", async () => {
+    const { clean, job, run } = setUp((file) => ({
+      "a.txt": { ...file("new a"), ...was("a.txt") },
+      "b.txt": file("new b"),
+    }));
+    const killed = job({ kind: "kill", at: (await clean()).moveTo("b.txt") });
+    fs.rmSync(join(killed.root, ".git"), { recursive: true });
+    git(killed.root, "init");
+    git(killed.root, "add", ".");
+    git(killed.root, "commit", "-m", "first");
+    expect(await run([killed])).toBe("killed");
+    git(killed.root, "commit", "-am", "on top");
+    expect((await recoverAfter(killed))[1]).toBe("It did not reach b.txt.");
+    expect(git(killed.root, "status", "--porcelain")).toBe("");
+    expect(git(killed.root, "show", "HEAD:a.txt")).toBe("new a");
+  });
+
+  it("undoes a step from a version 1 journal", async () => {
+    const { job, killedAt } = setUp();
+    const { root } = job();
+    const before = snapshot(root);
+    const dead = await killedAt(8);
+    const [file] = journals(dead);
+    fs.rmSync(file);
+    // As version 1 left things when it was killed after the first of two overwrites.
+    const id = "0123456789ab";
+    fs.renameSync(join(root, "a.txt"), join(root, `.forerun-${id}-0.old`));
+    put(root, { "a.txt": "new a", [`.forerun-${id}-1.new`]: "new b" });
+    fs.chmodSync(join(root, "a.txt"), 0o644);
+    const sha = (text: string) => createHash("sha256").update(text).digest("hex");
+    const moves = ["a", "b"].map((name) => {
+      const path = join(root, `${name}.txt`);
+      const fingerprint = sha(JSON.stringify([path, "file", 0o644, false, sha(`new ${name}`)]));
+      return { path, displaces: true, places: true, overwrites: true, fingerprint, isGitObject: false };
     });
+    const record = { version: 1, id, root, moves, modes: [], locks: [] };
+    fs.writeFileSync(file.replace(/\w+\.\w+$/, `${id}.moving`), JSON.stringify(record));
+    expect(await recoverAfter(dead)).toEqual([`Undid an interrupted change to a.txt, b.txt in ${root}.`]);
+    expect(snapshot(root)).toEqual(before);
   });
 
   it("keeps git objects, which git may have used since, and a lock that is git's own", async () => {
@@ -195,7 +249,7 @@ describe("recover", () => {
   it.each([
     ['{"version":1,"id":', "it is damaged"],
     ['{"version":1}', "it is damaged"],
-    ['{"version":2}', "a newer forerun wrote it"],
+    ['{"version":3}', "a newer forerun wrote it"],
   ])("reports and leaves the journal %s", async (content, why) => {
     const { killedAt } = setUp();
     const job = await killedAt(8);

@@ -3,9 +3,11 @@ import { join } from "node:path";
 import { shortPath } from "../../base/files/inside.ts";
 import { isAbandoned } from "../owner.ts";
 import { sweepScratch } from "../scratch.ts";
+import { isBuiltOn, saveReplaced } from "./built-on.ts";
 import { Journal, journalFolder } from "./journal.ts";
+import { stateOf } from "./patch.ts";
 import { APPLY_PATIENCE_MS, withProjectLock } from "./project-lock.ts";
-import { settle } from "./settle.ts";
+import { isComplete, settle } from "./settle.ts";
 
 /**
  * Finishes or undoes what killed processes were applying, and removes their overlays. Returns lines for
@@ -46,12 +48,30 @@ async function recoverOne(file: string, name: string): Promise<string[]> {
   return withProjectLock(root, async () => {
     if (!existsSync(file)) return [];
     const journal = new Journal(record, owner, phase);
-    const edited = await settle(journal, { keepGitObjects: true });
-    const paths = [...record.moves, ...record.modes].map(({ path }) => shortPath(root, path));
-    const what = paths.slice(0, 3).join(", ") + (paths.length > 3 ? ` and ${paths.length - 3} more` : "");
+    const what = listed(root, [...record.patches, ...record.moves, ...record.modes]);
+    if (phase === "moving" && !isComplete(journal) && (await isBuiltOn(journal))) return leave(journal, what);
+    await settle(journal, "all but git objects");
     return [
       `${journal.phase === "applied" ? "Finished" : "Undid"} an interrupted change to ${what} in ${root}.`,
-      ...edited.map((path) => `Kept ${shortPath(root, path)} as it is: it has been edited since.`),
     ];
   });
+}
+
+/** Undoing a step under the user's later work would break that work. */
+async function leave(journal: Journal, what: string): Promise<string[]> {
+  const { root, patches, moves } = journal.record;
+  const missing: { path: string }[] = moves.filter((_, index) => !journal.wasMade(index));
+  for (const patch of patches) if (["old", "torn"].includes(await stateOf(patch))) missing.push(patch);
+  const saved = await saveReplaced(journal);
+  await settle(journal, "torn parts");
+  return [
+    `Left an interrupted change to ${what} in ${root} as it is: you have edited or committed since.`,
+    ...(missing.length > 0 ? [`It did not reach ${listed(root, missing)}.`] : []),
+    ...(saved ? [`What it replaced is in ${saved}.`] : []),
+  ];
+}
+
+function listed(root: string, things: readonly { path: string }[]): string {
+  const paths = [...new Set(things.map(({ path }) => shortPath(root, path)))];
+  return paths.slice(0, 3).join(", ") + (paths.length > 3 ? ` and ${paths.length - 3} more` : "");
 }

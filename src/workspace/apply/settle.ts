@@ -5,28 +5,41 @@ import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { realFingerprint } from "./fingerprint.ts";
 import type { Journal, JournalMove } from "./journal.ts";
+import { stateOf, undoPatch } from "./patch.ts";
+
+/**
+ * What to take back of a step that was cut off.
+ * - `all`: all but the paths that have been edited since.
+ * - `all but git objects`: for when time has passed, since git may have relied on an object being there.
+ * - `torn parts`: only a file that is half written or a name that is half replaced.
+ */
+export type Undoing = "all" | "all but git objects" | "torn parts";
+
+/** Patches come first, and a step with no move says itself when it is done. */
+export function isComplete(journal: Journal): boolean {
+  const { moves } = journal.record;
+  return moves.length > 0 && moves.every((_, index) => journal.wasMade(index));
+}
 
 /**
  * Takes a journal from any phase to its end: the step is finished if every move was made, and undone
- * otherwise. It may be interrupted and run again. Returns the paths that it left because they were edited.
- *
- * `keepGitObjects` is for when time has passed: git may since have relied on an object being there.
+ * otherwise. It may be interrupted and run again.
  */
-export async function settle(
-  journal: Journal,
-  { keepGitObjects }: { keepGitObjects: boolean },
-): Promise<string[]> {
-  const { moves, modes, locks } = journal.record;
-  const edited: string[] = [];
+export async function settle(journal: Journal, undoing: Undoing): Promise<void> {
+  const { patches, moves, modes, locks } = journal.record;
   const pause = timeSlicer();
+  if (journal.phase === "moving" && isComplete(journal)) journal.enter("applied");
   if (journal.phase === "moving") {
-    const complete = moves.every((move, index) => wasMade(journal, move, index));
-    for (const [index, move] of complete ? [] : [...moves.entries()].reverse()) {
-      if (keepGitObjects && move.isGitObject && !move.displaces) continue;
-      if (!(await undo(journal, move, index))) edited.unshift(move.path);
+    for (const [index, move] of [...moves.entries()].reverse()) {
+      if (undoing === "all but git objects" && move.isGitObject && !move.displaces) continue;
+      if (undoing !== "torn parts" || !journal.wasMade(index)) await undo(journal, move, index);
       await pause();
     }
-    journal.enter(complete ? "applied" : "unapplied");
+    for (const patch of patches) {
+      if (undoing !== "torn parts" || (await stateOf(patch)) === "torn") await undoPatch(patch);
+      await pause();
+    }
+    journal.enter("unapplied");
   }
   for (const [index, move] of moves.entries()) {
     if (realNode(dirname(move.path)).kind !== "dir") continue;
@@ -43,28 +56,17 @@ export async function settle(
     if (node.kind === "dir" && node.mode === from) chmodSync(path, to);
   }
   journal.end();
-  return edited;
 }
 
-function wasMade(journal: Journal, move: JournalMove, index: number): boolean {
-  if (!move.places) return exists(journal.temporary(index, "old"));
-  if (exists(journal.temporary(index, "new"))) return false;
-  // Undoing an overwrite uses up the old name. A single rename has neither that nor a fingerprint.
-  return !move.displaces || move.fingerprint === undefined || exists(journal.temporary(index, "old"));
-}
-
-/** False if the path has been edited since the move, in which case it stays as it is. */
-async function undo(journal: Journal, move: JournalMove, index: number): Promise<boolean> {
+/** A path that has been edited since the move stays as it is. */
+async function undo(journal: Journal, move: JournalMove, index: number): Promise<void> {
   const old = journal.temporary(index, "old");
-  if (move.places && wasMade(journal, move, index)) {
-    if ((await realFingerprint(move.path)) !== move.fingerprint) return false;
+  if (move.places && journal.wasMade(index)) {
+    if ((await realFingerprint(move.path)) !== move.fingerprint) return;
     if (move.overwrites) renameSync(old, move.path);
     else renameSync(move.path, journal.temporary(index, "new"));
   }
-  if (move.overwrites || !exists(old)) return true;
-  if (exists(move.path)) return false;
-  renameSync(old, move.path);
-  return true;
+  if (!move.overwrites && exists(old) && !exists(move.path)) renameSync(old, move.path);
 }
 
 function exists(path: string): boolean {

@@ -4,7 +4,8 @@ import { dirname, join, relative, resolve } from "node:path";
 import { Boundary } from "../../base/boundary.ts";
 import type { Change } from "../../base/files/change.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
-import { type Node, realNode } from "../../base/files/node.ts";
+import { identityOf, realNode } from "../../base/files/node.ts";
+import { mtimeOf, setMtime } from "../../base/files/times.ts";
 import { checkWritable, type Guard, type Place, reach } from "../view/access.ts";
 import { newFolders } from "../view/new-folders.ts";
 import { digestOfFile } from "../view/observation.ts";
@@ -19,6 +20,8 @@ export interface Copy {
   folders: Change[];
   /** Tells the file that was copied from another that is put in its place. */
   identity: string | undefined;
+  /** Shows a write that left the bytes as they were. */
+  mtimeNs: bigint | undefined;
 }
 
 /**
@@ -65,7 +68,7 @@ export class Copies {
   /** What has been done to the copies. Each blob is the copy itself. */
   async changes(): Promise<Change[]> {
     const changes: Change[] = [];
-    for (const { place, location, digest, folders, identity } of this.#made.values()) {
+    for (const { place, location, digest, folders, identity, mtimeNs } of this.#made.values()) {
       const { path, node: before } = place;
       const now = realNode(location);
       // The copy is no link, so it can show only what writing through one would do.
@@ -82,11 +85,13 @@ export class Copies {
       } else if (
         before.kind !== "file" ||
         before.mode !== now.mode ||
+        now.stats.mtimeNs !== mtimeNs ||
         digest !== (await digestOfFile(location))
       ) {
+        const origin = inPlace ? this.#guard.recorder.originOf(path) : undefined;
         changes.push(...folders, {
           path,
-          entry: { kind: "file", blob: location, mode: now.mode, keepMtime: false },
+          entry: { kind: "file", blob: location, mode: now.mode, keepMtime: false, origin },
         });
       }
     }
@@ -110,18 +115,17 @@ export class Copies {
     const folder = join(dirname(location), ...folders.map(() => ".."));
     mkdirSync(isInside(this.#mirror, folder) ? folder : this.#mirror, { recursive: true, mode: 0o700 });
     let digest: string | undefined;
+    let mtimeNs: bigint | undefined;
     if (node.kind === "file") {
       await copyFile(node.source, location, constants.COPYFILE_FICLONE);
       digest = await digestOfFile(location);
       chmodSync(location, node.mode);
+      setMtime(location, node.stats.mtimeNs);
+      mtimeNs = mtimeOf(location);
       await recorder.lookInside(path, node, digest);
     }
-    const copy = { place, location, digest, folders, identity: identityOf(realNode(location)) };
+    const copy = { place, location, digest, folders, mtimeNs, identity: identityOf(realNode(location)) };
     this.#made.set(path, copy);
     return copy;
   }
-}
-
-function identityOf(node: Node): string | undefined {
-  return node.kind === "file" ? `${node.stats.ino}:${node.stats.birthtimeNs}` : undefined;
 }

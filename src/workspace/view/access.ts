@@ -1,4 +1,4 @@
-import { accessSync, constants, lstatSync } from "node:fs";
+import { accessSync, constants } from "node:fs";
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { Boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
@@ -46,7 +46,7 @@ export function refuseDenied(denied: DeniedCheck, path: string): void {
   if (reason !== undefined) throw new Boundary(reason);
 }
 
-/** Throws a Boundary unless putting a new file in this place is the same as writing to it. */
+/** Throws a Boundary unless a write to this place can be applied with the effect that it would have live. */
 export function checkWritable(recorder: Recorder, place: Place): void {
   const obstacle = writeObstacle(recorder, place);
   if (obstacle) throw new Boundary(`${shortPath(recorder.overlay.root, place.path)} ${obstacle}`);
@@ -67,7 +67,8 @@ function writeObstacle(recorder: Recorder, { written, path, node }: Place): stri
   if (node.mode & 0o6000) return "is a set-id program";
   if (node.source !== path) return undefined;
   if (node.stats.nlink > 1n) return "has other hard links";
-  return canKeepOwner(path) ? undefined : "belongs to someone else";
+  const me = process.getuid?.() ?? 0;
+  return me === 0 || node.stats.uid === BigInt(me) ? undefined : "belongs to someone else";
 }
 
 function isWritable(path: string): boolean {
@@ -77,13 +78,6 @@ function isWritable(path: string): boolean {
   } catch {
     return false;
   }
-}
-
-function canKeepOwner(path: string): boolean {
-  const me = process.getuid?.() ?? 0;
-  if (me === 0) return true;
-  const { uid, gid } = lstatSync(path);
-  return uid === me && (process.getgroups?.().includes(gid) || gid === lstatSync(dirname(path)).gid);
 }
 
 /** The nearest thing that exists at or above a resolved path. */

@@ -1,8 +1,9 @@
 import { createHash } from "node:crypto";
 import { type BigIntStats, createReadStream, readFileSync, statSync } from "node:fs";
-import { readdir } from "node:fs/promises";
-import { kindOf, type NodeKind, realNode } from "../../base/files/node.ts";
+import { readdir, readFile } from "node:fs/promises";
+import { type FileNode, kindOf, type NodeKind, realNode } from "../../base/files/node.ts";
 import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
+import { digestOfStaged } from "../../sandbox/trace/git-index.ts";
 
 export type Listing = ReadonlyMap<string, NodeKind>;
 
@@ -17,15 +18,18 @@ export type Observation = { path: string } & (
   | { kind: "special" }
   | { kind: "listing"; entries: Listing }
   /** Holds if the stamp or the digest still matches. With neither, only the file's presence mattered. */
-  | {
-      kind: "file";
-      mode: number;
-      stamp?: string;
-      digest?: string;
-      /** Asked when the content has changed, by an observer that knows some changes to be harmless. */
-      stillHolds?: () => Promise<boolean>;
-    }
+  | ({ kind: "file"; mode: number; stamp?: string; digest?: string } & FileTerms)
 );
+
+/** What only a command can learn of a file. */
+export interface FileTerms {
+  /** Must match along with the digest: build tools go by times. */
+  mtimeNs?: bigint;
+  /** For git's index, a digest of what it stages. If that matches, the content may differ. */
+  staged?: string;
+  /** Nobody may hold a lock on the file: on the overlay the command could not meet it. */
+  unlocked?: boolean;
+}
 
 /** ctime cannot be set back, so this also catches a rewrite that keeps size and mtime. */
 export function stampOf(stats: BigIntStats): string {
@@ -57,14 +61,20 @@ export async function realListing(path: string): Promise<Map<string, NodeKind>> 
 /** The first observation that the real tree contradicts. One that cannot be checked counts as such. */
 export async function firstBroken(observations: Iterable<Observation>): Promise<Observation | undefined> {
   const pause = timeSlicer();
+  let locks: Promise<string> | undefined;
+  // Reading the table takes the kernel several milliseconds. Devices are left out: on btrfs they differ from stat's.
+  const isLocked = async ({ stats }: FileNode): Promise<boolean> => {
+    locks ??= readFile("/proc/locks", "latin1");
+    return (await locks).includes(`:${stats.ino} `);
+  };
   for (const observation of observations) {
-    if (!(await holds(observation).catch(() => false))) return observation;
+    if (!(await holds(observation, isLocked).catch(() => false))) return observation;
     await pause();
   }
   return undefined;
 }
 
-async function holds(seen: Observation): Promise<boolean> {
+async function holds(seen: Observation, isLocked: (file: FileNode) => Promise<boolean>): Promise<boolean> {
   const now = realNode(seen.path);
   switch (seen.kind) {
     case "absent":
@@ -78,10 +88,12 @@ async function holds(seen: Observation): Promise<boolean> {
       return now.kind === "dir" && sameListing(await realListing(seen.path), seen.entries);
     case "file":
       if (now.kind !== "file" || now.mode !== seen.mode) return false;
+      if (seen.unlocked && (await isLocked(now))) return false;
       if (seen.stamp === stampOf(now.stats)) return true;
       if (seen.stamp === undefined && seen.digest === undefined) return true;
-      if (seen.digest !== undefined && seen.digest === (await digestOfFile(seen.path))) return true;
-      return (await seen.stillHolds?.()) ?? false;
+      if (seen.staged !== undefined) return seen.staged === (await digestOfStaged(await readFile(seen.path)));
+      if (seen.mtimeNs !== undefined && seen.mtimeNs !== now.stats.mtimeNs) return false;
+      return seen.digest !== undefined && seen.digest === (await digestOfFile(seen.path));
   }
 }
 

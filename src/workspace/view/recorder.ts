@@ -1,8 +1,8 @@
 import { dirname, join, parse, sep } from "node:path";
-import type { Change, Entry } from "../../base/files/change.ts";
+import type { Change, Entry, Origin } from "../../base/files/change.ts";
 import { isInside } from "../../base/files/inside.ts";
-import type { Node } from "../../base/files/node.ts";
-import { digestOfFile, type Listing, type Observation, stampOf } from "./observation.ts";
+import type { FileNode, Node } from "../../base/files/node.ts";
+import { digestOfFile, type FileTerms, type Listing, type Observation, stampOf } from "./observation.ts";
 import type { Overlay } from "./overlay.ts";
 import { Sightings } from "./sightings.ts";
 
@@ -10,8 +10,6 @@ export interface Effects {
   observations: Observation[];
   changes: Change[];
 }
-
-type FileNode = Extract<Node, { kind: "file" }>;
 
 const MAX_SYMLINKS = 40;
 /** The coarsest common file clock (FAT) ticks every two seconds. */
@@ -85,10 +83,10 @@ export class Recorder {
     });
   }
 
-  /** Lets an observed file change in ways that `stillHolds` knows to be harmless. */
-  tolerate(path: string, stillHolds: () => Promise<boolean>): void {
+  /** Adds to the observation of a file that has been looked inside. */
+  qualify(path: string, terms: FileTerms): void {
     const seen = this.#seen.get(path);
-    if (seen?.kind === "file") this.#seen.set(path, { ...seen, stillHolds });
+    if (seen?.kind === "file" && !this.#changes.has(path)) this.#seen.set(path, { ...seen, ...terms });
   }
 
   async list(folder: string): Promise<Listing> {
@@ -104,6 +102,14 @@ export class Recorder {
     this.look(path);
     this.#changes.set(path, entry);
     this.overlay.commit([{ path, entry }]);
+  }
+
+  /** For the entry of a file that is now at `path`, and is about to be written in place, moved or linked. */
+  originOf(path: string): Origin | undefined {
+    const entry = this.overlay.entries.get(path);
+    if (!entry) return { path, real: path };
+    if (entry.kind !== "file") return undefined;
+    return this.#changes.has(path) ? entry.origin : { path, real: entry.origin?.real };
   }
 
   effects(): Effects {

@@ -3,7 +3,7 @@ import { readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve, sep } from "node:path";
 import { Boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { shortPath } from "../../base/files/inside.ts";
-import type { Node, NodeKind } from "../../base/files/node.ts";
+import type { FileNode, NodeKind } from "../../base/files/node.ts";
 import type { GlobOptions, GrepLine, GrepOptions, ProjectView } from "../../base/host.ts";
 import { asBoundary, checkWritable, nearestPresent, type Place, reach } from "./access.ts";
 import { FsFailure } from "./fs-failure.ts";
@@ -23,8 +23,6 @@ export interface OverlayViewOptions extends Pick<SearchScope, "searchGit"> {
   /** The read cache. It is asked only for real files, and what it returns is checked on accept. */
   readReal?: (path: string) => Promise<Buffer>;
 }
-
-type FileNode = Extract<Node, { kind: "file" }>;
 
 /** What one tool step sees of the project. */
 export class OverlayView implements ProjectView {
@@ -97,7 +95,8 @@ export class OverlayView implements ProjectView {
       await writeFile(blob, data, { flag: "wx" });
       this.#scope.signal.throwIfAborted();
       const mode = node.kind === "file" ? node.mode : statSync(blob).mode & 0o777;
-      this.#recorder.change(place.path, { kind: "file", blob, mode, keepMtime: false });
+      const origin = node.kind === "file" ? this.#recorder.originOf(place.path) : undefined;
+      this.#recorder.change(place.path, { kind: "file", blob, mode, keepMtime: false, origin });
     });
   }
 

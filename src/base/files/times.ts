@@ -1,0 +1,85 @@
+import { execFile } from "node:child_process";
+import { lstatSync, utimesSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { promisify } from "node:util";
+import { timeSlicer } from "./slices.ts";
+
+export interface Dated {
+  path: string;
+  mtimeNs: bigint;
+}
+
+const MICROSECOND = 1000n;
+const SECOND = 1_000_000_000n;
+/** Each exact time costs a process. */
+const MOST_EXACT_TIMES = 32;
+/** Longer than a tick of the kernel's file clock. */
+const TICK_PATIENCE_MS = 20;
+
+export function mtimeOf(path: string): bigint {
+  return lstatSync(path, { bigint: true }).mtimeNs;
+}
+
+/** As closely as this module sets a time. */
+export function isSameTime(a: bigint, b: bigint): boolean {
+  return (a > b ? a - b : b - a) <= 2n * MICROSECOND;
+}
+
+/** Node takes a float, which cannot hold every nanosecond. Aiming at its middle gets the microsecond right. */
+export function setMtime(path: string, mtimeNs: bigint): void {
+  const microseconds = Number(mtimeNs / MICROSECOND) + (mtimeNs % SECOND === 0n ? 0 : 0.5);
+  // Node takes a negative number, but not a string, to mean now.
+  utimesSync(path, new Date(), String(microseconds / 1e6));
+}
+
+/** To the nanosecond for the first few. The others are rounded up, so that no copy is older than its source. */
+export async function setExactMtimes(files: readonly Dated[]): Promise<void> {
+  const pause = timeSlicer();
+  let exact = 0;
+  for (const { path, mtimeNs } of files) {
+    if (mtimeNs % SECOND === 0n) setMtime(path, mtimeNs);
+    else if (++exact > MOST_EXACT_TIMES || !(await touch(path, mtimeNs)))
+      setMtime(path, mtimeNs + MICROSECOND);
+    await pause();
+  }
+}
+
+function touch(path: string, mtimeNs: bigint): Promise<boolean> {
+  const time = `@${mtimeNs / SECOND}.${String(mtimeNs % SECOND).padStart(9, "0")}`;
+  return promisify(execFile)("touch", ["-c", "-m", "-d", time, path], {
+    env: { PATH: "/usr/bin:/bin" },
+  }).then(
+    () => true,
+    () => false,
+  );
+}
+
+/**
+ * Makes files newer than all that was written before and older than all that is written after, in the order
+ * of their given times. make takes equal times to mean up to date, so only equal times stay equal.
+ */
+export async function dateNow(files: readonly Dated[]): Promise<void> {
+  const sorted = files.toSorted((a, b) => Number(a.mtimeNs - b.mtimeNs));
+  const probe = sorted.at(-1)?.path;
+  if (probe === undefined) return;
+  // The file system's clock lags the process's, so it is read from the ctime that setting a time leaves.
+  const clockAfterSetting = (mtimeNs: bigint): bigint => {
+    setMtime(probe, mtimeNs);
+    return lstatSync(probe, { bigint: true }).ctimeNs;
+  };
+  const pause = timeSlicer();
+  let time = clockAfterSetting(BigInt(Date.now()) * 1_000_000n);
+  for (const [index, { path, mtimeNs }] of sorted.entries()) {
+    if (mtimeNs !== sorted[index - 1]?.mtimeNs) time += MICROSECOND;
+    setMtime(path, time);
+    await pause();
+  }
+  const deadline = performance.now() + TICK_PATIENCE_MS;
+  for (
+    let tries = 0;
+    clockAfterSetting(time) <= time + MICROSECOND && performance.now() < deadline;
+    tries++
+  ) {
+    if (tries > 1) await setTimeout(1);
+  }
+}

@@ -1,0 +1,51 @@
+import { createHash } from "node:crypto";
+import { chmodSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { Boundary } from "../../base/boundary.ts";
+import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
+import type { Overlay } from "../../workspace/view/overlay.ts";
+import { type IndexEntry, refreshEntries } from "../trace/git-index.ts";
+import type { Staged } from "./stage.ts";
+
+/**
+ * Git's index holds each file's inode number and ctime, and every command sees the overlay's files under new
+ * ones. `merge --abort`, `apply --index` and others would take those files for modified. So each index that
+ * an earlier step wrote is told of the staged copies of the files that are still as it saw them.
+ */
+export async function refreshStagedIndexes(overlay: Overlay, stage: string, files: Staged[]): Promise<void> {
+  const byName = Map.groupBy(files, ([path]) => basename(path));
+  for (const [path, { blob, mode }] of byName.get("index") ?? []) {
+    if (overlay.lookup(join(dirname(path), "HEAD")).kind !== "file") continue;
+    const bytes = await readFile(blob);
+    if (bytes.toString("latin1", 0, 4) !== "DIRC") continue;
+    const isKnown = await refreshEntries(bytes, (entry, hash) => {
+      // The index does not say where its work tree is. A wrong match only leaves the entry stale.
+      const [match] = (byName.get(basename(entry.name)) ?? [])
+        .filter(([file, { blob }]) => file.endsWith(`/${entry.name}`) && looksSame(entry, blob))
+        .sort(([a], [b]) => a.length - b.length);
+      if (!match) return undefined;
+      const [file, { blob, keepMtime, timeOf }] = match;
+      // A time that was set on purpose may hide a write.
+      if ((keepMtime || timeOf) && objectId(blob, hash) !== entry.object) return undefined;
+      return void entry.refresh(lstatSync(join(stage, file), { bigint: true }));
+    });
+    if (!isKnown) throw new Boundary("needs git's index refreshed");
+    const staged = join(stage, path);
+    // It may be a link to the blob.
+    unlinkSync(staged);
+    writeFileSync(staged, bytes);
+    chmodSync(staged, mode);
+    setMtime(staged, mtimeOf(blob));
+  }
+}
+
+function looksSame(entry: IndexEntry, blob: string): boolean {
+  const { size, mtimeNs } = lstatSync(blob, { bigint: true });
+  return Number(size) === entry.size && isSameTime(mtimeNs, entry.mtimeNs);
+}
+
+function objectId(blob: string, hash: string): string {
+  const bytes = readFileSync(blob);
+  return createHash(hash).update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
+}

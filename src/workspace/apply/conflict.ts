@@ -1,0 +1,37 @@
+import { lstatSync } from "node:fs";
+import { stampOf } from "../view/observation.ts";
+
+/** The real tree is not as the step needs it. The message follows the path's name. */
+export class Conflict extends Error {
+  readonly path: string;
+
+  constructor(path: string, message = "has changed") {
+    super(message);
+    this.path = path;
+  }
+}
+
+/** Notices an edit that is made while a step is being applied. */
+export class Stamps {
+  readonly #noted = new Map<string, string>();
+  readonly #ours = new Set<string>();
+
+  note(path: string): void {
+    if (!this.#noted.has(path)) this.#noted.set(path, stampAt(path));
+  }
+
+  /** Call after writing, linking or renaming a file, which changes its stamp under each of its names. */
+  adopt(path: string): void {
+    this.#ours.add(stampAt(path));
+  }
+
+  check(path: string): void {
+    const now = stampAt(path);
+    if (now !== this.#noted.get(path) && (now === "absent" || !this.#ours.has(now))) throw new Conflict(path);
+  }
+}
+
+function stampAt(path: string): string {
+  const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats ? stampOf(stats) : "absent";
+}
