@@ -155,7 +155,7 @@ describe.for([
 
     it("bash with more output than it shows, whose temp file goes when the step is discarded", async () => {
       const files = { "long.txt": numbered(3000, String).join("\n") };
-      const { root, expectSame, discard } = twin({ sandbox, files });
+      const { root, ahead, expectSame, discard } = twin({ sandbox, files });
       vi.stubEnv("TMPDIR", dirname(root));
       const results = await expectSame(
         ["bash", { command: "cat long.txt" }],
@@ -163,8 +163,10 @@ describe.for([
       );
       const kept = results.map(({ details }) => details?.fullOutputPath ?? "");
       expect(kept.map((file) => readFileSync(file, "utf8"))).toEqual([files["long.txt"], files["long.txt"]]);
+      const { details } = await ahead(["bash", { command: "cat long.txt" }]);
+      expect(existsSync(details.fullOutputPath)).toBe(true);
       discard();
-      expect(kept.filter(existsSync)).toEqual([]);
+      expect([...kept, details.fullOutputPath].filter(existsSync)).toEqual(kept);
     });
 
     it("grep in folders and files", async () => {
