@@ -78,7 +78,9 @@ const CASES: TwinCase[] = [
   },
   {
     name: "a tool's state and a temporary file are kept",
-    turn: ["mkdir -p ~/.local/state/tool; echo 1 >~/.local/state/tool/runs; mktemp >~/.local/state/tool/last"],
+    turn: [
+      "mkdir -p ~/.local/state/tool; echo 1 >~/.local/state/tool/runs; mktemp >~/.local/state/tool/last",
+    ],
     served: true,
     check: "cat ~/.local/state/tool/runs; rm $(cat ~/.local/state/tool/last)",
     expected: "1",
@@ -86,10 +88,14 @@ const CASES: TwinCase[] = [
 ];
 
 describe.skipIf(!inject("sandbox"))("Tab gives what the live twin gives", () => {
-  test.each(CASES)("$name", async (each) => {
-    await playTwinCase(each, { bare: true });
-    await playTwinCase(each);
-  }, 120_000);
+  test.each(CASES)(
+    "$name",
+    async (each) => {
+      await playTwinCase(each, { bare: true });
+      await playTwinCase(each);
+    },
+    120_000,
+  );
 
   test.each([
     ["a file", "true", "until [ -e up ]; do sleep 0.1; done; touch went; echo WENT", "touch up"],

@@ -103,10 +103,17 @@ test("an onDiscard that throws stops no other clean-up", async () => {
       return { text: "Written." };
     },
   };
-  const steps = ["one", "two"].map((content) => ({ name: "write_file", args: { file_path: content, content } }));
+  const steps = ["one", "two"].map((content) => ({
+    name: "write_file",
+    args: { file_path: content, content },
+  }));
   const { speculation } = await speculated(steps, { write_file }, { approvalMode: "yolo" });
   await abortSpeculation(speculation);
-  expect([undone, warned.mock.calls.length, copies.map(existsSync)]).toEqual([["one", "two"], 2, [false, false]]);
+  expect([undone, warned.mock.calls.length, copies.map(existsSync)]).toEqual([
+    ["one", "two"],
+    2,
+    [false, false],
+  ]);
 });
 
 describe("a host's veto", () => {

@@ -34,10 +34,18 @@ export async function playTwinCase(each: TwinCase, { bare = false, waitsOutside 
     git: true,
     env: each.env,
     files: { "a.txt": "helo\n", "conf.txt": "value=1\n" },
-    script: scriptTurns({ hi: { steps: ["Hello."], next: "go on" }, "go on": { steps: [...steps, "Turn over."] } }),
+    script: scriptTurns({
+      hi: { steps: ["Hello."], next: "go on" },
+      "go on": { steps: [...steps, "Turn over."] },
+    }),
   });
   const sh = (script = "") =>
-    execFileSync("bash", ["-c", script], { cwd: pi.project, env: pi.env, encoding: "utf8", stdio: "pipe" }).trim();
+    execFileSync("bash", ["-c", script], {
+      cwd: pi.project,
+      env: pi.env,
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trim();
   sh(each.setup);
   pi.submit("hi");
   if (bare) {
