@@ -17,8 +17,11 @@ import { withCacheMarkers } from "./dashscope.ts";
 import type { GhostEditor } from "./editor.ts";
 import { callFork, type MainCall, mainCall, type PiConfig } from "./forks.ts";
 import { piMessages, toPiUsage } from "./messages.ts";
+import { Hooks } from "./permissions/hooks.ts";
+import { Permissions } from "./permissions/permissions.ts";
 import { PreviewPanel } from "./preview-panel.ts";
 import { ProviderTap, type Stream } from "./provider.ts";
+import { Saved } from "./saved.ts";
 import { serve } from "./serve.ts";
 import { PiTools } from "./tools.ts";
 
@@ -46,7 +49,11 @@ export class Session {
 
   private constructor(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor, settings: Settings) {
     [this.#pi, this.#ctx, this.#editor] = [pi, ctx, editor];
-    const tools = new PiTools(pi, ctx);
+    const permissions = new Permissions(pi, ctx);
+    const guarded = new Saved(pi, ctx, "forerun_guarded");
+    const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value);
+    pi.on("agent_settled", () => guarded.save(hooks.paths));
+    const tools = new PiTools(pi, ctx, hooks);
     const host: Host<Message, PiConfig> = {
       cwd: ctx.cwd,
       callModel: (request, options) => callFork(ctx.modelRegistry, this.#main as MainCall, request, options),
@@ -54,6 +61,8 @@ export class Session {
         return tools.offered;
       },
       messages: piMessages((call) => tools.prepare(call)),
+      veto: async (call) => (await permissions.veto(call)) ?? hooks.veto(call),
+      denies: (path) => permissions.denies(path) ?? hooks.denies(path),
     };
     const forerun = new Forerun(host, { settings, onEvent: (event) => this.#show(event) });
     this.#forerun = forerun;

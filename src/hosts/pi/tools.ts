@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { contentText, type ToolCall as PiToolCall, validateToolArguments } from "@earendil-works/pi-ai";
 import {
   type AgentToolResult,
@@ -18,6 +17,7 @@ import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../base/hos
 import type { Definition, ToolSetup } from "./definition.ts";
 import { cachedRead } from "./live-read.ts";
 import { OVERLAY_TOOLS } from "./overlay-tools.ts";
+import type { Hooks } from "./permissions/hooks.ts";
 
 type PiResult = AgentToolResult<unknown>;
 
@@ -36,12 +36,11 @@ export class PiTools {
   readonly #ctx: ExtensionContext;
   readonly #setup: ToolSetup;
   readonly #live = new Map<string, Definition>();
-  /** Tools whose calls another extension has been seen to interfere with, and how. */
-  readonly #hooked = new Map<string, string>();
-  readonly #running = new Map<string, { asked: ToolCall | undefined; ran?: ToolCall; gave?: PiResult }>();
+  readonly #hooks: Hooks;
   #ownSource: string | undefined;
 
-  constructor(pi: ExtensionAPI, ctx: ExtensionContext) {
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext, hooks: Hooks) {
+    this.#hooks = hooks;
     this.#pi = pi;
     this.#ctx = ctx;
     const settings = SettingsManager.inMemory(pi.getSettings());
@@ -73,14 +72,13 @@ export class PiTools {
     }
     this.#ownSource = this.#pi.getAllTools().find(({ name }) => this.#live.has(name))?.sourceInfo.path;
     this.#pi.on("tool_execution_start", ({ toolCallId: id, toolName: name, args }) => {
-      if (this.#live.has(name))
-        this.#running.set(id, { asked: this.#validated({ type: "toolCall", id, name, arguments: args }) });
+      const call = { type: "toolCall", id, name, arguments: args } as const;
+      this.#hooks.started(id, this.#live.has(name) ? this.#validated(call) : undefined);
     });
-    this.#pi.on("tool_execution_end", ({ toolCallId, toolName, result }, ctx) => {
-      const interference = ctx.signal?.aborted ? undefined : this.#interference(toolCallId, result);
-      if (interference) this.#hooked.set(toolName, `another extension ${interference} ${toolName}`);
-      this.#running.delete(toolCallId);
-    });
+    this.#pi.on("ui_prompt_start", () => this.#hooks.dialogOpened());
+    this.#pi.on("tool_execution_end", ({ toolCallId, result }, ctx) =>
+      this.#hooks.ended(toolCallId, result, ctx.signal?.aborted === true),
+    );
   }
 
   /** The tools that may run ahead just now. pi's set can change at any time. */
@@ -91,7 +89,7 @@ export class PiTools {
       tools.map(({ name, sourceInfo }): [string, HostTool] => {
         const ours = this.#live.has(name) && sourceInfo.path === this.#ownSource;
         const owner = sourceInfo.source === "builtin" ? "is not known to be safe" : "belongs to an extension";
-        const reason = ours ? this.#hooked.get(name) : `${name} ${owner}`;
+        const reason = ours ? this.#hooks.tools.get(name) : `${name} ${owner}`;
         const execute: HostTool["execute"] = (call, context) => this.#speculate(call, context);
         return [name, { kind: reason ? "boundary" : undefined, reason, files: "view", execute }];
       }),
@@ -121,18 +119,14 @@ export class PiTools {
   }
 
   #serving(tool: Definition, service: ToolService): Definition["execute"] {
-    return async (id, args, signal, onUpdate, ctx) => {
+    return (id, args, signal, onUpdate, ctx) => {
       const call = { id, name: tool.name, args: args as ToolCall["args"] };
-      const watched = this.#running.get(id);
-      if (watched) watched.ran = call;
-      const recorded = await service.retire(call, signal, (text) =>
-        onUpdate?.({ content: [{ type: "text", text }], details: undefined }),
-      );
-      const result = recorded
-        ? (recorded.data as PiResult)
-        : await tool.execute(id, args, signal, onUpdate, ctx);
-      if (watched) watched.gave = { ...result, content: result.content.map((part) => ({ ...part })) };
-      return result;
+      return this.#hooks.run(id, call, async () => {
+        const recorded = await service.retire(call, signal, (text) =>
+          onUpdate?.({ content: [{ type: "text", text }], details: undefined }),
+        );
+        return recorded ? (recorded.data as PiResult) : tool.execute(id, args, signal, onUpdate, ctx);
+      });
     };
   }
 
@@ -152,16 +146,6 @@ export class PiTools {
         };
       });
     return { text: contentText(data.content), isError: data.isError, data };
-  }
-
-  /** Forks pass by other extensions' hooks and nothing lists them, so they are known by what they do. */
-  #interference(id: string, result: PiResult): string | undefined {
-    const { asked, ran, gave } = this.#running.get(id) ?? {};
-    if (!asked) return undefined;
-    if (!ran) return /not executed|JSON/.test(contentText(result.content)) ? undefined : "blocks calls of";
-    if (!isDeepStrictEqual(asked.args, ran.args)) return "rewrites calls of";
-    const text = gave?.content.every(({ type }) => type === "text");
-    return text && !isDeepStrictEqual(gave?.content, result.content) ? "rewrites results of" : undefined;
   }
 }
 

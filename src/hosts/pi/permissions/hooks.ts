@@ -1,0 +1,119 @@
+import { realpathSync, statSync } from "node:fs";
+import { dirname, relative } from "node:path";
+import { isDeepStrictEqual } from "node:util";
+import { contentText } from "@earendil-works/pi-ai";
+import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
+import type { ToolCall, Veto } from "../../../index.ts";
+import { namedPaths } from "./named-paths.ts";
+
+type PiResult = AgentToolResult<unknown>;
+
+/** One live call, on its way through the other extensions' hooks. */
+interface Passage {
+  asked: ToolCall;
+  /** Set when a dialog opens, before the user's answer can change the rules. */
+  dialog?: { foreseen: Promise<boolean> };
+  ran?: ToolCall;
+  gave?: PiResult;
+}
+
+/** Forks pass by other extensions' hooks and nothing lists them, so they are known by what they do live. */
+export class Hooks {
+  /** Tools that cannot run ahead any more, and why. */
+  readonly tools = new Map<string, string>();
+  /** True where a hook guards the path, false where a read has since passed. The nearest entry decides. */
+  readonly #paths: Map<string, boolean>;
+  readonly #commands = new Set<unknown>();
+  readonly #passages = new Map<string, Passage>();
+  readonly #cwd: string;
+  readonly #foresees: (call: ToolCall) => Promise<boolean>;
+  /** pi runs the hooks of one call at a time, so a dialog belongs to the call that started last. */
+  #atHooks: Passage | undefined;
+
+  /** `saved` is what `paths` gave in an earlier run of the conversation. */
+  constructor(cwd: string, foresees: (call: ToolCall) => Promise<boolean>, saved: unknown) {
+    this.#cwd = cwd;
+    this.#foresees = foresees;
+    this.#paths = new Map(Object.entries(Object(saved)).map(([path, guarded]) => [path, guarded === true]));
+  }
+
+  get paths(): Record<string, boolean> {
+    return Object.fromEntries(this.#paths);
+  }
+
+  veto({ name, args }: ToolCall): Veto | undefined {
+    const asks = name === "bash" && this.#commands.has(args.command);
+    return asks ? { reason: "another extension asks about this command", hold: true } : undefined;
+  }
+
+  denies(path: string): string | undefined {
+    let nearest = path;
+    while (!this.#paths.has(nearest) && nearest !== dirname(nearest)) nearest = dirname(nearest);
+    if (!this.#paths.get(nearest)) return undefined;
+    return `another extension guards ${relative(this.#cwd, nearest) || "."}`;
+  }
+
+  /** `asked` is undefined for a call that is not forerun's to run ahead. */
+  started(id: string, asked: ToolCall | undefined): void {
+    this.#atHooks = asked && { asked };
+    if (this.#atHooks) this.#passages.set(id, this.#atHooks);
+  }
+
+  dialogOpened(): void {
+    const passage = this.#atHooks;
+    if (passage) passage.dialog ??= { foreseen: this.#foresees(passage.asked) };
+  }
+
+  /** Runs a call that the hooks have let through. */
+  async run(id: string, call: ToolCall, execute: () => Promise<PiResult>): Promise<PiResult> {
+    const passage: Partial<Passage> = this.#passages.get(id) ?? {};
+    this.#atHooks = undefined;
+    passage.ran = call;
+    const result = await execute();
+    passage.gave = { ...result, content: result.content.map((part) => ({ ...part })) };
+    return result;
+  }
+
+  async ended(id: string, result: PiResult, aborted: boolean): Promise<void> {
+    const passage = this.#passages.get(id);
+    this.#passages.delete(id);
+    this.#atHooks = undefined;
+    if (!passage) return;
+    const { asked, dialog, ran, gave } = passage;
+    const stop = (does: string): void =>
+      void this.tools.set(asked.name, `another extension ${does} ${asked.name}`);
+    // pi itself refuses the calls of an answer that was cut short.
+    const blocked = !ran && !aborted && !/not executed|JSON/.test(contentText(result.content));
+    if (ran && !isDeepStrictEqual(asked.args, ran.args)) stop("rewrites calls of");
+    else if (!aborted && gave?.content.every(({ type }) => type === "text")) {
+      if (!isDeepStrictEqual(gave.content, result.content)) stop("rewrites results of");
+    }
+
+    if (!dialog && !blocked) {
+      if (ran && asked.name === "read") this.#mark(asked, false);
+    } else if (!(await (dialog?.foreseen ?? this.#foresees(asked)))) {
+      // A block with no dialog is a rule, and nothing says how far it reaches. After one, it is a single answer.
+      if (!dialog) stop("blocks calls of");
+      if (asked.name === "bash") this.#commands.add(asked.args.command);
+      // A yes to an edit or a command says nothing of who may read the files that it names.
+      if (!ran || !["bash", "edit", "write"].includes(asked.name)) this.#mark(asked, true);
+    }
+  }
+
+  #mark(call: ToolCall, guarded: boolean): void {
+    for (const named of namedPaths(call, this.#cwd)) {
+      const { path, isFile } = lookUp(named);
+      // Most words of a command are no paths, and `.` would cover the project.
+      if (call.name === "bash" && !isFile) continue;
+      for (const form of [named, path]) if (guarded || this.denies(form)) this.#paths.set(form, guarded);
+    }
+  }
+}
+
+function lookUp(path: string): { path: string; isFile: boolean } {
+  try {
+    return { path: realpathSync(path), isFile: statSync(path).isFile() };
+  } catch {
+    return { path, isFile: false };
+  }
+}

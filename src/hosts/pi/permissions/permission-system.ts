@@ -1,0 +1,105 @@
+import { realpathSync } from "node:fs";
+import { dirname, relative } from "node:path";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { ToolCall, Veto } from "../../../index.ts";
+import { isWithin, namedPaths } from "./named-paths.ts";
+
+/** Where `@gotgenes/pi-permission-system` publishes its query API for as long as it is loaded. */
+const SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");
+/** It lets any command name these. */
+const DEVICES = /^\/dev\/(null|stdin|stdout|stderr)$/;
+
+interface Service {
+  checkPermission(surface: string, value?: string, agent?: string): Decision;
+}
+
+interface Decision {
+  state: "allow" | "ask" | "deny";
+  /** Absent where no rule matched and the default decided. */
+  matchedPattern?: string;
+}
+
+/** Which decisions count: all, those that a rule made, or those of a rule that is narrower than `*`. */
+type Counts = "all" | "rule" | "narrow rule";
+type Query = readonly [surface: string, value: string | undefined, counts: Counts];
+
+/** The rules of `@gotgenes/pi-permission-system` as they stand now. Asking shows no dialog and logs nothing. */
+export class PermissionRules {
+  readonly #service: Service;
+  readonly #root: string;
+  readonly #agent: string | undefined;
+  readonly #skills: { name: string; folder: string }[];
+  /** Each query costs several system calls, and a command opens the same files many times. */
+  readonly #files = new Map<string, string | undefined>();
+
+  /** Undefined where the package is not loaded. */
+  static of(pi: ExtensionAPI, ctx: ExtensionContext): PermissionRules | undefined {
+    const service: Service | undefined = Reflect.get(globalThis, SERVICE);
+    return service && new PermissionRules(service, pi, ctx);
+  }
+
+  private constructor(service: Service, pi: ExtensionAPI, ctx: ExtensionContext) {
+    this.#service = service;
+    this.#root = realpathSync(ctx.cwd);
+    this.#agent = activeAgent(ctx);
+    this.#skills = pi
+      .getCommands()
+      .filter(({ source }) => source === "skill")
+      .map(({ name, sourceInfo }) => ({
+        name: name.replace(/^skill:/, ""),
+        folder: dirname(sourceInfo.path),
+      }));
+  }
+
+  /** What the package's gates will make of a call. A call that they will ask about is held. */
+  ofCall(call: ToolCall): Veto | undefined {
+    const paths = namedPaths(call, this.#root).filter((path) => !DEVICES.test(path));
+    const objection = this.#strictest([
+      [call.name, call.name === "bash" ? String(call.args.command) : paths[0], "all"],
+      ...paths.map((path): Query => ["path", path, "rule"]),
+      ...paths
+        .filter((path) => !isWithin(this.#root, path))
+        .map((path): Query => ["external_directory", path, "all"]),
+    ]);
+    return objection && { reason: `${objection.says} this ${call.name} call`, hold: objection.asks };
+  }
+
+  /** Why a file's content may not reach the model unasked, whichever tool or program reads it. */
+  ofFile(path: string): string | undefined {
+    if (this.#files.has(path)) return this.#files.get(path);
+    const inside = isWithin(this.#root, path);
+    // Every program loads files from outside the project, so a rule for all paths does not count there.
+    const queries: Query[] = inside
+      ? [
+          ["path", path, "rule"],
+          ["read", path, "all"],
+        ]
+      : ["path", "read", "external_directory"].map((surface) => [surface, path, "narrow rule"]);
+    for (const { name, folder } of this.#skills)
+      if (isWithin(folder, path)) queries.push(["skill", name, "all"]);
+    const objection = this.#strictest(queries);
+    const reason = objection && `${objection.says} ${inside ? relative(this.#root, path) || "." : path}`;
+    this.#files.set(path, reason);
+    return reason;
+  }
+
+  #strictest(queries: readonly Query[]): { says: string; asks: boolean } | undefined {
+    const states = queries.map(([surface, value, counts]) => {
+      const { state, matchedPattern } = this.#service.checkPermission(surface, value, this.#agent);
+      const isRule = matchedPattern !== undefined && (counts === "rule" || matchedPattern !== "*");
+      return counts === "all" || isRule ? state : "allow";
+    });
+    if (states.includes("deny")) return { says: "your permission rules deny", asks: false };
+    return states.includes("ask") ? { says: "your permission rules ask about", asks: true } : undefined;
+  }
+}
+
+/** An agent can have rules of its own. The package finds its name in these two places, and its API does not. */
+function activeAgent(ctx: ExtensionContext): string | undefined {
+  const entry = ctx.sessionManager
+    .getEntries()
+    .findLast((each) => each.type === "custom" && each.customType === "active_agent");
+  const name: unknown = entry?.type === "custom" && Object(entry.data).name;
+  if (typeof name === "string" && name.trim()) return name.trim();
+  return /<active_agent\s+name=["']([^"']+)["']/i.exec(ctx.getSystemPrompt())?.[1]?.trim();
+}
