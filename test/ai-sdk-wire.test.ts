@@ -114,9 +114,9 @@ describe("on DashScope", () => {
   test("main and forked requests alike carry the header and the markers", async () => {
     const { requests } = await play("dashscope", "streamText");
     expect(requests.filter(({ isSuggestion }) => isSuggestion)).not.toEqual([]);
-    for (const { headers, marked, items } of requests.filter(({ answer }) => answer)) {
+    for (const { headers, marked, items, isSuggestion } of requests.filter(({ answer }) => answer)) {
       expect(headers["x-dashscope-cachecontrol"]).toBe("enable");
-      expect([marked[0], marked.at(-1)]).toEqual([0, items.length - 1]);
+      expect([marked[0], marked.at(-1)]).toEqual([0, items.length - (isSuggestion ? 2 : 1)]);
       expect(marked.length).toBeLessThanOrEqual(4);
     }
   });

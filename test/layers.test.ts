@@ -9,6 +9,7 @@ const LAYERS = [
   "cli/",
   "hosts/pi/",
   "hosts/ai-sdk/",
+  "hosts/",
   "index.ts",
   "conversation/",
   "engine/",

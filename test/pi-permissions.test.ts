@@ -70,7 +70,7 @@ const answer = (pi: Pi, dialog: string, key: string) => async () => {
   await pi.terminal.waitFor(dialog);
   pi.terminal.type(key);
 };
-const DIALOG = "Yes, for this session";
+const DIALOG = "Permission Required";
 
 describe("with @gotgenes/pi-permission-system", () => {
   describe.each([

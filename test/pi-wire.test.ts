@@ -18,6 +18,8 @@ interface Client {
   compat?: object;
   /** What every request on the main model must carry. */
   setup: object;
+  /** What a guess carries instead, where the cache allows it. */
+  guess?: object;
   /** Whether the format signs reasoning. */
   signs?: boolean;
 }
@@ -46,13 +48,15 @@ const CLIENTS: Record<WireFormat, Client> = {
     api: "google-generative-ai",
     model: "gemini-2.5-flash",
     setup: { generationConfig: { thinkingConfig: { includeThoughts: true } } },
+    guess: { generationConfig: { thinkingConfig: { thinkingBudget: 0 } } },
     signs: true,
   },
   dashscope: {
     api: "openai-completions",
     model: "qwen-plus",
-    compat: { thinkingFormat: "qwen" },
+    compat: { thinkingFormat: "qwen", supportsReasoningEffort: false },
     setup: { enable_thinking: true },
+    guess: { enable_thinking: false },
   },
 };
 
@@ -199,10 +203,10 @@ it.for(WIRE_FORMATS)("forks share the main request's cache and replay exactly on
     if (CLIENTS[format].signs) expect(JSON.stringify(next?.items)).toContain(`"${signatureOf(reasoning)}"`);
   }
 
-  for (const { setup, headers, marked, items } of requests) {
-    expect(setup).toMatchObject(CLIENTS[format].setup);
+  for (const { body, headers, marked, items, isSuggestion } of requests) {
+    expect(body).toMatchObject((isSuggestion && CLIENTS[format].guess) || CLIENTS[format].setup);
     expect(headers["x-dashscope-cachecontrol"]).toBe(format === "dashscope" ? "enable" : undefined);
-    if (format === "dashscope") expect(marked).toEqual([0, items.length - 1]);
+    if (format === "dashscope") expect(marked).toEqual([0, items.length - (isSuggestion ? 2 : 1)]);
   }
 
   const counted = () => pi.sessionEntries().filter(({ kind }) => kind === "forerun_suggestion");
@@ -236,14 +240,14 @@ it("asks another provider's fast model with its own key, no thinking and the new
   expect(answering(main.requests, "make it two")).toHaveLength(3);
   expectExtends(answering(main.requests, "make it two")[0], answering(main.requests, "look around").at(-1));
   expect(JSON.stringify(main.requests)).not.toContain("key-of-dashscope");
-  for (const { isSuggestion, headers, setup, model } of fast.requests) {
+  for (const { isSuggestion, headers, body, model } of fast.requests) {
     expect({ isSuggestion, model }).toEqual({ isSuggestion: true, model: "qwen-plus" });
     expect(headers).toMatchObject({
       authorization: "Bearer key-of-dashscope",
       "x-tenant": "dashscope",
       "x-dashscope-cachecontrol": "enable",
     });
-    expect(setup).toMatchObject({ enable_thinking: false });
+    expect(body).toMatchObject({ enable_thinking: false });
   }
   expect(JSON.stringify(fast.requests)).not.toContain("key-of-anthropic");
 

@@ -17,7 +17,7 @@ export interface WireRequest {
   body: any;
   model: string;
   stream: boolean;
-  /** The body without its conversation and its cache markers. */
+  /** What the provider's cache depends on besides the conversation. */
   setup: Record<string, unknown>;
   /** The conversation's entries, without cache markers. */
   items: unknown[];
@@ -50,6 +50,13 @@ export interface WireReply {
   /** An HTTP error in place of the answer. */
   status?: number;
 }
+
+/** The output limit that a request carries, under whichever name its format has. */
+export const limitOf = ({ body }: WireRequest): number | undefined =>
+  body.max_tokens ??
+  body.max_completion_tokens ??
+  body.max_output_tokens ??
+  body.generationConfig?.maxOutputTokens;
 
 /** A string is a reply of text alone. */
 export type WireScript = (request: WireRequest) => WireReply | string | Promise<WireReply | string>;
@@ -123,8 +130,12 @@ export async function startWire(format: WireFormat, script: WireScript) {
   return { origin, url: origin + dialect.base, requests };
 }
 
+/** Output limits, and the thinking options of Gemini and DashScope. */
+const UNCACHED = /^(max_(\w+_)?tokens|maxOutputTokens|thinkingConfig|enable_thinking|thinking_budget)$/;
+
 function parse(dialect: Dialect, { headers, url = "" }: IncomingMessage, body: any): WireRequest {
-  const { [dialect.conversation]: items, ...setup } = withoutMarkers(body);
+  const { [dialect.conversation]: items, ...rest } = withoutMarkers(body);
+  const setup = JSON.parse(JSON.stringify(rest, (key, value) => (UNCACHED.test(key) ? undefined : value)));
   const said = (items as unknown[]).flatMap(dialect.said);
   const last = said.at(-1);
   const isSuggestion = last?.role === "user" && last.text.startsWith(SUGGESTION_PROMPT);

@@ -94,7 +94,9 @@ async function runUntil(signal: AbortSignal, command: Command, root: string): Pr
   const { env } = command;
   signal.throwIfAborted();
   const [program = "", ...args] =
-    "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];
+    "argv" in command
+      ? command.argv
+      : [command.shell ?? "bash", "-c", [command.prefix ?? [], command.script].flat().join("\n")];
   // A group of its own, so that stopping it stops what it started.
   const detached = process.platform !== "win32";
   const cwd = resolve(root, command.cwd ?? "");

@@ -4,6 +4,7 @@ import type { Generated, Message, Request } from "./model.ts";
 
 type Answer = Extract<Message, { role: "assistant" }>;
 type Part = Answer["content"][number];
+export type Options = NonNullable<Part["providerOptions"]>;
 export type ToolOutput = Extract<Part, { type: "tool-result" }>["output"];
 
 /** What a call needs besides its name and arguments. A symbol is neither matched nor sent. */
@@ -60,11 +61,17 @@ export const sdkMessages: MessageAccess<Message> = {
     );
     return { role: "assistant", text, calls };
   },
-  essence: (message) => ({
-    ...unmarked(message),
-    content: message.role === "system" ? message.content : message.content.map(unmarked),
-  }),
+  essence: unmarked,
 };
+
+export function unmarked(message: Message): Message {
+  const bare = (item: Pick<Part, "providerOptions">): object => ({
+    ...item,
+    providerOptions: optionsOf(item, false),
+  });
+  const content = message.role === "system" ? message.content : message.content.map(bare);
+  return { ...bare(message), content } as Message;
+}
 
 export function callOf(id: string, name: string, input: unknown): ToolCall {
   return { id, name, args: isRecord(input) ? input : { input } };
@@ -78,8 +85,16 @@ export function outcomeOf(result: ToolResult): Outcome | undefined {
   return result.data as Outcome | undefined;
 }
 
-export function isMarked({ providerOptions = {} }: Pick<Part, "providerOptions">): boolean {
-  return Object.values(providerOptions).some((options) => CACHE_MARKERS.some((key) => key in options));
+/** An item's provider options: only its cache markers, or all but those. */
+export function optionsOf(
+  { providerOptions = {} }: Pick<Part, "providerOptions">,
+  markers: boolean,
+): Options {
+  const entries = Object.entries(providerOptions).flatMap(([provider, options]) => {
+    const kept = Object.entries(options).filter(([key]) => CACHE_MARKERS.includes(key) === markers);
+    return kept.length > 0 ? [[provider, Object.fromEntries(kept)]] : [];
+  });
+  return Object.fromEntries(entries);
 }
 
 /** An answer as the SDK will send it back in its next request. */
@@ -142,14 +157,6 @@ function whyNotRun(
   if (!["stop", "tool-calls"].includes(generated.finishReason.unified)) return "the answer was cut short";
   if (!request.generationConfig.tools?.some((tool) => tool.name === name)) return `${name} is not active`;
   return isValid ? undefined : `the arguments of ${name} are not valid`;
-}
-
-function unmarked<Item extends Pick<Part, "providerOptions">>(item: Item): object {
-  const providerOptions = Object.entries(item.providerOptions ?? {}).flatMap(([provider, options]) => {
-    const kept = Object.entries(options).filter(([key]) => !CACHE_MARKERS.includes(key));
-    return kept.length > 0 ? [[provider, Object.fromEntries(kept)]] : [];
-  });
-  return { ...item, providerOptions: Object.fromEntries(providerOptions) };
 }
 
 function isRecord(value: unknown): value is Record<string, unknown> {

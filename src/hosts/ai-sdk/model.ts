@@ -13,6 +13,13 @@ export type Message = Params["prompt"][number];
 export type Config = Omit<Params, "prompt" | "abortSignal" | "headers">;
 export type Request = ModelRequest<Message, Config>;
 
+/** One of the program's own calls. Forks are made the same way. */
+export interface MainCall {
+  model: Model;
+  params: Params;
+  streams: boolean;
+}
+
 export function resolveModel(model: LanguageModel): Model {
   const found =
     typeof model === "string" ? (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(model) : model;
@@ -29,7 +36,30 @@ export function requestOf(model: Model, { prompt, abortSignal, headers, ...confi
   return { model: modelName(model), generationConfig, history: prompt };
 }
 
-export function usageOf({ usage: { inputTokens, outputTokens } }: Generated): Usage | undefined {
+export function usageOf({
+  usage: { inputTokens, outputTokens },
+}: Pick<Generated, "usage">): Usage | undefined {
   if (inputTokens.total === undefined) return undefined;
   return { input: inputTokens.total, output: outputTokens.total ?? 0, cached: inputTokens.cacheRead };
+}
+
+/** Anthropic reports the input in its first event, and Gemini the usage so far in each. */
+export function earlyUsage(event: unknown): Usage | undefined {
+  const { message, usageMetadata: gemini } = Object(event);
+  const anthropic = message?.usage;
+  if (typeof anthropic?.input_tokens === "number") {
+    const cached = anthropic.cache_read_input_tokens ?? 0;
+    const input = anthropic.input_tokens + cached + (anthropic.cache_creation_input_tokens ?? 0);
+    return { input, output: anthropic.output_tokens ?? 0, cached };
+  }
+  if (typeof gemini?.promptTokenCount !== "number") return undefined;
+  const output = (gemini.candidatesTokenCount ?? 0) + (gemini.thoughtsTokenCount ?? 0);
+  return { input: gemini.promptTokenCount, output, cached: gemini.cachedContentTokenCount };
+}
+
+/** An error inside a stream is a plain object, whose message `String` would lose. */
+export function asError(error: unknown): unknown {
+  const { message, statusCode } = Object(error);
+  if (error instanceof Error || typeof message !== "string") return error;
+  return Object.assign(new Error(message, { cause: error }), { statusCode });
 }

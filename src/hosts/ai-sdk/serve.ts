@@ -1,8 +1,8 @@
 import { simulateStreamingMiddleware, wrapLanguageModel } from "ai";
 import type { AnswerOptions } from "../../engine/trace.ts";
 import { assemble } from "./assemble.ts";
-import type { Chunk, MainCall } from "./forks.ts";
-import type { Generated, Streamed, StreamPart } from "./model.ts";
+import type { Chunk } from "./forks.ts";
+import type { Generated, MainCall, Streamed, StreamPart } from "./model.ts";
 
 /** Asks the trace for the answer to one request, and resolves to whether it had all of it. */
 export type Ask = (options: AnswerOptions) => Promise<boolean>;

@@ -5,14 +5,16 @@ import type { HostTool, ToolCall, ToolResult } from "../../base/host.ts";
 import type { TurnLimits } from "../../conversation/accounts/throttle.ts";
 import { Forerun, type ForerunOptions } from "../../conversation/forerun.ts";
 import { assemble, isWhole } from "./assemble.ts";
-import { withCacheMarkers } from "./dashscope.ts";
-import { Forks, type MainCall } from "./forks.ts";
+import { withCacheMarkers } from "./cache-markers.ts";
+import { Forks } from "./forks.ts";
 import { liveProject } from "./live-project.ts";
 import { liveExecute } from "./live-tool.ts";
 import { answerMessage, sdkMessages } from "./messages.ts";
 import {
+  asError,
   type Config,
   type Generated,
+  type MainCall,
   type Message,
   type Model,
   type Request,
@@ -22,6 +24,7 @@ import {
   usageOf,
 } from "./model.ts";
 import { type Ask, recordedResult, recordedStream } from "./serve.ts";
+import { StepSetups } from "./step-setups.ts";
 import { type Ending, hostTool, Runner, resultOf, type ToolDeclaration, withProject } from "./tools.ts";
 
 /** How much of a structured tool output is searched for file names. */
@@ -38,7 +41,10 @@ export interface SessionOptions extends ForerunOptions {
 
 /** One model call of the program's, and the tool calls that follow from it. */
 interface Step {
+  model: Model;
   request: Request;
+  /** The request in the form that the coordinator can match. */
+  matched: Request;
   startedAt: number;
   served: boolean;
   result?: Generated;
@@ -56,6 +62,7 @@ export class Session {
     wrapStream: ({ model, params }) => this.#stream({ model, params, streams: true }),
   };
   readonly #options: SessionOptions;
+  readonly #setups = new StepSetups();
   readonly #forks: Forks;
   readonly #root: string;
   /** Undefined between turns. */
@@ -65,7 +72,7 @@ export class Session {
     const { cwd, tools, declarations, fast } = options;
     this.#options = options;
     this.#root = realpathSync(cwd);
-    this.#forks = new Forks(tools, fast);
+    this.#forks = new Forks(tools, fast, this.#setups);
     this.tools = { ...tools };
     const hostTools: Record<string, HostTool> = {};
     for (const [name, tool] of Object.entries(tools)) {
@@ -114,7 +121,7 @@ export class Session {
     const watch = new TransformStream<StreamPart, StreamPart>({
       transform: async (part, controller) => {
         parts.push(part);
-        if (part.type === "error") this.forerun.recordCall({ error: part.error });
+        if (part.type === "error") this.forerun.recordCall({ error: asError(part.error) });
         if (part.type === "finish") await this.#answered(step, assemble(parts)).catch(warn);
         controller.enqueue(part);
       },
@@ -130,14 +137,21 @@ export class Session {
     const isRetry = !open?.result && isDeepStrictEqual(open?.request.history.at(-1), last);
     const said = last && sdkMessages.read(last);
     if (open && said?.role === "user" && !isRetry) this.forerun.submit(said.text);
-    this.#forks.main = call;
-    this.#step = { request, startedAt: performance.now(), served: false, endings: new Map() };
+    const matched = this.#setups.began(call);
+    this.#step = {
+      model: call.model,
+      request,
+      matched,
+      startedAt: performance.now(),
+      served: false,
+      endings: new Map(),
+    };
     return this.#step;
   }
 
   #ask(step: Step): Ask {
     return async (options) => {
-      step.served = (await this.forerun.answer(step.request, options).catch(() => undefined)) !== undefined;
+      step.served = (await this.forerun.answer(step.matched, options).catch(() => undefined)) !== undefined;
       return step.served;
     };
   }
@@ -163,6 +177,7 @@ export class Session {
     if (!served)
       this.forerun.recordCall({ request, usage: usageOf(result), ms: performance.now() - startedAt });
     step.result = result;
+    this.#forks.saw(step.model, result);
     this.forerun.mention(result.content.map((part) => (part.type === "text" ? part.text : "")).join(""));
     if (result.content.some((part) => part.type === "tool-call" && !part.providerExecuted)) return;
     const answer = await answerMessage(result, request, this.#options.tools);
@@ -174,8 +189,7 @@ export class Session {
   #end(step: Step, added: Message[] | undefined): void {
     if (step !== this.#step) return;
     this.#step = undefined;
-    const { request } = step;
-    const conversation = added && { ...request, history: [...request.history, ...added] };
+    const conversation = this.#setups.ended(added && [...step.request.history, ...added]);
     this.forerun.turnEnded(conversation, this.#options.limits);
   }
 

@@ -27,7 +27,9 @@ export default function forerun(pi: ExtensionAPI): void {
     if (!streamingBehavior) (await session)?.submitted(text);
   });
   pi.on("before_agent_start", async () => (await session)?.beforeTurn());
-  pi.on("session_shutdown", async () => (await session)?.close());
+  pi.on("session_shutdown", async ({ reason }) =>
+    (await session)?.close(reason === "quit" || reason === "reload"),
+  );
 
   pi.registerCommand("forerun", {
     description: "Show what forerun saved and spent; preview, on, off",

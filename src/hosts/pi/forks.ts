@@ -1,15 +1,29 @@
-import type { Api, Message, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import {
+  type Api,
+  type AssistantMessage,
+  clampThinkingLevel,
+  contentText,
+  type Message,
+  type Model,
+  type SimpleStreamOptions,
+  type ThinkingLevel,
+} from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
 import { Boundary } from "../../base/boundary.ts";
 import type { ModelAnswer, ModelCallOptions, ModelRequest } from "../../base/host.ts";
+import { GuessLimits } from "../guess-limits.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import { fromPiUsage } from "./messages.ts";
+import { markBeforeQuestion, Rewrites } from "./payload.ts";
 
 /** The options that affect an answer. pi keeps the system prompt and the tools among the messages. */
 export type PiConfig = Pick<
   SimpleStreamOptions,
   "reasoning" | "thinkingBudgets" | "temperature" | "maxTokens" | "toolChoice" | "samplingParams"
->;
+> & {
+  /** Set on a request that a hook rewrites otherwise than its fork, so that the two do not match. */
+  rewritten?: true;
+};
 export type PiRequest = ModelRequest<Message, PiConfig>;
 
 /** One of pi's own requests, as its provider received it. */
@@ -33,34 +47,131 @@ export function mainCall(
   return { model, options, request: { model: modelName(model), generationConfig, history: [...messages] } };
 }
 
-/** Makes a background call that is `main` but for its messages, or a plain one on another model. */
-export async function callFork(
-  registry: ModelRegistry,
-  main: MainCall,
-  request: PiRequest,
-  { signal, light, onChunk }: ModelCallOptions,
-): Promise<ModelAnswer<Message>> {
-  const chosen = light ? registry.getAll().find((model) => modelName(model) === request.model) : main.model;
-  if (!chosen) throw new Boundary(`the model ${request.model} is gone`);
-  const { identity, timeoutMs, onPayload } = main.options;
-  const inherited = light ? { identity, timeoutMs, onPayload } : await refreshed(registry, main);
-  const [model, options] = withCacheMarkers(chosen, {
-    ...inherited,
-    signal,
-    maxRetries: 0,
-    disableContinuation: true,
-  });
-  const stream = registry.streamSimple(model, { messages: [...request.history] }, options);
-  for await (const event of stream) if (event.type !== "error") onChunk(event);
-  const message = await stream.result();
-  if (message.stopReason === "error" || message.stopReason === "aborted")
-    throw new Error(message.errorMessage ?? message.stopReason);
-  // pi's own loop does the same, and some providers read it from the history.
-  message.thinkingLevel = options.reasoning ?? "off";
-  return { message, usage: fromPiUsage(message.usage) };
+/** Makes the background calls. */
+export class Forks {
+  /** pi's latest own request. */
+  main: MainCall | undefined;
+  readonly rewrites = new Rewrites();
+  readonly #registry: ModelRegistry;
+  readonly #limits = new GuessLimits();
+
+  constructor(registry: ModelRegistry) {
+    this.#registry = registry;
+  }
+
+  /** A call that is `main` but for its messages, or a plain one on another model. */
+  async call(request: PiRequest, call: ModelCallOptions): Promise<ModelAnswer<Message>> {
+    const { main } = this;
+    const chosen = call.light
+      ? this.#registry.getAll().find((model) => modelName(model) === request.model)
+      : main?.model;
+    if (!main || !chosen) throw new Boundary(`the model ${request.model} is gone`);
+    const failure = new Failure();
+    const [model, options] = withCacheMarkers(chosen, await this.#optionsFor(chosen, main, request, call));
+    const stream = this.#registry.streamSimple(
+      model,
+      { messages: [...request.history] },
+      failure.watching(options),
+    );
+    for await (const event of stream) {
+      const sofar =
+        event.type === "done" ? event.message : event.type === "error" ? event.error : event.partial;
+      const usage = call.onUsage && fromPiUsage(sofar.usage);
+      if (usage) call.onUsage?.(usage);
+      if (event.type !== "error") call.onChunk(event);
+    }
+    const message = await stream.result();
+    if (message.stopReason === "error" || message.stopReason === "aborted") throw failure.errorOf(message);
+    this.#saw(message);
+    // pi's own loop does the same, and some providers read it from the history.
+    message.thinkingLevel = options.reasoning ?? "off";
+    return { message, usage: fromPiUsage(message.usage) };
+  }
+
+  async #optionsFor(
+    model: Model<Api>,
+    main: MainCall,
+    { history }: PiRequest,
+    { signal, light, purpose, maxOutputTokens }: ModelCallOptions,
+  ): Promise<SimpleStreamOptions> {
+    const { identity, timeoutMs, sessionId, cacheRetention, onPayload: hooks } = main.options;
+    const options: SimpleStreamOptions = {
+      ...(light ? { identity, timeoutMs, sessionId, cacheRetention } : await refreshed(this.#registry, main)),
+      signal,
+      maxRetries: 0,
+      disableContinuation: true,
+      // Codex keeps one socket for each session, and the place in the conversation with it.
+      transport: "sse",
+      onPayload: this.rewrites.recording(history, hooks),
+    };
+    // Copilot bills each request whose last message is a user's, unless it is told otherwise.
+    if (model.provider === "github-copilot") options.headers = { ...options.headers, "X-Initiator": "agent" };
+    if (purpose === "suggestion") {
+      options.onPayload = (payload, to) => {
+        markBeforeQuestion(payload);
+        return hooks?.(payload, to);
+      };
+    }
+    if (maxOutputTokens === undefined) return options;
+
+    const answer = history.findLast((message) => message.role === "assistant");
+    if (answer) this.#saw(answer);
+    const reasoning = options.reasoning && leastReasoning(model, options.reasoning, main.options.apiKey);
+    const thinks = clampThinkingLevel(model, reasoning ?? "off") !== "off";
+    const own = options.maxTokens ?? model.maxTokens;
+    return {
+      ...options,
+      reasoning,
+      maxTokens: this.#limits.limit(modelName(model), maxOutputTokens, thinks, own),
+    };
+  }
+
+  #saw({ provider, model, content, stopReason }: AssistantMessage): void {
+    const reasoned = content.some(({ type }) => type === "thinking");
+    this.#limits.saw(`${provider}/${model}`, {
+      text: contentText(content),
+      reasoned,
+      cut: stopReason === "length",
+    });
+  }
 }
 
-/** Credentials may have expired since. `onPayload` stays, as what it rewrites is part of the cached prefix. */
+/** The least thinking that still reads the prompt cache of a conversation at `level`. */
+function leastReasoning(model: Model<Api>, level: ThinkingLevel, apiKey = ""): ThinkingLevel | undefined {
+  const { thinkingFormat, supportsReasoningEffort, supportsMidConvoEffort } = Object(model.compat);
+  // Gemini caches the messages alone. So does Qwen, unless it is sent an effort, which may become part of them.
+  const isSwitch = /^qwen/.test(thinkingFormat) && supportsReasoningEffort === false;
+  if (/^google-(generative-ai|vertex)$/.test(model.api) || isSwitch) {
+    return clampThinkingLevel(model, "off") === "off" ? undefined : "minimal";
+  }
+  // For these, pi sends the effort as a message after the cached ones, except on a ChatGPT login.
+  const isLogin = model.provider === "openai" && !apiKey.startsWith("sk-");
+  const trails =
+    supportsMidConvoEffort && /^(anthropic-messages|openai-responses)$/.test(model.api) && !isLogin;
+  return trails && level !== "minimal" ? "low" : level;
+}
+
+/** pi reports a failed call by its message alone. This keeps the HTTP status too. */
+export class Failure {
+  #status: number | undefined;
+
+  watching(options: SimpleStreamOptions): SimpleStreamOptions {
+    const onResponse: SimpleStreamOptions["onResponse"] = (response, model) => {
+      this.#status = response.status >= 400 ? response.status : undefined;
+      return options.onResponse?.(response, model);
+    };
+    return { ...options, onResponse };
+  }
+
+  errorOf(message: AssistantMessage | undefined): Error {
+    const text = message?.errorMessage ?? message?.stopReason ?? "the answer was cut short";
+    // Google's client shows no response, but quotes the error's body.
+    const quoted = /"code": ?([45]\d\d)\b/.exec(text)?.[1];
+    return Object.assign(new Error(text), { status: this.#status ?? (quoted ? Number(quoted) : undefined) });
+  }
+}
+
+/** Credentials may have expired since. */
 async function refreshed(
   registry: ModelRegistry,
   { model, options }: MainCall,

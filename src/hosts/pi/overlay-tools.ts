@@ -80,12 +80,18 @@ export const OVERLAY_TOOLS: Readonly<Record<string, OnOverlay | undefined>> = {
 
   bash({ cwd, shellPath, commandPrefix }, context) {
     const tool = createBashToolDefinition(cwd, {
-      commandPrefix,
       operations: {
         async exec(script, folder, { onData, timeout, env }) {
           const { shell } = getShellConfig(shellPath);
           const timeoutMs = timeout === undefined ? undefined : timeout * 1000;
-          const { output, exitCode } = await context.run({ script, shell, cwd: folder, env, timeoutMs });
+          const { output, exitCode } = await context.run({
+            script,
+            shell,
+            prefix: commandPrefix,
+            cwd: folder,
+            env,
+            timeoutMs,
+          });
           onData(output);
           return { exitCode };
         },

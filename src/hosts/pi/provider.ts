@@ -5,7 +5,7 @@ import type {
   SimpleStreamOptions,
   TranscriptContext,
 } from "@earendil-works/pi-ai";
-import type { ExtensionAPI, ModelRegistry } from "@earendil-works/pi-coding-agent";
+import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
 
 export type Stream = (
   model: Model<Api>,
@@ -13,56 +13,35 @@ export type Stream = (
   options?: SimpleStreamOptions,
 ) => AssistantMessageEventStream;
 
-/** Puts a function in front of the current model's provider, and can leave pi's registry as it found it. */
+/**
+ * Puts a function in front of a provider's `streamSimple`, on the provider itself. Registering a provider
+ * would also reroute its `stream`, which drops the options of other extensions' calls, and displace or freeze
+ * what they have registered.
+ */
 export class ProviderTap {
-  readonly #pi: ExtensionAPI;
   readonly #registry: ModelRegistry;
   readonly #wrap: (inner: Stream) => Stream;
-  #tapped: { id: string; api: Api; stream: Stream; restore(): void } | undefined;
+  #tapped: { provider: { streamSimple: Stream }; inner: Stream; outer: Stream } | undefined;
 
-  constructor(pi: ExtensionAPI, registry: ModelRegistry, wrap: (inner: Stream) => Stream) {
-    this.#pi = pi;
+  constructor(registry: ModelRegistry, wrap: (inner: Stream) => Stream) {
     this.#registry = registry;
     this.#wrap = wrap;
   }
 
-  follow({ provider: id, api }: Model<Api>): void {
-    if (this.#tapped?.id === id && this.#tapped.api === api && this.#inPlace()) return;
+  /** Call it before each request: pi makes its providers anew whenever one is registered or refreshed. */
+  follow(model: Model<Api>): void {
+    const provider = this.#registry.getProvider(model.provider);
+    if (provider === this.#tapped?.provider) return;
     this.remove();
-    const provider = this.#registry.getProvider(id);
     if (!provider) return;
-    const native = this.#registry.getRegisteredNativeProvider(id);
-    const config = this.#registry.getRegisteredProviderConfig(id);
-    const stream = this.#wrap((...args) => provider.streamSimple(...args));
-    // A config merges into another extension's config, but has one `api` and displaces a native provider.
-    if (native || (config?.api && config.api !== api)) {
-      // A proxy, since a spread would lose the methods and private fields of a class's instance.
-      const tapped = new Proxy(provider, {
-        get(target, key) {
-          const value: unknown = Reflect.get(target, key);
-          return key === "streamSimple" ? stream : typeof value === "function" ? value.bind(target) : value;
-        },
-      });
-      this.#pi.registerProvider(tapped);
-    } else this.#pi.registerProvider(id, { api, streamSimple: stream });
-    const restore = (): void => {
-      this.#pi.unregisterProvider(id);
-      if (native) this.#pi.registerProvider(native);
-      else if (config) this.#pi.registerProvider(id, config);
-    };
-    this.#tapped = { id, api, stream, restore };
+    const inner = provider.streamSimple;
+    const outer = this.#wrap(inner.bind(provider));
+    if (Reflect.set(provider, "streamSimple", outer)) this.#tapped = { provider, inner, outer };
   }
 
   remove(): void {
-    if (this.#inPlace()) this.#tapped?.restore();
+    const tapped = this.#tapped;
+    if (tapped && tapped.provider.streamSimple === tapped.outer) tapped.provider.streamSimple = tapped.inner;
     this.#tapped = undefined;
-  }
-
-  #inPlace(): boolean {
-    if (!this.#tapped) return false;
-    const { id, stream } = this.#tapped;
-    const registered =
-      this.#registry.getRegisteredNativeProvider(id) ?? this.#registry.getRegisteredProviderConfig(id);
-    return registered?.streamSimple === stream;
   }
 }

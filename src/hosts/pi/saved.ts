@@ -7,17 +7,18 @@ export class Saved {
   readonly #pi: ExtensionAPI;
   readonly #type: string;
 
-  constructor(pi: ExtensionAPI, ctx: ExtensionContext, type: string) {
+  /** `blank` is the value of a conversation that has saved none. */
+  constructor(pi: ExtensionAPI, ctx: ExtensionContext, type: string, blank: unknown) {
     this.#pi = pi;
     this.#type = type;
     const entry = ctx.sessionManager
       .getEntries()
       .findLast((each) => each.type === "custom" && each.customType === type);
-    this.value = entry?.type === "custom" ? entry.data : undefined;
+    this.value = entry?.type === "custom" ? entry.data : blank;
   }
 
   save(value: unknown): void {
-    if (JSON.stringify(value) === JSON.stringify(this.value ?? {})) return;
+    if (JSON.stringify(value) === JSON.stringify(this.value)) return;
     this.value = value;
     this.#pi.appendEntry(this.#type, value);
   }

@@ -3,10 +3,12 @@ import type {
   AssistantMessageEvent,
   AssistantMessageEventStream,
   Message,
+  SimpleStreamOptions,
 } from "@earendil-works/pi-ai";
 import type { Forerun } from "../../conversation/forerun.ts";
-import type { MainCall, PiConfig } from "./forks.ts";
+import { Failure, type MainCall, type PiConfig } from "./forks.ts";
 import { fromPiUsage } from "./messages.ts";
+import type { Rewrites } from "./payload.ts";
 
 type LastEvent = Extract<AssistantMessageEvent, { type: "done" | "error" }>;
 
@@ -17,7 +19,8 @@ type LastEvent = Extract<AssistantMessageEvent, { type: "done" | "error" }>;
 export async function serve(
   forerun: Forerun<Message, PiConfig>,
   { request, options }: MainCall,
-  live: () => AssistantMessageEventStream,
+  rewrites: Rewrites,
+  live: (options: SimpleStreamOptions) => AssistantMessageEventStream,
   forward: (event: AssistantMessageEvent) => void,
 ): Promise<LastEvent | undefined> {
   let last: LastEvent | undefined;
@@ -31,12 +34,17 @@ export async function serve(
   };
   const onChunks = (chunks: readonly unknown[]): void =>
     merged(chunks as AssistantMessageEvent[]).forEach(pass);
-  const recorded = await forerun.answer(request, { signal: options.signal, onChunks }).catch(() => undefined);
+  const rewritten = await rewrites.differ(request.history, options.onPayload).catch(() => true);
+  const asked = rewritten
+    ? { ...request, generationConfig: { ...request.generationConfig, rewritten } }
+    : request;
+  const recorded = await forerun.answer(asked, { signal: options.signal, onChunks }).catch(() => undefined);
   if (recorded && last?.type === "done") return { ...last, message: datedNow(last.message) };
 
   last = undefined;
   const startedAt = performance.now();
-  for await (const event of live()) pass(event);
+  const failure = new Failure();
+  for await (const event of live(failure.watching(options))) pass(event);
   const end = last as LastEvent | undefined;
   try {
     if (end?.type === "done") {
@@ -45,7 +53,7 @@ export async function serve(
         usage: fromPiUsage(end.message.usage),
         ms: performance.now() - startedAt,
       });
-    } else forerun.recordCall({ error: end?.error.errorMessage });
+    } else forerun.recordCall({ error: failure.errorOf(end?.error) });
   } catch {
     // An extension's provider may report usage in a form of its own. The turn matters more than the count.
   }

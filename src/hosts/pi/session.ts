@@ -15,7 +15,7 @@ import type { Settings } from "../../conversation/settings.ts";
 import { Commands, settingsFor } from "./commands.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import type { GhostEditor } from "./editor.ts";
-import { callFork, type MainCall, mainCall, type PiConfig } from "./forks.ts";
+import { Forks, type MainCall, mainCall, type PiConfig } from "./forks.ts";
 import { piMessages, toPiUsage } from "./messages.ts";
 import { Hooks } from "./permissions/hooks.ts";
 import { Permissions } from "./permissions/permissions.ts";
@@ -33,9 +33,10 @@ export class Session {
   readonly #editor: GhostEditor;
   readonly #forerun: Forerun<Message, PiConfig>;
   readonly #preview: PreviewPanel;
+  readonly #figures: Saved;
   readonly #tap: ProviderTap;
-  #main: MainCall | undefined;
-  /** The answer to `#main`, while the two are still the end of the conversation. */
+  readonly #forks: Forks;
+  /** The answer to the latest request, while the two are still the end of the conversation. */
   #answer: AssistantMessage | undefined;
   #withhold: string | undefined;
   #status: string | undefined;
@@ -50,13 +51,14 @@ export class Session {
   private constructor(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor, settings: Settings) {
     [this.#pi, this.#ctx, this.#editor] = [pi, ctx, editor];
     const permissions = new Permissions(pi, ctx);
-    const guarded = new Saved(pi, ctx, "forerun_guarded");
+    const guarded = new Saved(pi, ctx, "forerun_guarded", {});
     const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value);
     pi.on("agent_settled", () => guarded.save(hooks.paths));
     const tools = new PiTools(pi, ctx, hooks);
+    this.#forks = new Forks(ctx.modelRegistry);
     const host: Host<Message, PiConfig> = {
       cwd: ctx.cwd,
-      callModel: (request, options) => callFork(ctx.modelRegistry, this.#main as MainCall, request, options),
+      callModel: (request, options) => this.#forks.call(request, options),
       get tools() {
         return tools.offered;
       },
@@ -66,7 +68,9 @@ export class Session {
     };
     const forerun = new Forerun(host, { settings, onEvent: (event) => this.#show(event) });
     this.#forerun = forerun;
-    this.#tap = new ProviderTap(pi, ctx.modelRegistry, (inner) => this.#intercepting(inner));
+    this.#figures = new Saved(pi, ctx, "forerun_figures", forerun.figures());
+    forerun.reset(this.#figures.value);
+    this.#tap = new ProviderTap(ctx.modelRegistry, (inner) => this.#intercepting(inner));
     this.#preview = new PreviewPanel(ctx, editor, forerun);
     this.commands = new Commands(ctx, forerun, this.#preview, settings);
     tools.install(forerun);
@@ -87,17 +91,18 @@ export class Session {
     this.#answer = undefined;
     this.#withhold = "pi's requests for this model cannot be seen";
     this.#editor.attach();
-    if (this.#ctx.model) this.#tap.follow(this.#ctx.model);
   }
 
-  async close(): Promise<void> {
+  /** `stays` is false where pi goes on to another conversation. */
+  async close(stays: boolean): Promise<void> {
     this.#editor.actions = undefined;
     this.#preview.close();
-    // Nothing is written to the session from here on: `--continue` opens the one that was written last.
     this.#closed = true;
     this.#ctx.ui.setStatus("forerun", undefined);
     await this.#forerun.close();
     this.#tap.remove();
+    // `--continue` opens the session that was written last, which must not be one that the user has left.
+    if (stays) this.#figures.save(this.#forerun.figures());
   }
 
   #listen(): void {
@@ -106,11 +111,14 @@ export class Session {
       [this.#answer, this.#withhold] = [undefined, reason];
       forerun.invalidate(reason);
     };
-    pi.on("agent_settled", ({ aborted }) => this.#settled(aborted));
-    pi.on("model_select", ({ model }) => {
-      outdate("the model changed");
-      if (!this.#ctx.isIdle()) this.#tap.follow(model);
+    pi.on("agent_settled", ({ aborted }) => {
+      this.#settled(aborted);
+      this.#figures.save(forerun.figures());
     });
+    pi.on("turn_start", () => {
+      if (this.#ctx.model && !this.#closed) this.#tap.follow(this.#ctx.model);
+    });
+    pi.on("model_select", () => outdate("the model changed"));
     pi.on("thinking_level_select", () => outdate("the thinking level changed"));
     pi.on("session_compact", () => outdate("the conversation was compacted"));
     pi.on("user_bash", () => outdate("you ran a command"));
@@ -130,18 +138,19 @@ export class Session {
   #intercepting(inner: Stream): Stream {
     return (given, context, givenOptions = {}) => {
       const [model, options] = withCacheMarkers(given, givenOptions);
-      const live = (): ReturnType<Stream> =>
-        lazyStream(model, async () => inner(model, context, options), undefined, options.signal);
+      const live = (sent = options): ReturnType<Stream> =>
+        lazyStream(model, async () => inner(model, context, sent), undefined, options.signal);
       // Compaction and summaries have a session id of their own. Forks and cache warming disable continuation.
       if (this.#closed || options.sessionId !== this.#ctx.sessionManager.getSessionId()) return live();
       if (options.maxTokens === 1) this.#forerun.recordCacheRefresh();
       if (options.disableContinuation || options.maxTokens === 1 || this.#ctx.isIdle()) return live();
 
       const call = mainCall(model, context.messages, options);
-      [this.#main, this.#answer, this.#withhold] = [call, undefined, undefined];
+      [this.#forks.main, this.#answer, this.#withhold] = [call, undefined, undefined];
       const out = createAssistantMessageEventStream();
-      void serve(this.#forerun, call, live, (event) => out.push(event)).then((last) => {
-        if (last?.type === "done" && this.#main === call && !this.#withhold) this.#answer = last.message;
+      void serve(this.#forerun, call, this.#forks.rewrites, live, (event) => out.push(event)).then((last) => {
+        if (last?.type === "done" && this.#forks.main === call && !this.#withhold)
+          this.#answer = last.message;
         if (last) out.push(last);
         out.end();
       });
@@ -150,7 +159,7 @@ export class Session {
   }
 
   #settled(aborted: boolean): void {
-    const [main, answer] = [this.#main, this.#answer];
+    const [main, answer] = [this.#forks.main, this.#answer];
     this.#editor.sync();
     if (!main || !answer || aborted || answer.stopReason !== "stop") {
       this.#forerun.turnEnded(undefined, { withhold: aborted ? undefined : this.#withhold });
@@ -186,6 +195,7 @@ export class Session {
         model: id.join("/"),
         usage: toPiUsage(event.usage),
       });
+      if (this.#ctx.isIdle()) this.#figures.save(this.#forerun.figures());
     }
   }
 

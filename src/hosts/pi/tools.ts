@@ -11,6 +11,7 @@ import {
   type ExtensionContext,
   type ExtensionToolContext,
   SettingsManager,
+  type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
 import { Boundary } from "../../base/boundary.ts";
 import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../base/host.ts";
@@ -37,6 +38,8 @@ export class PiTools {
   readonly #setup: ToolSetup;
   readonly #live = new Map<string, Definition>();
   readonly #hooks: Hooks;
+  /** How long each served call ran ahead, by its id. pi would show the moment that serving it took. */
+  readonly #ranMs = new Map<string, number>();
   #ownSource: string | undefined;
 
   constructor(pi: ExtensionAPI, ctx: ExtensionContext, hooks: Hooks) {
@@ -68,12 +71,20 @@ export class PiTools {
     ] as Definition[];
     for (const tool of definitions.filter(({ name }) => builtin.some((own) => own.name === name))) {
       this.#live.set(tool.name, tool);
-      this.#pi.registerTool({ ...tool, defaultActive: false, execute: this.#serving(tool, service) });
+      this.#pi.registerTool({
+        ...this.#timed(tool),
+        defaultActive: false,
+        execute: this.#serving(tool, service),
+      });
     }
     this.#ownSource = this.#pi.getAllTools().find(({ name }) => this.#live.has(name))?.sourceInfo.path;
     this.#pi.on("tool_execution_start", ({ toolCallId: id, toolName: name, args }) => {
       const call = { type: "toolCall", id, name, arguments: args } as const;
       this.#hooks.started(id, this.#live.has(name) ? this.#validated(call) : undefined);
+    });
+    this.#pi.on("message_end", ({ message }) => {
+      if (message.role !== "toolResult" || !this.#ranMs.has(message.toolCallId)) return undefined;
+      return { message: { ...message, durationMs: this.#ranMs.get(message.toolCallId) } };
     });
     this.#pi.on("ui_prompt_start", () => this.#hooks.dialogOpened());
     this.#pi.on("tool_execution_end", ({ toolCallId, result }, ctx) =>
@@ -118,6 +129,19 @@ export class PiTools {
     }
   }
 
+  #timed(tool: Definition): ToolDefinition {
+    const { renderResult } = tool as ToolDefinition;
+    if (!renderResult) return tool;
+    return {
+      ...tool,
+      renderResult: (result, options, theme, context) =>
+        renderResult(result, options, theme, {
+          ...context,
+          durationMs: this.#ranMs.get(context.toolCallId) ?? context.durationMs,
+        }),
+    };
+  }
+
   #serving(tool: Definition, service: ToolService): Definition["execute"] {
     return (id, args, signal, onUpdate, ctx) => {
       const call = { id, name: tool.name, args: args as ToolCall["args"] };
@@ -125,6 +149,9 @@ export class PiTools {
         const recorded = await service.retire(call, signal, (text) =>
           onUpdate?.({ content: [{ type: "text", text }], details: undefined }),
         );
+        // Some providers use an id again in a later turn.
+        if (recorded?.ranMs === undefined) this.#ranMs.delete(id);
+        else this.#ranMs.set(id, Math.round(recorded.ranMs));
         return recorded ? (recorded.data as PiResult) : tool.execute(id, args, signal, onUpdate, ctx);
       });
     };
