@@ -2,11 +2,13 @@ export { Boundary } from "./base/boundary.ts";
 export type { Clock } from "./base/clock.ts";
 export { ForerunError } from "./base/error.ts";
 export type * from "./base/host.ts";
+export { printable } from "./base/printable.ts";
 export type { Report } from "./conversation/accounts/report.ts";
 export type { ForerunEvent, SpeculationEvent } from "./conversation/events.ts";
 export { Forerun, type ForerunOptions, type TurnEnd } from "./conversation/forerun.ts";
 export { type Candidate, generateSuggestions, type Suggestions } from "./conversation/guess/generate.ts";
 export { SUGGESTION_PROMPT } from "./conversation/guess/prompt.ts";
+export { resolveSettings } from "./conversation/resolve-settings.ts";
 export {
   ACCEPT_DEBOUNCE_MS,
   type FollowupChange,
@@ -31,8 +33,9 @@ export { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./engine/limits
 export { ensureToolResultPairing } from "./engine/pairing.ts";
 export type { SpeculationState } from "./engine/speculation.ts";
 export { isShellCommandReadOnlyAST } from "./policy/shell/read-only.ts";
-export type { ApprovalMode } from "./policy/verdict.ts";
+export { type ApprovalMode, kindOfTool } from "./policy/verdict.ts";
 export type { ApplyResult } from "./workspace/apply/apply.ts";
+export { liveProject, type Project } from "./workspace/live-project.ts";
 export { OverlayFs } from "./workspace/overlay-fs.ts";
 export { resolveReadPaths, rewritePathArgs } from "./workspace/unmodified/rewrite.ts";
 export { OutsideProjectError } from "./workspace/view/access.ts";

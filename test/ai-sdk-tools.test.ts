@@ -6,7 +6,7 @@ import { tool } from "ai";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { z } from "zod";
 import { projectOf } from "../src/hosts/ai-sdk/index.ts";
-import { liveProject } from "../src/hosts/ai-sdk/live-project.ts";
+import { liveProject } from "../src/workspace/live-project.ts";
 import { git, project } from "./support/overlay-project.ts";
 import { agent, call, plainTools, story, until } from "./support/wire-agent.ts";
 

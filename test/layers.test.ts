@@ -47,6 +47,17 @@ test("imports point down the layers", () => {
   expect(upward.filter((each) => !next(each))).toEqual([]);
 });
 
+test("an adapter imports only what an outside builder could", () => {
+  const internal = imports.filter(
+    ({ file, target, local }) =>
+      local && file.startsWith("hosts/") && !/^(hosts\/|(cache\/)?index\.ts$)/.test(target),
+  );
+  // A short cut to what `Forerun.ready` does, which spares a scripted run of pi from loading the engine.
+  expect(internal).toEqual([
+    { file: "hosts/pi/forerun.ts", target: "workspace/apply/recover.ts", local: true },
+  ]);
+});
+
 test("only a host's adapter imports its SDK", () => {
   const strays = imports.filter(({ file, target }) =>
     SDKS.some((sdk) => sdk.packages.test(target) && !sdk.allowedIn.test(file)),

@@ -64,3 +64,8 @@ export function judgeCommand(
   if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { mode, why: writes }));
   return sandboxed ? { kind: "sandbox" } : stopAt(boundary("no-sandbox", { why: `, and ${writes}` }));
 }
+
+/** The kind of a tool that declares none. */
+export function kindOfTool(name: string): ToolKind {
+  return WELL_KNOWN_TOOLS.find((row) => row.names.includes(name))?.kind ?? "boundary";
+}

@@ -1,6 +1,5 @@
 import { APICallError, type ToolSet } from "ai";
-import { Boundary } from "../../base/boundary.ts";
-import type { ModelAnswer, ModelCallOptions } from "../../base/host.ts";
+import { Boundary, type ModelAnswer, type ModelCallOptions } from "../../index.ts";
 import { GuessLimits } from "../guess-limits.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { forkMarkers } from "./cache-markers.ts";

@@ -1,16 +1,13 @@
 import { type LanguageModel, type LanguageModelMiddleware, type ToolSet, wrapLanguageModel } from "ai";
-import { ForerunError } from "../../base/error.ts";
-import type { TurnLimits } from "../../conversation/accounts/throttle.ts";
-import type { Forerun, ForerunOptions } from "../../conversation/forerun.ts";
-import type { Settings } from "../../conversation/settings.ts";
+import { type Forerun, ForerunError, type ForerunOptions, type Settings, type TurnEnd } from "../../index.ts";
 import { type Config, type Message, type Model, modelName, resolveModel } from "./model.ts";
 import { Session } from "./session.ts";
 import { checkDeclarations, type ToolDeclaration } from "./tools.ts";
 
-export type { Project } from "./live-project.ts";
+export type { Project } from "../../index.ts";
 export { projectOf, type ToolDeclaration } from "./tools.ts";
 
-export interface WithForerunOptions<Tools extends ToolSet> extends ForerunOptions, TurnLimits {
+export interface WithForerunOptions<Tools extends ToolSet> extends ForerunOptions, Omit<TurnEnd, "withhold"> {
   model: LanguageModel;
   tools?: Tools;
   /** The tools that may run ahead. `true` takes the kind from the tool's name. Any other tool is a boundary. */

@@ -1,4 +1,4 @@
-import type { ToolCall, ToolResult } from "../../base/host.ts";
+import type { ToolCall, ToolResult } from "../../index.ts";
 import { callOf, outcomeOf } from "./messages.ts";
 import { type Ending, type ExecuteOptions, isStream, type Runner } from "./tools.ts";
 

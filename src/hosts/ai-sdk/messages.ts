@@ -1,5 +1,5 @@
 import { asSchema, type ToolSet } from "ai";
-import type { MessageAccess, ToolCall, ToolResult } from "../../base/host.ts";
+import type { MessageAccess, ToolCall, ToolResult } from "../../index.ts";
 import type { Generated, Message, Request } from "./model.ts";
 
 type Answer = Extract<Message, { role: "assistant" }>;

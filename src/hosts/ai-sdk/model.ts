@@ -1,5 +1,5 @@
 import { gateway, type LanguageModel, wrapLanguageModel } from "ai";
-import type { ModelRequest, Usage } from "../../base/host.ts";
+import type { ModelRequest, Usage } from "../../index.ts";
 
 // Derived from `ai`, since the package that declares them is not a peer.
 export type Model = ReturnType<typeof wrapLanguageModel>;

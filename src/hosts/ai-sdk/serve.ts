@@ -1,11 +1,11 @@
 import { simulateStreamingMiddleware, wrapLanguageModel } from "ai";
-import type { AnswerOptions } from "../../engine/trace.ts";
+import type { Forerun } from "../../index.ts";
 import { assemble } from "./assemble.ts";
 import type { Chunk } from "./forks.ts";
 import type { Generated, MainCall, Streamed, StreamPart } from "./model.ts";
 
 /** Asks the trace for the answer to one request, and resolves to whether it had all of it. */
-export type Ask = (options: AnswerOptions) => Promise<boolean>;
+export type Ask = (options: Parameters<Forerun<unknown>["answer"]>[1]) => Promise<boolean>;
 
 /** Parts that show the user nothing, so that a live call can still take the place of their stream. */
 const SILENT: readonly Chunk["type"][] = [

@@ -1,13 +1,18 @@
 import { realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { LanguageModelMiddleware, Tool, ToolSet } from "ai";
-import type { HostTool, ToolCall, ToolResult } from "../../base/host.ts";
-import type { TurnLimits } from "../../conversation/accounts/throttle.ts";
-import { Forerun, type ForerunOptions } from "../../conversation/forerun.ts";
+import {
+  Forerun,
+  type ForerunOptions,
+  type HostTool,
+  liveProject,
+  type ToolCall,
+  type ToolResult,
+  type TurnEnd,
+} from "../../index.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./cache-markers.ts";
 import { Forks } from "./forks.ts";
-import { liveProject } from "./live-project.ts";
 import { liveExecute } from "./live-tool.ts";
 import { answerMessage, sdkMessages } from "./messages.ts";
 import {
@@ -36,7 +41,7 @@ export interface SessionOptions extends ForerunOptions {
   tools: ToolSet;
   declarations: ReadonlyMap<string, ToolDeclaration>;
   fast: Model | undefined;
-  limits: TurnLimits;
+  limits: Omit<TurnEnd, "withhold">;
 }
 
 /** One model call of the program's, and the tool calls that follow from it. */

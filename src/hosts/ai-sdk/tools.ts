@@ -1,9 +1,15 @@
 import type { ModelMessage, Tool, ToolExecutionOptions, ToolSet } from "ai";
-import { Boundary } from "../../base/boundary.ts";
-import { ForerunError } from "../../base/error.ts";
-import type { HostTool, ToolCall, ToolContext, ToolKind, ToolResult } from "../../base/host.ts";
-import { judgeTool } from "../../policy/verdict.ts";
-import type { Project } from "./live-project.ts";
+import {
+  Boundary,
+  ForerunError,
+  type HostTool,
+  kindOfTool,
+  type Project,
+  type ToolCall,
+  type ToolContext,
+  type ToolKind,
+  type ToolResult,
+} from "../../index.ts";
 import { type Outcome, originOf, type ToolOutput } from "./messages.ts";
 
 export interface ToolDeclaration extends Omit<HostTool, "execute"> {
@@ -72,9 +78,7 @@ function faultIn(name: string, declared: ToolDeclaration, tool: Tool | undefined
   if (!tool?.execute) return "is not a tool with an execute function";
   if (typeof declared !== "object") return "must be true or an object";
   if (![undefined, "view", "paths"].includes(declared.files)) return 'must have files: "view" or "paths"';
-  const hasKind = declared.kind
-    ? KINDS.includes(declared.kind)
-    : judgeTool(name, {}, "yolo").kind !== "boundary";
+  const hasKind = declared.kind ? KINDS.includes(declared.kind) : kindOfTool(name) !== "boundary";
   return hasKind ? undefined : `needs a kind, one of ${KINDS.join(", ")}`;
 }
 

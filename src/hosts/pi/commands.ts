@@ -1,8 +1,7 @@
 import type { Message } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { clipped, printable } from "../../base/printable.ts";
-import type { Forerun } from "../../conversation/forerun.ts";
-import type { Settings } from "../../conversation/settings.ts";
+import { truncateToWidth } from "@earendil-works/pi-tui";
+import { type Forerun, printable, type Settings } from "../../index.ts";
 import { modelName, type PiConfig } from "./forks.ts";
 import type { PreviewPanel } from "./preview-panel.ts";
 import { loadSettings, saveSetting } from "./settings-file.ts";
@@ -36,7 +35,11 @@ export class Commands {
         ui.notify(`Nothing to preview${this.#forerun.report().lastReason ? ": see /forerun for why" : ""}`);
     } else if (argument === "on" || argument === "off") {
       if (await this.#change("suggestions", argument === "on")) ui.notify(`forerun is ${this.#state()}`);
-    } else warn(this.#ctx, `/forerun takes preview, on, off or nothing, not "${clipped(argument, 30)}"`);
+    } else
+      warn(
+        this.#ctx,
+        `/forerun takes preview, on, off or nothing, not "${truncateToWidth(argument, 30, "…")}"`,
+      );
   }
 
   async fastModel(name: string): Promise<void> {
@@ -108,7 +111,7 @@ function findModel(
     exact ??
     (usable.length === 1 ? usable[0] : usable.find(({ provider }) => provider === current?.provider));
   if (chosen) return { name: modelName(chosen), unique: exact !== undefined || usable.length === 1 };
-  const shown = `"${clipped(name, 60)}"`;
+  const shown = `"${truncateToWidth(name, 60, "…")}"`;
   if (usable.length > 0) return { problem: `${shown} could be ${usable.map(modelName).join(" or ")}` };
   return {
     problem:

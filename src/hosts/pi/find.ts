@@ -3,14 +3,11 @@ import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, sep } from "node:path";
 import { promisify } from "node:util";
 import { createFindToolDefinition } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../base/boundary.ts";
-import { isInside } from "../../base/files/inside.ts";
-import { timeSlicer } from "../../base/files/slices.ts";
-import type { ProjectView, ToolContext } from "../../base/host.ts";
-import { parseGlobRule } from "../../workspace/view/search/glob-rule.ts";
+import { Boundary, type ProjectView, type ToolContext } from "../../index.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
-import { requirePlainGlob } from "./search-globs.ts";
-import { linesOf, piProgram } from "./search-programs.ts";
+import { isWithin } from "./paths.ts";
+import { plainGlobPattern } from "./search-globs.ts";
+import { linesOf, piProgram, timeSlicer } from "./search-programs.ts";
 
 interface Search {
   fd: string;
@@ -62,7 +59,7 @@ export function findOnOverlay({ cwd }: ToolSetup, context: ToolContext): Definit
 /** The view ends at the project. Above it, the search itself observes each `.git`. */
 async function inRepository(folder: string, project: string, view: ProjectView): Promise<boolean> {
   const git = join(folder, ".git");
-  if (isInside(project, folder) ? await view.stat(git) : existsSync(git)) return true;
+  if (isWithin(project, folder) ? await view.stat(git) : existsSync(git)) return true;
   return dirname(folder) !== folder && inRepository(dirname(folder), project, view);
 }
 
@@ -103,17 +100,16 @@ async function inView(search: Search, isFolder: boolean, { view, signal }: ToolC
 /** As fd matches: by name unless the pattern has a slash, and in any case of ASCII unless it has a capital. */
 function matcher({ pattern, folder }: Search): (path: string) => boolean {
   if (pattern === "") return () => true;
-  requirePlainGlob(pattern);
+  const expression = plainGlobPattern(pattern);
   const byName = !pattern.includes("/");
   if (!byName && process.platform === "win32")
     throw new Boundary("on Windows a path pattern is matched live");
   if (pattern.endsWith("/")) return () => false;
-  const rule = parseGlobRule(isAbsolute(pattern) ? pattern : `/${pattern}`);
   const start = isAbsolute(pattern) ? 1 : join(folder, sep).length;
   const anyCase = isLowerCase(pattern);
   return (path) => {
     const subject = byName ? basename(path) : path.slice(start).replace(/\/$/, "");
-    return rule.matches(anyCase ? subject.replace(/[A-Z]+/g, (run) => run.toLowerCase()) : subject, true);
+    return expression.test(anyCase ? subject.replace(/[A-Z]+/g, (run) => run.toLowerCase()) : subject);
   };
 }
 

@@ -62,7 +62,10 @@ async function openSession(
   }
 }
 
-/** A script that runs pi after a crash must not find half a step either. */
+/**
+ * A script that runs pi after a crash must not find half a step either. `Forerun.ready` would do the same, but
+ * loading all of forerun takes four times as long, on every run.
+ */
 async function recoverQuietly(): Promise<undefined> {
   const { recover } = await import("../../workspace/apply/recover.ts");
   for (const line of await recover()) process.stderr.write(`forerun: ${line}\n`);

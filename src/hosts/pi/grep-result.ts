@@ -7,8 +7,8 @@ import {
   truncateHead,
   truncateLine,
 } from "@earendil-works/pi-coding-agent";
-import { timeSlicer } from "../../base/files/slices.ts";
-import type { GrepLine } from "../../base/host.ts";
+import type { GrepLine } from "../../index.ts";
+import { timeSlicer } from "./search-programs.ts";
 
 export interface GrepShape {
   /** The file or folder searched; absolute. */

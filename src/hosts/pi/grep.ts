@@ -5,9 +5,7 @@ import {
   type ExtensionToolContext,
   type GrepToolInput,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../base/boundary.ts";
-import type { GrepLine, ProjectView, ToolContext } from "../../base/host.ts";
-import { PatternError } from "../../workspace/view/search/ripgrep.ts";
+import { Boundary, type GrepLine, type ProjectView, type ToolContext } from "../../index.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { type GrepShape, grepResult } from "./grep-result.ts";
 import { requirePlainGlob } from "./search-globs.ts";
@@ -106,7 +104,7 @@ async function* inView(search: Search, view: ProjectView): AsyncGenerator<GrepLi
     .grep(pattern, { path, glob, ignoreCase, literal, context, asRipgrep: true })
     .catch((error: unknown) => {
       // The view has a ripgrep of its own, and each version words its complaints differently.
-      throw error instanceof PatternError ? new Boundary("ripgrep refuses the pattern") : error;
+      throw "code" in Object(error) ? error : new Boundary("ripgrep refuses the pattern");
     });
   // pi's rg maps a single file into memory, and then splits binary data at other places than the view's.
   if (!isFolder && isBinary(await view.read(path))) throw new Boundary("a binary file is searched live");

@@ -9,8 +9,7 @@ import {
   createWriteToolDefinition,
   getShellConfig,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../base/boundary.ts";
-import type { ProjectView, ToolContext } from "../../base/host.ts";
+import { Boundary, type ProjectView, type ToolContext } from "../../index.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { findOnOverlay } from "./find.ts";
 import { grepOnOverlay } from "./grep.ts";

@@ -1,4 +1,4 @@
-import { Boundary } from "../../base/boundary.ts";
+import { Boundary } from "../../index.ts";
 
 /** The corners in which rg and fd read a glob otherwise than the view does, or than their other versions. */
 export const UNSURE_GLOBS: readonly { form: RegExp; because: string; example: string }[] = [
@@ -18,8 +18,29 @@ export const UNSURE_GLOBS: readonly { form: RegExp; because: string; example: st
   },
 ];
 
+const WILDCARDS: Record<string, string> = {
+  "**/": "(?:.*/)?",
+  "**": ".+",
+  "*": "[^/]*",
+  "{": "(?:",
+  "}": ")",
+};
+
 /** For searches through the view, where the program itself cannot be asked. */
 export function requirePlainGlob(glob: string): void {
   const unsure = UNSURE_GLOBS.find(({ form }) => form.test(glob));
   if (unsure) throw new Boundary(`the glob is matched live, as ${unsure.because}`);
+}
+
+/** Matches a whole path that has no leading slash. Glob libraries would read `(`, `|` and `+` as syntax. */
+export function plainGlobPattern(glob: string): RegExp {
+  requirePlainGlob(glob);
+  const source = glob
+    .replace(/^\//, "")
+    .replace(/\*\*\/?|\[.*?\]|./gs, (token, at: number, whole: string) => {
+      if (token === ",") return /^[^{]*\}/.test(whole.slice(at)) ? "|" : token;
+      if (token.startsWith("[")) return token;
+      return WILDCARDS[token] ?? token.replace(/[$()+.\]^|]/, "\\$&");
+    });
+  return new RegExp(`^${source}$`, "s");
 }

@@ -1,25 +1,43 @@
-import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { accessSync, constants, statSync } from "node:fs";
+import { delimiter, isAbsolute, join } from "node:path";
 import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../base/boundary.ts";
-import { timeSlicer } from "../../base/files/slices.ts";
-import { executablesNamed } from "../../sandbox/setup/programs.ts";
+import { Boundary } from "../../index.ts";
 
 /** Debian calls fd `fdfind`. */
 const NAMES_ON_PATH = { rg: ["rg"], fd: ["fd", "fdfind"] } as const;
 const CHUNK_BYTES = 1 << 16;
+const SLICE_MS = 4;
 
 /** The copy that pi would run. With none, pi downloads one or fails, and only a live call can tell which. */
 export function piProgram(name: keyof typeof NAMES_ON_PATH): string {
   const suffix = process.platform === "win32" ? ".exe" : "";
-  const own = join(getAgentDir(), "bin", name + suffix);
-  const [path] = existsSync(own)
-    ? [own]
-    : NAMES_ON_PATH[name].flatMap((each) => executablesNamed(each + suffix));
+  const folders = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute);
+  const onPath = NAMES_ON_PATH[name].flatMap((each) => folders.map((folder) => join(folder, each + suffix)));
+  const path = [join(getAgentDir(), "bin", name + suffix), ...onPath].find(isProgram);
   if (!path) throw new Boundary(`${name} is not installed`);
   return path;
+}
+
+function isProgram(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return statSync(path).isFile();
+  } catch {
+    return false;
+  }
+}
+
+/** Await its result between the items of a long loop, so that pi's screen stays responsive. */
+export function timeSlicer(): () => Promise<void> {
+  let since = performance.now();
+  return async () => {
+    if (performance.now() - since < SLICE_MS) return;
+    await setImmediate();
+    since = performance.now();
+  };
 }
 
 /** Split by readline, as in pi, since it also breaks at a lone CR and at Unicode's line separators. */

@@ -7,11 +7,7 @@ import {
   type Message,
 } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
-import type { Host } from "../../base/host.ts";
-import { printable } from "../../base/printable.ts";
-import type { ForerunEvent } from "../../conversation/events.ts";
-import { Forerun } from "../../conversation/forerun.ts";
-import type { Settings } from "../../conversation/settings.ts";
+import { Forerun, type ForerunEvent, type Host, printable, type Settings } from "../../index.ts";
 import { Commands, settingsFor } from "./commands.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import type { GhostEditor } from "./editor.ts";

@@ -1,13 +1,7 @@
 import { mkdir, readFile, realpath, rename, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { CONFIG_DIR_NAME, getAgentDir } from "@earendil-works/pi-coding-agent";
-import {
-  type CheckedSettings,
-  checkSettings,
-  DEFAULT_SETTINGS,
-  type Settings,
-  withProjectSettings,
-} from "../../conversation/settings.ts";
+import { resolveSettings, type Settings } from "../../index.ts";
 
 export interface LoadedSettings {
   settings: Settings;
@@ -26,20 +20,19 @@ export async function loadSettings(cwd: string, projectTrusted: boolean): Promis
   const [userFile, projectFile] = [userSettingsFile(), join(cwd, CONFIG_DIR_NAME, "settings.json")];
   const user = await readForerunKey(userFile);
   const project =
-    projectTrusted && projectFile !== userFile ? await readForerunKey(projectFile) : checkSettings(undefined);
+    projectTrusted && projectFile !== userFile ? await readForerunKey(projectFile) : { problems: [] };
   // pi never asks before it runs a tool.
-  const merged = withProjectSettings(
-    { ...DEFAULT_SETTINGS, approvalMode: "yolo", ...user.values },
-    project.values,
+  const { settings, problems } = resolveSettings(
+    { user: user.raw, project: project.raw },
+    { approvalMode: "yolo" },
   );
-  const problems = [
-    ...user.problems.map((problem) => `${userFile}: ${problem}`),
-    ...[...project.problems, ...merged.problems].map((problem) => `${projectFile}: ${problem}`),
-  ];
   return {
-    settings: merged.settings,
-    problems,
-    fastModelFile: "fastModel" in project.values ? projectFile : userFile,
+    settings,
+    problems: [
+      ...[...user.problems, ...problems.user].map((problem) => `${userFile}: ${problem}`),
+      ...[...project.problems, ...problems.project].map((problem) => `${projectFile}: ${problem}`),
+    ],
+    fastModelFile: typeof Object(project.raw).fastModel === "string" ? projectFile : userFile,
   };
 }
 
@@ -79,15 +72,14 @@ export async function saveSetting<Key extends keyof Settings>(
   }
 }
 
-async function readForerunKey(file: string): Promise<CheckedSettings> {
+async function readForerunKey(file: string): Promise<{ raw?: unknown; problems: string[] }> {
   try {
-    return checkSettings(
-      parseObject(new TextDecoder("utf-8", { fatal: true }).decode(await readIfPresent(file))).forerun,
-    );
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(await readIfPresent(file));
+    return { raw: parseObject(text).forerun, problems: [] };
   } catch (error) {
     // The file may hold denied paths.
     const problem = `${(error as Error).message}. Speculation is off until the settings are mended`;
-    return { values: { speculation: false }, problems: [problem] };
+    return { raw: { speculation: false }, problems: [problem] };
   }
 }
 

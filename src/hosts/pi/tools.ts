@@ -13,8 +13,7 @@ import {
   SettingsManager,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../base/boundary.ts";
-import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../base/host.ts";
+import { Boundary, type HostTool, type ToolCall, type ToolContext, type ToolResult } from "../../index.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { cachedRead } from "./live-read.ts";
 import { OVERLAY_TOOLS } from "./overlay-tools.ts";

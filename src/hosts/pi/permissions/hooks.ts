@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { contentText } from "@earendil-works/pi-ai";
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { ToolCall, Veto } from "../../../index.ts";
-import { namedPaths } from "./named-paths.ts";
+import { namedPaths } from "../paths.ts";
 
 type PiResult = AgentToolResult<unknown>;
 

@@ -2,7 +2,7 @@ import { realpathSync } from "node:fs";
 import { dirname, relative } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { ToolCall, Veto } from "../../../index.ts";
-import { isWithin, namedPaths } from "./named-paths.ts";
+import { isWithin, namedPaths } from "../paths.ts";
 
 /** Where `@gotgenes/pi-permission-system` publishes its query API for as long as it is loaded. */
 const SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");

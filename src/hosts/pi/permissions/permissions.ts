@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { ToolCall, Veto } from "../../../index.ts";
-import { namedPaths } from "./named-paths.ts";
+import { namedPaths } from "../paths.ts";
 import { PermissionRules } from "./permission-system.ts";
 
 /** Tab waits for a step that is being judged, so a listener that never answers must not hold it. */

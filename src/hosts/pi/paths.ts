@@ -1,6 +1,6 @@
 import { homedir } from "node:os";
 import { resolve, sep } from "node:path";
-import type { ToolCall } from "../../../index.ts";
+import type { ToolCall } from "../../index.ts";
 
 /** A word of a command, with its quotes. The value in `--file=NAME` counts as a word. */
 const WORD = /(?:"[^"]*"|'[^']*'|\\.|[^\s;&|<>()=`"'\\])+/g;

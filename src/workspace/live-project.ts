@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdir, readdir, stat, writeFile } from "node:fs/promises";
 import { constants } from "node:os";
 import { isAbsolute, relative, resolve, sep } from "node:path";
-import { withDeadline } from "../../base/deadline.ts";
+import { withDeadline } from "../base/deadline.ts";
 import type {
   Command,
   CommandResult,
@@ -12,9 +12,9 @@ import type {
   GrepOptions,
   ProjectView,
   ToolContext,
-} from "../../base/host.ts";
-import { parseGlobRule } from "../../workspace/view/search/glob-rule.ts";
-import { ripgrep } from "../../workspace/view/search/ripgrep.ts";
+} from "../base/host.ts";
+import { parseGlobRule } from "./view/search/glob-rule.ts";
+import { ripgrep } from "./view/search/ripgrep.ts";
 
 /** The project as a tool sees it: the overlay in a speculation, and the real folder in a live turn. */
 export interface Project extends Pick<ToolContext, "run"> {

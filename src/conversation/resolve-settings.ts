@@ -1,0 +1,17 @@
+import { checkSettings, DEFAULT_SETTINGS, type Settings, withProjectSettings } from "./settings.ts";
+
+/**
+ * The settings in force, from the raw values of a user's file and a project's. Bad values are left out and
+ * reported, and a project can only tighten. `defaults` are the host's own.
+ */
+export function resolveSettings(
+  given: { user?: unknown; project?: unknown },
+  defaults: Partial<Settings> = {},
+): { settings: Settings; problems: { user: string[]; project: string[] } } {
+  const [user, project] = [checkSettings(given.user), checkSettings(given.project)];
+  const { settings, problems } = withProjectSettings(
+    { ...DEFAULT_SETTINGS, ...defaults, ...user.values },
+    project.values,
+  );
+  return { settings, problems: { user: user.problems, project: [...project.problems, ...problems] } };
+}
