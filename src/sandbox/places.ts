@@ -27,6 +27,7 @@ const DEFAULTS: Readonly<Record<string, string>> = {
 
 /** npm asks the registry for a newer npm unless this file is younger than a week. */
 export const NPM_UPDATE_STAMP = "$npm_config_cache/_update-notifier-last-checked";
+export const JVM_COUNTERS = "/tmp/hsperfdata_$USER";
 
 /** Each place covers all that it holds, and the innermost one decides. Anywhere else a write is refused. */
 export const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
@@ -53,7 +54,7 @@ export const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   { fate: "dropped", holds: "Go's count of its own runs", at: "$XDG_CONFIG_HOME/go/telemetry/local" },
   { fate: "kept", holds: "Go's note of when to report the count", at: "$XDG_CONFIG_HOME/go/telemetry" },
   { fate: "dropped", holds: "Biome's logs", at: "$XDG_CACHE_HOME/biome/biome-logs" },
-  { fate: "dropped", holds: "the JVM's live counters, a file for each process", at: "/tmp/hsperfdata_$USER" },
+  { fate: "dropped", holds: "the JVM's live counters, a file for each process", at: JVM_COUNTERS },
 ];
 
 /** Python caches compiled code beside the source, wherever that is installed, and carries on if it cannot. */

@@ -1,10 +1,12 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
+import { JVM_COUNTERS, Places } from "./places.ts";
 import { REASON_COLUMNS, reasonAbout } from "./reason.ts";
 import { SIGNALS } from "./signals.ts";
 import { traceParser } from "./trace/syscall.ts";
@@ -68,6 +70,17 @@ describe.skipIf(!inject("sandbox"))("a boundary", () => {
     const { run, server } = await setting();
     await once(server.close(), "close");
     await expect(run("(echo > /dev/tcp/127.0.0.1/$PORT); true")).rejects.toThrow("needs a server outside");
+  });
+
+  it("for a question about a JVM outside, unless a JVM asks it", async () => {
+    const { run, holder, live } = await setting();
+    const counters = join(new Places({}).pathOf(JVM_COUNTERS), String(holder.pid));
+    mkdirSync(dirname(counters), { recursive: true });
+    writeFileSync(counters, "");
+    onTestFinished(() => rmSync(counters, { force: true }));
+    live("cp /bin/bash $TOOLS/java");
+    await expect(run("kill -0 $HOST_PID")).rejects.toThrow("needs to see other processes");
+    expect((await run("$TOOLS/java -c 'kill -0 $HOST_PID; true'")).exitCode).toBe(0);
   });
 
   it("for a FIFO of the host", async () => {

@@ -2,11 +2,11 @@ import { existsSync, lstatSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Entry } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
+import type { Locks } from "../base/files/locks.ts";
 import type { Node } from "../base/files/node.ts";
 import type { Overlay } from "../workspace/view/overlay.ts";
 import type { Layout } from "./isolate/layout.ts";
-import type { Locks } from "./locks.ts";
-import { BYTECODE, NAME_CACHES } from "./places.ts";
+import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
 import { addressOf, type Ports } from "./trace/network.ts";
 import type { Touch } from "./trace/observer.ts";
@@ -95,8 +95,8 @@ export const SIGNALS: readonly Signal[] = [
     // fcntl is called too often to trace, so opening the file stands for taking the lock that the open allows.
     reason: "needs a lock that is held outside",
     example: "flock -n held.db true; true",
-    path: ({ path, before, uses }, { call }, { locks }) => {
-      if (!before || call.flags.includes("LOCK_UN")) return false;
+    path: ({ path, before, uses }, { call }, { locks, project }) => {
+      if (!before || project.drops(path) || call.flags.includes("LOCK_UN")) return false;
       if (call.name !== "flock") {
         const opens = call.opened !== undefined && before.kind === "file";
         return opens && locks.block(before.stats.ino, "fcntl", uses.includes("alter"));
@@ -156,9 +156,14 @@ export const SIGNALS: readonly Signal[] = [
   {
     reason: "needs to see other processes",
     example: "kill -0 $HOST_PID 2>/dev/null; true",
-    call: ({ call }, { processes }) =>
-      (call.name === "kill" || call.name === "pidfd_open") &&
-      !processes.innerPids.has(Math.abs(Number.parseInt(call.flags, 10))),
+    call: ({ call, process }, { processes, project }) => {
+      if (call.name !== "kill" && call.name !== "pidfd_open") return false;
+      const pid = Math.abs(Number.parseInt(call.flags, 10));
+      if (processes.innerPids.has(pid)) return false;
+      // A starting JVM asks after each other one, only to clear away the counters of those that are gone.
+      const tidies = /^java[a-z]*$|^jar$/.test(programOf(process)) && call.flags.endsWith(", 0");
+      return !(tidies && existsSync(`${project.places.pathOf(JVM_COUNTERS)}/${pid}`));
+    },
     path: ({ path, uses }, { call }, { processes }) => {
       if (path === "/proc") return uses.includes("list");
       const pid = call.error === "ENOENT" && /^\/proc\/(\d+)/.exec(path)?.[1];

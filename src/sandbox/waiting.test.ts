@@ -95,6 +95,18 @@ sandboxed("a lock held outside", () => {
     );
   });
 
+  it("is none on a tool's own lock file, which only makes the tool wait its turn", async () => {
+    const { run, home } = await workshop("mkdir ~/.cargo; touch ~/.cargo/.package-cache");
+    await hold(lock("flock", "EX").replace("$F", ".cargo/.package-cache"), home);
+    expect((await run("flock ~/.cargo/.package-cache echo built")).text).toBe("built\n");
+  });
+
+  it("is not mistaken for the command's own", async () => {
+    const { running } = await start("exec 3< log; flock 3; cat log; echo locked; sleep 600");
+    await vi.waitUntil(() => running.output() && running.worthJoining(), WAIT);
+    expect(await running.stale()).toBe(false);
+  });
+
   it.for(["flock", "lockf"])("by %s is none if both share it", async (call) => {
     const { run, root } = await workshop("touch db");
     const shared = lock(call, "SH").replace("$F", "db");

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { type BigIntStats, createReadStream, readFileSync, statSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
+import { Locks } from "../../base/files/locks.ts";
 import { type FileNode, kindOf, type NodeKind, realNode } from "../../base/files/node.ts";
 import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
 import { digestOfStaged } from "../../sandbox/trace/git-index.ts";
@@ -61,11 +62,10 @@ export async function realListing(path: string): Promise<Map<string, NodeKind>> 
 /** The first observation that the real tree contradicts. One that cannot be checked counts as such. */
 export async function firstBroken(observations: Iterable<Observation>): Promise<Observation | undefined> {
   const pause = timeSlicer();
-  let locks: Promise<string> | undefined;
-  // Reading the table takes the kernel several milliseconds. Devices are left out: on btrfs they differ from stat's.
+  let locks: Promise<Locks> | undefined;
   const isLocked = async ({ stats }: FileNode): Promise<boolean> => {
-    locks ??= readFile("/proc/locks", "latin1");
-    return (await locks).includes(`:${stats.ino} `);
+    locks ??= Locks.read();
+    return (await locks).has(stats.ino);
   };
   for (const observation of observations) {
     if (!(await holds(observation, isLocked).catch(() => false))) return observation;
