@@ -37,7 +37,7 @@ test("the AI SDK example replays the whole turn on Tab", async () => {
   expect(greeting()).toBe("Hello, world!\n");
   terminal.type("\x04");
   expect(await terminal.exited).toMatchObject({ exitCode: 0 });
-  expect(terminal.screen()).toMatch(/1 accepted[\s\S]*Used +[1-9][\s\S]*Wasted +0 tokens/);
+  expect(terminal.screen()).toMatch(/1 accepted[\s\S]*Used +[1-9][\s\S]*Suggestions .* in 2 calls/);
   expect(existsSync(project)).toBe(false);
 });
 

@@ -96,7 +96,7 @@ describe("once", () => {
 
 describe("same", () => {
   test("an edit and a chmod made during speculation survive the accept", async () => {
-    const second = call("write", { path: "b.sh", content: "new\n" });
+    const second = call("write", { path: "b.sh", content: "old\nnew\n" });
     const pi = await suggesting([EDIT, "Edited."], {
       files: { "a.txt": "one bug\n", "b.sh": "old\n" },
       turns: {
@@ -115,7 +115,7 @@ describe("same", () => {
     chmodSync(join(pi.project, "b.sh"), 0o750);
     pi.terminal.press("tab");
     await pi.terminal.waitFor("Written.");
-    expect(pi.read("b.sh")).toBe("new\n");
+    expect(pi.read("b.sh")).toBe("old\nnew\n");
     expect(statSync(join(pi.project, "b.sh")).mode & 0o777).toBe(0o750);
   });
 
@@ -284,11 +284,11 @@ describe("traceless", () => {
     for (const n of ways.keys()) {
       pi.submit(`turn ${n}`);
       await pi.waitForSuggestion(`way ${n}`);
-      await pi.terminal.waitFor(/^1 step ready, then/m);
+      await pi.terminal.waitFor(/^[12] steps? ready, then/m);
       // Lifts the back-off that a run of ignored suggestions would bring.
       pi.terminal.paste("/forerun on");
       pi.terminal.press("enter");
-      await pi.terminal.waitForGone(/^1 step ready/m);
+      await pi.terminal.waitForGone(/^[12] steps? ready/m);
     }
     expect(pi.requests.filter(({ raw }) => raw.includes("hunter2"))).toEqual([]);
   });

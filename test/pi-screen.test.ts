@@ -108,7 +108,10 @@ describe("keys", () => {
     const late = `import { CustomEditor } from "@earendil-works/pi-coding-agent";
       class Mine extends CustomEditor { render(width) { return [...super.render(width), "my editor"]; } }
       export default (pi) => pi.registerCommand("mine", { handler: async (_, ctx) => ctx.ui.setEditorComponent((...args) => new Mine(...args)) });`;
-    const pi = await suggesting(["Fixed."], { extensions: { "late.ts": late } });
+    const pi = await suggesting(["Fixed."], {
+      extensions: { "late.ts": late },
+      settings: { forerun: { maxWasteShare: 10 } },
+    });
     pi.terminal.paste("/mine");
     pi.terminal.press("enter");
     await pi.terminal.waitFor("my editor");

@@ -248,7 +248,10 @@ export class Forerun<Message, Config = unknown> {
     if (ghost) return this.#offer?.status(ghost.text, width, confirming);
     const last = this.#turn?.speculation?.trace.steps.at(-1);
     if (last?.kind === "tool" && last.progress.state === "running") return joinedLine(last, width);
-    const pause = this.#turn ? undefined : (this.#ledger.throttle.pauseReason ?? this.#whyNoBudgetToGuess());
+    const pause = this.#turn
+      ? undefined
+      : (this.#ledger.throttle.pauseReason ??
+        this.#ledger.whyOverBudget("guess", this.#settings.maxWasteShare));
     return pause && this.#settings.suggestions ? clipped(`forerun paused · ${pause}`, width) : undefined;
   }
 
@@ -280,15 +283,9 @@ export class Forerun<Message, Config = unknown> {
   #guess(conversation: ModelRequest<Message, Config>): Guess<Message, Config> | string {
     const model = this.#settings.fastModel || conversation.model;
     const why =
-      this.#ledger.throttle.whyNotSuggest(model === conversation.model) ?? this.#whyNoBudgetToGuess();
+      this.#ledger.throttle.whyNotSuggest(model === conversation.model) ??
+      this.#ledger.whyOverBudget("guess", this.#settings.maxWasteShare);
     return why ?? new Guess(this.#host, conversation, { model, ledger: this.#ledger, clock: this.#clock });
-  }
-
-  /** A host that reports none of its own calls has no budget that guesses could be held to. */
-  #whyNoBudgetToGuess(): string | undefined {
-    return this.#ledger.tally.liveTokens > 0
-      ? this.#ledger.whyOverBudget(this.#settings.maxWasteShare)
-      : undefined;
   }
 
   async #makeOffer(
@@ -325,7 +322,7 @@ export class Forerun<Message, Config = unknown> {
     const onMainModel = model === conversation.model;
     const why =
       ledger.throttle.whyNotSpeculate(candidate, settings, onMainModel) ??
-      ledger.whyOverBudget(settings.maxWasteShare);
+      ledger.whyOverBudget("speculation", settings.maxWasteShare);
     if (why) return why;
     try {
       const speculation = new Speculation(

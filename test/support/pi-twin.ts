@@ -79,13 +79,15 @@ export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinO
       },
     };
     const [step, { kind }] = [count++, judgeTool(name, tools[name], "yolo")];
-    const { result, held } = await workspace.run({ step, call: { name, args }, kind }).catch((error) => {
+    try {
+      const { result, held } = await workspace.run({ step, call: { name, args }, kind });
+      if (held) throw new Boundary(held);
+      steps.push(step);
+      return result.data as Outcome;
+    } catch (error) {
       workspace.drop(step);
       throw error;
-    });
-    steps.push(step);
-    if (held) throw new Boundary(held);
-    return result.data as Outcome;
+    }
   }
   const live = ([name, args]: Call) => outcomeOf(LIVE_TOOLS[name](root) as Definition, args);
 

@@ -112,7 +112,11 @@ export function onStoryStage<T>(speculation: boolean, use: (stage: Stage) => Pro
     files: FILES,
     git: true,
     script: storyScript,
-    settings: { forerun: { suggestions: true, speculation }, fullscreenExitOutput: "resume-hint" },
+    // The story must go on, whatever the user types in between.
+    settings: {
+      forerun: { suggestions: true, speculation, maxWasteShare: 10 },
+      fullscreenExitOutput: "resume-hint",
+    },
     // pi warns when it has no fd, which only its find tool and @ completion use.
     agentFiles: { "bin/fd": { content: "#!/bin/sh\nexit 1\n", mode: 0o755 } },
     env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date },

@@ -25,6 +25,7 @@ export class Ledger {
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
   #lastUsage: Usage | undefined;
+  #beforeLastSpeculation: Pick<Tally, "wastedTokens" | "wastedCost"> | undefined;
 
   constructor(clock: Clock, onEvent: ((event: ForerunEvent) => void) | undefined) {
     this.throttle = new Throttle(clock);
@@ -67,13 +68,18 @@ export class Ledger {
     this.count({ unusedSuggestionTokens: input + output, unusedSuggestionCost: cost });
   }
 
-  /** A conversation that is over the cap by itself may use what the last week's conversations left of theirs. */
-  whyOverBudget(maxWasteShare: number): string | undefined {
-    const share = wasteShare(this.tally);
-    if (share <= maxWasteShare) return undefined;
+  /**
+   * A conversation that is over the cap by itself may use what the last week's conversations left of theirs.
+   * One speculation can pass the cap anyway, so the last one is not held against a guess, which costs far less.
+   */
+  whyOverBudget(work: "guess" | "speculation", maxWasteShare: number): string | undefined {
+    // A host that reports none of its own calls has no budget that guesses could be held to.
+    if (work === "guess" && this.tally.liveTokens === 0) return undefined;
+    const counted = work === "guess" ? { ...this.tally, ...this.#beforeLastSpeculation } : this.tally;
+    if (wasteShare(counted) <= maxWasteShare) return undefined;
     const recent = this.history.recent(this.#clock.now());
     if (recent.liveTokens > 0 && wasteShare(recent) <= maxWasteShare) return undefined;
-    return `waste is ${percent(share)}, over the ${percent(maxWasteShare)} budget`;
+    return `waste is ${percent(wasteShare(this.tally))}, over the ${percent(maxWasteShare)} budget`;
   }
 
   figures(): v.InferOutput<typeof Figures> {
@@ -83,7 +89,7 @@ export class Ledger {
   reset(figures: unknown): void {
     this.tally = sumTallies(v.is(Figures, figures) ? figures.tally : {});
     this.throttle = new Throttle(this.#clock);
-    this.lastReason = this.#lastUsage = undefined;
+    this.lastReason = this.#lastUsage = this.#beforeLastSpeculation = undefined;
   }
 
   #hear(event: ForerunEvent): void {
@@ -93,6 +99,10 @@ export class Ledger {
         break;
       case "started":
         this.count({ speculations: 1 });
+        this.#beforeLastSpeculation = {
+          wastedTokens: this.tally.wastedTokens,
+          wastedCost: this.tally.wastedCost,
+        };
         break;
       case "withheld":
         this.lastReason = `no suggestion: ${event.reason}`;
