@@ -327,7 +327,7 @@ export class Forerun<Message, Config = unknown> {
     try {
       const speculation = new Speculation(
         host,
-        { conversation, prompt },
+        { conversation, prompt, shape: this.#foreseen },
         {
           workspace: new Workspace({ host, clock, guard: this.#guard, readReal: (path) => this.read(path) }),
           clock,

@@ -1,6 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import type { MessageAccess, ModelRequest } from "../base/host.ts";
-import { plainData } from "./plain-data.ts";
+import { plainData, sameData } from "./plain-data.ts";
 
 /** The last good main request with its answer appended. A fork that extends it shares the provider's cache. */
 export interface CacheSafeParams<Message, Config = unknown> extends ModelRequest<Message, Config> {
@@ -26,9 +25,8 @@ export class ForkBase<Message, Config> {
     const instructions = request.history
       .filter((message) => access.read(message).role === "system")
       .map((message) => access.essence?.(message) ?? message);
-    const setup = plainData([request.generationConfig, instructions]);
-    if (!isDeepStrictEqual(setup, this.#setup)) this.#version++;
-    this.#setup = setup;
+    const setup = [request.generationConfig, instructions];
+    if (!sameData(setup, this.#setup)) [this.#setup, this.#version] = [plainData(setup), this.#version + 1];
     const { model, generationConfig, history } = request;
     this.#params = { model, generationConfig, history: [...history], version: this.#version };
     return this.#params;

@@ -1,6 +1,5 @@
-import { isDeepStrictEqual } from "node:util";
 import type { MessageAccess, ModelRequest, ToolCall } from "../base/host.ts";
-import { plainData } from "./plain-data.ts";
+import { plainData, sameData } from "./plain-data.ts";
 
 /** What a request is matched on, copied so that the host cannot change it afterwards. */
 export class RequestShape<Message> {
@@ -23,27 +22,27 @@ export class RequestShape<Message> {
   }
 
   plus(messages: readonly Message[]): RequestShape<Message> {
-    const added = messages.map((message) => this.#essence(message));
+    const added = messages.map((message) => plainData(this.#essence(message)));
     return new RequestShape(this.#access, this.#model, this.#config, [...this.#messages, ...added]);
   }
 
   /** How a request differs, in words for the user, or undefined if it matches. */
   difference(request: ModelRequest<Message>): string | undefined {
     if (request.model !== this.#model) return "the model changed";
-    if (!isDeepStrictEqual(plainData(request.generationConfig), this.#config)) {
+    if (!sameData(request.generationConfig, this.#config)) {
       return "the system prompt, tools or options changed";
     }
     const same =
       request.history.length === this.#messages.length &&
-      request.history.every((message, at) => isDeepStrictEqual(this.#essence(message), this.#messages[at]));
+      request.history.every((message, at) => sameData(this.#essence(message), this.#messages[at]));
     return same ? undefined : "the conversation changed";
   }
 
   #essence(message: Message): unknown {
-    return plainData(this.#access.essence ? this.#access.essence(message) : message);
+    return this.#access.essence ? this.#access.essence(message) : message;
   }
 }
 
 export function sameCall(a: ToolCall, b: ToolCall): boolean {
-  return a.id === b.id && a.name === b.name && isDeepStrictEqual(plainData(a.args), plainData(b.args));
+  return a.id === b.id && a.name === b.name && sameData(a.args, plainData(b.args));
 }

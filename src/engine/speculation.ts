@@ -14,6 +14,8 @@ import { Trace } from "./trace.ts";
 export interface Seed<Message, Config> {
   conversation: ModelRequest<Message, Config>;
   prompt: string;
+  /** The conversation's shape, if the caller has it already: copying a long history takes a while. */
+  shape?: RequestShape<Message>;
 }
 
 export type SpeculationState =
@@ -69,14 +71,14 @@ export class Speculation<Message, Config> {
 
   constructor(
     host: Host<Message, Config>,
-    { conversation, prompt }: Seed<Message, Config>,
+    { conversation, prompt, shape }: Seed<Message, Config>,
     options: SpeculationOptions<Message>,
   ) {
     const { workspace, clock, onLeave } = options;
     [this.prompt, this.model, this.#host, this.#options] = [prompt, options.model, host, options];
     const { model, generationConfig, history } = conversation;
     this.#conversation = { model, generationConfig, history: [...history] };
-    this.shape = RequestShape.of(conversation, host.messages);
+    this.shape = shape ?? RequestShape.of(conversation, host.messages);
     this.#say([host.messages.user(prompt)]);
     this.trace = new Trace({ workspace, clock, onLeave });
     const cancelExpiry = clock.after(options.expiryMs, () => void this.discard("it expired"));
