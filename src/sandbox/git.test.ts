@@ -79,6 +79,18 @@ describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
     }
   });
 
+  it.for([
+    ["a repository", "git clone -q . inner"],
+    ["a submodule", "git -c protocol.file.allow=always submodule add -q ./ inner"],
+    ["a worktree", "git worktree add -q inner"],
+  ])("does not leave the index of %s inside the project stale", async ([, setUp]) => {
+    const { run, live } = await workshop(`${REPOSITORY}; ${setUp}`, { project: "repo" });
+    const steps = [await run("cd inner; echo new > new; git add new"), await run("git -C inner diff-files")];
+    expect(steps[1].text).toBe("");
+    for (const step of steps) expect(await step.apply()).toEqual({ kind: "applied" });
+    expect(live("git -C inner diff-files")).toBe("");
+  });
+
   it("still finds a file modified that was written after it was staged", async () => {
     const { run } = await workshop(REPOSITORY, { project: "repo" });
     await run("echo 2 | tee pkg/a pkg/b; sleep 1; git add -A");

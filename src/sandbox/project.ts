@@ -37,10 +37,6 @@ export class Project {
     return isInside(this.root, path) || this.inGit(path);
   }
 
-  isGitIndex(path: string): boolean {
-    return this.gitFolders.some((folder) => path === `${folder}/index`);
-  }
-
   inGit(path: string): boolean {
     return this.gitFolders.some((folder) => isInside(folder, path));
   }

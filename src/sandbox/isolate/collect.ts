@@ -7,7 +7,6 @@ import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime, mtimeOf } from "../../base/files/times.ts";
 import { digestOfFile } from "../../workspace/view/observation.ts";
-import type { Overlay } from "../../workspace/view/overlay.ts";
 import type { Recorder } from "../../workspace/view/recorder.ts";
 import type { Judge } from "../judge.ts";
 import type { Scene } from "../signals.ts";
@@ -37,7 +36,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     scene.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
   );
   const pause = timeSlicer();
-  const timeOf = dater(overlay, observer.startNs);
+  const timeOf = dater(recorder, observer.startNs);
   let leftovers = 0;
 
   /** Whether the change is one to keep. */
@@ -136,7 +135,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
  * other was left or set on purpose, but may be that of an earlier step's write, which will be dated anew.
  */
 function dater(
-  overlay: Overlay,
+  recorder: Recorder,
   startNs: bigint,
 ): (file: FileNode, origin?: Origin) => Pick<FileEntry, "keepMtime" | "timeOf"> {
   const endNs = BigInt(Date.now() + 1) * 1_000_000n;
@@ -145,14 +144,14 @@ function dater(
     const isFresh = mtimeNs >= startNs && mtimeNs <= endNs;
     if (isFresh && !isSameTime(mtimeNs, startNs)) return { keepMtime: false };
     written ??= new Map(
-      [...overlay.entries].flatMap(([path, entry]) =>
+      [...recorder.overlay.entries].flatMap(([path, entry]) =>
         entry.kind === "file" && !entry.keepMtime ? [[path, mtimeOf(entry.blob)]] : [],
       ),
     );
     const matches = (path: string): boolean =>
       isSameTime(written?.get(path) ?? 0n, mtimeNs) && !!written?.has(path);
-    const timeOf = origin && matches(origin.path) ? origin.path : [...written.keys()].find(matches);
-    return { keepMtime: !timeOf && !isFresh, timeOf };
+    const source = origin && matches(origin.path) ? origin.path : [...written.keys()].find(matches);
+    return { keepMtime: !source && !isFresh, timeOf: source && recorder.timeOf(source) };
   };
 }
 

@@ -1,6 +1,6 @@
 import { lstatSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
@@ -125,7 +125,7 @@ export class Observer {
     await this.#recorder.lookInside(path, node);
     this.#recorder.qualify(path, {
       mtimeNs: node.source === path ? node.stats.mtimeNs : undefined,
-      staged: this.#project.isGitIndex(path) ? await digestOfStaged(await readFile(node.source)) : undefined,
+      staged: basename(path) === "index" ? await digestOfStaged(await readFile(node.source)) : undefined,
     });
     if (isInside(this.#project.root, path) && !this.#project.inGit(path)) this.#noteTime(path, node);
     this.#requireUnchanged(path);

@@ -6,6 +6,7 @@ import { firstBroken, type Observation } from "../view/observation.ts";
 import type { Effects } from "../view/recorder.ts";
 import { Conflict } from "./conflict.ts";
 import { plannedFingerprint } from "./fingerprint.ts";
+import { refreshInnerIndexes } from "./git-index.ts";
 import { Journal, type JournalMove } from "./journal.ts";
 import { makePatch } from "./patch.ts";
 import { type Move, type Plan, planChanges } from "./plan.ts";
@@ -26,6 +27,7 @@ export async function applyEffects(effects: Effects, options: { root: string }):
     else {
       root = realpathSync.native(root);
       await withProjectLock(root, () => validateAndApply(effects, root));
+      await refreshInnerIndexes(effects.changes, root).catch(() => {});
     }
     return { kind: "applied" };
   } catch (error) {

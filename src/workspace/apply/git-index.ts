@@ -1,6 +1,11 @@
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { devNull } from "node:os";
+import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
+import type { Change } from "../../base/files/change.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { realNode } from "../../base/files/node.ts";
 
 const TIMEOUT_MS = 10_000;
 
@@ -22,6 +27,22 @@ export async function refreshGitIndex(root: string): Promise<void> {
     await git(root, ["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"], settings);
   } catch {
     // No git, no repository, or a held lock.
+  }
+}
+
+/** Does the same for the submodules, worktrees and other repositories inside the project that a step changed. */
+export async function refreshInnerIndexes(changes: readonly Change[], root: string): Promise<void> {
+  for (const { path, entry } of changes) {
+    if (entry.kind !== "file" || basename(path) !== "index" || !isInside(root, path)) continue;
+    const folder = dirname(path);
+    const has = (name: string): boolean => realNode(join(folder, name)).kind === "file";
+    if (!has("HEAD")) continue;
+    // A linked worktree's folder names its `.git` file. A submodule's settings lead git to its work tree.
+    const dotGit = has("gitdir")
+      ? resolve(folder, readFileSync(join(folder, "gitdir"), "utf8").trimEnd())
+      : folder;
+    const workTree = basename(dotGit) === ".git" ? dirname(dotGit) : folder;
+    if (workTree !== root) await refreshGitIndex(workTree);
   }
 }
 

@@ -76,7 +76,10 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
       continue;
     }
     const before = realNode(path);
-    if (origin && identityOf(before) === identityOf(fileAt(origin))) continue;
+    if (origin === path) continue;
+    // On the overlay the two looked like different files, and live `mv` would have refused.
+    if (origin && identityOf(before) === identityOf(fileAt(origin)))
+      throw new Conflict(path, "has other hard links");
     if (before.kind === "absent" && entry.kind === "absent") continue;
     if (before.kind === "dir" && entry.kind === "dir") {
       if (before.mode === entry.mode) continue;

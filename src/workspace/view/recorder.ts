@@ -112,6 +112,12 @@ export class Recorder {
     return this.#changes.has(path) ? entry.origin : { path, real: entry.origin?.real };
   }
 
+  /** For the entry of a file that has the time of the file now at `path`, which is yet to be dated. */
+  timeOf(path: string): string | undefined {
+    const own = this.#changes.get(path);
+    return own?.kind === "file" ? own.timeOf : path;
+  }
+
   effects(): Effects {
     return {
       observations: [...this.#seen.values(), ...this.#listed.values()],
