@@ -14,6 +14,14 @@ vi.mock("../src/workspace/view/observation.ts", async (original) => {
   return { ...real, firstBroken };
 });
 
+const fault = vi.hoisted(() => ({ entry: {} }));
+vi.mock("../src/workspace/apply/plan.ts", async (original) => {
+  const real = await original<typeof import("../src/workspace/apply/plan.ts")>();
+  const planChanges: typeof real.planChanges = (changes) =>
+    real.planChanges(changes.map(({ path, entry }) => ({ path, entry: { ...entry, ...fault.entry } })));
+  return { ...real, planChanges };
+});
+
 const TIMEOUT_MS = 600_000;
 const SEED = 1;
 
@@ -71,6 +79,18 @@ test(
   },
   TIMEOUT_MS,
 );
+
+test.for([
+  ["files keep the times of the speculation", { keepMtime: true }, /^Same: the times differ/],
+  ["every file is put in place by a rename", { origin: undefined }, /^Same: open files lead elsewhere/],
+] as const)("the property fails when %s", { timeout: TIMEOUT_MS }, async ([, entry, message]) => {
+  fault.entry = entry;
+  onTestFinished(() => {
+    fault.entry = {};
+  });
+  const proof = prove(bench, { seed: SEED, count: 250, sandboxPercent: 0, shrink: false });
+  await expect(proof).rejects.toHaveProperty("cause.message", expect.stringMatching(message));
+});
 
 test.for(Object.entries(REGRESSIONS))("%s", async ([, given], { skip }) => {
   skip(given.sandbox && !inject("sandbox"), "there is no sandbox");

@@ -15,6 +15,8 @@ export class Agent {
   readonly host: Host<Message, Script>;
   /** What it did not have to do live. */
   readonly served = { answers: 0, calls: [] as ToolCall[] };
+  /** Called before each call that it runs live. */
+  beforeLiveCall = () => {};
   readonly #model: Model;
   readonly #base: Request;
   readonly #live: (call: ToolCall) => Promise<ToolResult>;
@@ -67,6 +69,7 @@ export class Agent {
     for (const call of calls) {
       const recorded = await (started.get(call) ?? forerun?.retire(call));
       if (recorded) this.served.calls.push(call);
+      else this.beforeLiveCall();
       results.push({ call, result: recorded ?? (await this.#live(call)) });
     }
     return results;

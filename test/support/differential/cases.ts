@@ -90,6 +90,26 @@ const writing = fc.oneof(
   sh`ln ${file} ${file}`,
   sh`./run.sh`,
 );
+/** Times, links and the temporary folder `$T`. Nothing is written within a clock tick of a build. */
+const subtle = fc.oneof(
+  sh`make; sleep 0.011`,
+  sh`echo SEEN >> a.txt; make; sleep 0.011`,
+  sh`make -q; echo $?`,
+  sh`touch -d @1500000000.25 ${file}`,
+  sh`cp -p ${file} ${file}`,
+  sh`cp -l ${file} ${file}`,
+  sh`cat ${file} >> "$T/log"; cat "$T/log"`,
+  sh`cp ${file} "$T/copy"; mv "$T/copy" ${file}`,
+  sh`mv ${file} "$T"`,
+);
+/** `side` adds one file and clashes in another. Those that undo a merge trust the index without a refresh. */
+const MERGE = "git merge --allow-unrelated-histories side";
+const afterMerge = oneOf([
+  "git merge --abort",
+  "git reset --merge",
+  "git diff-files --name-only side.txt",
+  "git diff -R --cached side.txt | git apply --index",
+]);
 const gitCommand = fc.oneof(
   sh`git status --short`,
   sh`git diff`,
@@ -108,7 +128,7 @@ const call = (tool: string, args: Record<string, fc.Arbitrary<string>>): fc.Arbi
 
 function anyCall({ git, sandbox }: { git: boolean; sandbox: boolean }) {
   const readOnly = weighted([5, reading], [git ? 2 : 0, oneOf(["git status --short", "git diff"])]);
-  const any = weighted([2, reading], [6, writing], [git ? 3 : 0, gitCommand]);
+  const any = weighted([2, reading], [6, writing], [sandbox ? 4 : 0, subtle], [git ? 3 : 0, gitCommand]);
   const script = fc.array(any, { minLength: 1, maxLength: 3 }).map((commands) => commands.join("; "));
   const path = weighted([5, file], [1, file.map((each) => `$ROOT/${each}`)]);
   const written = content.map((text) => `${text}SEEN`);
@@ -149,6 +169,7 @@ const edit = fc.oneof(
   fc.record({ kind: kind("delete"), path: name }),
   fc.record({ kind: kind("rename"), path: name, to: name }),
   fc.record({ kind: kind("link"), path: oneOf(["link", "lib", "a.txt", "src/c.txt"]), target }),
+  fc.record({ kind: kind("make") }),
   fc.record({ kind: kind("git"), args: oneOf(["status", "add -A", "commit -qam outside"]) }),
 );
 export type Edit = typeof edit extends fc.Arbitrary<infer Value> ? Value : never;
@@ -197,12 +218,24 @@ const project = fc.record({
     ),
   ),
   script: chance(70),
+  /** Whether `src/c.txt` has a second name. */
+  hardLink: chance(8),
+  /** Whether the files have an extended attribute. */
+  tagged: chance(4),
   links: fc.record({ link: sometimes(80, target), lib: sometimes(70, oneOf(["src", "$ROOT/src"])) }),
 });
 export type Project = typeof project extends fc.Arbitrary<infer Value> ? Value : never;
 
 function casesIn(setting: { git: boolean; sandbox: boolean }) {
   const calls = fc.array(anyCall(setting), { minLength: 1, maxLength: 3 });
+  const rounds = fc.array<Round>(fc.record({ calls, afterError: sometimes(25, calls) }), {
+    minLength: 1,
+    maxLength: setting.sandbox ? 2 : 3,
+  });
+  const bash = (command: string): Round => ({ calls: [{ name: "bash", args: { command } }] });
+  const merging = fc
+    .tuple(sometimes(50, calls), afterMerge)
+    .map(([calls, last]) => [bash(MERGE), ...(calls ? [{ calls }] : []), bash(last)]);
   return fc.record({
     git: fc.constant(setting.git),
     sandbox: fc.constant(setting.sandbox),
@@ -210,10 +243,7 @@ function casesIn(setting: { git: boolean; sandbox: boolean }) {
     /** Files at rest are checked by their stamps, and young ones by their content. */
     atRest: fc.boolean(),
     approvalMode: weighted([10, kind("yolo")], [1, oneOf(["auto-edit", "default"] as const)]),
-    rounds: fc.array<Round>(fc.record({ calls, afterError: sometimes(25, calls) }), {
-      minLength: 1,
-      maxLength: setting.sandbox ? 2 : 3,
-    }),
+    rounds: weighted([2, rounds], [setting.git && setting.sandbox ? 1 : 0, merging]),
     callIds: chance(80),
     way: weighted([2, kind("replay")], [1, kind("inject")], [1, kind("acceptSpeculation")]),
     siblings: oneOf(["in turn", "together", "reversed"] as const),

@@ -1,20 +1,24 @@
-import { spawnSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
 import type { Edit, Project } from "./cases.ts";
 
 export interface Place {
   root: string;
+  /** A folder of the commands' own, in the temporary folder. */
+  spare: string;
   env: Record<string, string | undefined>;
 }
 
 /** With fixed names and dates, the same commit gets the same id in both twins. */
 export function placeIn(base: string): Place {
   const root = join(base, "mon projet é");
+  const spare = join(base, "spare");
   const env: Place["env"] = {
     PATH: "/usr/bin:/bin",
     HOME: join(base, "home"),
     ROOT: root,
+    T: spare,
     LC_ALL: "C",
     GIT_CONFIG_NOSYSTEM: "1",
   };
@@ -23,21 +27,44 @@ export function placeIn(base: string): Place {
     env[`GIT_${role}_EMAIL`] = "test@example.com";
     env[`GIT_${role}_DATE`] = "1700000000 +0000";
   }
-  return { root, env };
+  return { root, spare, env };
 }
 
-export function build(place: Place, { files, script, links }: Project, withGit: boolean) {
+const MAKEFILE = `out.txt: $(shell find a.txt src/c.txt -maxdepth 0 -type f 2>/dev/null)
+\tcat /dev/null $^ > $@
+`;
+const SIDE_BRANCH = `commit refs/heads/side
+committer Test <test@example.com> 1700000000 +0000
+data 0
+M 644 inline clash.txt
+data 7
+theirs
+M 644 inline side.txt
+data 5
+side
+`;
+/** Times that are set on purpose are older than this. */
+const LONG_AGO = 1_600_000_000;
+
+export function build(place: Place, { files, script, links, hardLink, tagged }: Project, withGit: boolean) {
   const { root } = place;
-  fs.mkdirSync(root);
-  const runnable = { content: "#!/bin/sh\ncat a.txt >> src/c.txt\n", executable: true };
-  for (const [name, file] of Object.entries({ ...files, "run.sh": script ? runnable : undefined })) {
+  for (const folder of [root, place.spare]) fs.mkdirSync(folder, { recursive: true });
+  const all = {
+    ...files,
+    "run.sh": script ? { content: "#!/bin/sh\ncat a.txt >> src/c.txt\n", executable: true } : undefined,
+    Makefile: { content: MAKEFILE, executable: false },
+    "clash.txt": withGit ? { content: "ours\n", executable: false } : undefined,
+  };
+  for (const [index, [name, file]] of Object.entries(all).entries()) {
     if (!file) continue;
-    fs.mkdirSync(dirname(join(root, name)), { recursive: true });
-    fs.writeFileSync(join(root, name), file.content, {
-      encoding: "latin1",
-      mode: file.executable ? 0o755 : 0o644,
-    });
+    const path = join(root, name);
+    fs.mkdirSync(dirname(path), { recursive: true });
+    fs.writeFileSync(path, file.content, { encoding: "latin1", mode: file.executable ? 0o755 : 0o644 });
+    // Whether git notices an edit that keeps an old mtime depends on the second in which it is made.
+    if (!withGit) fs.utimesSync(path, 0, LONG_AGO - 100 + index);
   }
+  if (hardLink && files["src/c.txt"]) fs.linkSync(join(root, "src/c.txt"), join(root, "twin.txt"));
+  if (tagged) python(place, "os.setxattr(path, 'user.tag', os.fsencode(path))");
   for (const [name, target] of Object.entries(links)) {
     if (target) fs.symlinkSync(target.replace("$ROOT", root), join(root, name));
   }
@@ -48,12 +75,84 @@ export function build(place: Place, { files, script, links }: Project, withGit: 
   git(place, "commit -q --allow-empty -m first");
 }
 
+export function addSideBranch({ root, env }: Place) {
+  spawnSync("git", ["fast-import", "--quiet"], { cwd: root, env, input: SIDE_BRANCH });
+}
+
+/** Runs a statement for each file of the project. Node cannot reach extended attributes. */
+function python(place: Place, statement: string) {
+  if (process.platform !== "linux") return "";
+  const code = `import os, sys\nfor path in sys.argv[1:]: ${statement}`;
+  return execFileSync("python3", ["-ISc", code, ...filesOf(place).keys()], { encoding: "utf8" });
+}
+
+export function attributesOf(place: Place) {
+  return python(
+    place,
+    "print(ascii(path), [os.getxattr(path, name) for name in os.listxattr(path) if name == 'user.tag'])",
+  );
+}
+
+/** The regular files outside `.git`, in order. */
+function filesOf({ root, spare }: Place) {
+  const found = new Map<string, fs.BigIntStats>();
+  const visit = (path: string) => {
+    const stats = fs.lstatSync(path, { bigint: true });
+    if (stats.isFile()) found.set(path, stats);
+    if (!stats.isDirectory() || path.endsWith("/.git")) return;
+    for (const name of fs.readdirSync(path).sort()) visit(join(path, name));
+  };
+  for (const folder of [root, spare]) visit(folder);
+  return found;
+}
+
+/** Opens every file, as other programs might have. The result closes them, and says which each name now leads to. */
+export function holdOpen(place: Place) {
+  const held = [...filesOf(place)].map(([path, { ino }]) => ({
+    path,
+    ino,
+    descriptor: fs.openSync(path, "r"),
+  }));
+  return () => {
+    const files = [...filesOf(place)];
+    for (const { descriptor } of held) fs.closeSync(descriptor);
+    return Object.fromEntries(
+      files.map(([path, { ino }]) => [path, held.find((each) => each.ino === ino)?.path]),
+    );
+  };
+}
+
+export function timesOf(place: Place) {
+  return new Map([...filesOf(place)].map(([path, { mtimeNs }]) => [path, mtimeNs]));
+}
+
+/**
+ * Where accepted times are not those of a live run. An old time must be the same. Newer ones must be in the
+ * same order, wherever one of the live run's `ticks` lies between them, and none may be in the future.
+ */
+export function wrongTimes(
+  accepted: Map<string, bigint>,
+  live: Map<string, bigint>,
+  ticks: bigint[],
+  now: bigint,
+) {
+  return [...live].flatMap(([path, time]) => {
+    const got = accepted.get(path) ?? 0n;
+    if (time < BigInt(LONG_AGO) * 1_000_000_000n) return got === time ? [] : [`${path} has lost its time`];
+    if (got > now) return [`${path} is in the future`];
+    return [...live]
+      .filter(([, other]) => ticks.some((tick) => other < tick && tick <= time))
+      .flatMap(([older]) => ((accepted.get(older) ?? 0n) < got ? [] : `${path} is not newer than ${older}`));
+  });
+}
+
 /** An edit that the tree does not allow fails in both twins alike. */
 export function makeEdit(place: Place, edit: Edit) {
   if (edit.kind === "git") {
     if (fs.existsSync(join(place.root, ".git"))) git(place, edit.args);
     return;
   }
+  if (edit.kind === "make") return void spawnSync("make", { cwd: place.root, env: place.env });
   try {
     editPath(place.root, join(place.root, edit.path), edit);
   } catch (error) {
@@ -61,7 +160,7 @@ export function makeEdit(place: Place, edit: Edit) {
   }
 }
 
-function editPath(root: string, path: string, edit: Exclude<Edit, { kind: "git" }>) {
+function editPath(root: string, path: string, edit: Exclude<Edit, { kind: "git" | "make" }>) {
   switch (edit.kind) {
     case "write":
       return fs.writeFileSync(path, edit.content, "latin1");
@@ -109,8 +208,8 @@ function walk(root: string, describe: (path: string, stats: fs.BigIntStats) => s
 }
 
 /** Every name with its mode, link count and bytes. Git's index holds inode numbers, so what it stages stands for it. */
-export function treeOf(place: Place) {
-  return walk(place.root, (path, stats) => {
+export function treeOf(place: Place, folder = place.root) {
+  return walk(folder, (path, stats) => {
     if (stats.isSymbolicLink()) return `-> ${fs.readlinkSync(path)}`;
     if (stats.isDirectory()) return stats.mode.toString(8);
     if (path.endsWith("/.git/index")) return git(place, "ls-files --stage");
@@ -123,12 +222,14 @@ export function stampsOf(root: string) {
   return walk(root, (_, { ino, mode, size, mtimeNs, ctimeNs }) => [ino, mode, size, mtimeNs, ctimeNs].join());
 }
 
-/** Returns once a write would get a later ctime than any write before the call. */
-export function passClockTick(probe: string) {
+/** Returns a time that is later than that of any write before the call, and no later than that of any after. */
+export function passClockTick({ spare }: Place) {
   const now = () => {
-    fs.writeFileSync(probe, "");
-    return fs.statSync(probe, { bigint: true }).ctimeNs;
+    fs.writeFileSync(`${spare}-clock`, "");
+    return fs.statSync(`${spare}-clock`, { bigint: true }).ctimeNs;
   };
-  for (const start = now(); now() === start; )
-    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1);
+  for (const start = now(); ; Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1)) {
+    const tick = now();
+    if (tick !== start) return tick;
+  }
 }

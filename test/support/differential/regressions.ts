@@ -4,10 +4,13 @@ const text = (content: string) => ({ content, executable: false });
 const at = (point: number) => ({ point, delayMs: undefined });
 const timed = (...edits: [point: number, edit: Edit][]) =>
   edits.map(([point, edit]) => ({ at: at(point), edit }));
+const bash = (command: string) => ({ name: "bash", args: { command } });
 const flip: Edit = { kind: "keep size and mtime", path: "a.txt" };
 const linkTo = (link: Project["links"]["link"]): Project => ({
   files: { "a.txt": text("alpha\n"), "src/c.txt": text("beta\n"), "data.bin": text("\x00\x01alpha\n") },
   script: false,
+  hardLink: false,
+  tagged: false,
   links: { link, lib: undefined },
 });
 
@@ -34,6 +37,14 @@ function turnOf(calls: PlannedCall[], more: Partial<Case> = {}): Case {
 
 /** Cases that once broke a promise, by what must hold. */
 export const REGRESSIONS: Record<string, Case> = {
+  "a merge is aborted in a later step": turnOf(
+    ["git merge --allow-unrelated-histories side", "git merge --abort"].map(bash),
+    { git: true, sandbox: true },
+  ),
+  "a build made before the accept is out of date after it": turnOf([bash("echo new > a.txt")], {
+    sandbox: true,
+    edits: timed([99, { kind: "make" }]),
+  }),
   "a tool that writes its copy after the abort does not bring the scratch folder back": turnOf(
     [{ name: "write_file", args: { path: "src/c.txt", content: "late" } }],
     { ending: "abort", endsAt: at(2) },

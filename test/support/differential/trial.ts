@@ -1,10 +1,20 @@
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import type { ForerunEvent, Host, HostTool } from "../../../src/index.ts";
 import { Agent } from "./agent.ts";
 import type { Case, Edit } from "./cases.ts";
 import { conversation, type Message, type Script } from "./model.ts";
-import { build, makeEdit, passClockTick, stampsOf, treeOf } from "./project.ts";
+import {
+  addSideBranch,
+  attributesOf,
+  build,
+  holdOpen,
+  makeEdit,
+  passClockTick,
+  stampsOf,
+  timesOf,
+  treeOf,
+  wrongTimes,
+} from "./project.ts";
 import { Timeline } from "./timeline.ts";
 import { runAhead } from "./ways.ts";
 import type { Workbench } from "./workbench.ts";
@@ -13,6 +23,13 @@ import type { Workbench } from "./workbench.ts";
 const AGE_MS = 5000;
 /** A command takes about this many times longer to get going in the sandbox. */
 const SANDBOX_PACE = 4;
+const KINDS = {
+  "a build": /\bmake\b/,
+  "a set time": /touch -d|cp -p/,
+  "a new hard link": /cp -l/,
+  "a write in the temporary folder": /\$T/,
+  "the end of a merge": /--abort|reset --merge|apply --index/,
+};
 
 /** Runs one case, throws if a promise was broken, and returns labels for what happened in it. */
 export async function trial(bench: Workbench, given: Case): Promise<string[]> {
@@ -36,6 +53,8 @@ class Trial {
   readonly #toolState = new Set<{ name: string }>();
   readonly #stamps: { expected: unknown; found: unknown }[] = [];
   readonly #steps = { done: 0, running: undefined as string | undefined };
+  /** The file clock before each edit and each call. */
+  #ticks: bigint[] = [];
   #lastStamps: unknown;
   #hostCalls = 0;
 
@@ -47,12 +66,13 @@ class Trial {
 
   async run() {
     const { model, place } = this.#bench;
-    const { project, git, sandbox, rounds, callIds, way, ending, edits = [] } = this.#case;
-    build(place, project, git);
-    this.#lastStamps = stampsOf(place.root);
+    const { git, sandbox, rounds, callIds, way, ending, edits = [] } = this.#case;
+    this.#build();
+    this.#lastStamps = this.#stampsNow();
     model.asked.clear();
     const base = conversation({ rounds, callIds, root: place.root });
     const agent = new Agent(model, place, base, () => this.#timeline.pass());
+    agent.beforeLiveCall = () => this.#tick();
     const ahead = runAhead(agent, base, {
       ...this.#case,
       host: this.#watched(agent.host),
@@ -82,7 +102,10 @@ class Trial {
 
     if (ending === "abort") await ahead.abort();
     else this.#checkStamps();
+    this.#tick();
+    const release = holdOpen(place);
     const turn = ending === "accept" ? await ahead.accept() : undefined;
+    const identities = release();
     const left = await this.#bench.leftovers(() => (this.#hostCalls > 0 ? ["a running call"] : []));
     assert.deepEqual(left, [], "Traceless: something was left behind");
     if (!turn) this.#checkStamps();
@@ -97,7 +120,7 @@ class Trial {
     );
     if (turn) {
       this.#checkOnce(agent);
-      await this.#checkSame(turn, new Agent(model, place, base));
+      await this.#checkSame(turn, identities, new Agent(model, place, base));
     }
     return [...this.#labels, ending, way, sandbox ? "sandbox on" : "sandbox off", ...(git ? ["git"] : [])];
   }
@@ -109,7 +132,13 @@ class Trial {
     if (served.calls.some(({ name }) => this.#case.sandbox && name === "bash"))
       this.#labels.add("served a sandboxed command");
     if (served.calls.some(({ name }) => name.includes("_"))) this.#labels.add("served an unmodified tool");
+    for (const [label, pattern] of Object.entries(KINDS)) {
+      if (served.calls.some(({ args }) => pattern.test(String(args.command))))
+        this.#labels.add(`served ${label}`);
+    }
     if (edited) return void this.#labels.add(dropped > 0 ? "conflict" : "edited with no conflict");
+    // The overlay does not show one name what happens to another, so such steps are refused when applied.
+    if (this.#case.project.hardLink || this.#mentions(/cp -l/)) return;
     assert.equal(dropped, 0, `Once: finished steps were dropped with no outside edit`);
     // Typing aborts the call in flight.
     if (this.#labels.has("halted")) return;
@@ -119,22 +148,55 @@ class Trial {
   }
 
   /** The twin is built at the same path, so that nothing has to be normalised. */
-  async #checkSame(turn: Message[], twin: Agent) {
+  async #checkSame(turn: Message[], identities: unknown, twin: Agent) {
     const { place } = this.#bench;
-    const tree = treeOf(place);
+    const trees = () => [treeOf(place), treeOf(place, place.spare)];
+    const attributes = () => this.#case.project.tagged && attributesOf(place);
+    const accepted = { trees: trees(), attributes: attributes(), times: timesOf(place) };
+    const now = passClockTick(place);
     this.#bench.clear();
-    build(place, this.#case.project, this.#case.git);
-    for (const edit of this.#made) makeEdit(place, edit);
+    this.#build();
+    this.#ticks = [];
+    for (const edit of this.#made) this.#make(edit);
+    const release = holdOpen(place);
+    twin.beforeLiveCall = () => this.#tick();
     const live = await twin.play({ beforeAnswer: (round) => this.#editLate(round) });
+    const liveIdentities = release();
     assert.deepEqual(turn, live, "Same: the transcripts differ");
-    assert.deepEqual(tree, treeOf(place), "Same: the trees differ");
+    assert.deepEqual(accepted.trees, trees(), "Same: the trees differ");
+    // Whether git writes a file anew depends on the second in which it last looked at it.
+    if (this.#mentions(/git checkout/)) return;
+    assert.deepEqual(identities, liveIdentities, "Same: open files lead elsewhere");
+    assert.deepEqual(accepted.attributes, attributes(), "Same: the attributes differ");
+    assert.deepEqual(
+      wrongTimes(accepted.times, timesOf(place), this.#ticks, now),
+      [],
+      "Same: the times differ",
+    );
+  }
+
+  #build() {
+    build(this.#bench.place, this.#case.project, this.#case.git);
+    if (this.#mentions(/git merge/)) addSideBranch(this.#bench.place);
+  }
+
+  #mentions(command: RegExp) {
+    return command.test(JSON.stringify(this.#case.rounds));
+  }
+
+  #tick() {
+    this.#ticks.push(passClockTick(this.#bench.place));
+  }
+
+  #stampsNow() {
+    return [stampsOf(this.#bench.place.root), stampsOf(this.#bench.place.spare)];
   }
 
   #edit(edit: Edit) {
     this.#checkStamps();
     this.#make(edit);
     this.#made.push(edit);
-    this.#lastStamps = stampsOf(this.#bench.place.root);
+    this.#lastStamps = this.#stampsNow();
   }
 
   #editLate(round: number) {
@@ -146,13 +208,14 @@ class Trial {
 
   #make(edit: Edit) {
     // Nobody edits a file twice within a tick, and forerun could not tell if the second undid the first.
-    passClockTick(join(this.#bench.base, "clock"));
+    this.#tick();
     makeEdit(this.#bench.place, edit);
+    this.#tick();
   }
 
   /** Judged later: this runs inside the host's callbacks, where forerun would catch a throw. */
   #checkStamps() {
-    this.#stamps.push({ expected: this.#lastStamps, found: stampsOf(this.#bench.place.root) });
+    this.#stamps.push({ expected: this.#lastStamps, found: this.#stampsNow() });
   }
 
   #hear(event: ForerunEvent) {
@@ -179,6 +242,7 @@ class Trial {
       ...tool,
       execute: (call, context) =>
         between(() => {
+          this.#tick();
           const state = { name: call.name };
           this.#toolState.add(state);
           context.onDiscard(() => this.#toolState.delete(state));

@@ -55,7 +55,7 @@ export async function openWorkbench() {
     },
     /** So that one failure does not fail the cases after it. */
     clear() {
-      for (const path of [place.root, ...files()]) removeTreeSync(path);
+      for (const path of [place.root, place.spare, ...files()]) removeTreeSync(path);
     },
     close() {
       model.close();
