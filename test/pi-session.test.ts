@@ -1,4 +1,5 @@
-import { describe, expect, inject, test } from "vitest";
+import { setTimeout } from "node:timers/promises";
+import { describe, expect, inject, test, vi } from "vitest";
 import { SUGGESTION_PROMPT } from "../src/index.ts";
 import { call, ECHO, READ, stepsAsked, suggesting } from "./support/fix-story.ts";
 import { type Pi, startPi } from "./support/pi.ts";
@@ -114,8 +115,25 @@ test("a resumed conversation keeps its figures, which never reach the model", as
   pi.submit("thanks");
   await pi.terminal.waitFor("OK.");
   expect(pi.sessionEntries().map(({ customType }) => customType)).toContain("forerun_figures");
-  expect(pi.requests.filter(({ raw }) => raw.includes("tally"))).toEqual([]);
+  expect(pi.requests.filter(({ raw }) => raw.includes("savedMs"))).toEqual([]);
   await command(pi, "/new", /New session/i);
   await command(pi, "/forerun", "forerun is on");
   expect(pi.terminal.shows(ACCEPTED)).toBe(false);
+});
+
+test("a Tab that is held down does not confirm work that destroys a file, and a second press does", async () => {
+  const pi = await suggesting([call("write", { path: "a.txt", content: "other\n" }), "Replaced."]);
+  await pi.terminal.waitFor("Tab twice");
+  pi.terminal.press("tab");
+  await pi.terminal.waitFor("Tab again");
+  // The keyboard's pause before it starts to repeat, the repeats, and the time in which they would take effect.
+  await setTimeout(300);
+  pi.terminal.type("\t".repeat(5));
+  await setTimeout(500);
+  expect([pi.terminal.shows("Tab again"), pi.read("a.txt")]).toEqual([true, "one bug\n"]);
+  await vi.waitUntil(() => pi.terminal.press("tab") ?? pi.terminal.shows("Replaced."), {
+    interval: 500,
+    timeout: 30_000,
+  });
+  expect(pi.read("a.txt")).toBe("other\n");
 });

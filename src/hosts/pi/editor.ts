@@ -38,6 +38,8 @@ export class GhostEditor {
   readonly #onDrawn: () => void;
   /** The factory that pi called when ours last ran: ours, or another extension's around it. */
   #outermost: unknown;
+  /** A second Tab on work that destroys something, which any key that follows at once takes back. */
+  #confirmation: NodeJS.Timeout | undefined;
   /** When Tab was last pressed, in a run of Tabs that began with an accept. */
   #tabbedAt: number | undefined;
   #tui: TUI | undefined;
@@ -137,23 +139,33 @@ export class GhostEditor {
     const { ghost } = input;
     // Only what has been on the screen can be accepted.
     const onShow = ghost && this.#ghostDrawn && this.#atEnd();
-    const [tab, lastTab] = [matchesKey(data, "tab"), this.#tabbedAt];
-    this.#tabbedAt = tab && lastTab !== undefined ? performance.now() : undefined;
+    const tab = matchesKey(data, "tab");
+    const accepts = tab || (submits && text === "" && this.actions.acceptsOnEnter());
+    const lastTab = this.#tabbedAt;
+    clearTimeout(this.#confirmation);
+    this.#tabbedAt = accepts && lastTab !== undefined ? performance.now() : undefined;
     // A Tab that comes too early must not open pi's file list, and one held down must not accept again.
-    if (tab && lastTab !== undefined && (!onShow || performance.now() - lastTab < KEY_REPEAT_MS)) return true;
+    if (accepts && lastTab !== undefined && (!onShow || performance.now() - lastTab < KEY_REPEAT_MS))
+      return true;
     if (!onShow) return false;
 
-    if (tab || (submits && text === "" && this.actions.acceptsOnEnter())) {
-      const prompt = input.accept();
-      if (prompt === undefined) return true;
-      this.#ghostDrawn = false;
+    if (accepts) {
       this.#tabbedAt = performance.now();
-      editor.setText("");
-      editor.onSubmit?.(prompt);
+      // A held key's first repeat looks like a second press, until the next repeat follows it.
+      if (input.confirming) this.#confirmation = setTimeout(() => this.#accept(editor), KEY_REPEAT_MS);
+      else this.#accept(editor);
     } else if (matchesKey(data, "right") && ghost.rest) editor.setText(ghost.text);
     else if (matchesKey(data, "left") && text === "" && preview.available) preview.turnPage();
     else return matchesKey(data, "down") && input.cycle();
     return true;
+  }
+
+  #accept(editor: Editor): void {
+    const prompt = this.actions?.input.accept();
+    if (prompt === undefined) return;
+    this.#ghostDrawn = false;
+    editor.setText("");
+    editor.onSubmit?.(prompt);
   }
 }
 
