@@ -11,7 +11,7 @@ import {
   streamText,
   wrapLanguageModel,
 } from "ai";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { z } from "zod";
 import { withForerun } from "../src/hosts/ai-sdk/index.ts";
 import { snapshot } from "./support/overlay-project.ts";
@@ -42,7 +42,9 @@ describe.each(["streamText", "generateText", "ToolLoopAgent"] as const)("with %s
     expect(await ahead.speculate()).toEqual({ status: "completed" });
     expect(ahead.read("a.txt")).toBe("old\n");
     await until(() => expect(ahead.forerun.input.ghost?.text).toBe("fix it"));
-    await ahead.say(ahead.forerun.input.accept());
+    // The write replaces a file that git cannot bring back, so the first accept only asks for a second.
+    expect(ahead.forerun.input.accept()).toBeUndefined();
+    await ahead.say(await vi.waitUntil(() => ahead.forerun.input.accept()));
 
     expect(ahead.asked()).toEqual([0, 1, 2, 3]);
     expect(snapshot(ahead.root)).toEqual(snapshot(live.root));

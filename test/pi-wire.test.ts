@@ -60,6 +60,9 @@ const CLIENTS: Record<WireFormat, Client> = {
   },
 };
 
+/** An edit that left nothing of a file would ask for a second Tab. */
+const REST = "and a line that stays\nand another\n";
+
 const read = (reasoning: string): WireReply => ({
   reasoning,
   calls: [{ name: "read", args: { path: "a.txt" } }],
@@ -111,7 +114,7 @@ function start(providers: [Provided, ...Provided[]], forerun: object = {}, optio
   const [{ format: defaultProvider, model: defaultModel }] = providers;
   return startPi({
     script: () => ({ status: 400 }),
-    files: { "a.txt": "one\n", "b.txt": "other\n" },
+    files: { "a.txt": `one\n${REST}`, "b.txt": "other\n" },
     agentFiles: { "models.json": JSON.stringify({ providers: listed }) },
     settings: {
       defaultProvider,
@@ -195,7 +198,7 @@ it.for(WIRE_FORMATS)("forks share the main request's cache and replay exactly on
   const replayed = answering(requests, "make it three");
   const [after] = answering(requests, "sum up");
   expect(replayed.map(({ step }) => step)).toEqual([0, 1, 2]);
-  expect(pi.read("a.txt")).toBe("three\n");
+  expect(pi.read("a.txt")).toBe(`three\n${REST}`);
   expectExtends(after, replayed.at(-1));
   for (const [at, next] of [...replayed.slice(1), after].entries()) {
     const reasoning = replayed[at]?.answer?.reasoning ?? expect.fail("no reasoning");
@@ -292,14 +295,14 @@ describe("a provider from another extension", () => {
       });
       async function expectReplay() {
         const from = requests.length;
-        pi.write({ "a.txt": "two\n" });
+        pi.write({ "a.txt": `two\n${REST}` });
         await runsAhead(pi, "what now");
         pi.terminal.press("tab");
         await turnEnds(pi, "make it three");
         const turn = requests.slice(from);
         expect(answering(turn, "make it three").map(({ step }) => step)).toEqual([0, 1, 2]);
         expectExtends(answering(turn, "make it three")[0], answering(turn, "what now")[0]);
-        expect(pi.read("a.txt")).toBe("three\n");
+        expect(pi.read("a.txt")).toBe(`three\n${REST}`);
       }
       await expectReplay();
       await command(pi, "/reload", /Reloaded/);
