@@ -183,6 +183,9 @@ it.for(WIRE_FORMATS)("forks share the main request's cache and replay exactly on
   expectExtends(suggesting(requests, "look around")[0], main);
   for (const [at, request] of speculated.entries()) expectExtends(request, speculated[at - 1] ?? main);
 
+  const counted = () => pi.sessionEntries().filter(({ kind }) => kind === "forerun_suggestion");
+  // A guess that is aborted in flight would be booked as an estimate.
+  await pi.terminal.waitUntil(() => counted().length === 2, "the guess after the speculation");
   await command(pi, "/forerun off", "forerun is off");
   pi.submit("make it two");
   await turnEnds(pi, "make it two");
@@ -212,7 +215,6 @@ it.for(WIRE_FORMATS)("forks share the main request's cache and replay exactly on
     if (format === "dashscope") expect(marked).toEqual([0, items.length - (isSuggestion ? 2 : 1)]);
   }
 
-  const counted = () => pi.sessionEntries().filter(({ kind }) => kind === "forerun_suggestion");
   await pi.terminal.waitUntil(() => suggesting(requests, "sum up").length > 0);
   const suggestions = requests.filter(({ isSuggestion }) => isSuggestion);
   await pi.terminal.waitUntil(() => counted().length === suggestions.length);
