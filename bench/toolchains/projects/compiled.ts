@@ -13,8 +13,8 @@ const cargo = {
   checks: ["cargo build", "cargo test -- --test-threads=1"],
   // rustc names each incremental session by its time, and its object files at random.
   varyingNames: /(?<=\/incremental\/[^/]+\/s-)[^/]+|(?<=\.)\w+(?=\.rcgu\.o$)/g,
-  // cargo writes its lists of inputs and its notes on rustc in no fixed order.
-  varyingContent: /\/incremental\/|\/\.fingerprint\/.*\/dep-|\/\.rustc_info\.json$/,
+  // An rlib holds those names, and cargo lists its inputs and its notes on rustc in no fixed order.
+  varyingContent: /\/incremental\/|\/\.fingerprint\/.*\/dep-|\/\.rustc_info\.json$|\.rlib$/,
 };
 
 const mavenPlugin = (name: string, version: string): string =>
@@ -135,8 +135,9 @@ add_test(NAME greets COMMAND greeter)
 `,
     },
     edit: editGreeting("greet.c"),
-    checks: ["cmake -S . -B build -G Ninja", "cmake --build build", "ctest --test-dir build"],
-    following: "cmake --build build && build/greeter",
+    // Jobs that run together are listed in the order they end.
+    checks: ["cmake -S . -B build -G Ninja", "cmake --build build -j 1", "ctest --test-dir build"],
+    following: "cmake --build build -j 1 && build/greeter",
     varyingOutput: [/ +[\d.]+ sec/g],
     varyingContent:
       /^build\/(\.ninja_(log|deps)|Testing\/.*|CMakeFiles\/CMake(Output\.log|ConfigureLog\.yaml))$/,
