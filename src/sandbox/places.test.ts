@@ -48,6 +48,22 @@ describe.skipIf(!inject("sandbox"))("a write outside the project", () => {
     expect(live("ls ~/disk")).toBe("");
   });
 
+  it("cannot be renamed into the project from another disk, as in a live run", async () => {
+    const { run, live } = await workshop();
+    const rename = `node -e 'fs.rename(process.argv[1], "out", (error) => console.log(error?.code))'`;
+    const script = `t=$(mktemp -p /dev/shm); ${rename} $t; rm -f $t`;
+    expect([(await run(script)).text, live(script)]).toEqual(["EXDEV\n", "EXDEV\n"]);
+  });
+
+  it("is renamed into the project from another layer only by a program that falls back on a copy", async () => {
+    const { run, live } = await workshop("", { under: "/var/tmp" });
+    const build = (program: string) => `t=$(mktemp -p /var/tmp); ${program} $t out || cp $t out; rm -f $t`;
+    live(`echo 'require("fs").renameSync(...process.argv.slice(2))' > rename.cjs`);
+    live('ln -s "$(command -v node)" go');
+    await expect(run(build("node rename.cjs"))).rejects.toThrow("needs a move the sandbox cannot make");
+    expect((await run(`${build("./go rename.cjs")}; ls out`)).stdout.toString()).toBe("out\n");
+  });
+
   it("is a conflict if someone else has written there since", async () => {
     const { run, live } = await workshop("mkdir ~/.cache");
     const step = await run("echo ours > ~/.cache/entry");

@@ -1,4 +1,4 @@
-import { existsSync, lstatSync } from "node:fs";
+import { existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Entry } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
@@ -8,6 +8,7 @@ import type { Overlay } from "../workspace/view/overlay.ts";
 import type { Layout } from "./isolate/layout.ts";
 import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
+import { accessesOf } from "./trace/accesses.ts";
 import { addressOf, type Ports } from "./trace/network.ts";
 import type { Touch } from "./trace/observer.ts";
 import { CLONE_CALLS, type Event, type Processes, programOf } from "./trace/processes.ts";
@@ -190,10 +191,13 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    // `mv` copies when it cannot rename, to the same effect.
+    // `mv` and `go` copy when they cannot rename, to the same effect. Between two disks a live run is refused too.
     reason: "needs a move the sandbox cannot make",
     example: "git mv src lib",
-    path: (_, { call, process }) => call.error === "EXDEV" && programOf(process) !== "mv",
+    path: (_, event) =>
+      event.call.error === "EXDEV" &&
+      !/^(mv|go)$/.test(programOf(event.process)) &&
+      new Set(accessesOf(event).map(({ given }) => deviceOf(dirname(given)))).size < 2,
   },
   {
     // Where no symlinks loop, ELOOP is an overlay refusing to show one of its own layers.
@@ -305,6 +309,11 @@ export const SIGNALS: readonly Signal[] = [
 /** Whether a failed write to this path makes no difference to the tool that tried it. */
 function mayFail(path: string, project: Project): boolean {
   return project.drops(path) || BYTECODE.test(path);
+}
+
+/** That of the nearest folder that really exists. */
+function deviceOf(folder: string): number {
+  return existsSync(folder) ? statSync(folder).dev : deviceOf(dirname(folder));
 }
 
 function gitCommand(program: string, args: readonly string[]): string | undefined {
