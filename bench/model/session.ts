@@ -113,6 +113,7 @@ async function playTurns(
   for (const prompt of followUps) {
     const callsFor = (): Call[] =>
       relay.calls.filter((call) => call.kind === "turn" && call.prompt === prompt);
+    console.error(`  ${prompt}`);
     const before = snapshotTree(stage.project);
     await terminal.waitUntil(() => showsSuggestion(terminal, prompt), `the suggestion "${prompt}"`);
     if (speculation) await until("the speculation to end", status);
