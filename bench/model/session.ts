@@ -4,6 +4,7 @@ import { basename, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { GLANCE_MS } from "../../src/cli/demo/play.ts";
+import type { Script } from "../../src/cli/demo/scripted-model.ts";
 import {
   onStage,
   openPi,
@@ -16,7 +17,7 @@ import type { Terminal } from "../../src/cli/demo/terminal.ts";
 import { snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
 import { type Call, type Endpoint, startRelay } from "./relay.ts";
 
-/** The first is typed, and each of the others is taken with Tab. */
+/** The first is typed, and each of the others is taken with Tab where it is offered. */
 export const PROMPTS = [
   "list the files",
   "run npm test",
@@ -68,11 +69,15 @@ export function fetchProject(folder: string): string {
 
 /** Plays the prompts in real pi, on a fresh copy of the project. */
 export function playSession(setup: Setup, speculation: boolean): Promise<{ turns: Turn[]; calls: Call[] }> {
-  const script = ({ prompt }: { prompt: string }): string => PROMPTS[PROMPTS.indexOf(prompt) + 1] ?? "";
+  // These guesses stand in for the model's, so they must not count against the budget.
+  const script: Script = ({ prompt }) => ({
+    text: PROMPTS[PROMPTS.indexOf(prompt) + 1],
+    usage: { input: 1, output: 1 },
+  });
   const settings = {
     defaultProvider: "measured",
     defaultModel: setup.model,
-    forerun: { speculation, history: false },
+    forerun: { speculation, history: false, maxWasteShare: 10 },
   };
   return onStage({ script, settings, agentFiles: { "extensions/turns.ts": TURN_COUNTER } }, async (stage) => {
     const filter = (path: string): boolean => basename(path) !== ".git";
@@ -105,7 +110,8 @@ async function playTurns(
   const ended = (turns: number): Promise<void> =>
     until(`turn ${turns} to end`, () => terminal.shows(`turns ended: ${turns}`));
   const status = (): string | undefined =>
-    settledStatus(terminal) ?? /^ *((?:stopped|not run ahead) · .*)$/m.exec(terminal.screen())?.[1];
+    settledStatus(terminal) ??
+    /^ *((?:stopped ·|not run ahead|forerun paused|Tab twice).*)$/m.exec(terminal.screen())?.[1];
   const [opening = "", ...followUps] = PROMPTS;
   const turns: Turn[] = [];
   submit(terminal, opening);
@@ -115,15 +121,28 @@ async function playTurns(
       relay.calls.filter((call) => call.kind === "turn" && call.prompt === prompt);
     console.error(`  ${prompt}`);
     const before = snapshotTree(stage.project);
-    await terminal.waitUntil(() => showsSuggestion(terminal, prompt), `the suggestion "${prompt}"`);
-    if (speculation) await until("the speculation to end", status);
+    // forerun offers nothing after a turn that failed or was cut off.
+    const offered = await terminal
+      .waitUntil(() => showsSuggestion(terminal, prompt))
+      .then(
+        () => true,
+        () => false,
+      );
+    if (speculation && offered) await until("the speculation to end", status);
     // The guess after this one is asked for now, and should not hold up the timed turn.
     await sleep(GLANCE_MS);
     await until("the model to be free", (idle) => idle);
     const traceless = speculation ? isDeepStrictEqual(snapshotTree(stage.project), before) : undefined;
-    const atTab = { prompt, traceless, status: status(), callsBeforeTab: callsFor().length };
+    const atTab = {
+      prompt,
+      traceless,
+      status: offered ? status() : "nothing was offered, so it was typed",
+      callsBeforeTab: callsFor().length,
+    };
     const tab = performance.now();
-    terminal.press("tab");
+    if (offered) terminal.press("tab");
+    else submit(terminal, prompt);
+    if (atTab.status?.startsWith("Tab twice")) await sleep(GLANCE_MS).then(() => terminal.press("tab"));
     await ended(turns.length + 2);
     turns.push({
       ...atTab,
