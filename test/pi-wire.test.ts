@@ -291,6 +291,7 @@ describe("a provider from another extension", () => {
       const pi = await startPi({
         script: () => ({ status: 400 }),
         files: { "b.txt": "other\n" },
+        settings: { forerun: { maxWasteShare: 10 } },
         extensions: { "acme.ts": `${preamble(url)}\nexport default (pi) => ${registration};` },
         // Not as the default model: pi may pick that before it has checked a native provider's key.
         args: ["--model", "acme/own"],
