@@ -52,8 +52,15 @@ async function converse(options: Partial<PiOptions>) {
   });
 }
 
+/** The package loads its shell parser during the first turn, which a scripted model would outrun. */
+const AWAIT_PARSER = `export default (pi) => pi.on("agent_start", async () => {
+  const service = globalThis[Symbol.for("@gotgenes/pi-permission-system:service")];
+  while (service.checkPermission("bash", "a && b").command === "a && b") await new Promise((go) => setTimeout(go, 20));
+});`;
+
 const withRules = (permission: object, options: Partial<PiOptions> = {}) =>
   converse({
+    extensions: { "await-parser.ts": AWAIT_PARSER },
     ...options,
     settings: { packages: [PACKAGE] },
     agentFiles: {
@@ -116,6 +123,15 @@ describe("with @gotgenes/pi-permission-system", () => {
     expect(pi.requestsFor(prompt).at(-1)?.toolResults[0]).toMatch(/not permitted|denied/i);
     expect(pi.snapshot()).not.toHaveProperty("made");
     expect((await pi.ahead(bash("cat a.txt"), ECHO)).status).toMatch(/^ready/);
+  });
+
+  test("no command runs while its shell parser is loading", async () => {
+    const cold = `export default (pi) => pi.on("agent_start", () => {
+      const service = globalThis[Symbol.for("@gotgenes/pi-permission-system:service")];
+      service.checkPermission = (_, command) => ({ state: "allow", command });
+    });`;
+    const pi = await withRules({}, { extensions: { "cold.ts": cold } });
+    expect((await pi.ahead(bash("ls && touch made"), ECHO)).status).toContain("cannot judge a command yet");
   });
 
   test("a command that it asks about is held, and reaches the model after a yes", async () => {

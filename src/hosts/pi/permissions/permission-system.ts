@@ -8,6 +8,7 @@ import { isWithin, namedPaths } from "../paths.ts";
 const SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");
 /** It lets any command name these. */
 const DEVICES = /^\/dev\/(null|stdin|stdout|stderr)$/;
+const CHAIN = "true && true";
 
 interface Service {
   checkPermission(surface: string, value?: string, agent?: string): Decision;
@@ -17,6 +18,8 @@ interface Decision {
   state: "allow" | "ask" | "deny";
   /** Absent where no rule matched and the default decided. */
   matchedPattern?: string;
+  /** The part of a command that decided. */
+  command?: string;
 }
 
 /** Which decisions count: all, those that a rule made, or those of a rule that is narrower than `*`. */
@@ -53,6 +56,9 @@ export class PermissionRules {
 
   /** What the package's gates will make of a call. A call that they will ask about is held. */
   ofCall(call: ToolCall): Veto | undefined {
+    // Until its shell parser has loaded, the API judges `a && b` as one string, where the gate judges each part.
+    if (call.name === "bash" && this.#service.checkPermission("bash", CHAIN).command === CHAIN)
+      return { reason: "your permission rules cannot judge a command yet" };
     const paths = namedPaths(call, this.#root).filter((path) => !DEVICES.test(path));
     const objection = this.#strictest([
       [call.name, call.name === "bash" ? String(call.args.command) : paths[0], "all"],
