@@ -15,6 +15,7 @@ const LAYERS = [
   "engine/",
   "workspace/",
   "sandbox/",
+  "overlay/",
   "policy/",
   "cache/",
   "base/",
@@ -42,9 +43,22 @@ test("every source file is in a layer", () => {
 
 test("imports point down the layers", () => {
   const upward = imports.filter(({ file, target, local }) => local && layerOf(target) < layerOf(file));
-  // The sandbox still takes types from the layer just above it.
-  const next = ({ file, target }) => file.startsWith("sandbox/") && layerOf(target) === layerOf(file) - 1;
-  expect(upward.filter((each) => !next(each))).toEqual([]);
+  expect(upward).toEqual([]);
+});
+
+test("below the hosts, one file starts processes", () => {
+  const starters = imports.filter(
+    ({ file, target }) => target === "node:child_process" && !/^(cli|hosts)\//.test(file),
+  );
+  expect(starters.map(({ file }) => file)).toEqual(["base/process.ts"]);
+});
+
+test("the engine touches no file, and knows only the workspace's port", () => {
+  const reached = imports.filter(({ file }) => file.startsWith("engine/")).map(({ target }) => target);
+  const machine = reached.filter((target) =>
+    /^(node:fs|workspace|sandbox|overlay|base\/(files|process))/.test(target),
+  );
+  expect(new Set(machine)).toEqual(new Set(["workspace/workspace.ts"]));
 });
 
 test("an adapter imports only what an outside builder could", () => {

@@ -21,7 +21,11 @@ const APIS: Record<WireFormat, object> = {
   "openai-responses": { api: "openai-responses", id: "gpt-5" },
   anthropic: { api: "anthropic-messages", id: "claude-sonnet-4-5" },
   gemini: { api: "google-generative-ai", id: "gemini-2.5-flash" },
-  dashscope: { api: "openai-completions", id: "qwen-plus", compat: { thinkingFormat: "qwen", supportsReasoningEffort: false } },
+  dashscope: {
+    api: "openai-completions",
+    id: "qwen-plus",
+    compat: { thinkingFormat: "qwen", supportsReasoningEffort: false },
+  },
 };
 const messages = piMessages(({ id, name, arguments: args }) => ({ id, name, args }));
 

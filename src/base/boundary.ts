@@ -23,15 +23,16 @@ export function boundary<Code extends BoundaryCode>(
     : [details: Details<Code>, options?: ErrorOptions]
 ): Boundary {
   const given: Boundary["details"] = details ?? {};
-  const message = BOUNDARY_WORDS[code].replace(DETAIL, (_, name: string) => String(given[name]));
+  const words = given.about === "" ? boundaryLabel(code) : BOUNDARY_WORDS[code];
+  const message = words.replace(DETAIL, (_, name: string) => String(given[name]));
   return Object.assign(new Boundary(message, options), { code, details: given });
 }
 
 /** Words for a count of boundaries. A key that is no code is from an older history, which stored words. */
 export function boundaryLabel(key: string): string {
   if (!Object.hasOwn(BOUNDARY_WORDS, key)) return key;
-  const words = BOUNDARY_WORDS[key as BoundaryCode].replace(/:? ?\{why\}$/, "").replace(DETAIL, "…");
-  return words || key.replaceAll("-", " ");
+  const words = BOUNDARY_WORDS[key as BoundaryCode].replace(/:? ?\{(why|about)\}$/, "").replace(DETAIL, "…");
+  return /[a-z]/.test(words) ? words : key.replaceAll("-", " ");
 }
 
 /**

@@ -1,5 +1,6 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { constants } from "node:os";
+import { withDeadline } from "./deadline.ts";
 import type { CommandResult } from "./host.ts";
 
 export type Stream = "stdout" | "stderr";
@@ -97,4 +98,16 @@ export async function runProcess(
     stderr: Buffer.concat(stderr),
     output: Buffer.concat(output),
   };
+}
+
+/** What a program prints. Rejects if the program fails, with its complaint, or runs out of time. */
+export async function outputOf(
+  argv: readonly string[],
+  { timeoutMs = 10_000, ...options }: ProcessOptions & { timeoutMs?: number } = {},
+): Promise<string> {
+  const run = (signal: AbortSignal): ReturnType<typeof runProcess> =>
+    runProcess(argv, { ...options, signal });
+  const { stdout, stderr, exitCode } = await withDeadline(timeoutMs, options.signal, run);
+  if (exitCode !== 0) throw new Error(String(stderr).trim() || `${argv[0]} exited with ${exitCode}`);
+  return String(stdout);
 }

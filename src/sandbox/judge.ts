@@ -1,6 +1,6 @@
 import { basename, resolve } from "node:path";
-import { Boundary, type DeniedCheck } from "../base/boundary.ts";
-import { reasonAbout } from "./reason.ts";
+import type { DeniedCheck } from "../base/boundary.ts";
+import { boundaryAbout } from "./reason.ts";
 import { type Leftover, type Scene, SIGNALS, type Signal } from "./signals.ts";
 import { type Access, accessesOf } from "./trace/accesses.ts";
 import { Lookups } from "./trace/lookups.ts";
@@ -85,9 +85,7 @@ export class Judge {
     for (const signal of SIGNALS) {
       const verdict = question(signal);
       if (!verdict) continue;
-      throw new Boundary(
-        reasonAbout(signal.reason, verdict === true ? "" : verdict, this.#scene.project.root),
-      );
+      throw boundaryAbout(signal.code, verdict === true ? "" : verdict, this.#scene.project.root);
     }
   }
 }

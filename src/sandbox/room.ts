@@ -3,20 +3,18 @@ import { writeFile } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { Boundary } from "../base/boundary.ts";
-import { checkLayerSize } from "./isolate/layer-files.ts";
-import type { Layer } from "./isolate/mounts.ts";
+import { boundary } from "../base/boundary.ts";
+import type { Isolation } from "./isolate/isolation.ts";
 import type { Limits } from "./limits.ts";
 import type { Processes } from "./trace/processes.ts";
 
 /** Where a command takes up room. `folder` is on the scratch disk. */
 export interface Usage {
   folder: string;
-  layers: readonly Layer[];
+  isolation: Isolation;
   processes: Processes;
 }
 
-export const DISK_FULL = "the scratch disk is nearly full";
 const SPARE_INODES = 1000;
 const TRIAL_BYTES = 64 << 10;
 
@@ -33,15 +31,15 @@ export function watchRoom(usage: Usage, limits: Limits, signal: AbortSignal): Pr
   return [
     every(10, () => checkDisk(usage.folder, limits)),
     every(100, () => checkMemory(usage.processes.pids, limits)),
-    every(250, () => checkLayerSize(usage.layers, limits)),
+    every(250, () => usage.isolation.checkSize(limits)),
   ];
 }
 
-export async function checkRoomAfter({ folder, layers }: Usage, limits: Limits): Promise<void> {
+export async function checkRoomAfter({ folder, isolation }: Usage, limits: Limits): Promise<void> {
   checkDisk(folder, limits);
   // A user's quota does not show in the free space, only in a write that fails.
   await writeFile(join(folder, "trial"), Buffer.alloc(TRIAL_BYTES, 1));
-  await checkLayerSize(layers, limits);
+  await isolation.checkSize(limits);
 }
 
 /**
@@ -51,7 +49,7 @@ export async function checkRoomAfter({ folder, layers }: Usage, limits: Limits):
 export function checkDisk(folder: string, { spareBytes }: Limits): void {
   const { bavail, bsize, files, ffree } = statfsSync(folder);
   // File systems that make inodes as needed report none.
-  if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw new Boundary(DISK_FULL);
+  if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw boundary("disk-full");
 }
 
 /**
@@ -62,7 +60,7 @@ function checkMemory(pids: Iterable<number>, { memoryBytes }: Limits): void {
   let bytes = 0;
   for (const pid of pids) bytes += memoryOf(pid);
   // More than is left means more than half of what the user had free.
-  if (bytes > Math.min(memoryBytes, freemem())) throw new Boundary("needs too much memory to run ahead");
+  if (bytes > Math.min(memoryBytes, freemem())) throw boundary("too-much-memory");
 }
 
 function memoryOf(pid: number): number {

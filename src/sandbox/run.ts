@@ -1,33 +1,33 @@
 import { mkdirSync } from "node:fs";
-import { type FileHandle, open } from "node:fs/promises";
-import { join } from "node:path";
 import { setImmediate, setTimeout } from "node:timers/promises";
-import { Boundary, type DeniedCheck } from "../base/boundary.ts";
+import { Boundary, boundary, type DeniedCheck } from "../base/boundary.ts";
 import { Locks } from "../base/files/locks.ts";
 import { removeTree } from "../base/files/remove-tree.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
-import { firstBroken } from "../workspace/view/observation.ts";
+import type { Started, Stream } from "../base/process.ts";
 import type { Recorder } from "../workspace/view/recorder.ts";
-import { collectChanges } from "./isolate/collect.ts";
-import { type Launched, launch } from "./isolate/launch.ts";
-import { prepareMounts } from "./isolate/mounts.ts";
-import { settingOf, stageUpdateStamp } from "./isolate/setting.ts";
-import { stageOverlay } from "./isolate/stage.ts";
+import type { Isolator } from "./isolate/isolation.ts";
 import { Judge } from "./judge.ts";
+import { launch } from "./launch.ts";
 import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
 import { Project } from "./project.ts";
-import { reasonAbout } from "./reason.ts";
-import { checkDisk, checkRoomAfter, DISK_FULL, type Usage, watchRoom } from "./room.ts";
-import type { Programs } from "./setup/programs.ts";
+import { boundaryAbout } from "./reason.ts";
+import { checkDisk, checkRoomAfter, type Usage, watchRoom } from "./room.ts";
 import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
 import { Pace } from "./trace/join.ts";
 import { Ports } from "./trace/network.ts";
 import { Observer } from "./trace/observer.ts";
 import { Processes } from "./trace/processes.ts";
-import { blockedOpens, endsCall, traceParser } from "./trace/syscall.ts";
-import { TraceFile } from "./trace/trace-file.ts";
+import type { TraceLine } from "./trace/syscall.ts";
+import type { Tracer, Tracing } from "./trace/tracing.ts";
+
+/** How a command is kept from the real tree, and how it is watched. */
+export interface Seams {
+  isolator: Isolator;
+  tracer: Tracer;
+}
 
 export interface RunOptions {
   recorder: Recorder;
@@ -49,11 +49,6 @@ export interface Running {
   liveMs(): number;
   /** The end of what it has printed so far. */
   output(): string;
-  /**
-   * Whether something that it has observed so far differs on the real tree. Ask only once the changes of
-   * all earlier steps have been applied.
-   */
-  stale(): Promise<boolean>;
 }
 
 const POLL_MS = 5;
@@ -61,7 +56,7 @@ const BLOCKED_CHECK_MS = 100;
 
 /** One command's run, from staging the overlay to recording its changes. */
 export class Run {
-  readonly #programs: Programs;
+  readonly #seams: Seams;
   readonly #limits: Limits;
   readonly #options: RunOptions;
   readonly #output = new Output();
@@ -70,204 +65,170 @@ export class Run {
   readonly #stopper = new AbortController();
   readonly #ended = new AbortController();
   readonly #signal: AbortSignal;
-  #launched: Launched | undefined;
-  #trace: FileHandle | undefined;
   #launchedAt = 0;
-  #joined = false;
   #endedAt: number | undefined;
+  #joined = false;
 
-  constructor(programs: Programs, limits: Limits, options: RunOptions) {
-    this.#programs = programs;
+  constructor(seams: Seams, limits: Limits, options: RunOptions) {
+    this.#seams = seams;
     this.#limits = limits;
     this.#options = options;
     this.#signal = AbortSignal.any([options.signal, this.#stopper.signal]);
   }
 
+  get #elapsedMs(): number {
+    return (this.#endedAt ?? performance.now()) - this.#launchedAt;
+  }
+
   async perform(command: Command): Promise<Report> {
     this.#signal.throwIfAborted();
-    const { overlay } = this.#options.recorder;
-    const kill = (): void => this.#launched?.kill();
-    this.#signal.addEventListener("abort", kill);
     let folder: string | undefined;
+    let tracing: Tracing | undefined;
     try {
-      folder = overlay.scratch.newPath();
+      folder = this.#options.recorder.overlay.scratch.newPath();
       mkdirSync(folder);
-      return await this.#performIn(folder, command);
+      checkDisk(folder, this.#limits);
+      tracing = await this.#seams.tracer(folder);
+      return await this.#performIn(folder, tracing, command);
     } catch (error) {
       this.#signal.throwIfAborted();
       if (error instanceof Boundary) throw error;
       const { code, message } = error as NodeJS.ErrnoException;
-      throw code === "ENOSPC" || code === "EDQUOT"
-        ? new Boundary(DISK_FULL)
-        : this.#failure(code ?? message, error);
+      throw code === "ENOSPC" || code === "EDQUOT" ? boundary("disk-full") : failure(code ?? message, error);
     } finally {
       this.#stopper.abort();
-      this.#signal.removeEventListener("abort", kill);
-      await this.#trace?.close();
+      await tracing?.close();
       // Whatever cannot be removed now goes with the overlay's folder.
       if (folder) await removeTree(folder).catch(() => {});
     }
   }
 
-  async #performIn(folder: string, command: Command): Promise<Report> {
+  async #performIn(folder: string, tracing: Tracing, command: Command): Promise<Report> {
     const { recorder, denied, onStart } = this.#options;
-    const { overlay } = recorder;
-    const signal = this.#signal;
-    const traceFile = join(folder, "trace");
-    checkDisk(folder, this.#limits);
-    const locks = Locks.read();
-    // It is awaited below, unless something else has failed by then.
-    locks.catch(() => {});
-    this.#trace = await open(traceFile, "wx+", 0o600);
-    // File times lag the clock, so the start is read from a file too.
-    const startNs = (await this.#trace.stat({ bigint: true })).ctimeNs;
-
+    const [{ overlay }, signal] = [recorder, this.#signal];
     const project = new Project(overlay, command.env ?? process.env);
-
-    const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
-    const stage = join(folder, "stage");
-    await stageOverlay(overlay, stage, writable, signal);
-    await stageUpdateStamp(project, stage);
-    const { args: mountArgs, layers } = await prepareMounts(layout.mounts, stage, folder);
-
-    const processes = new Processes(cwd);
+    const locking = Locks.read();
+    // It is awaited below, unless something else has failed by then.
+    locking.catch(() => {});
+    const isolation = await this.#seams.isolator(command, { project, overlay, folder, signal });
+    const processes = new Processes(isolation.cwd);
     const scene = {
       project,
       overlay,
-      layout,
+      layout: isolation.layout,
       processes,
       ports: this.#ports,
-      locks: await locks,
+      locks: await locking,
     };
-    const observer = new Observer(recorder, project, startNs);
+    const observer = new Observer(recorder, project, tracing.startNs);
     const judge = new Judge(scene, observer, denied);
-    observer.resolve(cwd, true);
+    observer.resolve(isolation.cwd, true);
 
     // A spawn takes several milliseconds, so it gets a turn of the event loop to itself.
     await setImmediate();
-    signal.throwIfAborted();
-    const onOutput = (stream: "stdout" | "stderr", chunk: Buffer): void => {
+    const onOutput = (stream: Stream, chunk: Buffer): void => {
       this.#output.add(stream, chunk);
-      if (this.#output.bytes > this.#limits.outputBytes)
-        this.#stopper.abort(new Boundary("prints too much to run ahead"));
+      if (this.#output.bytes > this.#limits.outputBytes) this.#stopper.abort(boundary("too-much-output"));
     };
-    const launched = launch({
-      programs: this.#programs,
-      mountArgs,
-      argv,
-      cwd: spelledCwd,
-      env,
-      traceFile,
-      onOutput,
-    });
-    this.#launched = launched;
+    const launched = launch([...tracing.argv, ...isolation.argv], isolation.input, { signal, onOutput });
     this.#launchedAt = performance.now();
-    const usage = { folder, layers, processes };
+    const usage = { folder, isolation, processes };
     this.#watch(usage, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
     onStart?.({
       worthJoining: () => {
-        this.#joined =
-          this.#ended.signal.aborted ||
-          (!this.#outOfReach(processes) && this.#pace.worthJoining(performance.now() - this.#launchedAt));
+        const isWorth = (): boolean =>
+          !this.#outOfReach(processes) && this.#pace.worthJoining(this.#elapsedMs);
+        this.#joined = this.#ended.signal.aborted || isWorth();
         return this.#joined;
       },
       output: () => this.#output.tail(),
-      stale: async () => (await firstBroken(recorder.effects().observations)) !== undefined,
-      liveMs: () =>
-        Math.max(0, (this.#endedAt ?? performance.now()) - this.#launchedAt - this.#pace.overheadMs),
+      liveMs: () => Math.max(0, this.#elapsedMs - this.#pace.overheadMs),
     });
 
     await setImmediate();
-    await this.#follow(new TraceFile(this.#trace), launched, processes, judge);
+    await this.#follow(tracing, launched, processes, judge);
     this.#endedAt = performance.now();
     this.#ended.abort();
     await this.#output.drain();
-    launched.kill();
-    const exitCode = this.#exitCode(processes, judge);
-    if (
-      this.#endedAt - this.#launchedAt > SHORTEST_TIMEOUT_MS &&
-      reportsTimeout(this.#output.result(exitCode).output)
-    ) {
-      throw new Boundary("ran out of its own time while traced");
-    }
+    launched.stop();
+    const result = this.#output.result(this.#exitCode(tracing, processes, judge));
+    if (this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(result.output))
+      throw boundaryAbout("own-timeout", "", "/");
 
     await checkRoomAfter(usage, this.#limits);
-    const changes = await collectChanges(layers, { recorder, observer, judge, scene, signal });
+    const changes = await isolation.collect({ recorder, observer, judge, scene, signal });
     signal.throwIfAborted();
     const pause = timeSlicer();
     for (const { path, entry } of changes) {
       recorder.change(path, entry);
       await pause();
     }
-    return { ...this.#output.result(exitCode), held: judge.held };
+    return { ...result, held: judge.held };
   }
 
   /** Judges the trace as it grows, until the command and all that it started have ended or should have. */
-  async #follow(trace: TraceFile, launched: Launched, processes: Processes, judge: Judge): Promise<void> {
-    const begun = new Map<number, string>();
-    const parse = traceParser(begun);
+  async #follow(tracing: Tracing, { child }: Started, processes: Processes, judge: Judge): Promise<void> {
     const pause = timeSlicer();
-    let endedAt = Infinity;
-    let checkedAt = performance.now();
-    for (;;) {
-      const { ended } = launched;
-      const { lines, caughtUp } = await trace.read();
-      if (trace.bytes > this.#limits.traceBytes) throw new Boundary("touches too many files to run ahead");
-      this.#pace.note(performance.now() - this.#launchedAt, lines.filter(endsCall).length);
-      for (const text of lines) {
+    const judgeAll = async (lines: Iterable<TraceLine>): Promise<void> => {
+      for (const line of lines) {
         this.#signal.throwIfAborted();
-        const line = parse(text);
-        if (!line) continue;
         for (const event of processes.follow(line)) await judge.event(event);
         await pause();
       }
+    };
+    for (let [endedAt, checkedAt] = [Infinity, performance.now()]; ; ) {
+      const exited = child.pid === undefined || (child.exitCode ?? child.signalCode) !== null;
+      const { lines, calls, caughtUp } = await tracing.read();
+      if (tracing.bytes > this.#limits.traceBytes) throw boundary("trace-too-long");
+      this.#pace.note(this.#elapsedMs, calls);
+      await judgeAll(lines);
       const outOfReach = this.#joined && !processes.ending && this.#outOfReach(processes);
-      if (outOfReach) throw new Boundary(outOfReach);
+      if (outOfReach) throw outOfReach;
       if (performance.now() - checkedAt > BLOCKED_CHECK_MS) {
         checkedAt = performance.now();
         // Opening a FIFO whose other end is outside would never return.
-        for (const line of blockedOpens(begun, caughtUp ? trace.partial : ""))
-          for (const event of processes.follow(line)) await judge.event(event);
+        await judgeAll(tracing.blocked());
       }
       if (!caughtUp) continue;
       if (processes.ending) endedAt = Math.min(endedAt, performance.now());
-      if (ended || (processes.ending && processes.running.length === 0)) break;
+      if (exited || (processes.ending && processes.running.length === 0)) break;
       if (performance.now() - endedAt > this.#limits.lingerMs) break;
       await setTimeout(POLL_MS, undefined, { signal: this.#signal });
     }
+    this.#signal.throwIfAborted();
     for (const event of processes.strays()) await judge.event(event);
   }
 
   /** Why the command might wait for ever in here, for something that would reach it in a live run. */
-  #outOfReach(processes: Processes): string | undefined {
-    if (this.#ports.serves) return "serves a port";
-    if (this.#ports.unanswered !== undefined) return "needs a server outside";
-    return processes.watches ? "watches files" : undefined;
+  #outOfReach(processes: Processes): Boundary | undefined {
+    if (this.#ports.serves) return boundary("serves-port");
+    if (this.#ports.unanswered !== undefined) return boundaryAbout("needs-server", "", "/");
+    return processes.watches ? boundary("watches-files") : undefined;
   }
 
   /** Stops the command as soon as it passes a limit. */
   #watch(usage: Usage, timeMs: number): void {
     const signal = AbortSignal.any([this.#signal, this.#ended.signal]);
     const timed = setTimeout(timeMs, undefined, { signal }).then(() => {
-      throw new Boundary("takes too long to run ahead");
+      throw boundary("takes-too-long");
     });
     for (const watcher of [timed, ...watchRoom(usage, this.#limits, signal)])
       watcher.catch((reason) => signal.aborted || this.#stopper.abort(reason));
   }
 
-  #exitCode(processes: Processes, judge: Judge): number {
+  #exitCode(tracing: Tracing, processes: Processes, judge: Judge): number {
     const stderr = this.#output.of("stderr");
-    const complaint = stderr.indexOf(`${this.#programs.strace}: `);
-    if (!processes.started || complaint >= 0) {
-      const [line = ""] = stderr.subarray(Math.max(0, complaint)).toString().split("\n", 1);
-      throw this.#failure(line.replace(/^\S*(bwrap|strace): /, ""), line);
+    const complaint = tracing.complaint(stderr) ?? (processes.started ? undefined : stderr.toString());
+    if (complaint !== undefined) {
+      const [line = ""] = complaint.split("\n", 1);
+      throw failure(line.replace(/^\S+: /, ""), line);
     }
     if (processes.ending) judge.end();
-    if (processes.ending?.kind !== "exit") throw this.#failure("its trace was cut short");
+    if (processes.ending?.kind !== "exit") throw failure("its trace was cut short");
     return processes.ending.code;
   }
+}
 
-  #failure(detail: string, cause?: unknown): Boundary {
-    return new Boundary(reasonAbout("the sandbox failed", detail, "/"), { cause });
-  }
+function failure(detail: string, cause?: unknown): Boundary {
+  return boundaryAbout("sandbox-failed", detail, "/", { cause });
 }

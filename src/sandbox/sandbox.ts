@@ -1,8 +1,10 @@
 import type { Command } from "../base/host.ts";
+import { bubblewrap } from "./isolate/isolation.ts";
 import { LIMITS, type Limits } from "./limits.ts";
-import { type Report, Run, type RunOptions } from "./run.ts";
+import { type Report, Run, type RunOptions, type Seams } from "./run.ts";
 import { probe } from "./setup/probe.ts";
-import { findProgram, type Programs } from "./setup/programs.ts";
+import { findProgram } from "./setup/programs.ts";
+import { strace } from "./trace/tracing.ts";
 
 export type { RunOptions };
 
@@ -24,11 +26,11 @@ export async function openSandbox(limits: Partial<Limits> = {}): Promise<Sandbox
     // One after the other: each spawn holds the event loop while the process is copied.
     const bwrap = await findProgram("bwrap");
     if (bwrap.kind === "lacking") return { kind: "unavailable", reason: bwrap.problem };
-    const strace = await findProgram("strace");
-    if (strace.kind === "lacking") return { kind: "unavailable", reason: strace.problem };
-    const programs = { bwrap: bwrap.path, strace: strace.path };
-    await probe(sandboxOf(programs, LIMITS));
-    return { kind: "ready", sandbox: sandboxOf(programs, { ...LIMITS, ...limits }) };
+    const found = await findProgram("strace");
+    if (found.kind === "lacking") return { kind: "unavailable", reason: found.problem };
+    const seams = { isolator: bubblewrap(bwrap.path), tracer: strace(found.path) };
+    await probe(sandboxOf(seams, LIMITS));
+    return { kind: "ready", sandbox: sandboxOf(seams, { ...LIMITS, ...limits }) };
   } catch (error) {
     const { message, cause } = error as Error;
     return { kind: "unavailable", reason: typeof cause === "string" && cause ? cause : message };
@@ -41,6 +43,6 @@ export function ruledOut(): string | undefined {
   return process.platform === "linux" ? undefined : "the sandbox needs Linux";
 }
 
-function sandboxOf(programs: Programs, limits: Limits): Sandbox {
-  return { run: (command, options) => new Run(programs, limits, options).perform(command) };
+function sandboxOf(seams: Seams, limits: Limits): Sandbox {
+  return { run: (command, options) => new Run(seams, limits, options).perform(command) };
 }

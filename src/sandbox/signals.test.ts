@@ -7,7 +7,7 @@ import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
 import { JVM_COUNTERS, Places } from "./places.ts";
-import { REASON_COLUMNS, reasonAbout } from "./reason.ts";
+import { boundaryAbout, REASON_COLUMNS } from "./reason.ts";
 import { SIGNALS } from "./signals.ts";
 import { traceParser } from "./trace/syscall.ts";
 
@@ -39,12 +39,12 @@ async function setting() {
 }
 
 describe.skipIf(!inject("sandbox"))("a boundary", () => {
-  it.for(SIGNALS)("$reason", async ({ reason, example }) => {
+  it.for(SIGNALS)("$code", async ({ code, example }) => {
     const { run, overlay, root, home, connections } = await setting();
     const [entries, trees] = [new Map(overlay.entries), [treeOf(root), treeOf(home)]];
     const error = await run(example).catch((thrown) => thrown);
     expect(error, error.text).toBeInstanceOf(Boundary);
-    expect(error.message.split(":")[0]).toBe(reason);
+    expect(error.code).toBe(code);
     expect(error.message.length).toBeLessThanOrEqual(REASON_COLUMNS);
     expect([overlay.entries, [treeOf(root), treeOf(home)], connections]).toEqual([entries, trees, []]);
   });
@@ -109,7 +109,7 @@ describe("the network signal", () => {
 });
 
 it("a reason fits the status line and holds no escape", () => {
-  const reason = reasonAbout("writes outside the project", `/${"long/".repeat(30)}\u001b[2Jend`, "/p");
+  const reason = boundaryAbout("writes-outside", `/${"long/".repeat(30)}\u001b[2Jend`, "/p").message;
   expect(reason).toHaveLength(REASON_COLUMNS);
   expect(reason).toMatch(/^writes outside the project: ….*\?\[2Jend$/);
 });

@@ -8,6 +8,7 @@ import type { Overlay } from "../workspace/view/overlay.ts";
 import type { Layout } from "./isolate/layout.ts";
 import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
+import type { SubjectCode } from "./reason.ts";
 import { accessesOf } from "./trace/accesses.ts";
 import { addressOf, type Ports } from "./trace/network.ts";
 import type { Touch } from "./trace/observer.ts";
@@ -44,7 +45,7 @@ type Verdict = string | boolean | undefined;
  * so the exit code cannot tell. The example trips it in the setting that signals.test.ts builds.
  */
 export interface Signal {
-  reason: string;
+  code: SubjectCode;
   example: string;
   call?(event: Event, scene: Scene): Verdict;
   /** Asked for each path of each call. */
@@ -62,30 +63,30 @@ const SENDING_CALLS = new Set(["connect", "sendto", "sendmsg", "sendmmsg"]);
 
 export const SIGNALS: readonly Signal[] = [
   {
-    reason: "pushes to a remote",
+    code: "pushes",
     example: "git push origin HEAD",
     exec: ({ program, args, process }, { project }) =>
       isInside(project.workTree, process.folder.cwd) && gitCommand(program, args) === "push",
   },
   {
-    reason: "needs your signing key",
+    code: "signs",
     example: "git commit -S --allow-empty -m signed",
     exec: ({ program, args, process }) =>
       process.parent === "git" && SIGNERS.test(program) && args.some((arg) => /^(-bsau|sign)$/.test(arg)),
   },
   {
-    reason: "waits for an editor",
+    code: "waits-for-editor",
     example: "GIT_EDITOR=$TOOLS/nano git commit --allow-empty",
     exec: ({ program }) => EDITORS.test(program) && program,
   },
   {
-    reason: "another git holds a lock",
+    code: "git-lock",
     example: "git branch locked",
     path: ({ path, before }, { call }, { project }) =>
       call.error === "EEXIST" && before !== undefined && path.endsWith(".lock") && project.inGit(path),
   },
   {
-    reason: "repacks git's objects",
+    code: "repacks",
     example: "git repack -adq",
     left: ({ path, before, after }, { project }) =>
       after === "absent" &&
@@ -94,7 +95,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // fcntl is called too often to trace, so opening the file stands for taking the lock that the open allows.
-    reason: "needs a lock that is held outside",
+    code: "lock-outside",
     example: "flock -n held.db true; true",
     path: ({ path, before, uses }, { call }, { locks, project }) => {
       if (!before || project.drops(path) || call.flags.includes("LOCK_UN")) return false;
@@ -107,7 +108,7 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    reason: "runs out of room in the sandbox",
+    code: "out-of-room",
     example: "fallocate -l 1E big; true",
     call: ({ call: { name, error = "" } }) =>
       (/^(ENOSPC|EDQUOT|EFBIG|ENOMEM|ENFILE)$/.test(error) ||
@@ -115,7 +116,7 @@ export const SIGNALS: readonly Signal[] = [
       error,
   },
   {
-    reason: "needs the network",
+    code: "needs-network",
     example: `node -e 'net.createServer().on("error", () => {}).listen(0, "192.0.2.1")'`,
     call: ({ call }) => {
       if (!SENDING_CALLS.has(call.name) && call.name !== "bind") return false;
@@ -126,7 +127,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // A port that nobody holds yet may be the command's own server, still starting.
-    reason: "needs a server outside",
+    code: "needs-server",
     example: "(echo > /dev/tcp/127.0.0.1/$PORT) 2>/dev/null; true",
     call: ({ call }, { ports }) => {
       const port = SENDING_CALLS.has(call.name) && addressOf(call)?.port;
@@ -135,7 +136,7 @@ export const SIGNALS: readonly Signal[] = [
     end: ({ ports: { unanswered } }) => unanswered !== undefined && `port ${unanswered}`,
   },
   {
-    reason: "needs a port that is in use",
+    code: "port-in-use",
     example: `node -e 'net.createServer().listen(process.env.PORT, "127.0.0.1").unref()'`,
     call: ({ call }, { ports }) => {
       const port = call.name === "bind" && addressOf(call)?.port;
@@ -143,7 +144,7 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    reason: "needs a socket or pipe outside",
+    code: "needs-socket",
     example: `node -e 'net.connect(process.env.SOCKET).on("error", () => {})'`,
     call: ({ call }) =>
       SENDING_CALLS.has(call.name) &&
@@ -155,7 +156,7 @@ export const SIGNALS: readonly Signal[] = [
       uses.some((use) => use === "connect" || use === "read" || use === "alter"),
   },
   {
-    reason: "needs to see other processes",
+    code: "needs-processes",
     example: "kill -0 $HOST_PID 2>/dev/null; true",
     call: ({ call, process }, { processes, project }) => {
       if (call.name !== "kill" && call.name !== "pidfd_open") return false;
@@ -172,13 +173,13 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    reason: "needs to see the machine's network",
+    code: "needs-network-state",
     example: "cat /proc/net/tcp",
     exec: ({ program }) => /^(ip|ss|ifconfig|netstat)$/.test(program) && program,
     path: ({ path }) => /^\/proc\/(self\/)?net\/(tcp|udp|unix|route|dev)/.test(path),
   },
   {
-    reason: "needs a path the sandbox hides",
+    code: "hidden-path",
     example: "ls /run",
     path: ({ path, before, uses }, { call }, { layout, project }) => {
       if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
@@ -192,7 +193,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // `mv` and `go` copy when they cannot rename, to the same effect. Between two disks a live run is refused too.
-    reason: "needs a move the sandbox cannot make",
+    code: "cannot-move",
     example: "git mv src lib",
     path: (_, event) =>
       event.call.error === "EXDEV" &&
@@ -201,7 +202,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // Where no symlinks loop, ELOOP is an overlay refusing to show one of its own layers.
-    reason: "writes where the sandbox cannot",
+    code: "cannot-write",
     example: "touch /usr/forerun-example 2>/dev/null; true",
     path: ({ path, follow, loops }, { call }, { project }) =>
       call.error === "ELOOP"
@@ -210,7 +211,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // The sandbox knows one user, and root has no power there over the files of others.
-    reason: "needs another user's rights",
+    code: "other-user",
     example: "chown 12345 README.md 2>/dev/null; true",
     exec: ({ program }, { project }) => program === "git" && !project.isOwn,
     call: ({ call }) =>
@@ -226,19 +227,19 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    reason: "needs a debugger's or container's rights",
+    code: "needs-privilege",
     example: "unshare --user true",
     call: ({ call }) =>
       /^(ptrace|setns|mount|chroot|pivot_root|add_key|request_key|keyctl)$/.test(call.name) ||
       (/^(unshare|clone)/.test(call.name) && call.flags.includes("CLONE_NEW")),
   },
   {
-    reason: "ran out of its own time while traced",
+    code: "own-timeout",
     example: "timeout 0.05 sleep 30",
     call: ({ call, process }) => call.name === "kill" && programOf(process) === "timeout",
   },
   {
-    reason: "writes to a hard-linked file",
+    code: "writes-hard-link",
     example: "echo more >> linked.txt",
     path: ({ path, before, uses }, { call }) =>
       !call.error &&
@@ -249,7 +250,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // Applying makes two separate files, which suits the tools that link only to save a copy.
-    reason: "makes a hard link",
+    code: "makes-hard-link",
     example: "ln README.md again.md",
     path: ({ path, uses }, { call, process }, { project }) =>
       call.name.startsWith("link") &&
@@ -258,7 +259,7 @@ export const SIGNALS: readonly Signal[] = [
       project.keeps(path),
   },
   {
-    reason: "uses a name that is not UTF-8",
+    code: "name-not-utf8",
     example: "touch $'caf\\xe9'",
     // In a folder that the command made, there is nothing to observe under such a name.
     path: ({ given, path, before }) => before && (given + path).includes("\uFFFD"),
@@ -266,22 +267,22 @@ export const SIGNALS: readonly Signal[] = [
     left: ({ path }) => path.includes("\uFFFD"),
   },
   {
-    reason: "was killed by a signal",
+    code: "killed-by-signal",
     example: "kill -TERM $$",
     end: ({ processes: { ending } }) => ending?.kind === "killed" && ending.signal,
   },
   {
-    reason: "had a process killed by the system",
+    code: "killed-by-system",
     example: "(ulimit -t 1; while :; do :; done); true",
     end: ({ processes }) => processes.killedFromOutside,
   },
   {
-    reason: "leaves a process running",
+    code: "left-process",
     example: "sleep 600 > /dev/null 2>&1 &",
     end: ({ processes: { running } }) => running.length > 0 && (running[0] || true),
   },
   {
-    reason: "writes outside the project",
+    code: "writes-outside",
     example: "echo note > ~/notes.txt",
     // A new file may yet be removed, but the loss of an old one is certain at once.
     path: ({ path, before, uses }, { call }, { project }) =>
@@ -293,14 +294,14 @@ export const SIGNALS: readonly Signal[] = [
     left: ({ path }, { project }) => !project.keeps(path) && !project.drops(path),
   },
   {
-    reason: "leaves a socket or pipe",
+    code: "left-socket",
     example: "mkfifo queue",
     left: ({ path, before, after }, { project }) =>
       project.keeps(path) && (after === "special" || before.kind === "special"),
   },
   {
     // A lock does not reach through the overlay, and its holder would keep the file that applying replaces.
-    reason: "changes a file that is in use",
+    code: "file-in-use",
     example: "echo row >> held.db",
     left: ({ locked }) => locked,
   },

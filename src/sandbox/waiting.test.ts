@@ -4,6 +4,8 @@ import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest";
 import { processesWith, workshop } from "../../test/support/sandbox.ts";
+import { firstBroken } from "../workspace/view/observation.ts";
+import { Recorder } from "../workspace/view/recorder.ts";
 import type { Running } from "./run.ts";
 
 const WAIT = { timeout: 30_000 };
@@ -14,12 +16,15 @@ async function start(script: string) {
   const shop = await workshop("touch log");
   const controller = new AbortController();
   const { promise, resolve } = Promise.withResolvers<Running>();
-  const outcome = shop.run(script, { signal: controller.signal, onStart: resolve }).catch((error) => error);
+  const recorder = new Recorder(shop.overlay);
+  const options = { recorder, signal: controller.signal, onStart: resolve };
+  const outcome = shop.run(script, options).catch((error) => error);
+  const stale = async () => (await firstBroken(recorder.effects().observations)) !== undefined;
   onTestFinished(async () => {
     controller.abort();
     await outcome;
   });
-  return { ...shop, running: await promise, outcome };
+  return { ...shop, running: await promise, outcome, stale };
 }
 
 sandboxed("a command that waits", () => {
@@ -29,14 +34,14 @@ sandboxed("a command that waits", () => {
   });
 
   it("for a file is stale once the file is there", async () => {
-    const { running, live } = await start(
+    const { running, live, stale } = await start(
       "until test -e ready; do echo waiting; sleep 0.05; done; sleep 600",
     );
     await vi.waitFor(() => expect(running.output()).toMatch(/(waiting\n){5}/), WAIT);
     await vi.waitFor(() => expect(running.worthJoining()).toBe(true), WAIT);
-    expect(await running.stale()).toBe(false);
+    expect(await stale()).toBe(false);
     live("touch ready");
-    expect(await running.stale()).toBe(true);
+    expect(await stale()).toBe(true);
   });
 
   it.for(["cat queue", "echo x > queue", "cat queue & while sleep 0.01; do :; done"])(
@@ -102,9 +107,9 @@ sandboxed("a lock held outside", () => {
   });
 
   it("is not mistaken for the command's own", async () => {
-    const { running } = await start("exec 3< log; flock 3; cat log; echo locked; sleep 600");
+    const { running, stale } = await start("exec 3< log; flock 3; cat log; echo locked; sleep 600");
     await vi.waitUntil(() => running.output() && running.worthJoining(), WAIT);
-    expect(await running.stale()).toBe(false);
+    expect(await stale()).toBe(false);
   });
 
   it.for(["flock", "lockf"])("by %s is none if both share it", async (call) => {

@@ -1,7 +1,4 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdir, readdir, stat, writeFile } from "node:fs/promises";
-import { constants } from "node:os";
 import { isAbsolute, relative, resolve, sep } from "node:path";
 import { withDeadline } from "../base/deadline.ts";
 import type {
@@ -13,6 +10,7 @@ import type {
   ProjectView,
   ToolContext,
 } from "../base/host.ts";
+import { runProcess } from "../base/process.ts";
 import { parseGlobRule } from "./view/search/glob-rule.ts";
 import { ripgrep } from "./view/search/ripgrep.ts";
 
@@ -85,43 +83,15 @@ function kindOf(entry: { isFile(): boolean; isDirectory(): boolean }): "file" | 
   return entry.isFile() ? "file" : entry.isDirectory() ? "dir" : "special";
 }
 
-function runLive(command: Command, root: string, abort: AbortSignal): Promise<CommandResult> {
-  const run = (signal: AbortSignal): Promise<CommandResult> => runUntil(signal, command, root);
-  return command.timeoutMs === undefined ? run(abort) : withDeadline(command.timeoutMs, abort, run);
-}
-
-async function runUntil(signal: AbortSignal, command: Command, root: string): Promise<CommandResult> {
-  const { env } = command;
-  signal.throwIfAborted();
-  const [program = "", ...args] =
+async function runLive(command: Command, root: string, abort: AbortSignal): Promise<CommandResult> {
+  const argv =
     "argv" in command
       ? command.argv
       : [command.shell ?? "bash", "-c", [command.prefix ?? [], command.script].flat().join("\n")];
-  // A group of its own, so that stopping it stops what it started.
-  const detached = process.platform !== "win32";
-  const cwd = resolve(root, command.cwd ?? "");
-  const child = spawn(program, args, { cwd, env, detached, stdio: ["ignore", "pipe", "pipe"] });
-  const pieces = { stdout: [] as Buffer[], stderr: [] as Buffer[], output: [] as Buffer[] };
-  for (const name of ["stdout", "stderr"] as const) {
-    child[name].on("data", (bytes: Buffer) => {
-      pieces[name].push(bytes);
-      pieces.output.push(bytes);
-    });
-  }
-  try {
-    const [code, killer] = (await once(child, "close", { signal })) as [number | null, NodeJS.Signals];
-    return {
-      stdout: Buffer.concat(pieces.stdout),
-      stderr: Buffer.concat(pieces.stderr),
-      output: Buffer.concat(pieces.output),
-      exitCode: code ?? 128 + constants.signals[killer],
-    };
-  } catch (error) {
-    try {
-      if (child.pid) process.kill(detached ? -child.pid : child.pid, "SIGKILL");
-    } catch {
-      // It had already exited.
-    }
-    throw signal.aborted ? signal.reason : error;
-  }
+  const run = (signal: AbortSignal): ReturnType<typeof runProcess> =>
+    runProcess(argv, { cwd: resolve(root, command.cwd ?? ""), env: command.env, signal });
+  const { killed, ...result } = await (command.timeoutMs === undefined
+    ? run(abort)
+    : withDeadline(command.timeoutMs, abort, run));
+  return result;
 }

@@ -1,6 +1,6 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { Boundary } from "../base/boundary.ts";
+import { boundary } from "../base/boundary.ts";
 import { type ApplyResult, applyEffects } from "./apply/apply.ts";
 import { Scratch } from "./scratch.ts";
 import { Copies } from "./unmodified/copies.ts";
@@ -72,7 +72,7 @@ export class OverlayFs {
   }
 
   #current(): Layer {
-    if (!this.#layer) throw new Boundary("the overlay has been cleaned up");
+    if (!this.#layer) throw boundary("overlay-gone");
     return this.#layer;
   }
 

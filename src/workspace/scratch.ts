@@ -1,6 +1,6 @@
 import { chmodSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { Boundary } from "../base/boundary.ts";
+import { boundary } from "../base/boundary.ts";
 import { scratchParent } from "../base/files/folders.ts";
 import { removeTree, removeTreeSync } from "../base/files/remove-tree.ts";
 import { isAbandoned, ownName } from "./owner.ts";
@@ -19,7 +19,7 @@ export class Scratch {
 
   /** A path in the folder that nothing has used yet. */
   newPath(): string {
-    if (this.#removal) throw new Boundary("the speculation has ended");
+    if (this.#removal) throw boundary("overlay-gone");
     this.#folder ??= makeFolder();
     return join(this.#folder, String(this.#count++));
   }
@@ -59,7 +59,7 @@ function makeFolder(): string {
   const parent = scratchParent();
   if (!lstatSync(parent, { throwIfNoEntry: false })) mkdirSync(parent, { recursive: true, mode: 0o700 });
   // Anyone can make this name first, in a folder such as /var/tmp.
-  if (!isOwnFolder(parent)) throw new Boundary(`${parent} is not your own folder: set FORERUN_SCRATCH_DIR`);
+  if (!isOwnFolder(parent)) throw boundary("foreign-scratch", { path: parent });
   chmodSync(parent, 0o700);
   const processFolder = join(realpathSync(parent), ownName());
   mkdirSync(processFolder, { recursive: true, mode: 0o700 });

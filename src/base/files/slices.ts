@@ -18,3 +18,14 @@ export function timeSlicer(): () => Promise<void> | undefined {
 
 /** A file up to this size is read, hashed, written or removed well within one slice. */
 export const SMALL_FILE_BYTES = 1 << 19;
+
+/** Splits a program's long output a slice at a time. The last piece is what follows the last separator. */
+export async function* piecesOf(bytes: Buffer, separator: "\0" | "\n"): AsyncGenerator<string> {
+  const pause = timeSlicer();
+  for (let start = 0; start <= bytes.length; await pause()) {
+    const found = bytes.indexOf(separator, start);
+    const end = found < 0 ? bytes.length : found;
+    yield bytes.toString("utf8", start, end);
+    start = end + 1;
+  }
+}

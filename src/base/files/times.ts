@@ -1,7 +1,6 @@
-import { execFile } from "node:child_process";
 import { lstatSync, utimesSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
-import { promisify } from "node:util";
+import { outputOf } from "../process.ts";
 import { timeSlicer } from "./slices.ts";
 
 export interface Dated {
@@ -46,7 +45,7 @@ export async function setExactMtimes(files: readonly Dated[]): Promise<void> {
 
 function touch(path: string, mtimeNs: bigint): Promise<boolean> {
   const time = `@${mtimeNs / SECOND}.${String(mtimeNs % SECOND).padStart(9, "0")}`;
-  return promisify(execFile)("touch", ["-c", "-m", "-d", time, path], {
+  return outputOf(["touch", "-c", "-m", "-d", time, path], {
     env: { PATH: "/usr/bin:/bin" },
   }).then(
     () => true,

@@ -1,9 +1,9 @@
-import { Boundary } from "../../base/boundary.ts";
+import { Boundary, boundary } from "../../base/boundary.ts";
 
 const MAX_SHOWN = 60;
 
 export function refuse(reason: string): never {
-  throw new Boundary(reason);
+  throw boundary("command-not-read-only", { why: reason });
 }
 
 /** A piece of a command as it may stand in a status line: short, on one line, with no terminal escape. */

@@ -1,7 +1,7 @@
 import { lstatSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import type { Limits } from "../limits.ts";
 import type { Layer } from "./mounts.ts";
@@ -23,8 +23,8 @@ export async function checkLayerSize(layers: readonly Layer[], limits: Limits): 
       const path = join(folder, entry.name);
       if (entry.isDirectory()) folders.push(path);
       else bytes += sizeOf(path);
-      if (++files > limits.layerFiles) throw new Boundary("writes too many files to run ahead");
-      if (bytes > limits.layerBytes) throw new Boundary("writes too much to run ahead");
+      if (++files > limits.layerFiles) throw boundary("too-many-files");
+      if (bytes > limits.layerBytes) throw boundary("writes-too-much");
       await pause();
     }
   }

@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import type { Command } from "../../base/host.ts";
@@ -37,7 +37,7 @@ const QUIET_ENV = {
 /** What to start, and the tree that it will see. */
 export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
   const scratch = realpathSync(scratchParent());
-  if (isInside(project.root, scratch)) throw new Boundary("the project holds forerun's own scratch folder");
+  if (isInside(project.root, scratch)) throw boundary("scratch-in-project");
   const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
   const argv = "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];
   const cwd = resolve(project.root, command.cwd ?? ".");

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { chmodSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
 import type { Overlay } from "../../workspace/view/overlay.ts";
 import { type IndexEntry, refreshEntries } from "../trace/git-index.ts";
@@ -30,7 +30,7 @@ export async function refreshStagedIndexes(overlay: Overlay, stage: string, file
       if ((keepMtime || timeOf) && objectId(blob, hash) !== entry.object) return undefined;
       return void entry.refresh(lstatSync(join(stage, file), { bigint: true }));
     });
-    if (!isKnown) throw new Boundary("needs git's index refreshed");
+    if (!isKnown) throw boundary("stale-index");
     const staged = join(stage, path);
     // It may be a link to the blob.
     unlinkSync(staged);

@@ -1,12 +1,11 @@
-import { execFile } from "node:child_process";
 import { chmodSync, constants, linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
 import type { FileEntry } from "../../base/files/change.ts";
 import { realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
+import { outputOf } from "../../base/process.ts";
 import type { Overlay } from "../../workspace/view/overlay.ts";
 import { refreshStagedIndexes } from "./stage-index.ts";
 
@@ -114,5 +113,5 @@ async function copyAttributes(copies: readonly Staged[], stage: string): Promise
 }
 
 function runTool(program: string, ...args: string[]): Promise<unknown> {
-  return promisify(execFile)(program, args, { env: { PATH: `/usr/bin:/bin:${process.env.PATH}` } });
+  return outputOf([program, ...args], { env: { PATH: `/usr/bin:/bin:${process.env.PATH}` } });
 }

@@ -1,9 +1,8 @@
-import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
+import { outputOf } from "../../base/process.ts";
 import { openSandbox, ruledOut } from "../sandbox.ts";
 import { executablesNamed, findProgram, PACKAGES, sandboxFolder } from "./programs.ts";
 
@@ -30,8 +29,7 @@ export async function installPrograms(say: (line: string) => void): Promise<void
   try {
     await installOnce(micromamba, say);
   } catch (error) {
-    const { stderr, message } = error as Error & { stderr?: string };
-    say(`The install failed: ${(stderr?.trim() || message).split("\n").slice(-3).join(" ")}`);
+    say(`The install failed: ${(error as Error).message.split("\n").slice(-3).join(" ")}`);
   }
 }
 
@@ -61,11 +59,11 @@ async function installOnce(micromamba: string, say: (line: string) => void): Pro
       "-c",
       "conda-forge",
     ];
-    await promisify(execFile)(micromamba, [...args, ...PACKAGES], {
+    await outputOf([micromamba, ...args, ...PACKAGES], {
       // micromamba keeps its downloads and a list of installs in the home folder, so it gets one of its own,
       // and is told where the user's proxy and mirror settings are.
       env: { CONDARC: inHome(".condarc"), MAMBARC: inHome(".mambarc"), ...process.env, HOME: downloads },
-      timeout: INSTALL_MS,
+      timeoutMs: INSTALL_MS,
     });
   } finally {
     await rm(downloads, { recursive: true, force: true });

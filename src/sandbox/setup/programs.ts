@@ -1,9 +1,8 @@
-import { execFile } from "node:child_process";
 import { accessSync, constants } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
-import { promisify } from "node:util";
 import envPaths from "env-paths";
+import { outputOf } from "../../base/process.ts";
 
 export interface Programs {
   bwrap: string;
@@ -48,8 +47,8 @@ export async function findProgram(name: keyof Programs): Promise<ProgramSearch> 
 
 async function versionOf(path: string): Promise<string | undefined> {
   await setImmediate();
-  const answer = await promisify(execFile)(path, ["--version"], { timeout: 10_000 }).catch(() => undefined);
-  return answer?.stdout.match(/\d+(\.\d+)+/)?.[0];
+  const answer = await outputOf([path, "--version"]).catch(() => undefined);
+  return answer?.match(/\d+(\.\d+)+/)?.[0];
 }
 
 function isExecutable(path: string): boolean {

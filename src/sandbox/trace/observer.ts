@@ -1,14 +1,14 @@
 import { lstatSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import type { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import type { Listing } from "../../workspace/view/observation.ts";
 import type { Recorder } from "../../workspace/view/recorder.ts";
 import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
-import { reasonAbout } from "../reason.ts";
+import { boundaryAbout, type SubjectCode } from "../reason.ts";
 import type { Access } from "./accesses.ts";
 import { digestOfStaged } from "./git-index.ts";
 import { Origins } from "./origins.ts";
@@ -115,7 +115,7 @@ export class Observer {
     // Once applied, what earlier steps wrote is newer than any real file. make must not have seen it otherwise.
     const [real, written] = [this.#newestReal, this.#oldestWritten];
     if (real && written && real.stats.mtimeNs > written.stats.mtimeNs) {
-      throw new Boundary(reasonAbout("changed after an earlier step", real.source, this.#project.root));
+      throw boundaryAbout("changed-after-step", real.source, this.#project.root);
     }
   }
 
@@ -177,12 +177,12 @@ export class Observer {
   /** Throws for what a change cannot say: a file's attributes, and that a folder is the same under a new name. */
   #requireApplicable({ name, strings, flags, error, descriptor }: Syscall, [first]: readonly Touch[]): void {
     const path = first?.path ?? descriptor ?? "";
-    const refuse = (reason: string): never => {
-      throw new Boundary(reasonAbout(reason, path, this.#project.root));
+    const refuse = (code: SubjectCode): never => {
+      throw boundaryAbout(code, path, this.#project.root);
     };
     // Shells and watchers that are in the folder would be left in a deleted one.
     if (error === "EXDEV" && first?.before?.kind === "dir" && realNode(path).kind === "dir")
-      refuse("moves a folder");
+      refuse("moves-folder");
     if (!/(set|remove)xattr/.test(name) || !this.#project.keeps(path)) return;
     const attribute = strings[first ? 1 : 0]?.text ?? "";
     const sets = name.includes("set");
@@ -190,7 +190,7 @@ export class Observer {
     const isRoutine = attribute.startsWith("system.posix_acl_")
       ? !sets || Number(/(\d+), \w+$/.exec(flags)?.[1]) <= PLAIN_ACL_BYTES
       : attribute === "security.selinux";
-    if (!isRoutine && (sets || !error)) refuse("changes extended attributes");
+    if (!isRoutine && (sets || !error)) refuse("sets-attributes");
   }
 
   #rename(call: Syscall, touches: readonly Touch[]): void {
@@ -242,6 +242,6 @@ export class Observer {
   }
 
   #changed(path: string): Boundary {
-    return new Boundary(reasonAbout("changed while the command ran", path, this.#project.root));
+    return boundaryAbout("changed-while-running", path, this.#project.root);
   }
 }

@@ -1,13 +1,10 @@
-import { execFile } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
-import { promisify } from "node:util";
 import type { Change } from "../../base/files/change.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
-
-const TIMEOUT_MS = 10_000;
+import { outputOf } from "../../base/process.ts";
 
 /**
  * An index written in the sandbox describes the overlay's inodes, so git's plumbing would call the
@@ -52,10 +49,5 @@ async function git(cwd: string, args: string[], settings: Setting[]): Promise<st
   const overrides = settings.flatMap(([name, value]) => ["-c", `${name}=${value}`]);
   // With no protocol allowed, a partial clone cannot fetch a missing object.
   const env = { ...process.env, GIT_ALLOW_PROTOCOL: "" };
-  const { stdout } = await promisify(execFile)("git", [...overrides, ...args], {
-    cwd,
-    env,
-    timeout: TIMEOUT_MS,
-  });
-  return stdout;
+  return outputOf(["git", ...overrides, ...args], { cwd, env });
 }

@@ -1,7 +1,7 @@
 import { chmodSync, constants, mkdirSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import type { Change } from "../../base/files/change.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import { identityOf, realNode } from "../../base/files/node.ts";
@@ -52,7 +52,7 @@ export class Copies {
     const { recorder } = this.#guard;
     const place = reach(this.#guard, path);
     if (place.node.kind === "dir")
-      throw new Boundary(`${shortPath(recorder.overlay.root, place.path)} is a folder`);
+      throw boundary("is-a-folder", { path: shortPath(recorder.overlay.root, place.path) });
     if (!this.#started.has(place.path)) checkWritable(recorder, place);
     return this.of(place);
   }
@@ -74,14 +74,12 @@ export class Copies {
       // The copy is no link, so it can show only what writing through one would do.
       const inPlace = identity !== undefined && identity === identityOf(now);
       if (!inPlace && this.#guard.recorder.resolve(place.written, { follow: false }).path !== path) {
-        throw new Boundary(`changing ${place.written} might remove a link, not the file`);
+        throw boundary("might-remove-link", { path: place.written });
       }
       if (now.kind === "absent") {
         if (before.kind !== "absent") changes.push({ path, entry: now });
       } else if (now.kind !== "file") {
-        throw new Boundary(
-          `${shortPath(this.#guard.recorder.overlay.root, path)} is no longer a regular file`,
-        );
+        throw boundary("not-a-file", { path: shortPath(this.#guard.recorder.overlay.root, path) });
       } else if (
         before.kind !== "file" ||
         before.mode !== now.mode ||
@@ -102,8 +100,7 @@ export class Copies {
     const { recorder } = this.#guard;
     const { root, scratch } = recorder.overlay;
     const { written, path, node } = place;
-    if (recorder.look(path).kind !== node.kind)
-      throw new Boundary(`${written} leads through a missing folder`);
+    if (recorder.look(path).kind !== node.kind) throw boundary("missing-folder", { path: written });
     const folders = newFolders(recorder, { written, path: dirname(path) });
     // Asked for every time: it throws once the scratch folder is gone, where mkdir would bring that back.
     const unused = scratch.newPath();

@@ -1,11 +1,9 @@
 import { relative, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import { ownName } from "../owner.ts";
 import type { Copies } from "./copies.ts";
-
-const LEAK = "the tool's result names a file of the overlay";
 
 /** The ways in which a tool may write a path. */
 const SPELLINGS: readonly ((path: string, root: string) => string)[] = [
@@ -43,7 +41,7 @@ export function withRealPaths<T>(
   const owner = ownName();
   const change = (text: string): string => {
     const real = text.replace(any, (found) => pairs.get(found) ?? found);
-    if (real.includes(owner)) throw new Boundary(LEAK);
+    if (real.includes(owner)) throw boundary("names-overlay");
     return real;
   };
   return mapText(value, change, new Map()) as T;
@@ -57,7 +55,7 @@ function mapText(value: unknown, change: (text: string) => string, seen: Map<obj
   if (!Array.isArray(value) && prototype !== Object.prototype && prototype !== null) {
     const everything = { depth: null, maxArrayLength: null, maxStringLength: null, showHidden: true };
     const text = value instanceof Uint8Array ? new TextDecoder().decode(value) : inspect(value, everything);
-    if (change(text) !== text) throw new Boundary(LEAK);
+    if (change(text) !== text) throw boundary("names-overlay");
     return value;
   }
   const copy = Array.isArray(value) ? [] : {};

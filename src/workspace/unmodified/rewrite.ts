@@ -1,6 +1,6 @@
 import { readdirSync, renameSync } from "node:fs";
 import { isAbsolute, join, resolve, sep } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { Boundary, boundary } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../base/host.ts";
 import type { OverlayFs } from "../overlay-fs.ts";
@@ -60,13 +60,13 @@ export async function runWithRewrittenPaths(
     const args = await PREPARE[kind](step, structuredClone(call.args));
     signal.throwIfAborted();
     const answer = await tool.execute({ ...call, args }, context).catch((error: unknown) => {
-      throw new Boundary(
-        real(error instanceof Boundary ? error.message : `${call.name} failed: ${String(error)}`),
-      );
+      if (!(error instanceof Boundary))
+        throw boundary("failed", { what: call.name, why: real(String(error)) });
+      throw real(error.message) === error.message ? error : new Boundary(real(error.message));
     });
     signal.throwIfAborted();
     if (step.copies.mirror && answer.isError && CONFINED.test(answer.text)) {
-      throw new Boundary(`${call.name} will not work on a copy outside the project`);
+      throw boundary("refuses-copy", { tool: call.name });
     }
     const result = real(answer);
     if (kind === "write") await recordChanges(step);
@@ -123,7 +123,7 @@ const PREPARE: Record<"read" | "search" | "lsp" | "write", (step: Step, args: Ar
   },
   async lsp(step, args) {
     const { root, entries } = step.guard.recorder.overlay;
-    if (entries.size > 0) throw new Boundary("the language server cannot see the changes made so far");
+    if (entries.size > 0) throw boundary("blind-to-edits", { tool: "the language server" });
     refuseEscapes(step, root, []);
     for (const path of pathsIn(args, step.pathArgs)) placeOf(step, path);
     for (const text of otherTexts(step, [])) refuseDenied(step.guard.denied, resolve(root, text));
@@ -163,7 +163,7 @@ const ESCAPES =
 function refuseEscapes(step: Step, folder: string, exempt: readonly string[]): void {
   for (const text of otherTexts(step, exempt)) {
     if (ESCAPES.test(isInside(folder, text) ? text.slice(folder.length + 1) : text)) {
-      throw new Boundary(`an argument of ${step.call.name} may lead outside the folder that it searches`);
+      throw boundary("search-may-escape", { tool: step.call.name });
     }
   }
 }
@@ -182,9 +182,9 @@ function placeOf({ guard }: Step, path: string): Place {
     /^([~@\s]|file:)|\s$/.test(path) ||
     (place.node.kind === "absent" && /[*?{\\$]/.test(path.replaceAll(sep, "/"))) ||
     (path.includes("..") && reach(guard, resolve(root, path)).path !== place.path);
-  if (isUnclear) throw new Boundary(`it is not clear which file ${JSON.stringify(path)} means`);
+  if (isUnclear) throw boundary("unclear-path", { path: JSON.stringify(path) });
   if (place.node.kind === "file" && place.node.stats.size > MAX_FILE_BYTES) {
-    throw new Boundary(`${shortPath(root, place.path)} is over ${MAX_FILE_BYTES >> 20} MB`);
+    throw boundary("file-too-large", { path: shortPath(root, place.path), megabytes: MAX_FILE_BYTES >> 20 });
   }
   return place;
 }
@@ -203,7 +203,7 @@ async function recordChanges({ call, copies, guard: { recorder } }: Step): Promi
   if (mirror === undefined) return;
   for (const name of readdirSync(mirror, { recursive: true, encoding: "utf8" })) {
     if (!expected.some((location) => isInside(join(mirror, name), location))) {
-      throw new Boundary(`${call.name} also wrote ${name}`);
+      throw boundary("wrote-more", { tool: call.name, path: name });
     }
   }
   for (const { path, entry } of await copies.changes()) {
@@ -221,12 +221,12 @@ async function recordChanges({ call, copies, guard: { recorder } }: Step): Promi
 function pathsIn(args: Args, pathArgs: readonly string[]): string[] {
   const values = pathArgs.flatMap((name) => args[name] ?? []).filter((value) => value !== "");
   if (values.every((value) => typeof value === "string")) return values;
-  throw new Boundary("a path argument is not text");
+  throw boundary("path-not-text");
 }
 
 function requirePaths(args: Args, pathArgs: readonly string[]): string[] {
   const paths = pathsIn(args, pathArgs);
-  if (paths.length === 0) throw new Boundary("the call has no path argument to point at the overlay");
+  if (paths.length === 0) throw boundary("no-path");
   return paths;
 }
 

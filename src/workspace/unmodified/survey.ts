@@ -1,6 +1,6 @@
 import { realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
 import { type Guard, nearestPresent, OutsideProjectError, type Place, refuseDenied } from "../view/access.ts";
@@ -69,5 +69,5 @@ function refuseIfOverlaid(recorder: Recorder, place: Place, deep: boolean): void
     return deep ? isInside(place.path, changed) : dirname(changed) === place.path;
   };
   const changed = isOverlaid(recorder, place) ? place.path : [...entries.keys()].find(affects);
-  if (changed) throw new Boundary(`this tool cannot see the change to ${shortPath(root, changed)}`);
+  if (changed) throw boundary("blind-to-change", { path: shortPath(root, changed) });
 }

@@ -1,6 +1,6 @@
 import { accessSync, constants } from "node:fs";
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
-import { Boundary, type DeniedCheck } from "../../base/boundary.ts";
+import { Boundary, boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import type { Node } from "../../base/files/node.ts";
 import type { Recorder } from "./recorder.ts";
@@ -9,7 +9,9 @@ export class OutsideProjectError extends Boundary {
   readonly path: string;
 
   constructor(path: string) {
-    super(`${path} is outside the project`);
+    const { message, code, details } = boundary("outside-project", { path });
+    super(message);
+    Object.assign(this, { code, details });
     this.path = path;
   }
 }
@@ -37,19 +39,23 @@ export function reach({ recorder, denied }: Guard, argument: string): Place {
   const { path, node } = recorder.resolve(written);
   if (!isInside(root, path)) throw new OutsideProjectError(path);
   refuseDenied(denied, path);
-  if (node.kind === "special") throw new Boundary(`${shortPath(root, path)} is not a regular file`);
+  if (node.kind === "special") throw boundary("not-a-file", { path: shortPath(root, path) });
   return { written, path, node };
 }
 
 export function refuseDenied(denied: DeniedCheck, path: string): void {
   const reason = denied(path);
-  if (reason !== undefined) throw new Boundary(reason);
+  if (reason !== undefined) throw boundary("denied-path", { why: reason });
 }
 
 /** Throws a Boundary unless a write to this place can be applied with the effect that it would have live. */
 export function checkWritable(recorder: Recorder, place: Place): void {
   const obstacle = writeObstacle(recorder, place);
-  if (obstacle) throw new Boundary(`${shortPath(recorder.overlay.root, place.path)} ${obstacle}`);
+  if (obstacle)
+    throw boundary("cannot-write-ahead", {
+      path: shortPath(recorder.overlay.root, place.path),
+      why: obstacle,
+    });
 }
 
 function writeObstacle(recorder: Recorder, { written, path, node }: Place): string | undefined {
@@ -91,5 +97,5 @@ export function nearestPresent(recorder: Recorder, path: string): { path: string
 export function asBoundary(error: unknown, doing: string): Boundary {
   if (error instanceof Boundary) return error;
   const { code } = error as NodeJS.ErrnoException;
-  return new Boundary(`could not ${doing}${code ? ` (${code})` : ""}`, { cause: error });
+  return boundary("file-error", { why: code ? `${doing} (${code})` : doing }, { cause: error });
 }

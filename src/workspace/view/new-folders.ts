@@ -1,6 +1,6 @@
 import { mkdirSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, sep } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
+import { boundary } from "../../base/boundary.ts";
 import type { Change } from "../../base/files/change.ts";
 import { checkWritable, nearestPresent, type Place } from "./access.ts";
 import { FsFailure } from "./fs-failure.ts";
@@ -14,7 +14,7 @@ export function newFolders(recorder: Recorder, { written, path }: Omit<Place, "n
   if (base.node.kind !== "dir")
     throw new FsFailure(base.path === path ? "EEXIST" : "ENOTDIR", "mkdir", written);
   if (base.path === path) return [];
-  if (isRoundabout(recorder, written)) throw new Boundary(`${written} leads through a missing folder`);
+  if (isRoundabout(recorder, written)) throw boundary("missing-folder", { path: written });
   checkWritable(recorder, { written, path, node: { kind: "absent" } });
   // Making one shows the umask's effect; `process.umask()` briefly changes it for every thread.
   const sample = recorder.overlay.scratch.newPath();

@@ -1,7 +1,7 @@
 import { accessSync, constants, statSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve, sep } from "node:path";
-import { Boundary, type DeniedCheck } from "../../base/boundary.ts";
+import { type Boundary, boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { shortPath } from "../../base/files/inside.ts";
 import type { FileNode, NodeKind } from "../../base/files/node.ts";
 import type { GlobOptions, GrepLine, GrepOptions, ProjectView } from "../../base/host.ts";
@@ -139,7 +139,7 @@ export class OverlayView implements ProjectView {
     const bytes = cached ? Buffer.from(cached) : await readFile(path);
     const digest = await digestOfBytes(bytes);
     if ((this.#digests.get(path) ?? digest) !== digest || (cached && this.#hasSearched)) {
-      throw new Boundary(`${this.#name(place)} may have changed while it was being read`);
+      throw boundary("changed-while-read", { path: this.#name(place) });
     }
     this.#digests.set(path, digest);
     // The recorder stamps only a file whose bytes came from its own path.
@@ -166,11 +166,12 @@ export class OverlayView implements ProjectView {
   }
 
   #checkMayWrite(): void {
-    if (!this.#scope.writable) throw new Boundary("this tool may not write ahead of you");
+    if (!this.#scope.writable) throw boundary("may-not-write");
   }
 
   #checkSize(place: Place, bytes: number | bigint): void {
-    if (bytes > MAX_FILE_BYTES) throw new Boundary(`${this.#name(place)} is over ${MAX_FILE_BYTES >> 20} MB`);
+    if (bytes > MAX_FILE_BYTES)
+      throw boundary("file-too-large", { path: this.#name(place), megabytes: MAX_FILE_BYTES >> 20 });
   }
 
   #name(place: Place): string {

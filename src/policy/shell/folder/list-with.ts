@@ -1,4 +1,5 @@
-import { spawn } from "node:child_process";
+import { piecesOf } from "../../../base/files/slices.ts";
+import { runProcess } from "../../../base/process.ts";
 import type { Survey } from "./survey.ts";
 
 export interface Listing {
@@ -16,30 +17,14 @@ export async function listWith(
   { cwd, env, input = "" }: { cwd: string; env: NodeJS.ProcessEnv; input?: string },
   survey: Survey,
 ): Promise<Listing> {
-  survey.signal.throwIfAborted();
-  const child = spawn(program, args, { cwd, env, signal: survey.signal, stdio: ["pipe", "pipe", "ignore"] });
-  const ended = new Promise<number | null | Error>((resolve) =>
-    child.on("error", resolve).on("close", resolve),
-  );
-  // A program that fails early closes its input, and its status says so.
-  child.stdin.on("error", () => {}).end(input);
+  let count = 0;
+  const onOutput = (_: unknown, bytes: Buffer): void => {
+    for (let at = bytes.indexOf(0); at >= 0; at = bytes.indexOf(0, at + 1)) survey.refuseLength(++count);
+  };
+  const options = { cwd, env, input, onOutput, signal: survey.signal };
+  const { stdout, exitCode, killed } = await runProcess([program, ...args], options);
+  if (killed) throw new Error(`${program} was killed`);
   const items: string[] = [];
-  let rest = "";
-  try {
-    for await (const chunk of child.stdout.setEncoding("utf8")) {
-      const pieces = (rest + chunk).split("\0");
-      rest = pieces.pop() ?? "";
-      for (const piece of pieces) {
-        items.push(piece);
-        survey.refuseLength(items.length);
-      }
-      await survey.pause();
-    }
-    const end = await ended;
-    if (end instanceof Error) throw end;
-    if (end === null) throw new Error(`${program} was killed`);
-    return { items, rest, succeeded: end === 0 };
-  } finally {
-    child.kill();
-  }
+  for await (const piece of piecesOf(stdout, "\0")) items.push(piece);
+  return { rest: items.pop() ?? "", items, succeeded: exitCode === 0 };
 }

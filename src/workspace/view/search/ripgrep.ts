@@ -1,10 +1,7 @@
-import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { createInterface } from "node:readline";
-import { text } from "node:stream/consumers";
-import { Boundary } from "../../../base/boundary.ts";
-import { timeSlicer } from "../../../base/files/slices.ts";
+import { boundary } from "../../../base/boundary.ts";
+import { piecesOf, timeSlicer } from "../../../base/files/slices.ts";
 import type { GrepLine, GrepOptions } from "../../../base/host.ts";
+import { runProcess } from "../../../base/process.ts";
 
 const MAX_GREP_OUTPUT_BYTES = 16 << 20;
 const MAX_ARGUMENT_CHARS = process.platform === "win32" ? 24_000 : 100_000;
@@ -79,7 +76,7 @@ async function search(files: SearchedFile[], query: Query, budget: Budget): Prom
     } else if (message.type === "end") {
       const { path, binary_offset: firstNul } = message.data;
       if (firstNul === null || !query.skipBinary) found.set(path.text, lines);
-      else if (firstNul >= BLOCK_BYTES) throw new Boundary("a matching file is partly binary");
+      else if (firstNul >= BLOCK_BYTES) throw boundary("partly-binary");
       lines = [];
     }
   }
@@ -94,32 +91,17 @@ async function* run(sources: string[], query: Query, budget: Budget): AsyncGener
   if (query.ignoreCase) flags.push("--ignore-case");
   if (query.literal) flags.push("--fixed-strings");
   if (query.context && query.context > 0) flags.push(`--context=${Math.floor(query.context)}`);
-  const child = spawn(rgPath, [...flags, "--", ...sources], {
-    signal: query.signal,
-    stdio: ["ignore", "pipe", "pipe"],
-  });
-  const ending = Promise.all([once(child, "close"), text(child.stderr)]);
-  ending.catch(() => {});
-  const reader = createInterface({ input: child.stdout });
-  child.stdout.prependListener("data", (chunk: Buffer) => {
+  const onOutput = (_: unknown, chunk: Buffer): void => {
     budget.bytes -= chunk.length;
-    if (budget.bytes < 0) reader.close();
-  });
-  const pause = timeSlicer();
-  try {
-    for await (const line of reader) {
-      if (budget.bytes < 0) break;
-      query.signal.throwIfAborted();
-      yield JSON.parse(line) as Message;
-      await pause();
-    }
-    if (budget.bytes < 0) throw new Boundary(`the search found over ${MAX_GREP_OUTPUT_BYTES >> 20} MB`);
-    const [[code], complaint] = await ending;
-    if (code === 0 || code === 1) return;
-    // --no-messages silences failures to read a file, so what is left is about the pattern.
-    throw complaint ? new PatternError(complaint.trim()) : new Boundary("a searched file could not be read");
-  } finally {
-    child.kill();
-    child.stdout.destroy();
+    if (budget.bytes < 0) throw boundary("search-found-too-much", { megabytes: MAX_GREP_OUTPUT_BYTES >> 20 });
+  };
+  const argv = [rgPath, ...flags, "--", ...sources];
+  const { stdout, stderr, exitCode } = await runProcess(argv, { signal: query.signal, onOutput });
+  // --no-messages silences failures to read a file, so what is left is about the pattern.
+  if (exitCode > 1)
+    throw stderr.length > 0 ? new PatternError(String(stderr).trim()) : boundary("search-unreadable");
+  for await (const line of piecesOf(stdout, "\n")) {
+    query.signal.throwIfAborted();
+    if (line) yield JSON.parse(line) as Message;
   }
 }

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { Boundary } from "../../../base/boundary.ts";
+import { boundary } from "../../../base/boundary.ts";
 import type { NodeKind } from "../../../base/files/node.ts";
 import { timeSlicer } from "../../../base/files/slices.ts";
 import type { GlobOptions } from "../../../base/host.ts";
@@ -36,7 +36,7 @@ export async function* walk(
   async function* visit(folder: string, inherited: IgnoreRules): AsyncGenerator<WalkEntry> {
     const listing = await recorder.list(folder);
     count += listing.size;
-    if (count > MAX_SEARCH_ENTRIES) throw new Boundary(`the search covers over ${MAX_SEARCH_ENTRIES} files`);
+    if (count > MAX_SEARCH_ENTRIES) throw boundary("search-too-wide", { limit: MAX_SEARCH_ENTRIES });
     const rules = await inherited.enter(folder, listing);
     for (const name of [...listing.keys()].sort()) {
       await pause();
@@ -57,7 +57,7 @@ export async function* walk(
 /** Observes the content of a file that a walk found, and returns where its bytes are. */
 export async function observeFile(recorder: Recorder, path: string): Promise<string> {
   const node = recorder.look(path);
-  if (node.kind !== "file") throw new Boundary("the project changed during a search");
+  if (node.kind !== "file") throw boundary("changed-in-search");
   await recorder.lookInside(path, node);
   return node.source;
 }

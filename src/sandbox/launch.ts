@@ -1,0 +1,55 @@
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import type { Duplex } from "node:stream";
+import { type ProcessOptions, type Started, startProcess } from "../base/process.ts";
+
+const O_CLOEXEC = 0o2000000;
+
+/**
+ * Makes the sandbox the kernel's first choice when memory runs out. Then it leaves a watcher on our pipe:
+ * when this process dies, by whatever signal, the pipe closes and the watcher kills the group.
+ *
+ * The priority stays as it is. A lower one cannot be raised again on Tab, and starves on a busy machine.
+ */
+const SUPERVISOR = `echo 1000 2>/dev/null >/proc/self/oom_score_adj
+exec 4<&0 </dev/null
+{ read -r _; kill -KILL 0; } <&4 >/dev/null 2>&1 3<&- &
+"$@" 4<&-`;
+
+/**
+ * Starts `argv` in a new session, with `input` on descriptor 3. The sandbox's process 1 stays in that session's
+ * group, and when that process dies the kernel kills everything in the sandbox, daemons included.
+ */
+export function launch(
+  argv: readonly string[],
+  input: string,
+  options: Pick<ProcessOptions, "signal" | "onOutput">,
+): Started {
+  const nothing = openSync("/dev/null", "r");
+  try {
+    const given: ("pipe" | number)[] = ["pipe", "pipe", "pipe", "pipe"];
+    // What our own parent left open would be a way out of the sandbox.
+    for (const descriptor of inheritable()) given[descriptor] ??= nothing;
+    const stdio = Array.from(given, (io) => io ?? "ignore");
+    const supervised = ["/bin/sh", "-c", SUPERVISOR, "forerun", ...argv];
+    const started = startProcess(supervised, { ...options, cwd: "/", env: {}, stdio });
+    (started.child.stdio[3] as Duplex).end(input);
+    return started;
+  } finally {
+    closeSync(nothing);
+  }
+}
+
+function inheritable(): number[] {
+  return readdirSync("/proc/self/fdinfo")
+    .map(Number)
+    .filter((descriptor) => {
+      try {
+        const [, flags = ""] =
+          /flags:\s*(\d+)/.exec(readFileSync(`/proc/self/fdinfo/${descriptor}`, "latin1")) ?? [];
+        return !(Number.parseInt(flags, 8) & O_CLOEXEC);
+      } catch {
+        // Closed since it was listed.
+        return false;
+      }
+    });
+}
