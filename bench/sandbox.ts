@@ -4,11 +4,11 @@ import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, realpathSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { firstBroken } from "../src/overlay/observation.ts";
+import { Overlay } from "../src/overlay/overlay.ts";
+import { Recorder } from "../src/overlay/recorder.ts";
 import { openSandbox, type RunOptions, type Sandbox } from "../src/sandbox/sandbox.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
-import { firstBroken } from "../src/workspace/view/observation.ts";
-import { Overlay } from "../src/workspace/view/overlay.ts";
-import { Recorder } from "../src/workspace/view/recorder.ts";
 import { median } from "./support/median.ts";
 
 const ROUNDS = 3;

@@ -12,10 +12,10 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { removeTree } from "../src/base/files/remove-tree.ts";
+import { Overlay } from "../src/overlay/overlay.ts";
+import { Recorder } from "../src/overlay/recorder.ts";
 import { type ApplyResult, applyEffects } from "../src/workspace/apply/apply.ts";
 import { OverlayFs } from "../src/workspace/overlay-fs.ts";
-import { Overlay } from "../src/workspace/view/overlay.ts";
-import { Recorder } from "../src/workspace/view/recorder.ts";
 import { OverlayView } from "../src/workspace/view/view.ts";
 import { median } from "./support/median.ts";
 

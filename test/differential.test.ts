@@ -7,8 +7,8 @@ import { openWorkbench, type Workbench } from "./support/differential/workbench.
 import { processesWith, workshop } from "./support/sandbox.ts";
 
 const validation = vi.hoisted(() => ({ on: true }));
-vi.mock("../src/workspace/view/observation.ts", async (original) => {
-  const real = await original<typeof import("../src/workspace/view/observation.ts")>();
+vi.mock("../src/overlay/observation.ts", async (original) => {
+  const real = await original<typeof import("../src/overlay/observation.ts")>();
   const firstBroken: typeof real.firstBroken = async (seen) =>
     validation.on ? real.firstBroken(seen) : undefined;
   return { ...real, firstBroken };

@@ -2,8 +2,8 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it } from "vitest";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
+import { digestOfStaged } from "../overlay/git-index.ts";
 import { refreshGitIndex } from "../workspace/apply/git-index.ts";
-import { digestOfStaged } from "./trace/git-index.ts";
 
 const REPOSITORY = `
   mkdir -p "$BASE/repo/pkg"; cd "$BASE/repo"; git init -q -b main

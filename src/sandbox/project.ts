@@ -1,7 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { isInside } from "../base/files/inside.ts";
-import type { Overlay } from "../workspace/view/overlay.ts";
+import type { Overlay } from "../overlay/overlay.ts";
 import { type Environment, Places } from "./places.ts";
 import { realPathOf } from "./real-path.ts";
 

@@ -6,7 +6,7 @@ import { removeTree } from "../base/files/remove-tree.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
 import type { Started, Stream } from "../base/process.ts";
-import type { Recorder } from "../workspace/view/recorder.ts";
+import type { Recorder } from "../overlay/recorder.ts";
 import type { Isolator } from "./isolate/isolation.ts";
 import { Judge } from "./judge.ts";
 import { launch } from "./launch.ts";

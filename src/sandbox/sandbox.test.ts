@@ -7,7 +7,7 @@ import * as fc from "fast-check";
 import { afterEach, describe, expect, inject, it, vi } from "vitest";
 import { processesWith, treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
-import { Recorder } from "../workspace/view/recorder.ts";
+import { Recorder } from "../overlay/recorder.ts";
 import { openSandbox } from "./sandbox.ts";
 import { findProgram } from "./setup/programs.ts";
 
@@ -22,8 +22,8 @@ function runner(root: string): string {
   const from = (file: string) => JSON.stringify(join(import.meta.dirname, file));
   return `
     const { openSandbox } = await import(${from("sandbox.ts")});
-    const { Overlay } = await import(${from("../workspace/view/overlay.ts")});
-    const { Recorder } = await import(${from("../workspace/view/recorder.ts")});
+    const { Overlay } = await import(${from("../overlay/overlay.ts")});
+    const { Recorder } = await import(${from("../overlay/recorder.ts")});
     const { sandbox, reason } = await openSandbox();
     if (reason) throw new Error(reason);
     const overlay = new Overlay(${JSON.stringify(root)});

@@ -4,7 +4,7 @@ import type { Entry } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
 import type { Locks } from "../base/files/locks.ts";
 import type { Node } from "../base/files/node.ts";
-import type { Overlay } from "../workspace/view/overlay.ts";
+import type { Overlay } from "../overlay/overlay.ts";
 import type { Layout } from "./isolate/layout.ts";
 import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";

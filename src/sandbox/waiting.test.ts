@@ -4,8 +4,8 @@ import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest";
 import { processesWith, workshop } from "../../test/support/sandbox.ts";
-import { firstBroken } from "../workspace/view/observation.ts";
-import { Recorder } from "../workspace/view/recorder.ts";
+import { firstBroken } from "../overlay/observation.ts";
+import { Recorder } from "../overlay/recorder.ts";
 import type { Running } from "./run.ts";
 
 const WAIT = { timeout: 30_000 };

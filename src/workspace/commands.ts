@@ -2,13 +2,13 @@ import { basename, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import { boundary } from "../base/boundary.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import type { Recorder } from "../overlay/recorder.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
 import { judgeCommand } from "../policy/verdict.ts";
 import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { runDirect, withinDirectLimit } from "./direct.ts";
 import type { Guard } from "./guard.ts";
-import type { Recorder } from "./view/recorder.ts";
 
 type Script = Extract<Command, { script: string }>;
 

@@ -1,11 +1,11 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { boundary } from "../base/boundary.ts";
+import { Overlay } from "../overlay/overlay.ts";
+import { Recorder } from "../overlay/recorder.ts";
+import { Scratch } from "../overlay/scratch.ts";
 import { type ApplyResult, applyEffects } from "./apply/apply.ts";
-import { Scratch } from "./scratch.ts";
 import { Copies } from "./unmodified/copies.ts";
-import { Overlay } from "./view/overlay.ts";
-import { Recorder } from "./view/recorder.ts";
 
 /** A copy-on-write layer over a folder, for tools that take paths. Relative paths start at that folder. */
 export class OverlayFs {

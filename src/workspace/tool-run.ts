@@ -3,13 +3,13 @@ import { untilAborted } from "../base/deadline.ts";
 import { callSafely } from "../base/error.ts";
 import { shortPath } from "../base/files/inside.ts";
 import type { HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import type { Overlay } from "../overlay/overlay.ts";
+import { type Effects, Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
 import type { RunnableKind } from "../policy/verdict.ts";
 import { StepCommands } from "./commands.ts";
 import type { Guard } from "./guard.ts";
 import { runWithRewrittenPaths } from "./unmodified/rewrite.ts";
-import type { Overlay } from "./view/overlay.ts";
-import { type Effects, Recorder } from "./view/recorder.ts";
 import { OverlayView } from "./view/view.ts";
 
 /** A call that the gate has allowed. */

@@ -5,14 +5,14 @@ import type { Clock } from "../base/clock.ts";
 import type { Change } from "../base/files/change.ts";
 import { shortPath } from "../base/files/inside.ts";
 import type { HostTool } from "../base/host.ts";
+import { firstBroken, type Observation } from "../overlay/observation.ts";
+import { Overlay } from "../overlay/overlay.ts";
+import { Scratch } from "../overlay/scratch.ts";
 import { applyEffects } from "./apply/apply.ts";
 import { refreshGitIndex } from "./apply/git-index.ts";
 import { lossesOf } from "./losses.ts";
 import { type FileChange, netChanges } from "./net-changes.ts";
-import { Scratch } from "./scratch.ts";
 import { type ToolOutcome, type ToolRequest, ToolRun, type ToolSetting } from "./tool-run.ts";
-import { firstBroken, type Observation } from "./view/observation.ts";
-import { Overlay } from "./view/overlay.ts";
 
 export type { ToolOutcome };
 

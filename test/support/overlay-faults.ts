@@ -1,9 +1,9 @@
 // Runs the jobs in the JSON file named by its argument, with a fault at one write of each, and prints the outcomes.
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
+import type { Effects } from "../../src/overlay/recorder.ts";
 import { applyEffects } from "../../src/workspace/apply/apply.ts";
 import { recover } from "../../src/workspace/apply/recover.ts";
-import type { Effects } from "../../src/workspace/view/recorder.ts";
 
 export interface Job {
   root: string;

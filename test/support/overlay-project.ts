@@ -5,9 +5,9 @@ import { basename, dirname, join } from "node:path";
 import { onTestFinished, vi } from "vitest";
 import type { Entry } from "../../src/base/files/change.ts";
 import { removeTree } from "../../src/base/files/remove-tree.ts";
+import { Overlay } from "../../src/overlay/overlay.ts";
+import { Recorder } from "../../src/overlay/recorder.ts";
 import { applyEffects } from "../../src/workspace/apply/apply.ts";
-import { Overlay } from "../../src/workspace/view/overlay.ts";
-import { Recorder } from "../../src/workspace/view/recorder.ts";
 import { OverlayView, type OverlayViewOptions } from "../../src/workspace/view/view.ts";
 
 /** A name that ends in a slash is a folder, and content that starts with `-> ` is a symlink. */

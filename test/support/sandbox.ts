@@ -13,11 +13,11 @@ import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { removeTree } from "../../src/base/files/remove-tree.ts";
 import type { Command } from "../../src/base/host.ts";
+import { Overlay } from "../../src/overlay/overlay.ts";
+import { Recorder } from "../../src/overlay/recorder.ts";
 import type { Limits } from "../../src/sandbox/limits.ts";
 import { openSandbox, type RunOptions } from "../../src/sandbox/sandbox.ts";
 import { applyEffects } from "../../src/workspace/apply/apply.ts";
-import { Overlay } from "../../src/workspace/view/overlay.ts";
-import { Recorder } from "../../src/workspace/view/recorder.ts";
 import { OverlayView } from "../../src/workspace/view/view.ts";
 
 export interface WorkshopOptions {

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Change } from "../../base/files/change.ts";
 import type { Command } from "../../base/host.ts";
-import type { Overlay } from "../../workspace/view/overlay.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 import type { Limits } from "../limits.ts";
 import type { Project } from "../project.ts";
 import { type Collecting, collectChanges } from "./collect.ts";

@@ -1,7 +1,7 @@
 import { accessSync, constants, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
-import type { Overlay } from "../../workspace/view/overlay.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 
 /** How one path of the real tree appears in the sandbox. */
 export type Mount = { path: string } & (

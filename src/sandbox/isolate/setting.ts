@@ -5,7 +5,7 @@ import { boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import type { Command } from "../../base/host.ts";
-import type { Overlay } from "../../workspace/view/overlay.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 import { NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
 import { realPathOf } from "../real-path.ts";

@@ -4,8 +4,8 @@ import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
-import type { Overlay } from "../../workspace/view/overlay.ts";
-import { type IndexEntry, refreshEntries } from "../trace/git-index.ts";
+import { type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 import type { Staged } from "./stage.ts";
 
 /**

@@ -6,7 +6,7 @@ import { realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
 import { outputOf } from "../../base/process.ts";
-import type { Overlay } from "../../workspace/view/overlay.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 import { refreshStagedIndexes } from "./stage-index.ts";
 
 export type Staged = [path: string, entry: FileEntry];

@@ -2,8 +2,8 @@ import { existsSync } from "node:fs";
 import { mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { Overlay } from "../../workspace/view/overlay.ts";
-import { Recorder } from "../../workspace/view/recorder.ts";
+import { Overlay } from "../../overlay/overlay.ts";
+import { Recorder } from "../../overlay/recorder.ts";
 import type { Sandbox } from "../sandbox.ts";
 
 const SCRIPT = 'read -r word < real && test ! -e gone && echo "$word" > made && echo "$word"';

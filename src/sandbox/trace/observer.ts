@@ -4,13 +4,13 @@ import { basename, dirname } from "node:path";
 import type { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
-import type { Listing } from "../../workspace/view/observation.ts";
-import type { Recorder } from "../../workspace/view/recorder.ts";
+import { digestOfStaged } from "../../overlay/git-index.ts";
+import type { Listing } from "../../overlay/observation.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
 import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
 import { boundaryAbout, type SubjectCode } from "../reason.ts";
 import type { Access } from "./accesses.ts";
-import { digestOfStaged } from "./git-index.ts";
 import { Origins } from "./origins.ts";
 import type { Syscall } from "./syscall.ts";
 

@@ -2,8 +2,8 @@ import { constants, copyFileSync, linkSync, realpathSync, renameSync, symlinkSyn
 import { shortPath } from "../../base/files/inside.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { dateNow, setExactMtimes } from "../../base/files/times.ts";
-import { firstBroken, type Observation } from "../view/observation.ts";
-import type { Effects } from "../view/recorder.ts";
+import { firstBroken, type Observation } from "../../overlay/observation.ts";
+import type { Effects } from "../../overlay/recorder.ts";
 import { Conflict } from "./conflict.ts";
 import { plannedFingerprint } from "./fingerprint.ts";
 import { refreshInnerIndexes } from "./git-index.ts";

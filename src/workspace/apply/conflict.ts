@@ -1,5 +1,5 @@
 import { lstatSync } from "node:fs";
-import { stampOf } from "../view/observation.ts";
+import { stampOf } from "../../overlay/observation.ts";
 
 /** The real tree is not as the step needs it. The message follows the path's name. */
 export class Conflict extends Error {

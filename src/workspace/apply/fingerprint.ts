@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Entry } from "../../base/files/change.ts";
 import { type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { digestOfFile } from "../view/observation.ts";
+import { digestOfFile } from "../../overlay/observation.ts";
 import type { Move } from "./plan.ts";
 
 type Part = [path: string, thing: Entry | Node];

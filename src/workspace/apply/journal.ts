@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { stateFolder } from "../../base/files/folders.ts";
 import { realNode } from "../../base/files/node.ts";
 import { mtimeOf } from "../../base/files/times.ts";
-import { ownName } from "../owner.ts";
+import { ownName } from "../../overlay/owner.ts";
 import type { Patch } from "./patch.ts";
 import type { ModeChange } from "./plan.ts";
 

@@ -13,7 +13,7 @@ import type { FileEntry } from "../../base/files/change.ts";
 import { type FileNode, realNode } from "../../base/files/node.ts";
 import { SMALL_FILE_BYTES } from "../../base/files/slices.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
-import { digestOfBytes, digestOfFile } from "../view/observation.ts";
+import { digestOfBytes, digestOfFile } from "../../overlay/observation.ts";
 import { Conflict } from "./conflict.ts";
 
 /** A change to a file that stays the same file, as the journal holds it. */

@@ -3,7 +3,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { stateFolder } from "../../base/files/folders.ts";
-import { isAbandoned, ownName, shortHash } from "../owner.ts";
+import { isAbandoned, ownName, shortHash } from "../../overlay/owner.ts";
 import { Conflict } from "./conflict.ts";
 
 const MAX_WAIT_MS = 2000;

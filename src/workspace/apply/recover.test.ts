@@ -8,7 +8,7 @@ import { describe, expect, it, onTestFinished, vi } from "vitest";
 import type { Job } from "../../../test/support/overlay-faults.ts";
 import { git, project, put, snapshot } from "../../../test/support/overlay-project.ts";
 import type { Entry } from "../../base/files/change.ts";
-import { digestOfFile } from "../view/observation.ts";
+import { digestOfFile } from "../../overlay/observation.ts";
 import { applyEffects } from "./apply.ts";
 import { recover } from "./recover.ts";
 

@@ -1,8 +1,8 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { shortPath } from "../../base/files/inside.ts";
-import { isAbandoned } from "../owner.ts";
-import { sweepScratch } from "../scratch.ts";
+import { isAbandoned } from "../../overlay/owner.ts";
+import { sweepScratch } from "../../overlay/scratch.ts";
 import { isBuiltOn, saveReplaced } from "./built-on.ts";
 import { Journal, journalFolder } from "./journal.ts";
 import { stateOf } from "./patch.ts";

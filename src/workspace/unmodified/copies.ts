@@ -6,9 +6,9 @@ import type { Change } from "../../base/files/change.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import { identityOf, realNode } from "../../base/files/node.ts";
 import { mtimeOf, setMtime } from "../../base/files/times.ts";
+import { digestOfFile } from "../../overlay/observation.ts";
 import { checkWritable, type Guard, type Place, reach } from "../view/access.ts";
 import { newFolders } from "../view/new-folders.ts";
-import { digestOfFile } from "../view/observation.ts";
 
 export interface Copy {
   place: Place;

@@ -2,7 +2,7 @@ import { relative, resolve, sep } from "node:path";
 import { pathToFileURL } from "node:url";
 import { inspect } from "node:util";
 import { boundary } from "../../base/boundary.ts";
-import { ownName } from "../owner.ts";
+import { ownName } from "../../overlay/owner.ts";
 import type { Copies } from "./copies.ts";
 
 /** The ways in which a tool may write a path. */

@@ -3,8 +3,8 @@ import { basename, dirname, join } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
 import { type Guard, nearestPresent, OutsideProjectError, type Place, refuseDenied } from "../view/access.ts";
-import type { Recorder } from "../view/recorder.ts";
 import { observeFile, type WalkEntry, walk } from "../view/search/walk.ts";
 
 /** How much of a folder a tool may look at. */

@@ -3,7 +3,7 @@ import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { Boundary, boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import type { Node } from "../../base/files/node.ts";
-import type { Recorder } from "./recorder.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
 
 export class OutsideProjectError extends Boundary {
   readonly path: string;

@@ -2,9 +2,9 @@ import { mkdirSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, sep } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import type { Change } from "../../base/files/change.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
 import { checkWritable, nearestPresent, type Place } from "./access.ts";
 import { FsFailure } from "./fs-failure.ts";
-import type { Recorder } from "./recorder.ts";
 
 const SET_GROUP_ID = 0o2000;
 

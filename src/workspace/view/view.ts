@@ -5,11 +5,11 @@ import { type Boundary, boundary, type DeniedCheck } from "../../base/boundary.t
 import { shortPath } from "../../base/files/inside.ts";
 import type { FileNode, NodeKind } from "../../base/files/node.ts";
 import type { GlobOptions, GrepLine, GrepOptions, ProjectView } from "../../base/host.ts";
+import { digestOfBytes } from "../../overlay/observation.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
 import { asBoundary, checkWritable, nearestPresent, type Place, reach } from "./access.ts";
 import { FsFailure } from "./fs-failure.ts";
 import { newFolders } from "./new-folders.ts";
-import { digestOfBytes } from "./observation.ts";
-import type { Recorder } from "./recorder.ts";
 import { PatternError } from "./search/ripgrep.ts";
 import { globFolder, grepPlace, type SearchScope } from "./search/search.ts";
 

@@ -2,8 +2,8 @@ import { readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { dirname, join, resolve, sep } from "node:path";
 import type { GlobOptions } from "../../../base/host.ts";
-import { digestOfBytes, type Listing } from "../observation.ts";
-import type { Recorder } from "../recorder.ts";
+import { digestOfBytes, type Listing } from "../../../overlay/observation.ts";
+import type { Recorder } from "../../../overlay/recorder.ts";
 import { type GlobRule, parseGlobRule } from "./glob-rule.ts";
 
 /** Where ripgrep and fd find rules, strongest first. Within one source, the deepest folder wins. */

@@ -3,7 +3,7 @@ import { boundary } from "../../../base/boundary.ts";
 import type { NodeKind } from "../../../base/files/node.ts";
 import { timeSlicer } from "../../../base/files/slices.ts";
 import type { GlobOptions } from "../../../base/host.ts";
-import type { Recorder } from "../recorder.ts";
+import type { Recorder } from "../../../overlay/recorder.ts";
 import { IgnoreRules } from "./ignore-files.ts";
 
 /** Every entry is checked again on accept, and past this many that takes longer than searching live. */

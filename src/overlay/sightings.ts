@@ -1,7 +1,7 @@
 import { type BigIntStats, lstatSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Node } from "../../base/files/node.ts";
-import { timeSlicer } from "../../base/files/slices.ts";
+import type { Node } from "../base/files/node.ts";
+import { timeSlicer } from "../base/files/slices.ts";
 import type { Observation } from "./observation.ts";
 
 /**

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { type BigIntStats, createReadStream, readFileSync, statSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
-import { Locks } from "../../base/files/locks.ts";
-import { type FileNode, kindOf, type NodeKind, realNode } from "../../base/files/node.ts";
-import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
-import { digestOfStaged } from "../../sandbox/trace/git-index.ts";
+import { Locks } from "../base/files/locks.ts";
+import { type FileNode, kindOf, type NodeKind, realNode } from "../base/files/node.ts";
+import { SMALL_FILE_BYTES, timeSlicer } from "../base/files/slices.ts";
+import { digestOfStaged } from "./git-index.ts";
 
 export type Listing = ReadonlyMap<string, NodeKind>;
 

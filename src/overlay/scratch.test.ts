@@ -5,7 +5,7 @@ import { dirname, join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { isRoot, project, put } from "../../test/support/overlay-project.ts";
 import { scratchParent } from "../base/files/folders.ts";
-import { recover } from "./apply/recover.ts";
+import { recover } from "../workspace/apply/recover.ts";
 import { ownName } from "./owner.ts";
 import { Scratch } from "./scratch.ts";
 

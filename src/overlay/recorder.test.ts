@@ -1,6 +1,6 @@
 import * as fs from "node:fs";
 import { describe, expect, it } from "vitest";
-import { project, put } from "../../../test/support/overlay-project.ts";
+import { project, put } from "../../test/support/overlay-project.ts";
 
 describe("Recorder", () => {
   it.each(["deep/../x", "absolute/x", "chain/./x", "a//b/../x"])("resolves %s as the kernel does", (name) => {

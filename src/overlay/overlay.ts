@@ -1,8 +1,8 @@
 import { basename, dirname, join } from "node:path";
-import type { Change, Entry } from "../../base/files/change.ts";
-import { type Node, type NodeKind, realNode } from "../../base/files/node.ts";
-import { Scratch } from "../scratch.ts";
+import type { Change, Entry } from "../base/files/change.ts";
+import { type Node, type NodeKind, realNode } from "../base/files/node.ts";
 import { realListing } from "./observation.ts";
+import { Scratch } from "./scratch.ts";
 
 /**
  * The real tree with the changes of a speculation's steps laid over it. Nothing is scanned or copied

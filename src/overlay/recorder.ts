@@ -1,7 +1,7 @@
 import { dirname, join, parse, sep } from "node:path";
-import type { Change, Entry, Origin } from "../../base/files/change.ts";
-import { isInside } from "../../base/files/inside.ts";
-import type { FileNode, Node } from "../../base/files/node.ts";
+import type { Change, Entry, Origin } from "../base/files/change.ts";
+import { isInside } from "../base/files/inside.ts";
+import type { FileNode, Node } from "../base/files/node.ts";
 import { digestOfFile, type FileTerms, type Listing, type Observation, stampOf } from "./observation.ts";
 import type { Overlay } from "./overlay.ts";
 import { Sightings } from "./sightings.ts";

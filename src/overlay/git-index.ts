@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { BigIntStats } from "node:fs";
-import { timeSlicer } from "../../base/files/slices.ts";
+import { timeSlicer } from "../base/files/slices.ts";
 
 /** The layout of git's index file, from gitformat-index(5). */
 const HEADER_BYTES = 12;
