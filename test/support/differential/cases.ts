@@ -221,7 +221,7 @@ const project = fc.record({
   /** Whether `src/c.txt` has a second name. */
   hardLink: chance(8),
   /** Whether the files have an extended attribute. */
-  tagged: chance(4),
+  tagged: chance(2),
   links: fc.record({ link: sometimes(80, target), lib: sometimes(70, oneOf(["src", "$ROOT/src"])) }),
 });
 export type Project = typeof project extends fc.Arbitrary<infer Value> ? Value : never;

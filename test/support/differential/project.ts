@@ -83,7 +83,9 @@ export function addSideBranch({ root, env }: Place) {
 function python(place: Place, statement: string) {
   if (process.platform !== "linux") return "";
   const code = `import os, sys\nfor path in sys.argv[1:]: ${statement}`;
-  return execFileSync("python3", ["-ISc", code, ...filesOf(place).keys()], { encoding: "utf8" });
+  // The system's comes first: a version manager's shim takes many times as long to start.
+  const env = { PATH: `${place.env.PATH}:${process.env.PATH}` };
+  return execFileSync("python3", ["-ISc", code, ...filesOf(place).keys()], { env, encoding: "utf8" });
 }
 
 export function attributesOf(place: Place) {
