@@ -115,6 +115,7 @@ describe.skipIf(!inject("sandbox"))("hard links and attributes", () => {
   it.for([
     ["a moved link", "mv b c", "a c"],
     ["a new link to an old file", "cp -l plain c", "plain c"],
+    ["a new link made through a symlink", "ln -s plain s; cp -lL s c", "plain c"],
     ["a new link to a new file", "echo 2 > c; cp -l c d", "c d"],
     ["a link whose other name is replaced", "cp -l a c; sed -i s/1/2/ b", "a c"],
   ])("come out as live for %s", async ([, script, names]) => {

@@ -70,6 +70,7 @@ function operandsOf(name: string, flags: string): readonly Operand[] {
     if (name === "connect") return [followed("connect")];
     if (name === "bind") return [itself("create")];
   }
+  if (name === "linkat" && flags.includes("AT_SYMLINK_FOLLOW")) return [followed("read"), itself("create")];
   if (flags.includes("RENAME_EXCHANGE")) return [itself("read", "remove"), itself("read", "remove")];
   return OPERANDS.get(name) ?? [];
 }
