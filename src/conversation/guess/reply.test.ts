@@ -1,5 +1,6 @@
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
+import { SUGGESTION_PROMPT } from "./prompt.ts";
 import { parseReply, WRAPPERS } from "./reply.ts";
 
 test.each([
@@ -121,6 +122,8 @@ test.each([
 test.each([
   [" \n", "the model had no guess"],
   ["<think>\n0.5 push it", "the model had no guess"],
+  [SUGGESTION_PROMPT, "the model repeated the request for a guess"],
+  ["0.4 run the tests\n0.1 commit this\n", "the model repeated the request for a guess"],
   ["0.4", "the guess has no word"],
   ["0.9 thanks a lot", "the guess is thanks or praise"],
   ["0.9 **`!make install`**", "the guess is a shell escape"],

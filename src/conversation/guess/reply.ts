@@ -1,4 +1,5 @@
 import { whyRejected } from "./filter.ts";
+import { repeatsPrompt } from "./prompt.ts";
 
 const MAX_CANDIDATES = 3;
 /** More lines than this with no probability are an answer, not guesses. */
@@ -83,6 +84,7 @@ const PROSE = [
 export function parseReply(reply: string, cut = false): ParsedReply {
   const whole = cut ? reply.slice(0, reply.lastIndexOf("\n") + 1) : reply;
   const answer = whole.replace(THINKING, "");
+  if (repeatsPrompt(answer)) return none("the model repeated the request for a guess");
   const lines = readLines(answer);
   if (lines.length === 0)
     return none(cut ? "the reply was cut off before a guess" : "the model had no guess");
