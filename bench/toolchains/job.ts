@@ -58,6 +58,7 @@ async function rowsOf(project: Project): Promise<Row[]> {
       miss: turn.miss,
       tracedMs: servedMs(turn),
       liveMs: servedMs(twin),
+      claimedMs: turn.steps.reduce((sum, { claimedMs = 0 }) => sum + claimedMs, 0),
       acceptMs: turn.acceptMs,
     };
   });

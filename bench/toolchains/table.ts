@@ -15,6 +15,8 @@ export interface Row {
   /** The time of the served commands in the sandbox, and of the same commands in the twin. */
   tracedMs: number;
   liveMs: number;
+  /** forerun's own estimate of `liveMs`, from which it says how much time it saves. */
+  claimedMs: number;
   acceptMs?: number;
 }
 
@@ -27,15 +29,24 @@ export function totalsOf(rows: Row[], notRun: Record<string, string>) {
     equal: rows.filter((row) => row.differences.length === 0).length,
     served: served.length,
     medianRatio: served.length > 0 ? median(served.map((row) => row.tracedMs / row.liveMs)) : undefined,
+    claimsWithinFifth: served.filter((row) => Math.abs(row.claimedMs / row.liveMs - 1) <= 0.2).length,
     projectsNotRun: Object.keys(notRun).length,
   };
 }
 
 export function markdown(rows: Row[], notRun: Record<string, string>): string {
-  const { turns, equal, served, medianRatio } = totalsOf(rows, notRun);
+  const { turns, equal, served, medianRatio, claimsWithinFifth } = totalsOf(rows, notRun);
   const table = [
-    ["Project", "Caches", "Equal to its twin", "Served", "Traced ÷ live", "Reason for a miss"],
-    Array<string>(6).fill("---"),
+    [
+      "Project",
+      "Caches",
+      "Equal to its twin",
+      "Served",
+      "Traced ÷ live",
+      "Claimed ÷ live",
+      "Reason for a miss",
+    ],
+    Array<string>(7).fill("---"),
     ...rows.map((row) => [
       row.title,
       row.caches,
@@ -44,15 +55,17 @@ export function markdown(rows: Row[], notRun: Record<string, string>): string {
         : "yes",
       row.served === row.commands ? "yes" : `**no**: ${row.served} of ${row.commands} commands`,
       row.served > 0 ? (row.tracedMs / row.liveMs).toFixed(1) : "",
+      row.served > 0 ? (row.claimedMs / row.liveMs).toFixed(2) : "",
       row.miss ?? "",
     ]),
-    ...Object.entries(notRun).map(([name, reason]) => [name, "", "", "**not run**", "", reason]),
+    ...Object.entries(notRun).map(([name, reason]) => [name, "", "", "**not run**", "", "", reason]),
     [
       "**Total**",
       `${turns} turns`,
       `${equal} of ${turns}`,
       `${served} of ${turns} (${Math.floor((100 * served) / (turns || 1))}%)`,
       medianRatio ? `median ${medianRatio.toFixed(1)}` : "",
+      `${claimsWithinFifth} of ${served} within 20%`,
       "",
     ],
   ].map((cells) => `| ${cells.map((cell) => plain(cell).replaceAll("|", "\\|")).join(" | ")} |`);

@@ -7,7 +7,8 @@ import type { Project } from "./projects/project.ts";
 const COMMIT = 'git add -A && git commit -m "Change the greeting"';
 
 interface Turn {
-  steps: Step[];
+  /** `claimedMs` is what forerun says that a served command would have taken live. */
+  steps: (Step & { claimedMs?: number })[];
   /** How many of the steps, from the first, came from forerun. */
   served: number;
   miss?: string;
@@ -77,7 +78,7 @@ export const ahead: Driver = async (home, commands) => {
   };
 };
 
-type Message = MessageSummary & { step?: Step };
+type Message = MessageSummary & { step?: Turn["steps"][number] };
 
 /** Its model asks for the commands one at a time, and then says that it is done. */
 function scriptedHost(home: Home, commands: string[]): Host<Message> {
@@ -96,7 +97,7 @@ function scriptedHost(home: Home, commands: string[]): Host<Message> {
         results.map(({ call, result }) => ({
           role: "tool",
           results: [{ id: call.id }],
-          step: result.data as Step,
+          step: { ...(result.data as Step), claimedMs: result.ranMs },
         })),
       read: (message) => message,
     },

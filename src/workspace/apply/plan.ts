@@ -77,9 +77,12 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
     }
     const before = realNode(path);
     if (origin === path) continue;
-    // On the overlay the two looked like different files, and live `mv` would have refused.
-    if (origin && identityOf(before) === identityOf(fileAt(origin)))
-      throw new Conflict(path, "has other hard links");
+    if (origin && identityOf(before) === identityOf(fileAt(origin))) {
+      // On the overlay the two looked like different files, and live `mv` would have refused.
+      if (entries.get(origin)?.kind === "absent") throw new Conflict(path, "has other hard links");
+      // The name was linked again to the file that it had, as rustc does with its outputs.
+      continue;
+    }
     if (before.kind === "absent" && entry.kind === "absent") continue;
     if (before.kind === "dir" && entry.kind === "dir") {
       if (before.mode === entry.mode) continue;
