@@ -331,7 +331,10 @@ describe.for([
         ["read", { path: "alias" }],
       ];
       for (const call of calls)
-        await expect(ahead(call)).rejects.toEqual(new Boundary(".env may hold secrets"));
+        await expect(ahead(call)).rejects.toMatchObject({
+          name: "Boundary",
+          message: ".env may hold secrets",
+        });
       for (const call of [grep({ path: ".." }), find("*", { path: "~" })])
         await expect(ahead(call)).rejects.toThrow("outside the project");
       const [named] = await expectSame(find(".env"), grep({ glob: "*.ts" }));

@@ -33,7 +33,7 @@ export const BOUNDARY_WORDS = {
   "leaves-process": "would leave a process running",
   "changed-meanwhile": "{path} changed while {tool} ran",
   "too-slow": "ran for over {seconds} s",
-  "too-much-output": "printed too much",
+  "too-much-output": "prints too much to run ahead",
   killed: "was killed",
 
   // File tools

@@ -50,7 +50,7 @@ describe("Scratch", () => {
     fs.chmodSync(join(layer, "work/work"), 0);
     fs.chmodSync(join(layer, "cache"), 0o555);
     const removal = scratch.remove();
-    expect(() => scratch.newPath()).toThrow("the speculation has ended");
+    expect(() => scratch.newPath()).toThrow("the overlay has been cleaned up");
     await removal;
     expect(fs.readdirSync(scratchParent())).toEqual([]);
     expect(read("kept")).toBe("safe");

@@ -361,7 +361,7 @@ sandboxed("stopping", () => {
     ["writes too many files", { layerFiles: 50 }, "touch {1..60}"],
   ] as const)("a command that %s is a boundary", async ([reason, limits, script]) => {
     const { run } = await workshop("", { limits });
-    await expect(run(script)).rejects.toThrow(new Boundary(`${reason} to run ahead`));
+    await expect(run(script)).rejects.toThrow(`${reason} to run ahead`);
   });
 
   it("the caller's own time limit is a boundary", async () => {

@@ -249,7 +249,7 @@ export const SIGNALS: readonly Signal[] = [
       before.stats.nlink > 1n,
   },
   {
-    // Applying makes two separate files, which suits the tools that link only to save a copy.
+    // Later steps would see two separate files, which suits only the tools that link to save a copy.
     code: "makes-hard-link",
     example: "ln README.md again.md",
     path: ({ path, uses }, { call, process }, { project }) =>

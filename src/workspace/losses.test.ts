@@ -69,7 +69,7 @@ test.each([
   [`${EDIT}; ${NOTES}; git stash -u`, "git stash pop"],
   [`${EDIT}; git stash; sed -i 1d src/a.txt; git commit -qam other`, "git stash pop"],
   [`${EDIT}; git stash; git stash apply`, "git checkout ."],
-  [UPLOADS, "mv uploads media"],
+  [UPLOADS, "cp -r uploads media; rm -r uploads"],
   [NOTES, ["mv notes.md notes.txt", "echo and more >> notes.txt"]],
   [EDIT, "git mv src/a.txt c.txt; sed -i 1d c.txt"],
   [BRANCH, "git merge idea; git branch -d idea"],

@@ -79,7 +79,7 @@ export class Ledger {
     if (wasteShare(counted) <= maxWasteShare) return undefined;
     const recent = this.history.recent(this.#clock.now());
     if (recent.liveTokens > 0 && wasteShare(recent) <= maxWasteShare) return undefined;
-    return `waste is ${percent(wasteShare(this.tally))}, over the ${percent(maxWasteShare)} budget`;
+    return `waste is ${Math.ceil(wasteShare(this.tally) * 100)}%, over the ${percent(maxWasteShare)} budget`;
   }
 
   figures(): v.InferOutput<typeof Figures> {

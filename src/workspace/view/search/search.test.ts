@@ -5,7 +5,6 @@ import { rgPath } from "@vscode/ripgrep";
 import * as fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { git, project, put } from "../../../../test/support/overlay-project.ts";
-import { Boundary } from "../../../base/boundary.ts";
 
 const FILES = {
   ".git/info/exclude": "excluded.ts",
@@ -137,7 +136,10 @@ describe("glob and grep", () => {
     const { root, at, step } = project(Object.fromEntries(names.map((name) => [name, "needle"])));
     expect((await step().view.grep("needle")).map(({ path }) => path)).toEqual(names.map(at));
     put(root, { long: "y".repeat(20 << 20) });
-    await expect(step().view.grep("^y")).rejects.toEqual(new Boundary("the search found over 16 MB"));
+    await expect(step().view.grep("^y")).rejects.toMatchObject({
+      name: "Boundary",
+      message: "the search found over 16 MB",
+    });
   });
 
   it("find a linked worktree's exclude file and a configured global one", async () => {
