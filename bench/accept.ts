@@ -3,8 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { GLANCE_MS } from "../src/cli/demo/play.ts";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { onStage, openPi, settledStatus, showsSuggestion, submit } from "../src/cli/demo/stage.ts";
-import { scriptTurns } from "../src/cli/demo/turns.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
+import { scriptTurns } from "../test/support/turns.ts";
 import { median } from "./support/median.ts";
 
 const CALL_MS = 1500;

@@ -7,9 +7,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { onStage, openPi, type Stage, settledStatus, submit } from "../src/cli/demo/stage.ts";
 import type { Terminal } from "../src/cli/demo/terminal.ts";
-import { scriptTurns } from "../src/cli/demo/turns.ts";
 import { findPi } from "../src/cli/pi-package.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
+import { scriptTurns } from "../test/support/turns.ts";
 import { median } from "./support/median.ts";
 
 const STARTS = 11;

@@ -1,10 +1,10 @@
 // Replays recorded conversations through the shipped predictor. docs/read-cache.md defines the figures.
 import { basename, dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
-import type { Files } from "../src/cache/files.ts";
-import { docs, neighbors } from "../src/cache/nearby.ts";
-import { Predictor } from "../src/cache/predictor.ts";
-import { testPairs } from "../src/cache/test-pairs.ts";
+import type { Files } from "../src/cache/predict/files.ts";
+import { docs, neighbors } from "../src/cache/predict/nearby.ts";
+import { Predictor } from "../src/cache/predict/predictor.ts";
+import { testPairs } from "../src/cache/predict/test-pairs.ts";
 import { type Conversation, projectPath, readConversations } from "./data.ts";
 
 const ROOT = resolve("/project");

@@ -1,9 +1,9 @@
 import { join } from "node:path";
 import { ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { describe, expect, test } from "vitest";
-import { Forks, mainCall } from "../src/hosts/pi/forks.ts";
-import { piMessages } from "../src/hosts/pi/messages.ts";
-import { markBeforeQuestion } from "../src/hosts/pi/payload.ts";
+import { Forks, mainCall } from "../src/hosts/pi/model/forks.ts";
+import { piMessages } from "../src/hosts/pi/model/messages.ts";
+import { markBeforeQuestion } from "../src/hosts/pi/model/payload.ts";
 import { generateSuggestions, type Usage } from "../src/index.ts";
 import { project } from "./support/overlay-project.ts";
 import {

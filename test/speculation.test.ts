@@ -3,7 +3,6 @@ import { utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test, vi } from "vitest";
 import { snapshotTree } from "../src/cli/demo/tree.ts";
-import { scriptTurns } from "../src/cli/demo/turns.ts";
 import {
   abortSpeculation,
   acceptSpeculation,
@@ -12,6 +11,7 @@ import {
   startSpeculation,
 } from "../src/index.ts";
 import { smallHost } from "./support/small-host.ts";
+import { scriptTurns } from "./support/turns.ts";
 
 const write = (file_path, content) => ({ name: "write_file", args: { file_path, content } });
 const read = (file_path) => ({ name: "read_file", args: { file_path } });

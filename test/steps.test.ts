@@ -2,11 +2,11 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
-import { scriptTurns } from "../src/cli/demo/turns.ts";
 import { abortSpeculation, acceptSpeculation, Forerun, startSpeculation } from "../src/index.ts";
 import { MAX_STALL_MS } from "../src/workspace/workspace.ts";
 import { manualClock } from "./support/manual-clock.ts";
 import { smallHost } from "./support/small-host.ts";
+import { scriptTurns } from "./support/turns.ts";
 
 const bash = (command) => ({ name: "bash", args: { command } });
 const shellWith = (extra = {}) => ({

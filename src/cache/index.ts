@@ -6,6 +6,6 @@ export {
   namedPaths,
   packageNeighborHeuristic,
   testPairHeuristic,
-} from "./heuristics.ts";
+} from "./predict/heuristics.ts";
 export { Prefetcher, type PrefetcherOptions } from "./prefetcher.ts";
 export { ReadCache, type ReadCacheOptions, type ReadCacheStats, readAndCache } from "./read-cache.ts";

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { Backlog } from "./backlog.ts";
-import type { Heuristic } from "./heuristics.ts";
 import { count } from "./limit.ts";
+import type { Heuristic } from "./predict/heuristics.ts";
 import { ReadCache, STORE } from "./read-cache.ts";
 
 export interface PrefetcherOptions {

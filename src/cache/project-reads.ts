@@ -1,9 +1,9 @@
 import { resolve } from "node:path";
 import { Backlog } from "./backlog.ts";
-import { excerpt } from "./names.ts";
-import { Predictor } from "./predictor.ts";
+import { excerpt } from "./predict/names.ts";
+import { Predictor } from "./predict/predictor.ts";
+import { below, projectFiles } from "./predict/project-files.ts";
 import { Prefetcher } from "./prefetcher.ts";
-import { below, projectFiles } from "./project-files.ts";
 import { ReadCache, type ReadCacheStats, readAndCache, STORE } from "./read-cache.ts";
 
 const MAX_WAITING_TEXTS = 64;

@@ -1,8 +1,8 @@
 import { inspect } from "node:util";
 import { limit } from "./limit.ts";
-import { copyOf } from "./snapshot.ts";
-import { mtimeOf } from "./stamp.ts";
-import { Store } from "./store.ts";
+import { copyOf } from "./store/snapshot.ts";
+import { mtimeOf } from "./store/stamp.ts";
+import { Store } from "./store/store.ts";
 
 export interface ReadCacheOptions {
   /** The most it holds; the least recently used files go first. Defaults to 32 MiB. */

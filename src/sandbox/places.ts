@@ -2,7 +2,7 @@ import { homedir, userInfo } from "node:os";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import { stateFolder } from "../base/files/folders.ts";
 import { isInside } from "../base/files/inside.ts";
-import { realPathOf } from "./real-path.ts";
+import { realPathOf } from "../base/files/real-path.ts";
 import { sandboxFolder } from "./setup/programs.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;

@@ -1,9 +1,9 @@
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { isInside } from "../base/files/inside.ts";
+import { realPathOf } from "../base/files/real-path.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import { type Environment, Places } from "./places.ts";
-import { realPathOf } from "./real-path.ts";
 
 /** The folders in which a command's changes are kept: the project's, git's, and some places outside. */
 export class Project {

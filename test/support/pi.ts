@@ -13,7 +13,7 @@ import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts
 import { findPi } from "../../src/cli/pi-package.ts";
 
 export type { Reply, Script, ScriptedRequest } from "../../src/cli/demo/scripted-model.ts";
-export { scriptTurns } from "../../src/cli/demo/turns.ts";
+export { scriptTurns } from "./turns.ts";
 
 export interface PiOptions extends StageOptions {
   /** Other extensions, from file name to source. */

@@ -1,5 +1,5 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import { GhostEditor } from "./editor.ts";
+import { GhostEditor } from "./screen/editor.ts";
 import type { Session } from "./session.ts";
 
 const SUBCOMMANDS = [

@@ -9,17 +9,17 @@ import {
 import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
 import { Forerun, type ForerunEvent, type Host, printable, type Settings } from "../../index.ts";
 import { Commands, settingsFor } from "./commands.ts";
-import { withCacheMarkers } from "./dashscope.ts";
-import type { GhostEditor } from "./editor.ts";
-import { Forks, type MainCall, mainCall, type PiConfig } from "./forks.ts";
-import { piMessages, toPiUsage } from "./messages.ts";
+import { withCacheMarkers } from "./model/dashscope.ts";
+import { Forks, type MainCall, mainCall, type PiConfig } from "./model/forks.ts";
+import { piMessages, toPiUsage } from "./model/messages.ts";
+import { ProviderTap, type Stream } from "./model/provider.ts";
+import { serve } from "./model/serve.ts";
 import { Hooks } from "./permissions/hooks.ts";
 import { Permissions } from "./permissions/permissions.ts";
-import { PreviewPanel } from "./preview-panel.ts";
-import { ProviderTap, type Stream } from "./provider.ts";
 import { Saved } from "./saved.ts";
-import { serve } from "./serve.ts";
-import { PiTools } from "./tools.ts";
+import type { GhostEditor } from "./screen/editor.ts";
+import { PreviewPanel } from "./screen/preview-panel.ts";
+import { PiTools } from "./tools/tools.ts";
 
 /** One pi conversation: turns pi's events into calls on the coordinator, and its events into pi's screen. */
 export class Session {

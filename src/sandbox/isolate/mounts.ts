@@ -1,8 +1,8 @@
 import { chmodSync, existsSync, lstatSync, mkdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
+import { realPathOf } from "../../base/files/real-path.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { realPathOf } from "../real-path.ts";
 import type { Mount } from "./layout.ts";
 
 /** `upper` receives what the command writes under `path`. */

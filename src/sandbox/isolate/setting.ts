@@ -4,11 +4,11 @@ import { delimiter, isAbsolute, join, resolve } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
+import { realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
-import { realPathOf } from "../real-path.ts";
 import { Layout } from "./layout.ts";
 
 export interface Setting {

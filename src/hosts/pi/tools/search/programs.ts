@@ -4,7 +4,7 @@ import { createInterface } from "node:readline";
 import { Readable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import { getAgentDir } from "@earendil-works/pi-coding-agent";
-import { Boundary } from "../../index.ts";
+import { Boundary } from "../../../../index.ts";
 
 /** Debian calls fd `fdfind`. */
 const NAMES_ON_PATH = { rg: ["rg"], fd: ["fd", "fdfind"] } as const;

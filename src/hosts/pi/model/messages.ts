@@ -6,7 +6,7 @@ import {
   type ToolResultMessage,
 } from "@earendil-works/pi-ai";
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
-import type { MessageAccess, ToolCall, Usage } from "../../index.ts";
+import type { MessageAccess, ToolCall, Usage } from "../../../index.ts";
 
 /** What pi keeps with a message and never sends. */
 const UNSENT = new Set([

@@ -1,4 +1,4 @@
-import type { Reply, Script } from "./scripted-model.ts";
+import type { Reply, Script } from "../../src/cli/demo/scripted-model.ts";
 
 export interface Turn {
   /** The model's answers to this prompt, in order. */

@@ -9,8 +9,8 @@ import {
   type ThinkingLevel,
 } from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
-import { Boundary, type ModelAnswer, type ModelCallOptions, type ModelRequest } from "../../index.ts";
-import { GuessLimits } from "../guess-limits.ts";
+import { Boundary, type ModelAnswer, type ModelCallOptions, type ModelRequest } from "../../../index.ts";
+import { GuessLimits } from "../../guess-limits.ts";
 import { withCacheMarkers } from "./dashscope.ts";
 import { fromPiUsage } from "./messages.ts";
 import { markBeforeQuestion, Rewrites } from "./payload.ts";

@@ -1,6 +1,5 @@
 import { expect, test } from "vitest";
-import { folderWith } from "../../test/support/cache-folder.ts";
-import { LANGUAGES } from "./imports.ts";
+import { folderWith } from "../../../test/support/cache-folder.ts";
 import {
   combineHeuristics,
   docHeuristic,
@@ -8,7 +7,8 @@ import {
   namedPaths,
   packageNeighborHeuristic,
   testPairHeuristic,
-} from "./index.ts";
+} from "../index.ts";
+import { LANGUAGES } from "./imports.ts";
 import { FORMS, TRIMS } from "./names.ts";
 import { CONVENTIONS } from "./test-pairs.ts";
 

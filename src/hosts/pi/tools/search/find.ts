@@ -3,11 +3,11 @@ import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, sep } from "node:path";
 import { promisify } from "node:util";
 import { createFindToolDefinition } from "@earendil-works/pi-coding-agent";
-import { Boundary, type ProjectView, type ToolContext } from "../../index.ts";
-import type { Definition, ToolSetup } from "./definition.ts";
-import { isWithin } from "./paths.ts";
-import { plainGlobPattern } from "./search-globs.ts";
-import { linesOf, piProgram, timeSlicer } from "./search-programs.ts";
+import { Boundary, type ProjectView, type ToolContext } from "../../../../index.ts";
+import { isWithin } from "../../paths.ts";
+import type { Definition, ToolSetup } from "../definition.ts";
+import { plainGlobPattern } from "./globs.ts";
+import { linesOf, piProgram, timeSlicer } from "./programs.ts";
 
 interface Search {
   fd: string;

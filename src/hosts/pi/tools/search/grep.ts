@@ -5,11 +5,11 @@ import {
   type ExtensionToolContext,
   type GrepToolInput,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary, type GrepLine, type ProjectView, type ToolContext } from "../../index.ts";
-import type { Definition, ToolSetup } from "./definition.ts";
+import { Boundary, type GrepLine, type ProjectView, type ToolContext } from "../../../../index.ts";
+import type { Definition, ToolSetup } from "../definition.ts";
+import { requirePlainGlob } from "./globs.ts";
 import { type GrepShape, grepResult } from "./grep-result.ts";
-import { requirePlainGlob } from "./search-globs.ts";
-import { linesOf, piProgram } from "./search-programs.ts";
+import { linesOf, piProgram } from "./programs.ts";
 
 type Search = GrepShape & Pick<GrepToolInput, "pattern" | "glob" | "ignoreCase" | "literal">;
 type Text = { text: string } | { bytes: string };

@@ -7,8 +7,8 @@ import {
   truncateHead,
   truncateLine,
 } from "@earendil-works/pi-coding-agent";
-import type { GrepLine } from "../../index.ts";
-import { timeSlicer } from "./search-programs.ts";
+import type { GrepLine } from "../../../../index.ts";
+import { timeSlicer } from "./programs.ts";
 
 export interface GrepShape {
   /** The file or folder searched; absolute. */

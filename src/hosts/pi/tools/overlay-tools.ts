@@ -9,11 +9,11 @@ import {
   createWriteToolDefinition,
   getShellConfig,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary, type ProjectView, type ToolContext } from "../../index.ts";
+import { Boundary, type ProjectView, type ToolContext } from "../../../index.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
-import { findOnOverlay } from "./find.ts";
-import { grepOnOverlay } from "./grep.ts";
 import { mayBeImage } from "./live-read.ts";
+import { findOnOverlay } from "./search/find.ts";
+import { grepOnOverlay } from "./search/grep.ts";
 
 type OnOverlay = (setup: ToolSetup, context: ToolContext) => Definition;
 

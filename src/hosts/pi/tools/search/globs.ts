@@ -1,4 +1,4 @@
-import { Boundary } from "../../index.ts";
+import { Boundary } from "../../../../index.ts";
 
 /** The corners in which rg and fd read a glob otherwise than the view does, or than their other versions. */
 export const UNSURE_GLOBS: readonly { form: RegExp; because: string; example: string }[] = [

@@ -1,6 +1,6 @@
 import type { ExtensionContext, ThemeColor } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth } from "@earendil-works/pi-tui";
-import type { PreviewLine } from "../../index.ts";
+import type { PreviewLine } from "../../../index.ts";
 import type { GhostEditor } from "./editor.ts";
 
 const WIDGET = "forerun-preview";

@@ -4,7 +4,7 @@ import {
   type KeybindingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { type EditorComponent, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import type { FollowupController } from "../../index.ts";
+import type { FollowupController } from "../../../index.ts";
 import { withGhost } from "./ghost.ts";
 import { carryPromptHistory } from "./prompt-history.ts";
 

@@ -5,7 +5,7 @@ import type {
   Message,
   SimpleStreamOptions,
 } from "@earendil-works/pi-ai";
-import type { Forerun } from "../../index.ts";
+import type { Forerun } from "../../../index.ts";
 import { Failure, type MainCall, type PiConfig } from "./forks.ts";
 import { fromPiUsage } from "./messages.ts";
 import type { Rewrites } from "./payload.ts";

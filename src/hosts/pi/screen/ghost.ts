@@ -5,7 +5,7 @@ import {
   stripTerminalSequences,
   visibleWidth,
 } from "@earendil-works/pi-tui";
-import type { Ghost } from "../../index.ts";
+import type { Ghost } from "../../../index.ts";
 
 /** Faint is an attribute and not a colour, so it shows under NO_COLOR and in every theme. */
 const faint = (text: string): string => text && `\x1b[2m${text}\x1b[22m`;

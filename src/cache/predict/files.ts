@@ -1,6 +1,6 @@
 import fs from "node:fs";
 import { text } from "node:stream/consumers";
-import { statFile } from "./stamp.ts";
+import { statFile } from "../store/stamp.ts";
 
 /** All that a heuristic may ask of a file system. Paths are absolute, and what cannot be reached is absent. */
 export interface Files {

@@ -13,11 +13,11 @@ import {
   SettingsManager,
   type ToolDefinition,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary, type HostTool, type ToolCall, type ToolContext, type ToolResult } from "../../index.ts";
+import { Boundary, type HostTool, type ToolCall, type ToolContext, type ToolResult } from "../../../index.ts";
+import type { Hooks } from "../permissions/hooks.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
 import { cachedRead } from "./live-read.ts";
 import { OVERLAY_TOOLS } from "./overlay-tools.ts";
-import type { Hooks } from "./permissions/hooks.ts";
 
 type PiResult = AgentToolResult<unknown>;
 
