@@ -42,6 +42,7 @@ test.each([
   [EDIT, "git checkout .", "uncommitted edits to src/a.txt"],
   [`${EDIT}; git add .`, "git reset --hard", "uncommitted edits to src/a.txt"],
   [`${EDIT}; git stash -q; git stash pop`, "git restore .", "uncommitted edits to src/a.txt"],
+  [`${EDIT}; echo a.txt >> .git/info/exclude`, "git checkout .", "uncommitted edits to src/a.txt"],
   [EDIT, "rm src/a.txt", "uncommitted edits to src/a.txt"],
   [EDIT, "git stash; git stash drop", "uncommitted edits to src/a.txt"],
   [`${BRANCH}; echo other >> src/a.txt`, "git checkout -f idea", "uncommitted edits to src/a.txt"],

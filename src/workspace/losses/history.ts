@@ -70,16 +70,21 @@ export class History {
       list(["ls-files", "-sz"]),
       list(["diff-index", "--name-only", "-z", "--ignore-submodules", "HEAD"]),
       list([...this.#after, "ls-files", "-sz"]),
-      this.#items(["check-ignore", "-z", "--stdin"], paths.map((path) => `./${this.#name(path)}\0`).join("")),
+      this.#items(
+        // With the index, git would scan all of it for each path.
+        ["check-ignore", "--no-index", "-z", "--stdin"],
+        paths.map((path) => `./${this.#name(path)}\0`).join(""),
+      ),
     ]);
     const committed = this.#blobs(head);
+    const tracked = new Set([...committed.keys(), ...this.#blobs(index).keys()]);
     const unchanged = new Set(committed.keys());
     for (const name of touched) unchanged.delete(this.#path(name));
     return {
-      tracked: new Set([...committed.keys(), ...this.#blobs(index).keys()]),
+      tracked,
       /** By size and time alone, which also holds for a file that a filter has rewritten. */
       unchanged,
-      ignored: new Set(ignored.map((name) => this.#path(name))),
+      ignored: new Set(ignored.map((name) => this.#path(name)).filter((path) => !tracked.has(path))),
       blobs: new Set([...committed.values(), ...this.#blobs(indexAfter).values()]),
     };
   }
