@@ -1,3 +1,5 @@
+import { untilAborted } from "../base/deadline.ts";
+
 /**
  * A bounded queue of background jobs that never keeps the process alive: each job starts from an
  * unreferenced timer, unless someone is waiting in `drain`.
@@ -42,16 +44,13 @@ export class Backlog<Item> {
 
   async drain(signal?: AbortSignal): Promise<void> {
     signal?.throwIfAborted();
-    const { promise, resolve, reject } = Promise.withResolvers<void>();
-    const abort = (): void => reject(signal?.reason);
-    signal?.addEventListener("abort", abort);
+    const { promise, resolve } = Promise.withResolvers<void>();
     this.#waiters.add(resolve);
     this.#advance();
     try {
-      await promise;
+      await (signal ? untilAborted(promise, signal) : promise);
     } finally {
       this.#waiters.delete(resolve);
-      signal?.removeEventListener("abort", abort);
     }
   }
 

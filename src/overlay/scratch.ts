@@ -38,21 +38,16 @@ export class Scratch {
   }
 }
 
-/** Removes the folders of processes that were killed, and returns how many processes that was. */
-export async function sweepScratch(): Promise<number> {
+/** Removes the folders of processes that were killed. */
+export async function sweepScratch(): Promise<void> {
   const parent = scratchParent();
-  if (!isOwnFolder(parent)) return 0;
-  let swept = 0;
+  if (!isOwnFolder(parent)) return;
   for (const owner of readdirSync(parent)) {
     const folder = join(parent, owner);
     if (!isAbandoned(owner, folder, PATIENCE_MS)) continue;
     // Another process may be sweeping it too.
-    swept += await removeTree(folder).then(
-      () => 1,
-      () => 0,
-    );
+    await removeTree(folder).catch(() => {});
   }
-  return swept;
 }
 
 function makeFolder(): string {

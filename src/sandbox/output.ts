@@ -1,7 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { CommandResult } from "../base/host.ts";
-
-type Stream = "stdout" | "stderr";
+import type { Stream } from "../base/process.ts";
 
 const TAIL_CHUNKS = 200;
 const TAIL_BYTES = 8192;

@@ -1,8 +1,8 @@
 import { homedir, userInfo } from "node:os";
-import { basename, dirname, isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, resolve } from "node:path";
 import { stateFolder } from "../base/files/folders.ts";
 import { isInside } from "../base/files/inside.ts";
-import { realPathOf } from "../base/files/real-path.ts";
+import { realPath, realPathOf } from "../base/files/real-path.ts";
 import { sandboxFolder } from "./setup/programs.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -30,7 +30,7 @@ export const NPM_UPDATE_STAMP = "$npm_config_cache/_update-notifier-last-checked
 export const JVM_COUNTERS = "/tmp/hsperfdata_$USER";
 
 /** Each place covers all that it holds, and the innermost one decides. Anywhere else a write is refused. */
-export const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
+const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   { fate: "refused", holds: "the user's own files, even if it lies in /tmp", at: "$HOME" },
   { fate: "kept", holds: "temporary files", at: "/tmp /var/tmp /dev/shm $TMPDIR $TMP $TEMP" },
   { fate: "kept", holds: "what programs store", at: "$XDG_CACHE_HOME $XDG_DATA_HOME $XDG_STATE_HOME" },
@@ -80,11 +80,11 @@ export class Places {
     );
     const own = [stateFolder(), sandboxFolder()].map((path) => ({ fate: "refused" as const, path }));
     this.#places = [...own, ...listed]
-      .flatMap(({ fate, path }) => (isAbsolute(path) ? { fate, path: resolved(resolve(path)) } : []))
+      .flatMap(({ fate, path }) => (isAbsolute(path) ? { fate, path: realPath(resolve(path)) } : []))
       // An account without a home has `/` for one.
       .filter(({ path }) => path !== "/")
       .sort((a, b) => b.path.length - a.path.length);
-    const home = resolved(resolve(variables.HOME));
+    const home = realPath(resolve(variables.HOME));
     this.#home = home;
     for (const { path, fate } of this.#places) {
       if (fate === "refused" || !isInside(home, path)) continue;
@@ -102,7 +102,7 @@ export class Places {
   }
 
   pathOf(place: string): string {
-    return resolved(resolve(expand(place, this.#variables)));
+    return realPath(resolve(expand(place, this.#variables)));
   }
 
   fateOf(path: string): Fate {
@@ -120,11 +120,6 @@ function expand(place: string, env: Environment): string {
     return value;
   });
   return complete ? path : "";
-}
-
-/** With symlinks resolved as far as the path exists. */
-function resolved(path: string): string {
-  return realPathOf(path) ?? join(resolved(dirname(path)), basename(path));
 }
 
 function userName(): string | undefined {

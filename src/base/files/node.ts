@@ -1,4 +1,4 @@
-import { type BigIntStats, lstatSync, readlinkSync } from "node:fs";
+import { accessSync, type BigIntStats, lstatSync, readlinkSync } from "node:fs";
 
 /** What is at a path, its last component not followed. `source` is where a file's bytes can be read. */
 export type Node =
@@ -31,6 +31,21 @@ export function realNode(path: string): Node {
       return { kind: "symlink", target: readlinkSync(path) };
     case "special":
       return { kind: "special" };
+  }
+}
+
+/** Unlike `existsSync`, true for a dangling symlink too. */
+export function isPresent(path: string): boolean {
+  return lstatIfPresent(path) !== undefined;
+}
+
+/** `mode` is one of `fs.constants`' `R_OK`, `W_OK` and `X_OK`. */
+export function mayAccess(path: string, mode: number): boolean {
+  try {
+    accessSync(path, mode);
+    return true;
+  } catch {
+    return false;
   }
 }
 

@@ -28,8 +28,8 @@ export function known(arg: Arg): string {
   return arg.kind === "literal" ? arg.text : refuseUnknown(arg);
 }
 
-export function refuseUnknown(arg: Arg): never {
-  return refuse(`${shown(arg.text)} is not known until the command runs`);
+export function refuseUnknown({ text }: { text: string }): never {
+  return refuse(`${shown(text)} is not known until the command runs`);
 }
 
 /** A file named `-i` turns `*` into a flag. */

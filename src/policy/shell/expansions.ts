@@ -73,7 +73,7 @@ function visitParts(parts: readonly WordPart[], scope: Scope): void {
         break;
       case "Glob":
       case "BraceExpansion":
-        if (/[$`(]/.test(part.text)) refuse(`${shown(part.text)} is not known until the command runs`);
+        if (/[$`(]/.test(part.text)) refuseUnknown(part);
         break;
       case "CommandExpansion":
       case "ProcessSubstitution":
@@ -82,7 +82,7 @@ function visitParts(parts: readonly WordPart[], scope: Scope): void {
         scope.visitScript(part.script, scope);
         break;
       default: {
-        const name = variableName(part) ?? refuse(`${shown(part.text)} is not known until the command runs`);
+        const name = variableName(part) ?? refuseUnknown(part);
         if (!scope.bindings.has(name) && !PUBLIC_VARIABLES.includes(name)) {
           refuse(`$${shown(name)} is not known until the command runs, and may hold a secret`);
         }

@@ -1,4 +1,5 @@
 import { Boundary, boundary } from "../../base/boundary.ts";
+import { messageOf } from "../../base/error.ts";
 
 const MAX_SHOWN = 60;
 
@@ -15,5 +16,5 @@ export function shown(text: string, limit = MAX_SHOWN): string {
 /** A fault in a check must stop the command too, so every error becomes a reason. */
 export function reasonOf(error: unknown): string {
   if (error instanceof Boundary) return error.message;
-  return `the command could not be checked: ${shown(error instanceof Error ? error.message : String(error))}`;
+  return `the command could not be checked: ${shown(messageOf(error))}`;
 }

@@ -1,6 +1,7 @@
-import { accessSync, constants, readFileSync } from "node:fs";
+import { constants, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
+import { mayAccess } from "../../base/files/node.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 
 /** How one path of the real tree appears in the sandbox. */
@@ -113,7 +114,8 @@ export class Layout {
     const inWritable = writableFolders.some((folder) => isInside(folder, path));
     const holdsWritable = writableFolders.some((folder) => isInside(path, folder));
     const holdsMount = [scratch, ...this.#hostMounts.keys()].some((at) => at !== path && isInside(path, at));
-    if (!this.#overlay.entries.has(path) && !canEnter(path)) return this.#add({ path, kind: "closed" });
+    if (!this.#overlay.entries.has(path) && !mayAccess(path, constants.X_OK))
+      return this.#add({ path, kind: "closed" });
     // /run is the live state of the host's services, which the command cannot reach.
     if (!holdsMount && path !== "/run") {
       return this.#add({ path, kind: "overlay", writable: inWritable || holdsWritable });
@@ -131,15 +133,6 @@ export class Layout {
   #add(mount: Mount): true {
     this.mounts.push(mount);
     return true;
-  }
-}
-
-function canEnter(folder: string): boolean {
-  try {
-    accessSync(folder, constants.X_OK);
-    return true;
-  } catch {
-    return false;
   }
 }
 

@@ -1,10 +1,9 @@
-import { createHash } from "node:crypto";
 import { chmodSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
-import { type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
+import { blobId, type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Staged } from "./stage.ts";
 
@@ -27,7 +26,7 @@ export async function refreshStagedIndexes(overlay: Overlay, stage: string, file
       if (!match) return undefined;
       const [file, { blob, keepMtime, timeOf }] = match;
       // A time that was set on purpose may hide a write.
-      if ((keepMtime || timeOf) && objectId(blob, hash) !== entry.object) return undefined;
+      if ((keepMtime || timeOf) && blobId(readFileSync(blob), hash) !== entry.object) return undefined;
       return void entry.refresh(lstatSync(join(stage, file), { bigint: true }));
     });
     if (!isKnown) throw boundary("stale-index");
@@ -43,9 +42,4 @@ export async function refreshStagedIndexes(overlay: Overlay, stage: string, file
 function looksSame(entry: IndexEntry, blob: string): boolean {
   const { size, mtimeNs } = lstatSync(blob, { bigint: true });
   return Number(size) === entry.size && isSameTime(mtimeNs, entry.mtimeNs);
-}
-
-function objectId(blob: string, hash: string): string {
-  const bytes = readFileSync(blob);
-  return createHash(hash).update(`blob ${bytes.length}\0`).update(bytes).digest("hex");
 }

@@ -2,7 +2,7 @@ import { chmodSync, constants, linkSync, lstatSync, mkdirSync, symlinkSync } fro
 import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { FileEntry } from "../../base/files/change.ts";
-import { realNode } from "../../base/files/node.ts";
+import { isPresent, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
 import { outputOf } from "../../base/process.ts";
@@ -107,7 +107,7 @@ async function copyAttributes(copies: readonly Staged[], stage: string): Promise
     symlinkSync(origin.real, join(tree, path));
     chmodSync(join(stage, path), 0o600);
   }
-  if (realNode(tree).kind === "absent") return;
+  if (!isPresent(tree)) return;
   // Only GNU's cp can, and not on every file system.
   await runTool("cp", "-RLT", "--attributes-only", "--preserve=mode,xattr", tree, stage).catch(() => {});
 }

@@ -2,7 +2,7 @@ import { cpSync, lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:
 import { dirname, join, parse, resolve } from "node:path";
 import { stateFolder } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
-import { realNode } from "../../base/files/node.ts";
+import { isPresent, realNode } from "../../base/files/node.ts";
 import { realFingerprint } from "./fingerprint.ts";
 import type { Journal } from "./journal.ts";
 import { oldBytes, type Patch, stateOf } from "./patch.ts";
@@ -12,7 +12,7 @@ export async function isBuiltOn(journal: Journal): Promise<boolean> {
   const { root, moves } = journal.record;
   const { writtenNs } = journal;
   const isNewer = (path: string): boolean => {
-    const stats = realNode(path).kind !== "absent" && lstatSync(path, { bigint: true });
+    const stats = isPresent(path) && lstatSync(path, { bigint: true });
     return stats && stats.mtimeNs > writtenNs && stats.ctimeNs > writtenNs;
   };
   const made = moves.filter((_, index) => journal.wasMade(index));
@@ -20,7 +20,7 @@ export async function isBuiltOn(journal: Journal): Promise<boolean> {
     if (!made.includes(move)) {
       if (!move.isGitObject && !isPatched(journal, move.path) && isNewer(move.path)) return true;
     } else if (!move.places) {
-      if (realNode(move.path).kind !== "absent") return true;
+      if (isPresent(move.path)) return true;
     } else if (!move.isGitObject && (await realFingerprint(move.path)) !== move.fingerprint) return true;
   }
   for (const patch of patchesInPlace(journal)) if ((await stateOf(patch)) === "edited") return true;
@@ -58,14 +58,14 @@ function isPatched({ record }: Journal, path: string): boolean {
 /** Those whose file a move has not taken away. */
 function patchesInPlace(journal: Journal): Patch[] {
   const { moves, patches } = journal.record;
-  const gone = moves.filter(({ path }, index) => journal.wasMade(index) || realNode(path).kind === "absent");
+  const gone = moves.filter(({ path }, index) => journal.wasMade(index) || !isPresent(path));
   return patches.filter((patch) => !gone.some(({ path }) => isInside(path, patch.path)));
 }
 
 /** The files of which a commit or a switch of branch changes at least one. */
 function headFiles(folder: string): string[] {
   const dotGit = join(folder, ".git");
-  if (realNode(dotGit).kind === "absent") return dirname(folder) === folder ? [] : headFiles(dirname(folder));
+  if (!isPresent(dotGit)) return dirname(folder) === folder ? [] : headFiles(dirname(folder));
   const lineOf = (file: string, prefix: string): string =>
     realNode(file).kind === "file" ? readFileSync(file, "utf8").trimEnd().replace(prefix, "") : ".";
   const own = realNode(dotGit).kind === "file" ? resolve(folder, lineOf(dotGit, "gitdir: ")) : dotGit;

@@ -1,5 +1,5 @@
 import { dirname, join, relative, sep } from "node:path";
-import { realNode } from "../../base/files/node.ts";
+import { isPresent } from "../../base/files/node.ts";
 
 export interface GitRole {
   /** Lower goes first. Files outside git's folder are 0. */
@@ -51,6 +51,6 @@ export function gitRoles(): (path: string, isRemoval: boolean) => GitRole | unde
 
 /** By content, since those of submodules, linked worktrees and bare repositories are not called `.git`. */
 function isGitFolder(folder: string): boolean {
-  const has = (name: string): boolean => realNode(join(folder, name)).kind !== "absent";
+  const has = (name: string): boolean => isPresent(join(folder, name));
   return has("HEAD") && (has("commondir") || (has("objects") && has("refs")));
 }

@@ -3,7 +3,7 @@ import { mkdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from "node:f
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { stateFolder } from "../../base/files/folders.ts";
-import { realNode } from "../../base/files/node.ts";
+import { isPresent } from "../../base/files/node.ts";
 import { mtimeOf } from "../../base/files/times.ts";
 import { ownName } from "../../overlay/owner.ts";
 import type { Patch } from "./patch.ts";
@@ -90,7 +90,7 @@ export class Journal {
   /** In the `moving` phase, whether a move has been made. Its temporary names tell. */
   wasMade(index: number): boolean {
     const { places, displaces, fingerprint } = this.record.moves[index] ?? {};
-    const has = (role: "new" | "old"): boolean => realNode(this.temporary(index, role)).kind !== "absent";
+    const has = (role: "new" | "old"): boolean => isPresent(this.temporary(index, role));
     if (!places) return has("old");
     // Undoing an overwrite uses up the old name. A single rename has neither that nor a fingerprint.
     return !has("new") && (!displaces || fingerprint === undefined || has("old"));

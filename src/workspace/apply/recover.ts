@@ -25,7 +25,7 @@ export async function recover(): Promise<string[]> {
   } catch (error) {
     lines.push(`Could not look for interrupted changes: ${(error as Error).message}.`);
   }
-  await sweepScratch().catch(() => 0);
+  await sweepScratch().catch(() => {});
   return lines;
 }
 

@@ -1,6 +1,6 @@
 import { chmodSync, renameSync, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
-import { realNode } from "../../base/files/node.ts";
+import { isPresent, realNode } from "../../base/files/node.ts";
 import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { realFingerprint } from "./fingerprint.ts";
@@ -66,9 +66,5 @@ async function undo(journal: Journal, move: JournalMove, index: number): Promise
     if (move.overwrites) renameSync(old, move.path);
     else renameSync(move.path, journal.temporary(index, "new"));
   }
-  if (!move.overwrites && exists(old) && !exists(move.path)) renameSync(old, move.path);
-}
-
-function exists(path: string): boolean {
-  return realNode(path).kind !== "absent";
+  if (!move.overwrites && isPresent(old) && !isPresent(move.path)) renameSync(old, move.path);
 }

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { open } from "node:fs/promises";
+import { blobId } from "../../overlay/git-index.ts";
 
 /** A larger file is judged by its beginning, so git is never found to hold a copy of it. */
 const MAX_BYTES = 4 * 1024 * 1024;
@@ -20,9 +20,7 @@ export function blobIds(bytes: Buffer, algorithm = "sha1"): string[] {
   const forms = [bytes];
   if (bytes.includes("\r\n"))
     forms.push(Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1"));
-  return forms.map((form) =>
-    createHash(algorithm).update(`blob ${form.length}\0`).update(form).digest("hex"),
-  );
+  return forms.map((form) => blobId(form, algorithm));
 }
 
 /** How much of `old` is still in `now`, from 0 to 1: its two ends, or its pairs of neighbouring words. */

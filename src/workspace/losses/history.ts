@@ -3,7 +3,7 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import type { Entry } from "../../base/files/change.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
-import { realPath } from "../../policy/shell/folder/survey.ts";
+import { realPath } from "../../base/files/real-path.ts";
 import type { Repository } from "../../policy/shell/git/repository.ts";
 
 /** Past this many paths, listing every file is quicker than matching each. */

@@ -11,6 +11,7 @@ import { withRealPaths } from "./real-paths.ts";
 import { isOverlaid, type Reach, survey } from "./survey.ts";
 
 type Args = Record<string, unknown>;
+type FileToolKind = "read" | "search" | "lsp" | "write";
 
 const PATH_ARGS: readonly string[] = ["file_path", "absolute_path", "path", "dir_path"];
 
@@ -40,7 +41,7 @@ export function resolveReadPaths(
 /** Runs a tool that opens paths itself as one step of a speculation. Rejects with a Boundary, or on abort. */
 export async function runWithRewrittenPaths(
   tool: HostTool,
-  kind: "read" | "search" | "lsp" | "write",
+  kind: FileToolKind,
   call: ToolCall,
   context: ToolContext,
   guard: Guard,
@@ -91,7 +92,7 @@ interface Step {
 const CONFINED =
   /\b(outside|(within|inside) (one of )?the|not (in|within|inside|under|allowed)|access denied|escapes)\b/i;
 
-const PREPARE: Record<"read" | "search" | "lsp" | "write", (step: Step, args: Args) => Promise<Args>> = {
+const PREPARE: Record<FileToolKind, (step: Step, args: Args) => Promise<Args>> = {
   async read(step, args) {
     const { recorder } = step.guard;
     const redirected = new Map<string, string>();

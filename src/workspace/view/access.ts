@@ -1,8 +1,8 @@
-import { accessSync, constants } from "node:fs";
+import { constants } from "node:fs";
 import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { Boundary, boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
-import type { Node } from "../../base/files/node.ts";
+import { mayAccess, type Node } from "../../base/files/node.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
 
 export class OutsideProjectError extends Boundary {
@@ -64,7 +64,7 @@ function writeObstacle(recorder: Recorder, { written, path, node }: Place): stri
   if (names.some((name) => name.toLowerCase() === ".git")) return "is git's own";
   const mayWrite = (target: string): boolean => {
     const entry = entries.get(target);
-    if (!entry || !("mode" in entry)) return isWritable(target);
+    if (!entry || !("mode" in entry)) return mayAccess(target, constants.W_OK);
     return process.getuid?.() === 0 || (entry.mode & 0o200) !== 0;
   };
   if (!mayWrite(nearestPresent(recorder, dirname(path)).path)) return "is in a read-only folder";
@@ -75,15 +75,6 @@ function writeObstacle(recorder: Recorder, { written, path, node }: Place): stri
   if (node.stats.nlink > 1n) return "has other hard links";
   const me = process.getuid?.() ?? 0;
   return me === 0 || node.stats.uid === BigInt(me) ? undefined : "belongs to someone else";
-}
-
-function isWritable(path: string): boolean {
-  try {
-    accessSync(path, constants.W_OK);
-    return true;
-  } catch {
-    return false;
-  }
 }
 
 /** The nearest thing that exists at or above a resolved path. */

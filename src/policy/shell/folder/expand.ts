@@ -1,10 +1,11 @@
 import type { Dirent } from "node:fs";
 import { opendir } from "node:fs/promises";
 import { basename, resolve } from "node:path";
+import { realPath } from "../../../base/files/real-path.ts";
 import type { Route } from "../access.ts";
 import { type Arg, type Found, refuseUnknown } from "../arg.ts";
 import { refuse } from "../refuse.ts";
-import { realPath, type Survey, statOf } from "./survey.ts";
+import { type Survey, statOf } from "./survey.ts";
 import { mayMatch } from "./wildcard.ts";
 
 /** The real folders that the shell can be in after a route: none, if its `cd` commands would not go that way. */

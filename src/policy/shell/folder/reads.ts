@@ -1,12 +1,13 @@
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
+import { realPath } from "../../../base/files/real-path.ts";
 import type { Access, TreeAccess } from "../access.ts";
 import { literal } from "../arg.ts";
 import { refuse } from "../refuse.ts";
 import { isHarmlessDevice } from "../system-paths.ts";
 import { entriesOf, expand } from "./expand.ts";
 import { listWith } from "./list-with.ts";
-import { realPath, type Survey, statOf } from "./survey.ts";
+import { type Survey, statOf } from "./survey.ts";
 import { mayMatch, surelyMatches } from "./wildcard.ts";
 
 type FileAccess = Extract<Access, { path: unknown }>;

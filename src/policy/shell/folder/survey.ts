@@ -1,9 +1,10 @@
 import { realpathSync, type Stats, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { basename, delimiter, dirname, isAbsolute, join, resolve } from "node:path";
+import { delimiter, isAbsolute, resolve } from "node:path";
 import type { DeniedCheck } from "../../../base/boundary.ts";
 import { withDeadline } from "../../../base/deadline.ts";
 import { isInside, shortPath } from "../../../base/files/inside.ts";
+import { realPath } from "../../../base/files/real-path.ts";
 import { timeSlicer } from "../../../base/files/slices.ts";
 import type { Arg } from "../arg.ts";
 import { refuse, shown } from "../refuse.ts";
@@ -89,15 +90,6 @@ export class Survey {
 
   refuseAt(path: string, what: string): never {
     return refuse(`${shown(shortPath(this.root, path))} ${what}`);
-  }
-}
-
-/** Resolves as much of the path as exists. */
-export function realPath(path: string): string {
-  try {
-    return realpathSync.native(path);
-  } catch {
-    return dirname(path) === path ? path : join(realPath(dirname(path)), basename(path));
   }
 }
 

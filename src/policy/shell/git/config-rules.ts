@@ -112,7 +112,7 @@ export const CONFIG_RULES: readonly ConfigRule[] = [
   {
     key: /^diff\.submodule$/,
     value: /^diff$/,
-    applies: (call) => printsPatch(call),
+    applies: printsPatch,
     does: "run git in submodules",
     example: { key: "diff.submodule", value: "diff", refused: "show", allowed: "show --stat" },
   },

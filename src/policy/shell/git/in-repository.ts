@@ -1,8 +1,9 @@
 import { join } from "node:path";
+import { realPath } from "../../../base/files/real-path.ts";
 import type { GitCall } from "../access.ts";
 import { has, spell } from "../flags.ts";
 import { checkFiles } from "../folder/reads.ts";
-import { realPath, type Survey, statOf } from "../folder/survey.ts";
+import { type Survey, statOf } from "../folder/survey.ts";
 import { refuse, shown } from "../refuse.ts";
 import { CONFIG_RULES, searchesLines, usesExternalDiff } from "./config-rules.ts";
 import { knownPaths, operandsOf, printedPaths } from "./printed.ts";

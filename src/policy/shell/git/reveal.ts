@@ -1,6 +1,7 @@
+import { realPath } from "../../../base/files/real-path.ts";
 import type { GitCall } from "../access.ts";
 import { type Arg, literal } from "../arg.ts";
-import { realPath, type Survey, statOf } from "../folder/survey.ts";
+import { type Survey, statOf } from "../folder/survey.ts";
 import { type Invocation, invocationsOf, splitGitOptions } from "../invocations.ts";
 import { parseGitCall } from "./call.ts";
 import { knownPaths, mayPrintContent, PATCH_FLAGS, printedPaths, SUMMARY_FLAGS } from "./printed.ts";
@@ -12,6 +13,7 @@ const MOVES = /^(am|apply|checkout|cherry-pick|merge|mv|pull|rebase|reset|restor
 const ALWAYS_PRINTS =
   /^(annotate|archive|blame|cat-file|fast-export|format-patch|grep|merge-tree|range-diff)$/;
 const PRINTS_WITH_PATCH = /^(diff-files|diff-index|diff-tree|log|reflog|rev-list|stash|whatchanged)$/;
+const BEFORE_HEAD = /^(HEAD|@)[~^][~^\d]*$/;
 const NEVER_AN_ALIAS = /^(add|commit|init|push|fetch|worktree)$/;
 
 /** What the speculation has done to the repository by the time that a command runs. */
@@ -120,9 +122,9 @@ function variantsOf(call: GitCall, drift: Drift): GitCall[] {
       separator: 0,
     });
   }
-  if (call.subcommand === "show" && call.operands.some(({ text }) => /^(HEAD|@)[~^][~^\d]*$/.test(text))) {
+  if (call.subcommand === "show" && call.operands.some(({ text }) => BEFORE_HEAD.test(text))) {
     const operands = call.operands.map((arg) =>
-      /^(HEAD|@)[~^][~^\d]*$/.test(arg.text) ? literal(`${arg.text}..HEAD`) : arg,
+      BEFORE_HEAD.test(arg.text) ? literal(`${arg.text}..HEAD`) : arg,
     );
     variants.push({ ...call, operands });
   }
