@@ -13,7 +13,7 @@ export class Backlog<Item> {
   #workers = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  /** A job that fails is forgotten: all of this work is optional. */
+  /** `depth` is how many items may wait. A job that fails is forgotten: all of this work is optional. */
   constructor(depth: number, work: (item: Item) => Promise<void>) {
     this.#depth = depth;
     this.#work = work;

@@ -5,11 +5,11 @@ import type { Heuristic } from "./predict/heuristics.ts";
 import { ReadCache, STORE } from "./read-cache.ts";
 
 export interface PrefetcherOptions {
-  /** Reads at once. Defaults to 2. */
+  /** How many files are read at a time. Defaults to 2. */
   workers?: number;
   /** Paths that may wait; any more are dropped. Defaults to 64. */
   queueDepth?: number;
-  /** What `afterRead` asks. There is none by default. */
+  /** Tells `afterRead` which files to prefetch. There is none by default. */
   heuristic?: Heuristic;
 }
 
@@ -35,7 +35,7 @@ export class Prefetcher {
     });
   }
 
-  /** Paths enqueued earlier wait for this. Does nothing if already started. */
+  /** Starts reading, also the paths enqueued before this call. Does nothing if already started. */
   start(workers?: number): void {
     const checked = count("workers", workers, this.#workers);
     if (this.#state === "started") return;

@@ -7,7 +7,7 @@ import { Prefetcher } from "./prefetcher.ts";
 import { ReadCache, type ReadCacheStats, readAndCache, STORE } from "./read-cache.ts";
 
 const MAX_WAITING_TEXTS = 64;
-/** Reads and texts to predict from, in a row, while no prefetched file is used. Past that only a few are tried. */
+/** After this many predictions in a row with no prefetched file used, only a sample of them is made. */
 const UNUSED_TO_BACK_OFF = 50;
 const BACKED_OFF_TO_ONE_IN = 20;
 
@@ -24,7 +24,7 @@ export class ProjectReads {
   /** `isDenied` is given absolute paths, of folders too. It limits prefetching, not `read`. */
   constructor({ root, isDenied }: { root: string; isDenied: (path: string) => boolean }) {
     this.#root = resolve(root);
-    // Denying everything cuts short a search that is under way.
+    // Once stopped, every path counts as denied, which cuts short a prediction that is under way.
     const files = projectFiles(this.#root, (path) => this.#isStopped || isDenied(path));
     const predictor = new Predictor(this.#root, files);
     this.#prefetcher = new Prefetcher(this.#cache, { heuristic: (path) => predictor.afterRead(path) });

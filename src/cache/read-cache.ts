@@ -23,7 +23,7 @@ export interface ReadCacheStats {
   prefetches: {
     /** Files read ahead. */
     issued: number;
-    /** Those of them that `get` then served. */
+    /** Files read ahead that `get` then served. */
     used: number;
     /** Paths that found the queue full or the prefetcher stopped. */
     dropped: number;

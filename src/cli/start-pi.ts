@@ -22,13 +22,13 @@ export async function startPi(args: string[]): Promise<void> {
   process.emitWarning = () => {};
 
   const factory: ExtensionFactory = async (api) => (await import("../hosts/pi/forerun.ts")).default(api);
-  // Replaceable: where `pi install` has added forerun too, both register /forerun, and pi keeps only that one.
+  // If `pi install` has added forerun too, both copies register /forerun, and pi drops the replaceable copy.
   await pi.main(args, { extensionFactories: [{ name: "forerun", factory, replaceable: true }] });
 }
 
 /**
  * pi's command is a bundle that starts several times faster than its package export. One chunk holds the
- * packages that pi gives to extensions. It is no public interface: without it, the package export serves.
+ * packages that pi gives to extensions. That chunk is not public, so if it is missing the export is used.
  */
 function loadBundledModules(): Modules | undefined {
   try {

@@ -6,7 +6,7 @@ export class GuessLimits {
   /** Some models think whatever they are told, and only their answers show it. */
   readonly #thinkers = new Set<string>();
 
-  /** `own` is the conversation's limit, which a guess never exceeds. */
+  /** The output limit for a guess of `tokens`. It never exceeds `own`, the conversation's limit. */
   limit(model: string, tokens: number, thinks: boolean, own = Number.POSITIVE_INFINITY): number {
     return Math.min(own, tokens + (thinks || this.#thinkers.has(model) ? THINKING_TOKENS : 0));
   }

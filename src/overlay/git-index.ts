@@ -16,7 +16,7 @@ export interface IndexEntry {
   name: string;
   /** The id of the staged content. */
   object: string;
-  /** As git last saw the file. */
+  /** The file's size and mtime when git last looked at it. */
   size: number;
   mtimeNs: bigint;
   /** Notes the file's times, inode and owner, as `git update-index --refresh` does. */
@@ -34,7 +34,7 @@ export interface GitIndex {
 
 /**
  * A digest of what an index stages, which stays the same when an editor's `git status` notes new times and
- * inode numbers. Undefined for a format that it does not know.
+ * inode numbers. Undefined for an unknown format.
  */
 export async function digestOfStaged(original: Buffer): Promise<string | undefined> {
   const index = await parseIndex(original);
@@ -48,7 +48,7 @@ export async function digestOfStaged(original: Buffer): Promise<string | undefin
   return hash.digest("hex");
 }
 
-/** Offers each entry to `visit`, and mends the checksum. False for a format that it does not know. */
+/** Lets `visit` edit each entry in place, then recomputes the checksum. False for an unknown format. */
 export async function refreshEntries(
   bytes: Buffer,
   visit: (entry: IndexEntry, hash: GitIndex["hash"]) => Promise<void> | undefined,
@@ -118,7 +118,7 @@ async function parseAs(hash: GitIndex["hash"], bytes: Buffer): Promise<GitIndex 
     if (nameEnd < 0 || Math.min(name.length, NAME_LENGTH_MASK) !== (flags & NAME_LENGTH_MASK))
       return undefined;
     index.entries.set(at, name);
-    // The others pad each entry with NULs to a multiple of eight bytes.
+    // Versions 2 and 3 pad each entry with NULs to a multiple of eight bytes.
     at = version === 4 ? nameEnd + 1 : at + ((nameEnd - at + 8) & ~7);
     await pause();
   }

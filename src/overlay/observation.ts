@@ -22,13 +22,13 @@ export type Observation = { path: string } & (
   | ({ kind: "file"; mode: number; stamp?: string; digest?: string } & FileTerms)
 );
 
-/** What only a command can learn of a file. */
+/** Further conditions on a file that a sandboxed command used. */
 export interface FileTerms {
   /** Must match along with the digest: build tools go by times. */
   mtimeNs?: bigint;
   /** For git's index, a digest of what it stages. If that matches, the content may differ. */
   staged?: string;
-  /** Nobody may hold a lock on the file: on the overlay the command could not meet it. */
+  /** No process may hold a lock on the file: live, the command might have met it, but not on the overlay. */
   unlocked?: boolean;
 }
 
@@ -59,7 +59,7 @@ export async function realListing(path: string): Promise<Map<string, NodeKind>> 
   return new Map(entries.map((entry) => [entry.name, kindOf(entry)]));
 }
 
-/** The first observation that the real tree contradicts. One that cannot be checked counts as such. */
+/** The first observation that the real tree contradicts, or that cannot be checked. */
 export async function firstBroken(observations: Iterable<Observation>): Promise<Observation | undefined> {
   const pause = timeSlicer();
   let locks: Promise<Locks> | undefined;

@@ -16,8 +16,8 @@ export function ownName(): string {
 }
 
 /**
- * Whether the process that made `path` is gone. Where that cannot be seen from here, it is presumed
- * once the path has been left untouched for `patienceMs`.
+ * Whether the process that made `path` is gone. If that cannot be seen, as for another host or container, the
+ * process is presumed gone once the path has been untouched for `patienceMs`.
  */
 export function isAbandoned(owner: string, path: string, patienceMs: number): boolean {
   if (!OWNER.test(owner)) return false;

@@ -16,7 +16,7 @@ const MAX_SYMLINKS = 40;
 const CLOCK_TICK_MS = 2000;
 
 /**
- * Collects what one tool step observes and changes. The first sight of a path is the one kept: it is
+ * Collects what one tool step observes and changes. The first observation of a path is kept, since that is
  * what the real tree must show before the step. Changes reach the overlay at once.
  */
 export class Recorder {
@@ -66,8 +66,8 @@ export class Recorder {
   }
 
   /**
-   * Observes a file's content too. A stamp is enough for a real file that has been at rest for a clock
-   * tick. A younger one, or one from the overlay, needs a digest, which a caller with the bytes passes.
+   * Observes a file's content too. A stamp is enough for a real file that has been at rest for a clock tick.
+   * A younger file, or the overlay's copy, needs a digest, which a caller that has the bytes may pass.
    */
   async lookInside(path: string, node: FileNode, digest?: string): Promise<void> {
     const before = this.#seen.get(path);
@@ -83,7 +83,7 @@ export class Recorder {
     });
   }
 
-  /** Adds to the observation of a file that has been looked inside. */
+  /** Adds conditions to the observation that `lookInside` made of a file. */
   qualify(path: string, terms: FileTerms): void {
     const seen = this.#seen.get(path);
     if (seen?.kind === "file" && !this.#changes.has(path)) this.#seen.set(path, { ...seen, ...terms });
@@ -97,14 +97,14 @@ export class Recorder {
     return entries;
   }
 
-  /** The caller has observed what the path held, content included. */
+  /** The caller must first have observed what the path held, content included. */
   change(path: string, entry: Entry): void {
     this.look(path);
     this.#changes.set(path, entry);
     this.overlay.commit([{ path, entry }]);
   }
 
-  /** For the entry of a file that is now at `path`, and is about to be written in place, moved or linked. */
+  /** The `origin` to record when the file now at `path` is written in place, moved or linked. */
   originOf(path: string): Origin | undefined {
     const entry = this.overlay.entries.get(path);
     if (!entry) return { path, real: path };
@@ -112,7 +112,7 @@ export class Recorder {
     return this.#changes.has(path) ? entry.origin : { path, real: entry.origin?.real };
   }
 
-  /** For the entry of a file that has the time of the file now at `path`, which is yet to be dated. */
+  /** The `timeOf` to record for a file that takes its mtime from `path`, whose own is set only on apply. */
   timeOf(path: string): string | undefined {
     const own = this.#changes.get(path);
     return own?.kind === "file" ? own.timeOf : path;

@@ -5,7 +5,7 @@ import { scratchParent } from "../base/files/folders.ts";
 import { removeTree, removeTreeSync } from "../base/files/remove-tree.ts";
 import { isAbandoned, ownName } from "./owner.ts";
 
-/** Far longer than a trace lives. */
+/** How long to keep a folder whose owner cannot be checked. Far longer than a speculation lives. */
 const PATIENCE_MS = 24 * 60 * 60 * 1000;
 const FOLDERS = Symbol.for("forerun.scratch-folders");
 
@@ -30,7 +30,7 @@ export class Scratch {
     return this.#removal;
   }
 
-  /** For when work ends that may have outlived the removal: a tool that makes its file's folders brings ours back. */
+  /** Call when a tool ends. If it outlived `remove`, its `mkdir -p` may have made the folder again. */
   async removeAgain(): Promise<void> {
     if (!this.#removal || !this.#folder) return;
     await this.#removal;
@@ -53,7 +53,7 @@ export async function sweepScratch(): Promise<void> {
 function makeFolder(): string {
   const parent = scratchParent();
   if (!lstatSync(parent, { throwIfNoEntry: false })) mkdirSync(parent, { recursive: true, mode: 0o700 });
-  // Anyone can make this name first, in a folder such as /var/tmp.
+  // In a shared folder such as /var/tmp, another user may have made this name first.
   if (!isOwnFolder(parent)) throw boundary("foreign-scratch", { path: parent });
   chmodSync(parent, 0o700);
   const processFolder = join(realpathSync(parent), ownName());
@@ -85,7 +85,7 @@ function removeIfEmpty(folder: string): void {
   }
 }
 
-/** The listener carries the list of folders, so that a host which reloads this module still has only one. */
+/** The exit listener carries the folders, so that reloading this module adds no second listener. */
 function exitListener(): ExitListener | undefined {
   return process.listeners("exit").find((listener): listener is ExitListener => FOLDERS in listener);
 }

@@ -5,8 +5,8 @@ import { timeSlicer } from "../base/files/slices.ts";
 import type { Observation } from "./observation.ts";
 
 /**
- * When real paths had last changed, as a step first saw them. A tool or ripgrep opens a path a moment after
- * it was observed, and an edit made in between and then undone would pass every check on accept.
+ * The ctime of each real path when a step first observed it. A tool or ripgrep opens the path a moment later,
+ * and an edit made in between and then undone would pass every other check on accept.
  */
 export class Sightings {
   readonly #ctimes = new Map<string, bigint | undefined>();
@@ -36,7 +36,7 @@ export class Sightings {
   }
 }
 
-/** The real tree may have nothing that can be looked at where the overlay has a folder. */
+/** Where the overlay has a folder the real tree may have a file, and `lstat` below it fails with ENOTDIR. */
 function timesOf(path: string): BigIntStats | undefined {
   try {
     return lstatSync(path, { bigint: true, throwIfNoEntry: false });

@@ -8,7 +8,7 @@ const ABOUT_A_SECRET =
 const MARKED_TOKEN =
   /^(sk-|[sr]k_live_|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|hf_|AIza|eyJ)[\w.-]{20,}$/;
 const URL_LOGIN = /:\/\/([^\s/:@]*)(?::([^\s/]*))?@/g;
-/** A folder or file. Base64 may start with a slash too, but then seldom has a part as short as `/home/`. */
+/** A path. A Base64 secret may start with a slash too, but its first segment is seldom this short. */
 const PATH = /^(~|\.{1,2}|[A-Za-z]:)[\\/]|^\/[\w.-]{1,12}(\/[^+=]*)?$/;
 /** Words and numbers that turn up in any text, such as `postgres`, `not-needed` and `86400000`. */
 const ORDINARY = /^([A-Z]?[a-z]{1,11}([-_. ][a-z]{1,11})?|\d{1,10})$/;

@@ -7,7 +7,7 @@ import { Lookups } from "./trace/lookups.ts";
 import type { Observer, Touch } from "./trace/observer.ts";
 import type { Event } from "./trace/processes.ts";
 
-/** Puts all that a command does before the signals and the denied paths, and throws at the first boundary. */
+/** Checks all that a command does against the signals and the denied paths. Throws at the first boundary. */
 export class Judge {
   /** Why the command's result must not reach the model yet, once the command has read a denied path. */
   held: string | undefined;
@@ -43,7 +43,7 @@ export class Judge {
     this.#ask((signal) => signal.call?.(event, scene));
     scene.ports.note(call);
 
-    // The kernel's own answer covers the routes that the walk does not follow, such as /proc/self/cwd.
+    // strace names the file really opened, which covers links that we cannot follow, like /proc/self/cwd.
     if (first && call.opened?.startsWith("/") && call.opened !== first.path) {
       const opened = { ...first, ...this.#observer.resolve(call.opened, false) };
       this.#touch(opened, event);

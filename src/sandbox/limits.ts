@@ -12,7 +12,7 @@ export interface Limits {
   spareBytes: number;
   /** What the command's processes have in use together. */
   memoryBytes: number;
-  /** How long a command's other processes get to end after it has. */
+  /** How long background processes may go on after the command's first process has ended. */
   lingerMs: number;
 }
 

@@ -16,8 +16,8 @@ export class Output {
   }
 
   /**
-   * Once every writer has exited, all the output is in the pipes. Their end comes much later, after the
-   * kernel has unmounted the overlays, for which it syncs the whole disk.
+   * Waits until no more output arrives. Once every writer has exited, all of it is in the pipes, but they
+   * close much later: the kernel first unmounts the overlays, which syncs the whole disk.
    */
   async drain(): Promise<void> {
     for (let seen = -1; seen !== this.bytes; ) {

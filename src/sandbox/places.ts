@@ -29,7 +29,7 @@ const DEFAULTS: Readonly<Record<string, string>> = {
 export const NPM_UPDATE_STAMP = "$npm_config_cache/_update-notifier-last-checked";
 export const JVM_COUNTERS = "/tmp/hsperfdata_$USER";
 
-/** Each place covers all that it holds, and the innermost one decides. Anywhere else a write is refused. */
+/** Each place covers all that it holds, and the innermost place decides. Anywhere else a write is refused. */
 const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   { fate: "refused", holds: "the user's own files, even if it lies in /tmp", at: "$HOME" },
   { fate: "kept", holds: "temporary files", at: "/tmp /var/tmp /dev/shm $TMPDIR $TMP $TEMP" },
@@ -81,7 +81,7 @@ export class Places {
     const own = [stateFolder(), sandboxFolder()].map((path) => ({ fate: "refused" as const, path }));
     this.#places = [...own, ...listed]
       .flatMap(({ fate, path }) => (isAbsolute(path) ? { fate, path: realPath(resolve(path)) } : []))
-      // An account without a home has `/` for one.
+      // An account without a home folder has `/` as its HOME.
       .filter(({ path }) => path !== "/")
       .sort((a, b) => b.path.length - a.path.length);
     const home = realPath(resolve(variables.HOME));

@@ -10,7 +10,7 @@ export type SubjectCode = {
   [Code in BoundaryCode]: (typeof BOUNDARY_WORDS)[Code] extends `${string}: {about}` ? Code : never;
 }[BoundaryCode];
 
-/** The subject, if a path, is made short; it is made safe to print, and cut from the left to fit. */
+/** A boundary that names `subject`: relative to `root`, safe to print, and cut from the left to fit. */
 export function boundaryAbout(
   code: SubjectCode,
   subject: string,

@@ -18,7 +18,7 @@ export interface Usage {
 const SPARE_INODES = 1000;
 const TRIAL_BYTES = 64 << 10;
 
-/** Each rejects once the command takes too much of something, or when `signal` aborts. */
+/** Watches disk, memory and layer size. Each promise rejects past its limit, or when `signal` aborts. */
 export function watchRoom(usage: Usage, limits: Limits, signal: AbortSignal): Promise<never>[] {
   const every = async (ms: number, check: () => unknown): Promise<never> => {
     for (let waitMs = ms; ; ) {
@@ -59,7 +59,7 @@ export function checkDisk(folder: string, { spareBytes }: Limits): void {
 function checkMemory(pids: Iterable<number>, { memoryBytes }: Limits): void {
   let bytes = 0;
   for (const pid of pids) bytes += memoryOf(pid);
-  // More than is left means more than half of what the user had free.
+  // Using more than is still free means that the command has taken over half of what was free before.
   if (bytes > Math.min(memoryBytes, freemem())) throw boundary("too-much-memory");
 }
 
@@ -68,7 +68,7 @@ function memoryOf(pid: number): number {
     const sizes = readFileSync(`/proc/${pid}/status`, "latin1").match(/(?<=^Rss(Anon|Shmem):\s+)\d+/gm) ?? [];
     return sizes.reduce((sum, kilobytes) => sum + Number(kilobytes) * 1024, 0);
   } catch {
-    // It has ended.
+    // The process has ended.
     return 0;
   }
 }

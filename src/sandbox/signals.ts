@@ -37,7 +37,7 @@ export interface Leftover {
   locked: boolean;
 }
 
-/** A string also names what tripped the signal. */
+/** Truthy if the signal trips. A string also names what tripped it. */
 type Verdict = string | boolean | undefined;
 
 /**
@@ -94,7 +94,7 @@ export const SIGNALS: readonly Signal[] = [
       project.gitFolders.some((folder) => isInside(join(folder, "objects"), path)),
   },
   {
-    // fcntl is called too often to trace, so opening the file stands for taking the lock that the open allows.
+    // fcntl is called too often to trace, so an open counts as a lock: an exclusive lock, if for writing.
     code: "lock-outside",
     example: "flock -n held.db true; true",
     path: ({ path, before, uses }, { call }, { locks, project }) => {
@@ -162,7 +162,7 @@ export const SIGNALS: readonly Signal[] = [
       if (call.name !== "kill" && call.name !== "pidfd_open") return false;
       const pid = Math.abs(Number.parseInt(call.flags, 10));
       if (processes.innerPids.has(pid)) return false;
-      // A starting JVM asks after each other one, only to clear away the counters of those that are gone.
+      // A starting JVM probes other JVMs' pids, only to remove the counter files of those that ended.
       const tidies = /^java[a-z]*$|^jar$/.test(programOf(process)) && call.flags.endsWith(", 0");
       return !(tidies && existsSync(`${project.places.pathOf(JVM_COUNTERS)}/${pid}`));
     },
@@ -192,7 +192,8 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    // `mv` and `go` copy when they cannot rename, to the same effect. Between two disks a live run is refused too.
+    // A rename between two sandbox mounts fails with EXDEV. That is harmless for `mv` and `go`, which then
+    // copy, and between two real disks, where it fails live too.
     code: "cannot-move",
     example: "git mv src lib",
     path: (_, event) =>
@@ -249,7 +250,7 @@ export const SIGNALS: readonly Signal[] = [
       before.stats.nlink > 1n,
   },
   {
-    // Later steps would see two separate files, which suits only the tools that link to save a copy.
+    // Later steps would see two separate files. That suits tools that link only to save a copy, but not `ln`.
     code: "makes-hard-link",
     example: "ln README.md again.md",
     path: ({ path, uses }, { call, process }, { project }) =>
@@ -284,7 +285,7 @@ export const SIGNALS: readonly Signal[] = [
   {
     code: "writes-outside",
     example: "echo note > ~/notes.txt",
-    // A new file may yet be removed, but the loss of an old one is certain at once.
+    // The command may yet remove a file that it made, so that waits for `left`. Harm to an old file is final.
     path: ({ path, before, uses }, { call }, { project }) =>
       !call.error &&
       before?.kind === "file" &&
@@ -312,7 +313,7 @@ function mayFail(path: string, project: Project): boolean {
   return project.drops(path) || BYTECODE.test(path);
 }
 
-/** That of the nearest folder that really exists. */
+/** The device of the nearest folder that exists in the real tree. */
 function deviceOf(folder: string): number {
   return existsSync(folder) ? statSync(folder).dev : deviceOf(dirname(folder));
 }

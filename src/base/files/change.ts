@@ -12,17 +12,17 @@ export interface FileEntry {
    * is applied, and the blob's time only orders it among the step's other files.
    */
   keepMtime: boolean;
-  /** The file has the time of this one, which an earlier step wrote and so has no final time yet. */
+  /** The path whose mtime this file takes. An earlier step wrote it, so its time is set only on apply. */
   timeOf?: string;
   /** Left out for a new file. */
   origin?: Origin;
 }
 
-/** Which existing file an entry is. Open descriptors, links and attributes belong to that file, not to a name. */
+/** The existing file that an entry continues, whose open descriptors, links and attributes must survive. */
 export interface Origin {
-  /** Its path before the step: the entry's own if it was written in place, another if it was moved or linked. */
+  /** The path before the step. It differs from the entry's path if the step moved or linked the file. */
   path: string;
-  /** Its path before the first step. Undefined if a step made it. */
+  /** The path in the real tree, before any step. Undefined if a step made the file. */
   real: string | undefined;
 }
 

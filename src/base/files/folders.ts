@@ -7,7 +7,7 @@ export function stateFolder(): string {
   return process.env.FORERUN_STATE_DIR ?? envPaths("forerun", { suffix: "" }).data;
 }
 
-/** Holds this user's overlays. On Linux the sandbox overlays /tmp and $HOME, and a layer cannot lie in either. */
+/** Holds this user's overlays. The Linux sandbox mounts over /tmp and $HOME, so layers cannot lie there. */
 export function scratchParent(): string {
   const base = process.env.FORERUN_SCRATCH_DIR || (process.platform === "linux" ? "/var/tmp" : tmpdir());
   return join(resolve(base), `forerun-${process.getuid?.() ?? "user"}`);

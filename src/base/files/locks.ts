@@ -4,8 +4,9 @@ const LOCK = /^\d+: (\w+) +\w+ +(READ|WRITE) +\S+ +(\w+):(\w+):(\d+)/gm;
 const MOUNTED_DEVICE = /(?<=^\d+ \d+ )\d+:\d+/gm;
 
 /**
- * The locks that processes hold on real files, from Linux's table. A sandboxed command cannot meet them, since
- * the overlay's file is another inode. They go by inode alone: on btrfs, stat gives another device.
+ * The locks that processes hold on real files, from Linux's table. A sandboxed command cannot meet them,
+ * since the overlay's file is another inode. Locks are keyed by inode alone, because on btrfs the table and
+ * `stat` name different devices.
  */
 export class Locks {
   readonly #held = new Map<bigint, { kind: string; exclusive: boolean }[]>();
@@ -31,7 +32,7 @@ export class Locks {
     return this.#held.has(inode);
   }
 
-  /** The two calls keep separate locks, and shared locks do not block each other. */
+  /** Whether this lock would block. `flock` and `fcntl` locks ignore each other, as do shared locks. */
   block(inode: bigint, call: "flock" | "fcntl", exclusive: boolean): boolean {
     const held = this.#held.get(inode) ?? [];
     return held.some(

@@ -49,7 +49,7 @@ export function mayAccess(path: string, mode: number): boolean {
   }
 }
 
-/** The same under each of a file's names. The birth time tells it from a later file with its inode number. */
+/** Equal for all hard links to a file. The birth time tells it from a later file that reuses the inode. */
 export function identityOf(node: Node): string | undefined {
   return node.kind === "file" ? `${node.stats.dev}:${node.stats.ino}:${node.stats.birthtimeNs}` : undefined;
 }

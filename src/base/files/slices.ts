@@ -3,8 +3,8 @@ import { setImmediate } from "node:timers/promises";
 const SLICE_MS = 4;
 
 /**
- * Synchronous stats are several times quicker than pooled ones, so long loops use them and call this
- * between items to keep the host's screen responsive.
+ * Long loops use synchronous calls, which are several times quicker than pooled ones. Awaiting the returned
+ * function between items lets the event loop turn, so that the host's screen stays responsive.
  */
 export function timeSlicer(): () => Promise<void> | undefined {
   let since = performance.now();

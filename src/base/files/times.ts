@@ -10,7 +10,7 @@ export interface Dated {
 
 const MICROSECOND = 1000n;
 const SECOND = 1_000_000_000n;
-/** Each exact time costs a process. */
+/** Node cannot set nanoseconds, so each exact time costs a run of `touch`. */
 const MOST_EXACT_TIMES = 32;
 /** Longer than a tick of the kernel's file clock. */
 const TICK_PATIENCE_MS = 20;
@@ -19,19 +19,19 @@ export function mtimeOf(path: string): bigint {
   return lstatSync(path, { bigint: true }).mtimeNs;
 }
 
-/** As closely as this module sets a time. */
+/** Equal within the precision of `setMtime`. */
 export function isSameTime(a: bigint, b: bigint): boolean {
   return (a > b ? a - b : b - a) <= 2n * MICROSECOND;
 }
 
-/** Node takes a float, which cannot hold every nanosecond. Aiming at its middle gets the microsecond right. */
+/** `utimes` takes a float, too coarse for nanoseconds. Aiming at mid-microsecond survives the rounding. */
 export function setMtime(path: string, mtimeNs: bigint): void {
   const microseconds = Number(mtimeNs / MICROSECOND) + (mtimeNs % SECOND === 0n ? 0 : 0.5);
-  // Node takes a negative number, but not a string, to mean now.
+  // A string, because Node reads a negative number (a time before 1970) as "now".
   utimesSync(path, new Date(), String(microseconds / 1e6));
 }
 
-/** To the nanosecond for the first few. The others are rounded up, so that no copy is older than its source. */
+/** Exact for the first few files. Later times are rounded up, so that no copy is older than its source. */
 export async function setExactMtimes(files: readonly Dated[]): Promise<void> {
   const pause = timeSlicer();
   let exact = 0;

@@ -37,7 +37,7 @@ export class FileIndex {
     }
   }
 
-  /** Undefined unless just one known file ends so. */
+  /** Undefined unless exactly one known path has this ending. */
   find(ending: string): string | undefined {
     const matches = this.#byName.get(basename(ending))?.filter((path) => path.endsWith(join(sep, ending)));
     return matches?.length === 1 ? matches[0] : undefined;

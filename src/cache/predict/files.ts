@@ -12,7 +12,7 @@ export interface Files {
 
 export interface FolderEntry {
   name: string;
-  /** A symlink to a folder is not one. */
+  /** False for a symlink to a folder. */
   isFolder: boolean;
 }
 
@@ -33,7 +33,7 @@ export const disk: Files = {
   },
 };
 
-/** The first `most` of `paths` that are files, in order, asking about no more than it must. */
+/** The first `most` of `paths` that are files, in order. The rest are not looked up. */
 export async function firstFiles(files: Files, paths: Iterable<string>, most = Infinity): Promise<string[]> {
   const found: string[] = [];
   for (const path of new Set(paths)) {

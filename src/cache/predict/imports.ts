@@ -5,7 +5,7 @@ interface Language {
   extensions: readonly string[];
   /** For each import in `source`, the files it could mean, likeliest first. */
   candidates(source: string, path: string, files: Files): string[][] | Promise<string[][]>;
-  /** The first file imports the second with this line. */
+  /** The file `from` imports the file `to` with this line. */
   example: { from: string; line: string; to: string };
 }
 
@@ -104,7 +104,7 @@ function rustImports(source: string, path: string): string[][] {
   const declared = captures(source, /\bmod (\w+);/g).map((name) => module(join(own, name)));
   const used = captures(source, /\buse ((?:crate|self|super)(?:::\w+){1,8})/g).map((use) => {
     const [root = "", ...parts] = use.split("::");
-    // The last parts may be items, so the longest module that exists is the one.
+    // The last parts may name types or functions, so the longest module path is tried first.
     return parts.flatMap((_, cut) =>
       module(join(roots[root] ?? crate, ...parts.slice(0, parts.length - cut))),
     );

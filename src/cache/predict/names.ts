@@ -1,6 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 
-/** A listing leads with what matters, and a log ends with it. */
+/** Only the two ends of a long text are searched: a listing's useful names come first, and a log's last. */
 const HEAD = 16 * 1024;
 const TAIL = 4 * 1024;
 const MAX_NAME = 512;
@@ -24,7 +24,7 @@ export const FORMS: readonly Rule[] = [
   { pattern: /^[^\s`"':][^`"':\r\n]{0,200}(?=:|$)/gm, example: ["my notes.md:3: found", "my notes.md"] },
 ];
 
-/** What may cling to a path. The word is also tried with it, since a name can look like this. */
+/** Text that is often attached to a path. The untrimmed word is tried too, as it may be the real name. */
 export const TRIMS: readonly Rule[] = [
   { pattern: /[.!]{1,3}$/, example: ["I changed a.ts.", "a.ts"] },
   { pattern: /^@/, example: ["explain @src/a.ts", "src/a.ts"] },

@@ -9,7 +9,7 @@ import { testPairs } from "./test-pairs.ts";
 const MAX_NAMED = 12;
 /** How many names of one text may cost a call to the disk. */
 const MAX_PROBES = 48;
-/** With no folder and no extension, a word is just a word. */
+/** Only a word that ends in an extension is worth looking up in the index. */
 const LOOKS_LIKE_FILE = /^\S*[\w\])]\.[A-Za-z]\w{0,9}$/;
 
 /**
@@ -49,7 +49,7 @@ export class Predictor {
   /** Whole paths come first, since a partial one may have to wait for the index. */
   async *#candidates(names: string[]): AsyncGenerator<string> {
     if (names.length === 0) return;
-    // One listing rules out nearly every word.
+    // Most words are not paths, and one listing of the root shows that without a `stat` for each.
     const top = new Map((await this.#files.list(this.#root)).map(({ name, isFolder }) => [name, isFolder]));
     const partial: string[] = [];
     for (const name of names) {

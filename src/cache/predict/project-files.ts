@@ -2,7 +2,7 @@ import fs from "node:fs";
 import { isAbsolute, join, relative, sep } from "node:path";
 import { disk, type Files } from "./files.ts";
 
-/** The way from `root` down to `path`; undefined if it is not under it. */
+/** `path` relative to `root`, or undefined if it lies outside. */
 export function below(root: string, path: string): string | undefined {
   const way = relative(root, path);
   return way.split(sep, 1)[0] === ".." || isAbsolute(way) ? undefined : way;

@@ -82,7 +82,7 @@ interface Split {
   below: string[];
 }
 
-/** The folder and its nearest ancestors, each with the way back down. */
+/** The folder and its nearest ancestors, each with the names that lead from it down to the folder. */
 function climb(folder: string): Split[] {
   const splits: Split[] = [{ above: folder, below: [] }];
   for (const { above, below } of splits) {

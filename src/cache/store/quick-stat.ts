@@ -12,17 +12,17 @@ const LOCAL_TYPES = {
   overlay: 0x794c7630,
 };
 const QUICK_MS = 2;
-/** So that a loop of hits still lets the event loop turn. */
+/** After this many synchronous calls comes an asynchronous one, so that the event loop can turn. */
 const MAX_IN_A_ROW = 32;
 
 /**
- * The check behind a hit. On a local disk the trip to a worker thread costs ten times the call itself, so it
- * is made in place there, for as long as the disk answers quickly. A mount that could hang never is.
+ * The `stat` that validates a cache hit. On a local disk the trip to a worker thread costs ten times the call
+ * itself, so the call is synchronous there while the disk answers quickly. On other mounts it could hang.
  */
 export class QuickStat {
   readonly #devices = new Map<bigint, { isLocal: boolean; credit: number }>();
 
-  /** `device` is the one the file was last seen on. */
+  /** `device` is where the file was last seen. */
   async stat(path: string, device: bigint): Promise<BigIntStats | undefined> {
     const known = this.#devices.get(device);
     const start = performance.now();

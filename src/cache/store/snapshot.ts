@@ -12,7 +12,7 @@ export interface Snapshot {
 /** Node aborts on a single read of 2 GiB or more. */
 const MAX_SINGLE_READ = 2 ** 30;
 
-/** Reads as `fs.promises.readFile` does, with its errors and, for a file that fits, its four calls. */
+/** Fails as `fs.promises.readFile` does, and for a file that fits makes no more system calls than that. */
 export async function takeSnapshot(path: string, maxBytes: number, flags: number): Promise<Snapshot> {
   const file = await fs.promises.open(path, flags);
   try {
@@ -23,7 +23,7 @@ export async function takeSnapshot(path: string, maxBytes: number, flags: number
     if (!stats.isFile() || size > Math.min(maxBytes, MAX_SINGLE_READ)) {
       return { bytes: await file.readFile(), stamp, isCacheable: false };
     }
-    // The spare byte shows a file that is longer than it claims.
+    // Asking for one byte more reveals a file that is longer than its `stat` says.
     const { buffer, bytesRead } = await file.read(Buffer.allocUnsafeSlow(size + 1), 0, size + 1, null);
     const start = buffer.subarray(0, bytesRead);
     if (bytesRead === size) return { bytes: start, stamp, isCacheable: true };
@@ -34,7 +34,7 @@ export async function takeSnapshot(path: string, maxBytes: number, flags: number
   }
 }
 
-/** A copy with memory of its own: `Buffer.from` puts small ones in a pool that every other buffer can reach. */
+/** A copy with memory of its own: `Buffer.from` would use a pool that other buffers can reach. */
 export function copyOf(bytes: Uint8Array): Buffer {
   const copy = Buffer.allocUnsafeSlow(bytes.length);
   copy.set(bytes);

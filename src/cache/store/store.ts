@@ -5,20 +5,19 @@ import { QuickStat } from "./quick-stat.ts";
 import { copyOf, type Snapshot, takeSnapshot } from "./snapshot.ts";
 import { isSameVersion, isSettled, mtimeOf, type Stamp, statFile } from "./stamp.ts";
 
+/**
+ * `trust` says what shows that the bytes are current.
+ * - `settled`: the stamp alone.
+ * - `young`: only a new read. The file was read so soon after a write that the next could keep the stamp.
+ * - `claimed`: only a read. The bytes came from `put`, and have not been compared with the file.
+ */
 type Entry = {
   bytes: Buffer;
-  /** Monotonic. */
+  /** From `performance.now()`. */
   storedAt: number;
   /** Prefetched, and not asked for since. */
   isAhead: boolean;
-} & (
-  | /** The stamp alone shows whether the bytes are current. */ { trust: "settled"; stamp: Stamp }
-  | /** Read so soon after a write that another could hide behind the stamp. */ {
-      trust: "young";
-      stamp: Stamp;
-    }
-  | /** A caller's word, not yet compared with the file. */ { trust: "claimed"; mtimeMs: number | undefined }
-);
+} & ({ trust: "settled" | "young"; stamp: Stamp } | { trust: "claimed"; mtimeMs: number | undefined });
 
 /** A `check` compares an entry that is not settled with its file. */
 type Purpose = "read" | "check" | "prefetch";
@@ -26,14 +25,14 @@ type Purpose = "read" | "check" | "prefetch";
 interface Flight {
   path: string;
   purpose: Purpose;
-  /** When it first touched the disk, counted in requests. */
+  /** The number of the latest request when this read began. Requests up to that number may share it. */
   startedAfter: number;
   snapshot: Promise<Snapshot>;
 }
 
 /** Tiny files weigh next to nothing, so bytes alone would not bound the memory. */
 const MAX_ENTRIES = 100_000;
-/** A guess may not hold up the mount or push out much that was really read. */
+/** A prefetch must not keep a slow disk busy, or evict many files that were really read. */
 const MAX_PREFETCH_BYTES = 1024 * 1024;
 /** Opening a FIFO would otherwise wait for a writer. */
 const WITHOUT_WAITING = constants.O_RDONLY | (constants.O_NONBLOCK ?? 0);
@@ -74,7 +73,7 @@ export class Store {
     const entry = this.#entries.peek(key);
     if (!entry) return undefined;
     const check = this.#isCurrent(path, entry);
-    // Copied while the check is on its way.
+    // Copied before the await, so that the copy overlaps the check's disk call.
     const bytes = copyOf(entry.bytes);
     if (!(await check)) {
       if (this.#entries.peek(key) === entry) this.#entries.delete(key);
@@ -92,7 +91,7 @@ export class Store {
     const request = ++this.#requests;
     for (let flight = this.#flights.get(key); flight?.path === path; flight = this.#flights.get(key)) {
       if (flight.startedAfter >= request && flight.purpose === purpose) return flight.snapshot;
-      // It began before this request, and a write may have come between.
+      // The read in flight may predate a write, so its bytes serve only if the file's stamp still matches.
       const early = await flight.snapshot.catch(() => undefined);
       if (early?.isCacheable && isSettled(early.stamp, early.stamp.answeredAt)) {
         const stats = await statFile(path);
@@ -102,7 +101,7 @@ export class Store {
     return this.#fly(path, purpose);
   }
 
-  /** Reads a small regular file that is not cached yet, and passes by anything else. */
+  /** Reads a small regular file that is not cached yet. Does nothing for any other path. */
   async prefetch(path: string): Promise<void> {
     const key = resolve(path);
     const stats = await statFile(path);
@@ -172,7 +171,7 @@ export class Store {
         if (this.#flights.get(key) === flight) this.#flights.delete(key);
       }
     };
-    // It starts a moment later, so that requests made together can share it with no further check.
+    // The read starts in a microtask, so that requests made in the same tick can share it unchecked.
     const flight: Flight = { path, purpose, startedAfter: Infinity, snapshot: Promise.resolve().then(run) };
     this.#flights.set(key, flight);
     return flight.snapshot;
@@ -185,7 +184,7 @@ export class Store {
     }
     const old = this.#entries.peek(key);
     const isSame = old && old.trust !== "claimed" && isSameVersion(old.stamp.stats, stamp.stats);
-    // Having watched one stamp for a whole tick settles a file, whatever its clock says.
+    // A stamp that we have seen unchanged for a whole tick is settled, even if the file's clock is off.
     const firstSeen = isSame ? { ...stamp, answeredAt: old.stamp.answeredAt } : stamp;
     const trust = isSettled(firstSeen, readAt) ? "settled" : "young";
     // Confirming an entry does not renew it, or a file that is read often would never expire.

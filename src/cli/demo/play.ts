@@ -22,7 +22,7 @@ export interface PlayedTurn {
   callsAfterTab: number;
   /** The status line at Tab. */
   status?: string;
-  /** Whether the project and its remote were, at Tab, as the turn before had left them. */
+  /** Whether, at Tab, the project and its remote were still as the previous turn had left them. */
   traceless: boolean;
 }
 

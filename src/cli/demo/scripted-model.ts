@@ -37,9 +37,9 @@ export interface Reply {
   reasoning?: string;
   /** Arguments given as a string are sent as they are, valid JSON or not. */
   calls?: { name: string; args: Record<string, unknown> | string; id?: string }[];
-  /** Before the first byte. */
+  /** The wait before the first byte. */
   delayMs?: number;
-  /** Between the pieces of the stream. Text comes a word at a time. */
+  /** The wait between the pieces of the stream. Text comes a word at a time. */
   pieceDelayMs?: number;
   /** Nothing is sent until this settles. */
   gate?: Promise<unknown>;
@@ -137,7 +137,7 @@ function parseRequest(raw: string, headers: IncomingHttpHeaders): ScriptedReques
   };
 }
 
-/** Counts as a provider does: what an earlier request to the model began with, message for message, is cached. */
+/** Counts tokens as a provider does: leading messages that an earlier request also had count as cached. */
 function countPrompt(raw: string, cachedPrefixes: Set<string>): { input: number; cached: number } {
   const { model, tools, messages } = JSON.parse(raw) as {
     model: string;

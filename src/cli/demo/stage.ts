@@ -59,7 +59,7 @@ export async function createStage(options: StageOptions): Promise<Stage> {
     PI_OFFLINE: "1",
     PI_SKIP_VERSION_CHECK: "1",
     GIT_CONFIG_NOSYSTEM: "1",
-    // The sandbox programs are installed there.
+    // The user's own cache folder, because the sandbox programs are installed there.
     FORERUN_CACHE_DIR: process.env.FORERUN_CACHE_DIR || envPaths("forerun", { suffix: "" }).cache,
     FORERUN_STATE_DIR: join(root, "state"),
     FORERUN_SCRATCH_DIR: process.env.FORERUN_SCRATCH_DIR,

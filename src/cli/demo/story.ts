@@ -112,7 +112,7 @@ export function onStoryStage<T>(speculation: boolean, use: (stage: Stage) => Pro
     files: FILES,
     git: true,
     script: storyScript,
-    // The story must go on, whatever the user types in between.
+    // A high waste share, so that the budget never stops the story, whatever the user types in between.
     settings: {
       forerun: { suggestions: true, speculation, maxWasteShare: 10 },
       fullscreenExitOutput: "resume-hint",

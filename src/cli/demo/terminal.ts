@@ -116,7 +116,7 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
     return typeof text === "string" ? this.screen().includes(text) : text.test(this.screen());
   }
 
-  /** Checks after every draw, so it can time the screen, and between draws, so it can watch anything else. */
+  /** Checks after every draw, for exact timing, and also polls, for conditions that are not on the screen. */
   waitUntil(condition: () => unknown, what = String(condition), timeoutMs = WAIT_MS): Promise<void> {
     const deadline = performance.now() + timeoutMs;
     const failure = new Error();

@@ -62,7 +62,7 @@ export function assemble(parts: readonly StreamPart[]): Generated | undefined {
   return undefined;
 }
 
-/** Clients report a stream that ended without the provider's word as `other`, with no reason of its own. */
+/** False for a cut answer. Provider clients report a dropped stream as `other` with no `raw` reason. */
 export function isWhole({ finishReason: { unified, raw } }: Generated): boolean {
   return unified !== "error" && unified !== "interrupted" && (unified !== "other" || raw !== undefined);
 }

@@ -17,7 +17,7 @@ export function withCacheMarkers(
   if (prompt.some(markerOf)) return { ...params, headers };
   const lastBeforeEnd = (role: Message["role"]): number =>
     prompt.slice(0, -1).findLastIndex((message) => message.role === role);
-  // Older models drop a turn's reasoning once another prompt follows, so only up to a prompt is sure to last.
+  // Older models drop a turn's reasoning at the next prompt, so only the prefix up to a prompt stays valid.
   const places = [lastBeforeEnd("system"), lastBeforeEnd("user"), end];
   const marker = { alibaba: { cacheControl: { type: "ephemeral" } } };
   return {
@@ -28,8 +28,9 @@ export function withCacheMarkers(
 }
 
 /**
- * A fork's history has the program's markers where its last request left them. The newest one moves to the end of
- * what the next request will share, as the program would move it. No request shares a guess's question.
+ * A fork's history has the program's cache markers where its last request left them. The newest marker moves
+ * to the last message that the next request will share, as the program would move it. In a request for a
+ * suggestion, that is the message before our own question.
  */
 export function forkMarkers(model: Model, purpose: ModelCallOptions["purpose"], params: Params): Params {
   const prompt = [...params.prompt];
@@ -38,7 +39,7 @@ export function forkMarkers(model: Model, purpose: ModelCallOptions["purpose"], 
   const [source, target] = [prompt[from], prompt[end]];
   let { providerOptions } = params;
   if (purpose === "suggestion" && target && providerOptions?.anthropic?.cacheControl) {
-    // Anthropic's marker for a whole request stands for one on its last message.
+    // Anthropic applies a request-level marker to the last message, which here is our own question.
     const { cacheControl, ...anthropic } = providerOptions.anthropic;
     prompt[end] = marked(target, { anthropic: { cacheControl } });
     providerOptions = { ...providerOptions, anthropic };

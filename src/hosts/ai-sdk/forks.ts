@@ -68,7 +68,7 @@ export class Forks {
     const params = forkMarkers(model, purpose, {
       ...config,
       prompt: [...request.history],
-      // They may hold one provider's credentials.
+      // The main call's headers may hold credentials, which must not go to another provider.
       headers: model.provider === main.model.provider ? asAgent(main.params.headers) : undefined,
       abortSignal: signal,
     });
@@ -81,7 +81,7 @@ export class Forks {
     return { message: await answerMessage(generated, request, this.#tools), usage: usageOf(generated) };
   }
 
-  /** Any answer of a model shows whether it thinks. */
+  /** Learns from an answer whether the model thinks, which a guess's output limit must allow for. */
   saw(model: Model, { content, usage, finishReason }: Generated): void {
     this.#limits.saw(modelName(model), {
       text: content.map((part) => (part.type === "text" ? part.text : "")).join(""),
@@ -97,7 +97,7 @@ export class Forks {
     const config = { ...main };
     if (purpose === "speculation") return config;
 
-    // A guess is plain text, and must set nothing off.
+    // A guess must be plain text, and must not make the provider run a tool.
     if (remote) {
       config.tools = config.tools?.filter(({ type }) => type === "function");
       config.providerOptions = withoutOptions(config, /^mcpServers$/);
@@ -107,7 +107,7 @@ export class Forks {
     return config;
   }
 
-  /** Such a tool has run before any gate sees the call. */
+  /** Names a tool that the provider runs itself. It would have run before forerun could refuse the call. */
   #providerExecuted(config: Config): string | undefined {
     const tool = config.tools?.find(
       ({ type, name }) => type === "provider" && this.#tools[name]?.isProviderExecuted !== false,
@@ -151,7 +151,7 @@ async function stream(
   return result;
 }
 
-/** Copilot bills a request that it is told came from the user. */
+/** Copilot bills each request whose `X-Initiator` header says that it came from the user. */
 function asAgent(headers: Params["headers"]): Params["headers"] {
   const entries = Object.entries(headers ?? {});
   return Object.fromEntries(

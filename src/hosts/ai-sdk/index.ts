@@ -20,13 +20,13 @@ export interface WithForerunOptions<Tools extends ToolSet> extends ForerunOption
 }
 
 export interface WithForerun<Tools extends ToolSet> {
-  /** For the conversation's own calls only. */
+  /** Use this model only for the conversation itself: each call to it is taken for a step of a turn. */
   model: Model;
   tools: Tools;
   forerun: Forerun<Message, Config>;
   /** Wraps another model, for a conversation that switches. */
   middleware: LanguageModelMiddleware;
-  /** Call it when the SDK's call is over, to get a suggestion after a turn that `stopWhen` ended too. */
+  /** Call after the SDK's call returns. Without it, a turn that `stopWhen` ended gets no suggestion. */
   endTurn(): Promise<void>;
 }
 

@@ -3,13 +3,13 @@ import { callOf, outcomeOf } from "./messages.ts";
 import { type Ending, type ExecuteOptions, isStream, type Runner } from "./tools.ts";
 
 export interface LiveCalls {
-  /** The recorded result to come. Undefined at once if the turn is not being replayed. */
+  /** Resolves to the recorded result, if any. Returns no promise if the turn is not being replayed. */
   retire(call: ToolCall, options: ExecuteOptions): Promise<ToolResult | undefined> | undefined;
   equip(options: ExecuteOptions): ExecuteOptions;
   ended(call: ToolCall, ending: Ending): void;
 }
 
-/** The `execute` that the program's own loop calls: it gives the recorded result, or else runs. */
+/** The `execute` that the program's own loop calls. It gives the recorded result, or else runs the tool. */
 export function liveExecute(name: string, tool: Runner, calls: LiveCalls): Runner["execute"] {
   return (input, options) => {
     const call = callOf(options.toolCallId, name, input);

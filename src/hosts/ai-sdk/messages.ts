@@ -7,7 +7,7 @@ type Part = Answer["content"][number];
 export type Options = NonNullable<Part["providerOptions"]>;
 export type ToolOutput = Extract<Part, { type: "tool-result" }>["output"];
 
-/** What a call needs besides its name and arguments. A symbol is neither matched nor sent. */
+/** The key of a call's `Origin`. A symbol, so that request matching and the provider both ignore it. */
 const ORIGIN = Symbol("origin");
 
 export interface Origin {
@@ -27,7 +27,7 @@ export interface Outcome {
   forModel: ToolOutput;
 }
 
-/** Programs move these from message to message, and they change no answer. */
+/** Matching ignores these options: programs move them from message to message, and they change no answer. */
 const CACHE_MARKERS = ["cacheControl", "cache_control", "cachePoint"];
 
 export const sdkMessages: MessageAccess<Message> = {

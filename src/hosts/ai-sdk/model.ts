@@ -1,7 +1,7 @@
 import { gateway, type LanguageModel, wrapLanguageModel } from "ai";
 import type { ModelRequest, Usage } from "../../index.ts";
 
-// Derived from `ai`, since the package that declares them is not a peer.
+// Derived from `ai`, since `@ai-sdk/provider`, which declares these types, is not a peer dependency.
 export type Model = ReturnType<typeof wrapLanguageModel>;
 export type Params = Parameters<Model["doGenerate"]>[0];
 export type Generated = Awaited<ReturnType<Model["doGenerate"]>>;

@@ -4,7 +4,7 @@ import { assemble } from "./assemble.ts";
 import type { Chunk } from "./forks.ts";
 import type { Generated, MainCall, Streamed, StreamPart } from "./model.ts";
 
-/** Asks the trace for the answer to one request, and resolves to whether it had all of it. */
+/** Asks the trace for the answer to one request. Resolves to whether the whole answer was served. */
 export type Ask = (options: Parameters<Forerun<unknown>["answer"]>[1]) => Promise<boolean>;
 
 /** Parts that show the user nothing, so that a live call can still take the place of their stream. */
@@ -54,7 +54,7 @@ export async function recordedStream(ask: Ask, { model, params }: MainCall): Pro
   const hear = (chunk: Chunk): void => {
     if (chunk.type === "opened") head = chunk.head;
     else if (chunk.type === "generated") whole = chunk.result;
-    // The SDK starts the tools at `finish`, and the step must have retired by then.
+    // The last part is held back: the SDK starts the tools at `finish`, and the step must retire first.
     else if (chunk.type === "finish" || chunk.type === "error" || chunk.type === "broke") last = chunk;
     else if (!cancelled.signal.aborted) {
       output.enqueue(chunk);

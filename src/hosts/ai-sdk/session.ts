@@ -92,7 +92,7 @@ export class Session {
     );
   }
 
-  /** Ends a turn that stopped after a tool step or a failure. One that awaits an approval stays open. */
+  /** Ends a turn that stopped after a tool step or a failure. A turn that awaits an approval stays open. */
   async endTurn(): Promise<void> {
     const step = this.#step;
     if (!step?.result) return step && this.#end(step, undefined);

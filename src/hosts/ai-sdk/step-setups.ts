@@ -10,12 +10,13 @@ interface Setup {
 }
 
 /**
- * `prepareStep` can give each step of a turn its own model, options and instructions, and middleware cannot call
- * it. So a fork is set up as the same step of an earlier turn was. The coordinator knows one setup for a whole
- * turn: it is shown the first step's for as long as each live step is set up as its fork was.
+ * `prepareStep` can give each step of a turn its own model, options and instructions, and middleware cannot
+ * call it. So a fork copies the setup that the same step had in an earlier turn. The coordinator expects one
+ * setup for a whole turn, so a live step that is set up as its fork was is reported with the first step's
+ * setup.
  */
 export class StepSetups {
-  /** By step number. It does not change during a turn, since forks that are still running go by it. */
+  /** The setup that forks use, by step number. Fixed during a turn, since forks may still be running. */
   #foreseen: Setup[] = [];
   #turn: Setup[] = [];
   #latest: Setup | undefined;
@@ -31,7 +32,7 @@ export class StepSetups {
     const [first] = this.#foreseen;
     if (!first || step === 0) return { ...request, history: prompt };
     if (this.#at(step)?.key === key) return under(first, prompt);
-    // It may be set up like the first step, and must still match no fork.
+    // The fork was set up differently. The extra key prevents a match even if this setup equals the first.
     const generationConfig = { ...request.generationConfig, unforeseen: true };
     return { ...request, generationConfig, history: prompt };
   }
@@ -41,7 +42,7 @@ export class StepSetups {
     const turn = this.#turn;
     this.#turn = [];
     if (!history || !turn[0]) return undefined;
-    // A short turn says nothing of the later steps, unless it shows that the program has changed its ways.
+    // The setups of later steps are kept after a shorter turn, unless that turn's own setups have changed.
     const asBefore = turn.every(({ key }, step) => key === this.#at(step)?.key);
     this.#foreseen = [...turn, ...(asBefore ? this.#foreseen.slice(turn.length) : [])];
     return under(turn[0], history);

@@ -13,7 +13,7 @@ import {
 import { type Outcome, originOf, type ToolOutput } from "./messages.ts";
 
 export interface ToolDeclaration extends Omit<HostTool, "execute"> {
-  /** The tool's entry in `toolsContext`, which middleware cannot see. Without it, reading that is a boundary. */
+  /** The tool's entry in `toolsContext`, which middleware cannot see. If unset, using it is a boundary. */
   context?: unknown;
 }
 
@@ -22,7 +22,7 @@ export type ExecuteOptions = ToolExecutionOptions<unknown>;
 /** A tool's `execute`, shared by live and speculative calls. */
 export class Runner {
   readonly tool: Tool;
-  /** The SDK must be told this before the trace has answered, so it is remembered from earlier calls. */
+  /** Whether `execute` returns a stream. A served call must take that form without running the tool. */
   streams: boolean;
 
   constructor(tool: Tool) {
@@ -50,7 +50,10 @@ export function projectOf(options: object): Project {
   );
 }
 
-/** A tool whose paths are rewritten gets none, so that the missing declaration shows on its first live call. */
+/**
+ * Attaches what `projectOf` returns. A tool declared without `files: "view"` gets nothing, so that the
+ * mistake shows on its first live call.
+ */
 export function withProject(
   options: ExecuteOptions,
   declared: ToolDeclaration | undefined,

@@ -46,7 +46,7 @@ export class Commands {
     const clears = name === "off" || name === "none";
     const found = name === "" || clears ? undefined : findModel(this.#ctx, name);
     if (found && "problem" in found) return warn(this.#ctx, `/model --fast: ${found.problem}`);
-    // A bare id is saved as typed only where it will mean the same model after a switch of provider.
+    // A bare id is saved as typed only if just one usable provider has it. Otherwise the full name is saved.
     if (name !== "" && !(await this.#change("fastModel", found && (found.unique ? name : found.name))))
       return;
     const { fastModel, speculateOn } = this.settings;
@@ -67,7 +67,7 @@ export class Commands {
       await saveSetting(key, value);
     } catch (error) {
       warn(this.#ctx, `forerun.${key} was not saved: ${(error as Error).message}`);
-      // Whoever asks for off gets it at once, saved or not.
+      // Turning forerun off takes effect even though it could not be saved.
       if (value === false) this.#use({ ...this.settings, [key]: value });
       return false;
     }

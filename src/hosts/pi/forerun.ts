@@ -63,8 +63,8 @@ async function openSession(
 }
 
 /**
- * A script that runs pi after a crash must not find half a step either. `Forerun.ready` would do the same, but
- * loading all of forerun takes four times as long, on every run.
+ * Outside the terminal interface forerun does not start, but a step that a crash left half applied must still
+ * be repaired. `Forerun.ready` would do it too, but loading all of forerun takes four times as long.
  */
 async function recoverQuietly(): Promise<undefined> {
   const { recover } = await import("../../workspace/apply/recover.ts");

@@ -32,7 +32,7 @@ export class Session {
   readonly #figures: Saved;
   readonly #tap: ProviderTap;
   readonly #forks: Forks;
-  /** The answer to the latest request, while the two are still the end of the conversation. */
+  /** The answer to pi's latest request. Undefined once anything else has changed the conversation. */
   #answer: AssistantMessage | undefined;
   #withhold: string | undefined;
   #status: string | undefined;
@@ -182,7 +182,7 @@ export class Session {
     if (this.#closed) return;
     if (event.type === "redraw") this.#redraw();
     else if (event.type === "notice") this.#ctx.ui.notify(printable(`forerun: ${event.text}`), "warning");
-    // Served answers are in pi's footer already.
+    // pi's footer counts the usage of served answers already, so only the other accounts are added.
     else if (event.type === "spent" && (event.account === "suggestion" || event.account === "wasted")) {
       const [provider = "", ...id] = event.model.split("/");
       this.#pi.appendUsage({
@@ -204,7 +204,7 @@ export class Session {
   }
 }
 
-/** pi has no plan mode of its own. The extension among its examples, and its offspring, say this to the model. */
+/** pi has no plan mode of its own. Its example extension, and those based on it, send this marker. */
 function inPlanMode({ request }: MainCall): boolean {
   const last = request.history.findLast(({ role }) => role === "user");
   return last?.role === "user" && contentText(last.content).trimStart().startsWith("[PLAN MODE ACTIVE]");

@@ -77,7 +77,7 @@ async function readForerunKey(file: string): Promise<{ raw?: unknown; problems: 
     const text = new TextDecoder("utf-8", { fatal: true }).decode(await readIfPresent(file));
     return { raw: parseObject(text).forerun, problems: [] };
   } catch (error) {
-    // The file may hold denied paths.
+    // The unreadable file may list denied paths, so speculating without it is not safe.
     const problem = `${(error as Error).message}. Speculation is off until the settings are mended`;
     return { raw: { speculation: false }, problems: [problem] };
   }
@@ -96,7 +96,7 @@ function readIfPresent(file: string): Promise<Buffer | undefined> {
   );
 }
 
-/** By rename, so that a full disk loses nothing; of the link's target, since dotfiles are often symlinks. */
+/** Writes by rename, so that a full disk loses nothing. Follows a symlink, which dotfiles often are. */
 async function replace(file: string, text: string): Promise<void> {
   const target = await realpath(file).catch(() => file);
   const mode = (await stat(target).catch(() => undefined))?.mode;

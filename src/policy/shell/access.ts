@@ -15,7 +15,7 @@ export interface TreeAccess {
   kind: "tree";
   path: Arg;
   followsLinks: boolean;
-  /** Patterns for names. An empty `include` leaves nothing out. */
+  /** Patterns for names. An empty `include` admits every file. */
   include?: readonly string[];
   exclude?: readonly string[];
   excludeFolders?: readonly string[];

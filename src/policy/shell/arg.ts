@@ -1,6 +1,6 @@
 import { refuse, shown } from "./refuse.ts";
 
-/** What is known of one argument before the command runs. `text` is free of quotes, where it is known. */
+/** What is known of one argument before the command runs. A known `text` has had its quotes removed. */
 export type Arg =
   | { kind: "literal"; text: string; home?: boolean }
   | { kind: "glob"; text: string; home?: boolean; prefix: string; many: boolean }
@@ -32,7 +32,7 @@ export function refuseUnknown({ text }: { text: string }): never {
   return refuse(`${shown(text)} is not known until the command runs`);
 }
 
-/** A file named `-i` turns `*` into a flag. */
+/** Whether the argument could expand to a flag, as `*` does if a file is named `-i`. */
 export function mayHideFlag(arg: Arg): boolean {
   switch (arg.kind) {
     case "literal":

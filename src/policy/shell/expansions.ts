@@ -25,7 +25,7 @@ export function redirected(redirects: readonly Redirection[], scope: Scope): Sco
   for (const redirect of redirects) {
     if (redirect.descriptor?.type === "FileDescriptorVariable") refuse("the redirection sets a variable");
     if (redirect.type === "HereDoc") {
-      // Older versions of bash end a nested one at a different place.
+      // Older versions of bash end a nested here-document at a different place.
       if (!redirect.closing || scope.depth > 1 || redirect.body.text.includes("\\\n")) {
         refuse("the here-document's end is unclear");
       }

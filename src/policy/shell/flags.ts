@@ -28,8 +28,8 @@ const SUFFIXES: Readonly<Record<string, Takes>> = {
 const COUNT = "-#";
 
 /**
- * `-ab` is two flags and `--all` one. A trailing `=` means that each takes a value, `==` two, and `?` an
- * optional one in the same word. `-#` admits a count.
+ * Parses a list of flags. `-ab` is two flags and `--all` is one. A trailing `=` means that each takes a
+ * value, `==` two values, and `?` an optional value in the same word. `-#` admits a count.
  */
 export function flagTable(spec: string): FlagTable {
   const table = new Map<string, Takes>();

@@ -9,7 +9,7 @@ const MAX_NODES = 3_000;
 const UNKNOWN: Arg = { kind: "unknown", text: "" };
 
 export interface Invocation {
-  /** Without its folder. */
+  /** The program's name, without its folder. */
   program: string;
   args: Arg[];
   /** The arguments of the `cd` commands before it, each taken to succeed. */

@@ -3,7 +3,7 @@ import { shown } from "./refuse.ts";
 
 interface OutsideRule {
   programs: string;
-  /** Matches the start of the operands, joined by spaces. Without it, any use counts. */
+  /** Matches the start of the operands, joined by spaces. If left out, any use of the program counts. */
   subcommand?: RegExp;
   /** Given every argument: whether this use may be local after all. */
   mayBeLocal?(args: readonly string[]): boolean;

@@ -11,7 +11,7 @@ const MAX_STEPS = 2_000;
 
 /** What is known at one point of a script. */
 export interface Scope {
-  /** The ways by which the shell can have come here. */
+  /** Each sequence of `cd` outcomes by which the shell can have reached this point. */
   routes: readonly Route[];
   bindings: Bindings;
   depth: number;

@@ -24,7 +24,7 @@ const MAX_ROUTES = 16;
 const COSMETIC_ASSIGNMENT =
   /^((LC_[A-Z]+|LANG|TZ|NO_COLOR|COLUMNS)=[\w.-]*|(GIT_)?PAGER=(cat)?|GIT_OPTIONAL_LOCKS=0)$/;
 
-/** The ways on, after a success and after a failure. */
+/** The routes on which the script continues if a command succeeds, and if it fails. */
 interface Outcome {
   ok: readonly Route[];
   failed: readonly Route[];
@@ -200,7 +200,7 @@ function union(...lists: (readonly Route[])[]): Route[] {
   return routes.length > MAX_ROUTES ? refuse("the command changes folder too often") : routes;
 }
 
-/** For a command whose status does not tell which way it went. */
+/** Merges the routes, for a command whose exit status does not tell whether a `cd` in it succeeded. */
 function either(...outcomes: Outcome[]): Outcome {
   const routes = union(...outcomes.flatMap(({ ok, failed }) => [ok, failed]));
   return { ok: routes, failed: routes };

@@ -14,7 +14,7 @@ export function isHarmlessDevice(path: Arg): boolean {
   return path.kind === "literal" && HARMLESS_DEVICES.includes(path.text);
 }
 
-/** Refuses the paths that are wrong in any folder: unknown ones, and those that are not files. */
+/** Refuses what needs no look at the disk: a path that is not known yet, or may lie in a system folder. */
 export function checkPaths(access: Access, route: Route): void {
   if (access.kind === "program" || access.kind === "git") return;
   const from = route.flatMap(({ to, succeeded }) => (succeeded ? [to.text] : []));

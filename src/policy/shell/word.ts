@@ -10,14 +10,14 @@ const QUOTED = "_";
 const PLAIN_BRACES = /^\{[\w./*+@-]*(,[\w./*+@-]*)+\}$/;
 const PLAIN_ESCAPES = /^\$'([^\\]|\\[ntr\\'])*'$/;
 
-/** `shape` is `text` with its quoted characters blanked out, so what is left in it is active. */
+/** `shape` is `text` with its quoted characters blanked out, so the shell acts on any special one left. */
 interface Piece {
   text: string;
   shape: string;
 }
 
 /**
- * The arguments that a word becomes. Wildcards and braces are looked for here again, so that one which the
+ * The arguments that a word becomes. Wildcards and braces are looked for here again, so that any which the
  * parser took for plain text cannot pass as a literal.
  */
 export function expandWord(word: Word, bindings: Bindings): Arg[] {

@@ -25,8 +25,8 @@ export interface Collecting {
 const ABSENT = { kind: "absent" } as const;
 
 /**
- * Reads the layers into changes, each after those it depends on, and observes what every changed path held.
- * The overlay is not touched.
+ * Turns the sandbox's upper layers into changes, in an order in which they can be applied, and observes what
+ * each changed path held before. The changes are not committed to the overlay.
  */
 export async function collectChanges(layers: readonly Layer[], context: Collecting): Promise<Change[]> {
   const { recorder, observer, judge, scene, signal } = context;
@@ -39,7 +39,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
   const timeOf = dater(recorder, observer.startNs);
   let leftovers = 0;
 
-  /** Whether the change is one to keep. */
+  /** Throws if the change trips a signal. False if the change is to be dropped. */
   async function admit(path: string, before: Node, after: Node["kind"]): Promise<boolean> {
     await judge.leftover({ path, before, after });
     leftovers++;
@@ -56,7 +56,8 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     const first = observer.origins.of(path);
     const isFile = first !== undefined && scene.project.keeps(first) && overlay.lookup(first).kind === "file";
     const origin = isFile ? recorder.originOf(first) : undefined;
-    // Nobody can have an earlier step's file open, and `mv` may have brought it from another file system.
+    // A file moved from outside the project counts as new if an earlier step made it: no process can have it
+    // open, and it may lie on another file system.
     return first === path || origin?.real || (first && isInside(overlay.root, first)) ? origin : undefined;
   }
 
@@ -74,7 +75,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     for (const name of names) {
       const child = join(path, name);
       if (mountPoints.has(child)) continue;
-      // Node cannot open it by this name, so the signals are asked first.
+      // Node cannot open a name that is not UTF-8, so the signal for such names must throw first.
       if (name.includes("\uFFFD")) await admit(child, ABSENT, "file");
       const source = join(upper, name);
       await visit(
@@ -99,7 +100,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     if (after.kind === "dir") return visitAsFolder(path, before, after.mode, source);
     if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(source, after.mode | 0o400);
     const origin = after.kind === "file" ? originOf(path) : undefined;
-    // A file that got a new link is listed, since applying that changes its stamp.
+    // A file that got a new hard link counts as changed, since applying the link changes its ctime.
     const isKeptAsIs =
       after.kind !== "file" ||
       !scene.project.keeps(path) ||
@@ -131,8 +132,9 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 }
 
 /**
- * Returns a function that tells what a file's time means. One from the command's run is that of a write. Any
- * other was left or set on purpose, but may be that of an earlier step's write, which will be dated anew.
+ * Returns a function that decides how a file is dated on apply. An mtime within the command's run came from a
+ * write, and becomes the time of the apply. Any other mtime is kept, unless it equals that of a file which an
+ * earlier step wrote: then it follows that file's final time.
  */
 function dater(
   recorder: Recorder,

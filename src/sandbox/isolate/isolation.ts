@@ -11,9 +11,9 @@ import { prepareMounts } from "./mounts.ts";
 import { settingOf, stageUpdateStamp } from "./setting.ts";
 import { stageOverlay } from "./stage.ts";
 
-/** The isolating seam: a command that is ready to start on the overlay, with its writes kept from the real tree. */
+/** A command that is ready to start on the overlay, with its writes kept from the real tree. */
 export interface Isolation {
-  /** Starts the command, given `input` on descriptor 3. */
+  /** The arguments that start the command. The process must be given `input` on descriptor 3. */
   argv: readonly string[];
   input: string;
   cwd: string;
@@ -25,13 +25,13 @@ export interface Isolation {
   collect(context: Collecting): Promise<Change[]>;
 }
 
-/** `folder` is empty, and the isolation's to fill. */
+/** `folder` is an empty scratch folder for the isolation's own files. */
 export type Isolator = (
   command: Command,
   place: { project: Project; overlay: Overlay; folder: string; signal: AbortSignal },
 ) => Promise<Isolation>;
 
-/** Namespaces and overlay mounts, with every path at its real place. */
+/** Isolates with namespaces and overlay mounts, in which every path is at its real place. */
 export function bubblewrap(program: string): Isolator {
   return async (command, { project, overlay, folder, signal }) => {
     const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
@@ -41,7 +41,7 @@ export function bubblewrap(program: string): Isolator {
     const { args: mounts, layers } = await prepareMounts(layout.mounts, stage, folder);
     const args = [
       ...["--unshare-all", "--unshare-user", "--cap-drop", "ALL"],
-      // Inside the namespace this reaches only root's own files, which root may write whatever their mode.
+      // Live, root can write a file whatever its mode. Here the capability covers only root's own files.
       ...(process.getuid?.() === 0 ? ["--cap-add", "CAP_DAC_OVERRIDE"] : []),
       ...[...mounts, "--chdir", spelledCwd, "--clearenv"],
       ...Object.entries(env).flatMap(([name, value]) =>

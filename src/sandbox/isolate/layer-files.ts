@@ -6,7 +6,7 @@ import { timeSlicer } from "../../base/files/slices.ts";
 import type { Limits } from "../limits.ts";
 import type { Layer } from "./mounts.ts";
 
-/** How an overlay marks a deletion. */
+/** overlayfs marks a deletion with a character device numbered 0, called a whiteout. */
 export function isWhiteout(path: string): boolean {
   const stats = lstatSync(path);
   return stats.isCharacterDevice() && stats.rdev === 0;

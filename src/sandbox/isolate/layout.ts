@@ -28,7 +28,7 @@ export interface Wants {
 const KERNEL_FOLDERS = ["/dev", "/proc", "/sys"];
 /** Needed whole, even where a container has mounted files inside them. */
 const SYSTEM_FOLDERS = ["/usr", "/etc", "/opt", "/nix", "/bin", "/sbin", "/lib", "/lib64"];
-/** Others may refuse to be a layer (vfat) or stall whoever looks at them (NFS, FUSE, autofs). */
+/** Other file systems may refuse to be a layer (vfat) or stall whoever looks at them (NFS, FUSE, autofs). */
 const LOCAL_FILE_SYSTEMS = new Set([
   "ext2",
   "ext3",
@@ -47,9 +47,9 @@ const STICKY = 0o1000;
 type Shows = "all" | "wanted children" | "wanted paths";
 
 /**
- * Every path at its real place, behind overlays: unlike a bind, an overlay cuts the host's sockets and
- * FIFOs off. The kernel refuses an overlay over a folder with a mount inside, so such a folder is
- * rebuilt from its children.
+ * The mounts that show every path at its real place. They are overlays because a bind mount would let the
+ * command reach the host's sockets and FIFOs. The kernel refuses an overlay over a folder with a mount
+ * inside, so such a folder is rebuilt from its children.
  */
 export class Layout {
   readonly mounts: Mount[] = [];
@@ -123,7 +123,7 @@ export class Layout {
     if (system && !holdsWritable) return this.#add({ path, kind: "bind" });
 
     this.#add({ path, kind: "frame", writable: inWritable, mode: node.mode });
-    // Entries come and go in a shared temporary folder, and one that goes before it is mounted stops the start.
+    // A sticky folder is shared, like /tmp. If an entry vanished before its mount, bubblewrap would fail.
     const usual = node.mode & STICKY ? "wanted children" : "all";
     const bare = parentShows === "wanted paths" || path === "/run" || !(wanted || inWritable);
     await this.#placeChildren(path, bare ? "wanted paths" : usual);

@@ -14,18 +14,18 @@ import { Layout } from "./layout.ts";
 export interface Setting {
   argv: readonly string[];
   cwd: string;
-  /** `cwd` as a shell would print it, which is through a symlink if `PWD` leads there by one. */
+  /** `cwd` as a shell would print it: `PWD`, if that leads to the same folder through a symlink. */
   spelledCwd: string;
   env: Readonly<Record<string, string | undefined>>;
   layout: Layout;
-  /** The folders in which it may write. */
+  /** The folders in which the command may write. */
   writable: readonly string[];
 }
 
 const QUIET_ENV = {
   // `git status` would otherwise rewrite the index.
   GIT_OPTIONAL_LOCKS: "0",
-  // With the cache git skips listing folders, and a file added to one later would go unnoticed.
+  // With its untracked cache git skips listing folders, so a file added later would go unnoticed.
   GIT_DISABLE_UNTRACKED_CACHE: "1",
   // Once a week any npm command would ask the registry for a newer npm, only to print a notice.
   npm_config_update_notifier: "false",
@@ -47,7 +47,7 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   // resolv.conf often leads into /run, and is read even to look up `localhost`.
   const needed = absolute([
     cwd,
-    // A shell looks at both when it starts.
+    // A shell looks at PWD and OLDPWD when it starts.
     env.PWD,
     env.OLDPWD,
     argv[0],
@@ -56,14 +56,17 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
     ...(env.PATH?.split(delimiter) ?? []),
   ]);
   const layout = await Layout.plan(overlay, { writable, visible: [...needed, ...real(needed)], scratch });
-  // git stops looking for its repository at a mount, and each child of a rebuilt folder is one.
+  // git stops looking for its repository at a mount point, and each child of a rebuilt folder is a mount.
   if (layout.mounts.some(({ kind, path }) => kind === "frame" && isInside(project.workTree, path))) {
     env.GIT_DISCOVERY_ACROSS_FILESYSTEM = "1";
   }
   return { argv, cwd, spelledCwd, env, layout, writable };
 }
 
-/** Some task runners, such as turbo, do not pass `QUIET_ENV` on. Where npm has no folder yet, this does nothing. */
+/**
+ * Stages a fresh stamp so that npm skips its update check even under task runners, such as turbo, that do not
+ * pass `QUIET_ENV` on. Does nothing where npm has no folder yet.
+ */
 export async function stageUpdateStamp(project: Project, stage: string): Promise<void> {
   const stamp = project.places.pathOf(NPM_UPDATE_STAMP);
   if (project.drops(stamp)) await writeFile(join(stage, stamp), "").catch(() => {});

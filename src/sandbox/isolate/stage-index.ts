@@ -8,9 +8,9 @@ import type { Overlay } from "../../overlay/overlay.ts";
 import type { Staged } from "./stage.ts";
 
 /**
- * Git's index holds each file's inode number and ctime, and every command sees the overlay's files under new
- * ones. `merge --abort`, `apply --index` and others would take those files for modified. So each index that
- * an earlier step wrote is told of the staged copies of the files that are still as it saw them.
+ * Git's index holds each file's inode number and ctime, and both change whenever the overlay is staged.
+ * `merge --abort`, `apply --index` and others would take those files for modified. So in each index that an
+ * earlier step wrote, the entries of unchanged files get the values of their staged copies.
  */
 export async function refreshStagedIndexes(overlay: Overlay, stage: string, files: Staged[]): Promise<void> {
   const byName = Map.groupBy(files, ([path]) => basename(path));
@@ -31,7 +31,7 @@ export async function refreshStagedIndexes(overlay: Overlay, stage: string, file
     });
     if (!isKnown) throw boundary("stale-index");
     const staged = join(stage, path);
-    // It may be a link to the blob.
+    // The staged index may be a hard link to the blob, which must not be written.
     unlinkSync(staged);
     writeFileSync(staged, bytes);
     chmodSync(staged, mode);

@@ -11,7 +11,7 @@ import { refreshStagedIndexes } from "./stage-index.ts";
 
 export type Staged = [path: string, entry: FileEntry];
 
-/** A link shows in a file's link count, which gzip minds, so files are copied while that is cheap. */
+/** Files are copied while that is cheap, since a hard link shows: gzip refuses a file that has two names. */
 const COPY_BUDGET_BYTES = 16 << 20;
 const LEAST_COPY_COST_BYTES = 128 << 10;
 

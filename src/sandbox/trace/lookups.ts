@@ -27,13 +27,13 @@ const LOOKUPS: readonly Lookup[] = [
 ];
 
 /**
- * Takes a listing that a known tool makes at its start for a look at the few names that it seeks. The home
- * folder, /tmp and others above the project change all the time, and are partly hidden.
+ * Some tools list folders outside the project only to find a few names. Such a listing is recorded as a look
+ * at those names, because the home folder, /tmp and the like change all the time and are partly hidden.
  */
 export class Lookups {
   readonly #workTree: string;
   readonly #observer: Observer;
-  /** By process. A second listing is the script's own, and counts in full. */
+  /** The folders that each process has listed. A second listing is the script's own, and counts in full. */
   readonly #listed = new WeakMap<object, Set<string>>();
 
   constructor(workTree: string, observer: Observer) {

@@ -22,11 +22,11 @@ export function addressOf(call: Syscall): Address | undefined {
 export class Ports {
   readonly bound = new Set<number>();
   readonly #called = new Set<number>();
-  /** Whether it has bound a port of its own choosing, as opposed to any free one. */
+  /** Whether the command has bound a port of its own choosing, as opposed to any free one. */
   serves = false;
   readonly #onHost = new Map<number, boolean>();
 
-  /** A port that it has called and not bound. A server that starts there outside would never answer. */
+  /** A port that the command called and did not bind. No server outside the sandbox can answer there. */
   get unanswered(): number | undefined {
     return [...this.#called].find((port) => !this.bound.has(port));
   }

@@ -33,13 +33,13 @@ const PLAIN_ACL_BYTES = 28;
 const KERNEL_PATH = /^\/(proc|sys|dev(?!\/shm(\/|$)))(\/|$)/;
 
 /**
- * Turns a command's accesses into observations. It looks at each path a moment after the command did, so
- * it refuses one that has changed since the command started.
+ * Turns a command's accesses into observations. It looks at each path a moment after the command did, so it
+ * refuses a path that has changed since the command started.
  */
 export class Observer {
   /** Paths that the command unlinked or renamed away or over, whatever it put there next. */
   readonly removed = new Set<string>();
-  /** The folders of those paths. */
+  /** The folders that held the `removed` paths. */
   readonly emptied = new Set<string>();
   readonly origins = new Origins((path) => this.#isOwn(path));
   readonly startNs: bigint;
@@ -48,11 +48,14 @@ export class Observer {
   readonly #nodes = new Map<string, Node | undefined>();
   readonly #read = new Set<string>();
   readonly #listings = new Map<string, Listing>();
-  /** Where the command and the tree disagree. A racing process of its own may yet explain it. */
+  /**
+   * Paths that the command found present and we found absent, or the reverse. A later line of the trace may
+   * yet show that another of the command's processes made or removed the path.
+   */
   readonly #doubts = new Set<string>();
   readonly #recorder: Recorder;
   readonly #project: Project;
-  /** Among the files of the project that it looked at: of the real ones, and of those that earlier steps wrote. */
+  /** Of the project files that the command used: the newest real one, and the oldest that a step wrote. */
   #newestReal: FileNode | undefined;
   #oldestWritten: FileNode | undefined;
 
@@ -112,7 +115,7 @@ export class Observer {
   /** Call when the trace is over. */
   settle(): void {
     for (const path of this.#doubts) if (!this.#isOwn(path)) throw this.#changed(path);
-    // Once applied, what earlier steps wrote is newer than any real file. make must not have seen it otherwise.
+    // Once applied, earlier steps' files are newer than any real file. make must have seen the same order.
     const [real, written] = [this.#newestReal, this.#oldestWritten];
     if (real && written && real.stats.mtimeNs > written.stats.mtimeNs) {
       throw boundaryAbout("changed-after-step", real.source, this.#project.root);
@@ -166,7 +169,7 @@ export class Observer {
     const entry = this.#recorder.overlay.entries.get(path);
     const { mtimeNs } = node.stats;
     if (entry?.kind !== "file") {
-      // A time in the future stays the newer.
+      // A file dated in the future stays newer than the applied files, so its order does not change.
       if (mtimeNs <= this.startNs && mtimeNs > (this.#newestReal?.stats.mtimeNs ?? 0n))
         this.#newestReal = node;
     } else if (!entry.keepMtime && mtimeNs <= (this.#oldestWritten?.stats.mtimeNs ?? mtimeNs)) {
@@ -174,13 +177,13 @@ export class Observer {
     }
   }
 
-  /** Throws for what a change cannot say: a file's attributes, and that a folder is the same under a new name. */
+  /** Throws for what a `Change` cannot express: extended attributes, and the renaming of a real folder. */
   #requireApplicable({ name, strings, flags, error, descriptor }: Syscall, [first]: readonly Touch[]): void {
     const path = first?.path ?? descriptor ?? "";
     const refuse = (code: SubjectCode): never => {
       throw boundaryAbout(code, path, this.#project.root);
     };
-    // Shells and watchers that are in the folder would be left in a deleted one.
+    // Applied as a copy and a removal, the move would leave shells and watchers in a deleted folder.
     if (error === "EXDEV" && first?.before?.kind === "dir" && realNode(path).kind === "dir")
       refuse("moves-folder");
     if (!/(set|remove)xattr/.test(name) || !this.#project.keeps(path)) return;
@@ -232,7 +235,10 @@ export class Observer {
     if (stats ? stats.ctimeNs > this.startNs : !entry) throw this.#changed(path);
   }
 
-  /** A write, or a new name in a folder, sets both times and is no concern here. A chmod or a move sets only ctime. */
+  /**
+   * Throws if the path was replaced, moved or chmodded during the run. The last two set only ctime, while a
+   * write or a new name in a folder sets both times, and is no concern here.
+   */
   #requireSameThing(path: string): void {
     if (this.#recorder.overlay.entries.has(path)) return;
     const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });

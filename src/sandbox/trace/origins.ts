@@ -8,9 +8,9 @@ import type { Syscall } from "./syscall.ts";
  * there, a file that was written in place, one that was moved and a new one look alike.
  */
 export class Origins {
-  /** From the present name to the first, for the files that have been given another. */
+  /** For each file that was renamed or linked: from its new path to its path before the command. */
   readonly #renamed = new Map<string, string>();
-  /** Every folder above those names. */
+  /** Every folder above a key of `#renamed`. */
   readonly #folders = new Set<string>();
   /** Where the overlay refuses a rename, `mv` copies and then removes. These are its sources and targets. */
   readonly #copying = new Map<string, string>();

@@ -29,7 +29,7 @@ export class Processes {
   ending: Ending | undefined;
   /** Whether the command's program was found and started. */
   started = false;
-  /** Whether it has asked to be told of changes to files. Those made outside would never reach it. */
+  /** Whether the command watches files. Changes made outside the sandbox would never reach it. */
   watches = false;
   /** The numbers by which the command's processes know each other. */
   readonly innerPids = new Set([COMMAND_PID]);
@@ -52,7 +52,7 @@ export class Processes {
     return [...[...this.#live.values()].map(programOf), ...strays.map(() => "")];
   }
 
-  /** The running processes, as this process numbers them. */
+  /** The running processes, by their pids outside the sandbox. */
   get pids(): number[] {
     return [...this.#live].flatMap(([pid, { isThread }]) => (isThread ? [] : pid));
   }

@@ -58,7 +58,7 @@ export function traceParser(begun = new Map<number, string>()): (line: string) =
   };
 }
 
-/** The opens that have not returned, among the first halves and the trace's unended last line. */
+/** The `open` calls that have not returned, from the parser's `begun` and the unfinished last line. */
 export function blockedOpens(begun: ReadonlyMap<number, string>, lastLine: string): TraceLine[] {
   const lines = [...[...begun].map(([pid, text]) => `${pid} ${text}`), lastLine];
   return lines.flatMap((line) => (/^\d+ +open/.test(line) && traceParser()(`${line}) = ?`)) || []);

@@ -35,7 +35,7 @@ export async function applyEffects(effects: Effects, options: { root: string }):
       const name = error.path === root ? "the project folder" : shortPath(root, error.path);
       return { kind: "conflict", path: error.path, reason: `${name} ${error.message}` };
     }
-    // After the comma, a system error names its paths, which may be the overlay's.
+    // A system error's message names its paths after the comma. They are cut, as they may be the overlay's.
     const { code, message } = error as NodeJS.ErrnoException;
     return {
       kind: "failed",
@@ -50,7 +50,7 @@ async function validate(observations: readonly Observation[]): Promise<void> {
 }
 
 async function validateAndApply({ observations, changes }: Effects, root: string): Promise<void> {
-  // Planned first, so that its stamps cover the time from before the validation up to each move.
+  // Planning stamps the changed paths. It comes first so that an edit during the validation is noticed too.
   const plan = await planChanges(changes);
   await validate(observations);
   const { patches, modes, locks } = plan;
@@ -128,7 +128,7 @@ async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promis
   if (moves.length === 0) journal.enter("applied");
 }
 
-/** A symlink is made in one call with its content, so even after a kill it is plainly ours. */
+/** A symlink gets its target atomically, so even after a kill our lock can be told from git's own. */
 function takeGitLock(lock: string, journal: Journal): void {
   try {
     symlinkSync(journal.lockTarget, lock);

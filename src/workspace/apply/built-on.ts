@@ -28,8 +28,8 @@ export async function isBuiltOn(journal: Journal): Promise<boolean> {
 }
 
 /**
- * Copies what the made part of a step replaced or removed, which the rest of the step may have been about
- * to put elsewhere. Returns the folder, in which each thing has its whole path.
+ * Saves what the applied part of a step replaced or removed, since the rest of the step may have been about
+ * to move it elsewhere. Returns the folder, in which each copy lies under its full path.
  */
 export async function saveReplaced(journal: Journal): Promise<string | undefined> {
   const folder = join(stateFolder(), "replaced", journal.record.id);
@@ -55,7 +55,7 @@ function isPatched({ record }: Journal, path: string): boolean {
   return record.patches.some((patch) => patch.path === path);
 }
 
-/** Those whose file a move has not taken away. */
+/** The patches whose file no move has taken away. */
 function patchesInPlace(journal: Journal): Patch[] {
   const { moves, patches } = journal.record;
   const gone = moves.filter(({ path }, index) => journal.wasMade(index) || !isPresent(path));

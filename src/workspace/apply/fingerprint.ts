@@ -9,7 +9,7 @@ import type { Move } from "./plan.ts";
 
 type Part = [path: string, thing: Entry | Node];
 
-/** Of what a move will put in place. By content, since renaming changes a stamp and so may a reboot. */
+/** A digest of what a move will put in place. Not a stamp, which a rename changes and a reboot may. */
 export function plannedFingerprint(move: Move): Promise<string> {
   return fingerprint([move, ...move.content].map(({ path, entry }) => [path, entry]));
 }

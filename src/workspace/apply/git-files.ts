@@ -10,8 +10,8 @@ export interface GitRole {
 }
 
 /**
- * A reader must never meet a name for something that is not there yet. The first matching row counts,
- * and what its pattern captures is the file to lock.
+ * The order in which git's files are applied, so that a git that runs meanwhile never finds a reference to
+ * something that is not there yet. The first matching row counts, and its pattern captures the file to lock.
  */
 const ROLES: readonly { pattern: RegExp; rank: number; why: string }[] = [
   { pattern: /^objects\/(?:info\/|.*\.idx$)/, rank: -1, why: "objects/pack/p.idx announces its pack" },
@@ -49,7 +49,7 @@ export function gitRoles(): (path: string, isRemoval: boolean) => GitRole | unde
   };
 }
 
-/** By content, since those of submodules, linked worktrees and bare repositories are not called `.git`. */
+/** Judged by content: the folders of submodules, worktrees and bare repositories are not called `.git`. */
 function isGitFolder(folder: string): boolean {
   const has = (name: string): boolean => isPresent(join(folder, name));
   return has("HEAD") && (has("commondir") || (has("objects") && has("refs")));

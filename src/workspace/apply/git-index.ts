@@ -27,7 +27,7 @@ export async function refreshGitIndex(root: string): Promise<void> {
   }
 }
 
-/** Does the same for the submodules, worktrees and other repositories inside the project that a step changed. */
+/** Refreshes each index that a step changed in a submodule, worktree or other repository in the project. */
 export async function refreshInnerIndexes(changes: readonly Change[], root: string): Promise<void> {
   for (const { path, entry } of changes) {
     if (entry.kind !== "file" || basename(path) !== "index" || !isInside(root, path)) continue;

@@ -28,7 +28,7 @@ export interface JournalMove {
   places: boolean;
   /** A file over a file: the path is never empty in between. */
   overwrites: boolean;
-  /** Of what is placed, to tell it from a later edit. Left out of a step that is a single rename. */
+  /** A digest of what is placed, to tell it from a later edit. Left out of a step that is a single rename. */
   fingerprint?: string | undefined;
   isGitObject: boolean;
 }
@@ -92,7 +92,8 @@ export class Journal {
     const { places, displaces, fingerprint } = this.record.moves[index] ?? {};
     const has = (role: "new" | "old"): boolean => isPresent(this.temporary(index, role));
     if (!places) return has("old");
-    // Undoing an overwrite uses up the old name. A single rename has neither that nor a fingerprint.
+    // Undoing an overwrite renames `old` back, so without `old` the move counts as not made. The exception is
+    // a step of a single rename, known by its lack of a fingerprint, which never keeps an `old`.
     return !has("new") && (!displaces || fingerprint === undefined || has("old"));
   }
 

@@ -16,11 +16,11 @@ import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
 import { digestOfBytes, digestOfFile } from "../../overlay/observation.ts";
 import { Conflict } from "./conflict.ts";
 
-/** A change to a file that stays the same file, as the journal holds it. */
+/** A change that is made in place, so that the file keeps its inode. The journal stores it in this form. */
 export interface Patch {
   path: string;
   mode: { from: number; to: number };
-  /** The old time, in nanoseconds. */
+  /** The old mtime, in nanoseconds. */
   mtime: string;
   /** Left out if the content stays. */
   bytes?: Tails | undefined;

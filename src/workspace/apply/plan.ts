@@ -27,17 +27,17 @@ export interface ModeChange {
   to: number;
 }
 
-/** A file's time to be. With `isNow`, `mtimeNs` only gives its place in the order. */
+/** The mtime that a file will get. With `isNow` that is the present, and `mtimeNs` only sets the order. */
 export type Dating = Dated & { isNow: boolean };
 
 export interface Plan {
   /** Made first. A file that is also moved is patched under its old name. */
   patches: Patch[];
   moves: Move[];
-  /** By the path that a new file will have, the time that it gets. */
+  /** The mtimes of new files, under their final paths. */
   newTimes: Dating[];
   patchedTimes: Dating[];
-  /** For folders that stay, innermost first. */
+  /** Changes to the modes of existing folders, innermost first. */
   modes: ModeChange[];
   locks: string[];
   stamps: Stamps;
@@ -65,7 +65,7 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
     let entry = entries.get(path) ?? { kind: "absent" };
     const carrier = carriedBy.get(dirname(path));
     const git = carrier ? undefined : roleOf(path, entry.kind === "absent");
-    // Git appends to its logs, but they must not name an object before the moves have brought it.
+    // Git's logs are replaced, not patched: patches come first, and would name objects not yet there.
     if (entry.kind === "file" && git?.lock) entry = { ...entry, origin: undefined };
     const origin = entry.kind === "file" ? entry.origin?.path : undefined;
     if (entry.kind === "file" && origin) kept.set(origin, entry);
@@ -109,7 +109,7 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
   return { ...plan, locks: locksFor(plan.moves) };
 }
 
-/** `kept` has the files that live on, each under the path that it has now. */
+/** `kept` holds the files that keep their inode, each under its path before the step. */
 async function planPatches(plan: Plan, kept: ReadonlyMap<string, FileEntry>): Promise<void> {
   const pause = timeSlicer();
   let room = 2 * MAX_PATCH_BYTES;
@@ -147,7 +147,7 @@ function checkFolderOf(path: string): void {
   if (realNode(folder).kind !== "dir" || realpathSync.native(folder) !== folder) throw new Conflict(folder);
 }
 
-/** On the overlay, a write did not show under the file's other names. */
+/** A write to a hard-linked file changes its other names too, which the overlay did not show. */
 function checkSoleName({ source, stats }: FileNode): void {
   if (stats.nlink > 1n) throw new Conflict(source, "has other hard links");
 }

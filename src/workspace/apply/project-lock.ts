@@ -11,9 +11,9 @@ const MAX_WAIT_MS = 2000;
 export const APPLY_PATIENCE_MS = 5 * 60 * 1000;
 
 /**
- * Runs `work` while no other forerun changes this project. Each contender leaves a claim and goes
- * ahead if it then sees no other. A claim names its process, so a killed one holds nobody up, as it
- * would with a lock that expires by age.
+ * Runs `work` while no other forerun changes this project. Each contender leaves a claim and goes ahead if it
+ * then sees no other. A claim names its process, so a killed process holds nobody up. A lock that expires by
+ * age would.
  */
 export async function withProjectLock<T>(root: string, work: () => Promise<T>): Promise<T> {
   const folder = join(stateFolder(), "locks");

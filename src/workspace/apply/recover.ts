@@ -38,7 +38,7 @@ async function recoverOne(file: string, name: string): Promise<string[]> {
   }
   // Loaded only after a crash, to keep the schema library out of start-up.
   const { parseJournal } = await import("./journal-schema.ts");
-  // Here and under the lock: another process that started with us may have got to it first.
+  // Checked again under the lock: another starting process may have recovered this journal first.
   if (!existsSync(file)) return [];
   const record = parseJournal(readFileSync(file, "utf8"));
   if (phase !== "unapplied" && phase !== "moving" && phase !== "applied") throw new Error("it is damaged");

@@ -15,7 +15,7 @@ import { stateOf, undoPatch } from "./patch.ts";
  */
 export type Undoing = "all" | "all but git objects" | "torn parts";
 
-/** Patches come first, and a step with no move says itself when it is done. */
+/** Whether every move was made, and so every patch. A step without moves enters `applied` by itself. */
 export function isComplete(journal: Journal): boolean {
   const { moves } = journal.record;
   return moves.length > 0 && moves.every((_, index) => journal.wasMade(index));

@@ -30,13 +30,13 @@ export class History {
     this.algorithm = repository.config.get("extensions.objectformat") ?? "sha1";
   }
 
-  /** Builds the changed git folder at `copy`, from links to whatever stays the same. */
+  /** Builds the git folder as the changes would leave it, in a folder from `copy`, out of symlinks. */
   async foresee(final: ReadonlyMap<string, Entry>, copy: () => Promise<string>): Promise<void> {
     const [own, common] = this.folders;
     const changed = [...final.keys()].filter((path) => isInside(common, path));
     if (changed.length === 0 || !isInside(common, own)) return;
     const names = new Map<string, Set<string>>();
-    // git takes no folder whose HEAD is a link for a repository.
+    // HEAD is copied: git does not accept a repository whose HEAD is a symlink to another folder.
     for (let path of [...changed, join(own, "HEAD"), join(common, "HEAD")]) {
       for (; path !== common; path = dirname(path))
         names.set(dirname(path), (names.get(dirname(path)) ?? new Set<string>()).add(basename(path)));
@@ -82,14 +82,14 @@ export class History {
     for (const name of touched) unchanged.delete(this.#path(name));
     return {
       tracked,
-      /** By size and time alone, which also holds for a file that a filter has rewritten. */
+      /** Judged by size and mtime, as comparing content would fail for a file that a git filter rewrites. */
       unchanged,
       ignored: new Set(ignored.map((name) => this.#path(name)).filter((path) => !tracked.has(path))),
       blobs: new Set([...committed.values(), ...this.#blobs(indexAfter).values()]),
     };
   }
 
-  /** Whether git holds any of these objects now. */
+  /** Those of these objects that git holds now. */
   async has(ids: readonly string[]): Promise<Set<string>> {
     const lines = await this.#lines(["cat-file", "--batch-check"], ids);
     return new Set(

@@ -12,9 +12,9 @@ import { newFolders } from "../view/new-folders.ts";
 
 export interface Copy {
   place: Place;
-  /** Where the tool is sent. Nothing is there if nothing is at the place. */
+  /** The path that the tool is given. It has no file if the project has none at `place`. */
   location: string;
-  /** Of the file as it was copied. */
+  /** The digest of the file when it was copied. */
   digest: string | undefined;
   /** The folders that must be made if the file comes to exist. */
   folders: Change[];
@@ -71,7 +71,7 @@ export class Copies {
     for (const { place, location, digest, folders, identity, mtimeNs } of this.#made.values()) {
       const { path, node: before } = place;
       const now = realNode(location);
-      // The copy is no link, so it can show only what writing through one would do.
+      // The copy is a plain file, so it cannot show whether the tool would replace a symlink or its target.
       const inPlace = identity !== undefined && identity === identityOf(now);
       if (!inPlace && this.#guard.recorder.resolve(place.written, { follow: false }).path !== path) {
         throw boundary("might-remove-link", { path: place.written });
@@ -102,7 +102,7 @@ export class Copies {
     const { written, path, node } = place;
     if (recorder.look(path).kind !== node.kind) throw boundary("missing-folder", { path: written });
     const folders = newFolders(recorder, { written, path: dirname(path) });
-    // Asked for every time: it throws once the scratch folder is gone, where mkdir would bring that back.
+    // Called every time, because it throws once the scratch folder is gone. mkdir would make that again.
     const unused = scratch.newPath();
     this.#mirror ??= unused;
     const asked = resolve(written);

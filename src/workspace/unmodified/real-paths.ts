@@ -14,8 +14,8 @@ const SPELLINGS: readonly ((path: string, root: string) => string)[] = [
 ];
 
 /**
- * Returns `value` with every path of a copy turned back into the real one, and throws a Boundary if one
- * is out of reach, in a class instance, say. `aliases` are further pairs of overlay and real spellings.
+ * Returns `value` with every path of a copy turned back into the real one, and throws a Boundary if such a
+ * path cannot be replaced, as in a class instance. `aliases` are further pairs of overlay and real spellings.
  */
 export function withRealPaths<T>(
   value: T,

@@ -16,8 +16,8 @@ type FileToolKind = "read" | "search" | "lsp" | "write";
 const PATH_ARGS: readonly string[] = ["file_path", "absolute_path", "path", "dir_path"];
 
 /**
- * Points a write tool's path arguments at the overlay, in place, and returns `args`. Pass a copy of any
- * that belong to the conversation. Rejects, changing nothing, if there is none or one cannot be redirected.
+ * Points a write tool's path arguments at the overlay, in place, and returns `args`. Pass a copy if `args`
+ * belongs to the conversation. Rejects, changing nothing, if there is no path or a path cannot be redirected.
  */
 export async function rewritePathArgs(
   args: Args,
@@ -190,7 +190,10 @@ function placeOf({ guard }: Step, path: string): Place {
   return place;
 }
 
-/** The `/./` shows whether a tool echoes a relative argument or prints it resolved, so either maps back as it would read live. */
+/**
+ * The argument to give the tool for `path`. A relative path is marked with `/./`, which survives only if the
+ * tool echoes it unresolved. So the output can be mapped back to the relative or the absolute form, as live.
+ */
 function standIn({ copies, aliases }: Step, path: string, location: string): string {
   if (isAbsolute(path)) return location;
   const marked = `${copies.mirror}${sep}.${location.slice(copies.mirror?.length)}`;

@@ -30,7 +30,7 @@ export interface Place {
   node: Node;
 }
 
-/** Resolves a path, observing the way, and throws a Boundary unless a file tool may go there. */
+/** Resolves a path, observing each component, and throws a Boundary unless a file tool may go there. */
 export function reach({ recorder, denied }: Guard, argument: string): Place {
   const { root } = recorder.overlay;
   // Not normalised: `link/..` is the folder above the link's target.

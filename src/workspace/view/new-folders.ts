@@ -16,7 +16,7 @@ export function newFolders(recorder: Recorder, { written, path }: Omit<Place, "n
   if (base.path === path) return [];
   if (isRoundabout(recorder, written)) throw boundary("missing-folder", { path: written });
   checkWritable(recorder, { written, path, node: { kind: "absent" } });
-  // Making one shows the umask's effect; `process.umask()` briefly changes it for every thread.
+  // A sample folder shows the umask's effect. `process.umask()` would briefly change it for every thread.
   const sample = recorder.overlay.scratch.newPath();
   mkdirSync(sample);
   const mode = (statSync(sample).mode & 0o777) | (base.node.mode & SET_GROUP_ID);

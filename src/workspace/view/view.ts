@@ -30,7 +30,7 @@ export class OverlayView implements ProjectView {
   boundary: Boundary | undefined;
   readonly #recorder: Recorder;
   readonly #scope: OverlayViewOptions & SearchScope;
-  /** The recorder keeps its first sight of a file, so a later read in the step must not differ unnoticed. */
+  /** The recorder keeps only a file's first digest, so later reads in the step are compared here. */
   readonly #digests = new Map<string, string>();
   #hasSearched = false;
 
@@ -133,7 +133,7 @@ export class OverlayView implements ProjectView {
         ? new FsFailure("EACCES", "open", written)
         : error;
     }
-    // A grep has stamped the files that it searched, and a stamp says nothing about cached bytes.
+    // A grep observes files by stamp, which does not vouch for cached bytes. So later reads skip the cache.
     const cache = this.#hasSearched ? undefined : this.#scope.readReal;
     const cached = await cache?.(path).catch(() => undefined);
     const bytes = cached ? Buffer.from(cached) : await readFile(path);
@@ -142,7 +142,7 @@ export class OverlayView implements ProjectView {
       throw boundary("changed-while-read", { path: this.#name(place) });
     }
     this.#digests.set(path, digest);
-    // The recorder stamps only a file whose bytes came from its own path.
+    // With `source` blanked, the recorder keeps only the digest: a stamp does not vouch for cached bytes.
     await this.#recorder.lookInside(path, cached ? { ...node, source: "" } : node, digest);
     return bytes;
   }

@@ -20,7 +20,7 @@ export type PiConfig = Pick<
   SimpleStreamOptions,
   "reasoning" | "thinkingBudgets" | "temperature" | "maxTokens" | "toolChoice" | "samplingParams"
 > & {
-  /** Set on a request that a hook rewrites otherwise than its fork, so that the two do not match. */
+  /** Set when a hook rewrites the live request differently from its fork, so that the two do not match. */
   rewritten?: true;
 };
 export type PiRequest = ModelRequest<Message, PiConfig>;
@@ -58,7 +58,7 @@ export class Forks {
     this.#registry = registry;
   }
 
-  /** A call that is `main` but for its messages, or a plain one on another model. */
+  /** Repeats `main` with other messages. A `light` call goes to the fast model, with few of its options. */
   async call(request: PiRequest, call: ModelCallOptions): Promise<ModelAnswer<Message>> {
     const { main } = this;
     const chosen = call.light
@@ -99,7 +99,7 @@ export class Forks {
       signal,
       maxRetries: 0,
       disableContinuation: true,
-      // Codex keeps one socket for each session, and the place in the conversation with it.
+      // Codex keeps one WebSocket for each session, with the conversation's state. A fork must not take it.
       transport: "sse",
       onPayload: this.rewrites.recording(history, hooks),
     };
@@ -138,12 +138,12 @@ export class Forks {
 /** The least thinking that still reads the prompt cache of a conversation at `level`. */
 function leastReasoning(model: Model<Api>, level: ThinkingLevel, apiKey = ""): ThinkingLevel | undefined {
   const { thinkingFormat, supportsReasoningEffort, supportsMidConvoEffort } = Object(model.compat);
-  // Gemini caches the messages alone. So does Qwen, unless it is sent an effort, which may become part of them.
+  // Thinking does not affect Gemini's cache, nor Qwen's unless an effort is sent, which may enter the prompt.
   const isSwitch = /^qwen/.test(thinkingFormat) && supportsReasoningEffort === false;
   if (/^google-(generative-ai|vertex)$/.test(model.api) || isSwitch) {
     return clampThinkingLevel(model, "off") === "off" ? undefined : "minimal";
   }
-  // For these, pi sends the effort as a message after the cached ones, except on a ChatGPT login.
+  // With `supportsMidConvoEffort`, pi sends the effort after the cached messages, except on a ChatGPT login.
   const isLogin = model.provider === "openai" && !apiKey.startsWith("sk-");
   const trails =
     supportsMidConvoEffort && /^(anthropic-messages|openai-responses)$/.test(model.api) && !isLogin;
@@ -164,13 +164,13 @@ export class Failure {
 
   errorOf(message: AssistantMessage | undefined): Error {
     const text = message?.errorMessage ?? message?.stopReason ?? "the answer was cut short";
-    // Google's client shows no response, but quotes the error's body.
+    // Google's client does not call `onResponse`, but its error message quotes the status.
     const quoted = /"code": ?([45]\d\d)\b/.exec(text)?.[1];
     return Object.assign(new Error(text), { status: this.#status ?? (quoted ? Number(quoted) : undefined) });
   }
 }
 
-/** Credentials may have expired since. */
+/** The main call's options with fresh credentials, since those that it used may have expired. */
 async function refreshed(
   registry: ModelRegistry,
   { model, options }: MainCall,

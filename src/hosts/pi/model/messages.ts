@@ -41,7 +41,7 @@ export function piMessages(prepare: (call: PiToolCall) => ToolCall): MessageAcce
       return {
         role: "assistant",
         text,
-        // Preparing validates against a schema, which a walk over a long history has no use for.
+        // A getter: `prepare` validates against a schema, and most walks over the history need no calls.
         get calls() {
           return message.content.flatMap((part) => (part.type === "toolCall" ? prepare(part) : []));
         },

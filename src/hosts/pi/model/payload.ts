@@ -14,8 +14,9 @@ type Block = { type?: string; text?: string; cache_control?: unknown; cachePoint
 const MAX_RECORDS = 64;
 
 /**
- * Other extensions' `before_provider_request` hooks rewrite a request after forerun has matched it, and may do
- * so differently at Tab than they did ahead. This keeps what they made of each fork, to ask them again.
+ * Other extensions' `before_provider_request` hooks rewrite a request after forerun has matched it, and may
+ * do so differently at Tab than they did for the fork. This keeps each fork's payload, before and after the
+ * hooks, to run them again and compare.
  */
 export class Rewrites {
   readonly #records = new Map<string, { model: Model<Api>; given: unknown; sent: unknown }>();
@@ -36,7 +37,7 @@ export class Rewrites {
     };
   }
 
-  /** Whether the hooks now make something else of the request that a fork sent for this history. */
+  /** Whether the hooks would now rewrite the payload of this history's fork differently. */
   async differ(history: readonly Message[], hooks: OnPayload): Promise<boolean> {
     const record = this.#records.get(keyOf(history));
     // No fork will be served for this place in the conversation, or an earlier one, again.
@@ -53,7 +54,7 @@ function keyOf(history: readonly Message[]): string {
   return `${history.length} ${contentText(history.findLast(({ role }) => role === "user")?.content ?? "")}`;
 }
 
-/** Hooks may change a payload in place. `structuredClone` would copy each string, and refuse Gemini's signal. */
+/** Hooks may edit a payload in place. `structuredClone` would copy strings, and fail on Gemini's signal. */
 function copy(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(copy);
   if (Object(value).constructor !== Object || !value) return value;
@@ -63,8 +64,9 @@ function copy(value: unknown): unknown {
 }
 
 /**
- * pi marks a request's last message for the cache. In a guess that is our own question, which no later request
- * shares, so the marker goes to the answer before it. Bedrock's marker is a block, the others' a block's field.
+ * pi marks a request's last message for the cache. In a guess that is our own question, which no later
+ * request shares, so the marker goes to the answer before it. Bedrock's marker is a block of its own, while
+ * other providers' is a field of a block.
  */
 export function markBeforeQuestion(payload: unknown): void {
   const { messages } = Object(payload) as {

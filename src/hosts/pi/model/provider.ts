@@ -14,9 +14,8 @@ export type Stream = (
 ) => AssistantMessageEventStream;
 
 /**
- * Puts a function in front of a provider's `streamSimple`, on the provider itself. Registering a provider
- * would also reroute its `stream`, which drops the options of other extensions' calls, and displace or freeze
- * what they have registered.
+ * Wraps `streamSimple` on the provider object itself. Registering a provider instead would also reroute its
+ * `stream`, which drops the options of other extensions' calls, and would displace or freeze their providers.
  */
 export class ProviderTap {
   readonly #registry: ModelRegistry;

@@ -27,8 +27,8 @@ export async function serve(
   let started = false;
   const pass = (event: AssistantMessageEvent): void => {
     if (event.type === "done" || event.type === "error") last = event;
-    // Each event carries the whole message so far, so a live answer simply replaces a cut one on screen.
-    // A second start would add a second message.
+    // Each event carries the whole message so far, so a live answer replaces a recorded one that broke off.
+    // Only a second `start` must be dropped, since it would add a second message.
     else if (event.type !== "start" || !started) forward(event);
     started ||= event.type === "start";
   };

@@ -17,7 +17,10 @@ interface Passage {
   gave?: PiResult;
 }
 
-/** Forks pass by other extensions' hooks and nothing lists them, so they are known by what they do live. */
+/**
+ * Other extensions' tool hooks do not run in a speculation, and pi does not list them. So this class learns
+ * from live calls which tools, commands and paths they block, rewrite or ask about.
+ */
 export class Hooks {
   /** Tools that cannot run ahead any more, and why. */
   readonly tools = new Map<string, string>();
@@ -92,7 +95,7 @@ export class Hooks {
     if (!dialog && !blocked) {
       if (ran && asked.name === "read") this.#mark(asked, false);
     } else if (!(await (dialog?.foreseen ?? this.#foresees(asked)))) {
-      // A block with no dialog is a rule, and nothing says how far it reaches. After one, it is a single answer.
+      // A block with no dialog is a rule of unknown reach, so the tool stops. A dialog decides one call.
       if (!dialog) stop("blocks calls of");
       if (asked.name === "bash") this.#commands.add(asked.args.command);
       // A yes to an edit or a command says nothing of who may read the files that it names.
@@ -103,7 +106,7 @@ export class Hooks {
   #mark(call: ToolCall, guarded: boolean): void {
     for (const named of namedPaths(call, this.#cwd)) {
       const { path, isFile } = lookUp(named);
-      // Most words of a command are no paths, and `.` would cover the project.
+      // Of a command's words only files count: most are not paths, and `.` would guard the whole project.
       if (call.name === "bash" && !isFile) continue;
       for (const form of [named, path]) if (guarded || this.denies(form)) this.#paths.set(form, guarded);
     }

@@ -6,7 +6,7 @@ import { isWithin, namedPaths } from "../paths.ts";
 
 /** Where `@gotgenes/pi-permission-system` publishes its query API for as long as it is loaded. */
 const SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");
-/** It lets any command name these. */
+/** The package lets any command name these devices. */
 const DEVICES = /^\/dev\/(null|stdin|stdout|stderr)$/;
 const CHAIN = "true && true";
 
@@ -32,7 +32,7 @@ export class PermissionRules {
   readonly #root: string;
   readonly #agent: string | undefined;
   readonly #skills: { name: string; folder: string }[];
-  /** Each query costs several system calls, and a command opens the same files many times. */
+  /** Caches `ofFile`: a query costs several system calls, and a command opens the same files often. */
   readonly #files = new Map<string, string | undefined>();
 
   /** Undefined where the package is not loaded. */
@@ -100,7 +100,7 @@ export class PermissionRules {
   }
 }
 
-/** An agent can have rules of its own. The package finds its name in these two places, and its API does not. */
+/** An agent can have its own rules. The package's gates look for its name here, but the API must be told. */
 function activeAgent(ctx: ExtensionContext): string | undefined {
   const entry = ctx.sessionManager
     .getEntries()

@@ -4,7 +4,7 @@ import type { ToolCall, Veto } from "../../../index.ts";
 import { namedPaths } from "../paths.ts";
 import { PermissionRules } from "./permission-system.ts";
 
-/** Tab waits for a step that is being judged, so a listener that never answers must not hold it. */
+/** Tab waits for a step that is being judged, so a listener that never answers is given up on. */
 const ANSWER_MS = 1000;
 
 type Answer = Veto | undefined;

@@ -10,9 +10,9 @@ import { carryPromptHistory } from "./prompt-history.ts";
 
 const PASTE_START = "\x1b[200~";
 const FAST_MODEL = /^\/model\s+--fast(?:[\s=]+(.*))?$/s;
-/** Another extension may cover the editor from the start. */
+/** How long to wait for the editor's first draw. Another extension may hide the editor from the start. */
 const FIRST_DRAW_MS = 500;
-/** Keys repeat faster than this, and fingers do not. */
+/** Presses closer together than this come from a key that is held down. */
 const KEY_REPEAT_MS = 100;
 
 type Editor = EditorComponent & {
@@ -30,15 +30,15 @@ export interface EditorActions {
 
 /** Adds ghost text and its keys to whichever editor pi is using. */
 export class GhostEditor {
-  /** Until these are set, the editor is as it was. */
+  /** Undefined while no session is open. The editor then has no ghost text. */
   actions: EditorActions | undefined;
   readonly drawn: Promise<void>;
   readonly #onFastModel: (name: string) => void;
   readonly #ctx: ExtensionContext;
   readonly #onDrawn: () => void;
-  /** The factory that pi called when ours last ran: ours, or another extension's around it. */
+  /** pi's editor factory when we last wrapped the editor: ours, or another extension's around ours. */
   #outermost: unknown;
-  /** A second Tab on work that destroys something, which any key that follows at once takes back. */
+  /** Delays the Tab that confirms destructive work. Any key that comes before the timer fires cancels it. */
   #confirmation: NodeJS.Timeout | undefined;
   /** When Tab was last pressed, in a run of Tabs that began with an accept. */
   #tabbedAt: number | undefined;
@@ -117,7 +117,7 @@ export class GhostEditor {
     return column === text.length && !isOwnCommand(text) && !this.#editor?.isShowingAutocomplete?.();
   }
 
-  /** True if the key was ours alone. */
+  /** True if forerun has handled the key, and the editor must not see it. */
   #take(data: string, editor: Editor, keys: KeybindingsManager): boolean {
     const text = editor.getText();
     const submits = keys.matches(data, "tui.input.submit");

@@ -10,7 +10,7 @@ import type { Ghost } from "../../../index.ts";
 /** Faint is an attribute and not a colour, so it shows under NO_COLOR and in every theme. */
 const faint = (text: string): string => text && `\x1b[2m${text}\x1b[22m`;
 
-/** An editor's lines with the suggestion drawn at the cursor. Undefined if anything stands in its way. */
+/** An editor's lines with the suggestion drawn at the cursor. Undefined if there is no free space there. */
 export function withGhost(lines: readonly string[], ghost: Ghost, canPreview: boolean): string[] | undefined {
   const at = lines.findIndex((line) => line.includes(CURSOR_MARKER));
   const [before, after] = lines[at]?.split(CURSOR_MARKER) ?? [];

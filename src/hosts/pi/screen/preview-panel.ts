@@ -4,7 +4,7 @@ import type { PreviewLine } from "../../../index.ts";
 import type { GhostEditor } from "./editor.ts";
 
 const WIDGET = "forerun-preview";
-/** The editor, the footer and the panel's own two lines. */
+/** The rows taken by the editor, the footer and the panel's own two lines. */
 const ROWS_AROUND = 10;
 const COLOURS: Record<PreviewLine["tone"], ThemeColor> = {
   heading: "accent",
@@ -43,14 +43,14 @@ export class PreviewPanel {
     void this.refresh();
   }
 
-  /** Opens it, shows the next page, or after the last one closes it. */
+  /** Opens the panel, or shows its next page, or closes it after the last page. */
   turnPage(): void {
     if (this.#page === undefined) this.open();
     else if (++this.#page >= this.#pages) this.close();
     this.#editor.redraw();
   }
 
-  /** False if it was not open. */
+  /** False if the panel was not open. */
   close(): boolean {
     if (this.#page === undefined) return false;
     this.#page = undefined;

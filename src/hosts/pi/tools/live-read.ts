@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { createReadToolDefinition } from "@earendil-works/pi-coding-agent";
 import type { Definition, ToolSetup } from "./definition.ts";
 
-/** pi streams a larger file, and need not hold it whole. */
+/** A larger file is left to pi, which streams it and need not hold it whole. */
 const MAX_CACHED_BYTES = 4 * 1024 * 1024;
 
 /** The first bytes of the formats that pi attaches as images: JPEG, PNG, GIF, WebP and BMP. */

@@ -41,7 +41,7 @@ export const OVERLAY_TOOLS: Readonly<Record<string, OnOverlay | undefined>> = {
   edit({ cwd }, { view }) {
     const reading = readingOnce(view);
     const readFile = async (path: string): Promise<Buffer> => {
-      // Live, pi may refuse such a file before it looks for the old text.
+      // Live, pi may refuse a read-only file before it looks for the old text, which gives another error.
       const mode = (await view.stat(path))?.mode;
       if (mode !== undefined && !(mode & 0o200)) throw new Boundary(`${basename(path)} is read-only`);
       return reading.readFile(path);
@@ -57,7 +57,7 @@ export const OVERLAY_TOOLS: Readonly<Record<string, OnOverlay | undefined>> = {
     }) as Definition,
 
   ls({ cwd }, { view }) {
-    // Looking at a denied file is a boundary, while listing its name is not.
+    // `stat` answers from the listing where it can: `view.stat` of a denied file would be a boundary.
     let listed: { folder: string; kinds: Map<string, string> } | undefined;
     const readdir = async (folder: string): Promise<string[]> => {
       listed = { folder, kinds: new Map((await view.list(folder)).map(({ name, kind }) => [name, kind])) };
@@ -107,7 +107,7 @@ export const OVERLAY_TOOLS: Readonly<Record<string, OnOverlay | undefined>> = {
   },
 };
 
-/** pi asks for access and then reads. Both come from one read here, and fail in the words that they would live. */
+/** pi calls `access`, then `readFile`. One read of the view answers both, with the errors of a live run. */
 function readingOnce(view: ProjectView): {
   access(path: string): Promise<void>;
   readFile(path: string): Promise<Buffer>;

@@ -37,7 +37,7 @@ export class PiTools {
   readonly #setup: ToolSetup;
   readonly #live = new Map<string, Definition>();
   readonly #hooks: Hooks;
-  /** How long each served call ran ahead, by its id. pi would show the moment that serving it took. */
+  /** How long each served call ran ahead, by its id. pi would show only the time that serving took. */
   readonly #ranMs = new Map<string, number>();
   #ownSource: string | undefined;
 

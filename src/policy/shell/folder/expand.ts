@@ -16,7 +16,7 @@ export function foldersAfter(route: Route, survey: Survey): string[] {
     inherited && realPath(inherited) === start ? [start, survey.cwd, inherited] : [start, survey.cwd];
   for (const { to, succeeded } of route) {
     if (survey.env.CDPATH && !/^(\/|~|\.\.?(\/|$))/.test(to.text)) refuse("CDPATH can send cd anywhere");
-    // Bash takes `link/..` by its letters first, and then as the system would.
+    // Bash first resolves `link/..` as text, and if that fails, through the symlink.
     const targets = [...new Set(folders)].flatMap((from) => {
       const path = survey.pathOf(to, from);
       return [resolve(path), realPath(path)].map((target) => ({
@@ -31,7 +31,7 @@ export function foldersAfter(route: Route, survey: Survey): string[] {
   return [...new Set(folders.map(realPath))];
 }
 
-/** At least the paths that an argument stands for. Refuses if finding them would list a folder outside. */
+/** Every path that an argument may stand for. Refuses to list a folder outside the project. */
 export async function expand(arg: Arg, cwd: string, survey: Survey): Promise<string[]> {
   switch (arg.kind) {
     case "literal":

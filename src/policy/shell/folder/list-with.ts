@@ -5,7 +5,7 @@ import type { Survey } from "./survey.ts";
 export interface Listing {
   /** The pieces of the output that end in a NUL. */
   items: string[];
-  /** What came after the last one. */
+  /** The output after the last NUL. */
   rest: string;
   succeeded: boolean;
 }

@@ -12,7 +12,7 @@ import { mayMatch, surelyMatches } from "./wildcard.ts";
 
 type FileAccess = Extract<Access, { path: unknown }>;
 
-/** Refuses a look at the outside, and a read of a denied file or of one that could block. */
+/** Refuses a path outside the project, and a read of a denied file, or of a special file that may block. */
 export async function checkFiles(access: FileAccess, cwd: string, survey: Survey): Promise<void> {
   if (isHarmlessDevice(access.path)) return;
   for (const path of await expand(access.path, cwd, survey)) {

@@ -24,7 +24,7 @@ export interface Place {
 export const MAX_ENTRIES = 200_000;
 const MAX_MS = 10_000;
 
-/** One look at a project on behalf of one command, with its bounds. */
+/** The state and the limits for checking one command against the project's files. */
 export class Survey {
   readonly root: string;
   readonly cwd: string;
@@ -63,7 +63,7 @@ export class Survey {
     return isAbsolute(arg.text) ? arg.text : `${cwd}/${arg.text}`;
   }
 
-  /** The folders on PATH whose programs the project could supply, or the others. */
+  /** The trusted folders on PATH, or the untrusted: those that are relative or lie in the project. */
   searchPath(trusted: boolean): string[] {
     const folders = this.env.PATH?.split(delimiter) ?? [];
     return folders.filter(

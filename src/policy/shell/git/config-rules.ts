@@ -7,13 +7,13 @@ import { SUBCOMMANDS } from "./subcommands.ts";
 export interface ConfigRule {
   /** Its first group, if it has one, is a driver's name. */
   key: RegExp;
-  /** Without it, any value but a false one. */
+  /** The values that trip the rule. By default, any value that git does not read as false. */
   value?: RegExp;
   /** A driver matters only to the files that have it as this attribute. */
   attribute?: "diff" | "filter";
   applies(call: GitCall): boolean;
   does: string;
-  /** A test sets the key, and checks that the one command is refused and the other is not. */
+  /** A test sets the key, and checks both commands. */
   example: { key: string; value: string; refused: string; allowed: string };
 }
 
@@ -22,7 +22,7 @@ const looksAt = (call: GitCall): string | undefined => SUBCOMMANDS[call.subcomma
 const isLog = ({ subcommand }: GitCall): boolean =>
   /^(log|show|reflog|stash list|shortlog|rev-list)/.test(subcommand);
 
-/** Comparing files takes their attributes, which may come from the index. */
+/** Comparing files needs their attributes, which git may read from the index. */
 function readsIndex(call: GitCall): boolean {
   if (looksAt(call) !== "objects") return looksAt(call) !== "refs";
   const compares = has(call, ...PATCH_FLAGS, ...SUMMARY_FLAGS, "-S", "-G", "--follow") || printsPatch(call);
@@ -43,7 +43,7 @@ export function usesExternalDiff(call: GitCall): boolean {
   return /^(diff|stash show)$/.test(call.subcommand) && comparesLines(call) && !has(call, "--no-ext-diff");
 }
 
-/** The settings under which a read-only git command is not one. */
+/** Settings that make a read-only git command run a program, use the network, write or enter submodules. */
 export const CONFIG_RULES: readonly ConfigRule[] = [
   {
     key: /^core\.fsmonitor$/,

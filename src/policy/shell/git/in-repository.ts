@@ -82,7 +82,7 @@ async function driversInUse(
     paths = await knownPaths([], repository, survey);
   else paths = await printedPaths(call, repository, survey);
 
-  // Git's `default` driver is that of files with no other.
+  // Git uses the driver named `default` for files that have no other.
   const drivers = new Set(["default"]);
   for (let at = 0; at < paths.length; at += ATTRIBUTE_BATCH) {
     const input = paths.slice(at, at + ATTRIBUTE_BATCH).join("\0");
@@ -96,7 +96,7 @@ async function driversInUse(
   return drivers;
 }
 
-/** Git runs `git status` in each submodule, under that one's config. */
+/** Git runs `git status` in each submodule, under the submodule's own config. */
 async function checkSubmodules(parent: Repository, survey: Survey): Promise<void> {
   const repositories = [parent];
   for (const repository of repositories) {

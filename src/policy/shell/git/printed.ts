@@ -49,7 +49,7 @@ export function mayPrintContent(call: GitCall): boolean {
   return printsPatch(call) || ["show", "grep", "blame"].includes(call.subcommand);
 }
 
-/** The absolute paths whose content the command could print. Git is asked for the same changes, as names. */
+/** The absolute paths whose content the command could print, from git's listing of the same changes. */
 export async function printedPaths(call: GitCall, repository: Repository, survey: Survey): Promise<string[]> {
   if (!mayPrintContent(call)) return [];
   const { subcommand } = call;
@@ -107,7 +107,7 @@ function questionsFor(call: GitCall, operands: string[], repository: Repository)
   return traced.map((path) => ["log", ...AS_LISTING, "--format=", "--follow", ...operands, "--", path]);
 }
 
-/** Those before `--` may be paths too; git decides. */
+/** Splits the operands at `--`. The `revisions` may hold paths too, which only git can tell apart. */
 export function operandsOf(
   { operands, separator = operands.length }: GitCall,
   { cwd }: Repository,

@@ -8,7 +8,7 @@ import { knownPaths, mayPrintContent, PATCH_FLAGS, printedPaths, SUMMARY_FLAGS }
 import { openRepository, type Repository } from "./repository.ts";
 import { SUBCOMMANDS } from "./subcommands.ts";
 
-/** After one of these, today's repository no longer tells what a revision or a diff will hold. */
+/** After these subcommands, the real repository no longer tells what a revision or a diff will hold. */
 const MOVES = /^(am|apply|checkout|cherry-pick|merge|mv|pull|rebase|reset|restore|revert|rm|stash|switch)$/;
 const ALWAYS_PRINTS =
   /^(annotate|archive|blame|cat-file|fast-export|format-patch|grep|merge-tree|range-diff)$/;
@@ -52,7 +52,7 @@ async function driftAfter(changed: Iterable<string>, survey: Survey): Promise<Dr
   return drift;
 }
 
-/** The diff of a removed file is its content, and removing it does not open it. */
+/** A diff prints a removed file's content, and the sandbox sees no open of a file that is only removed. */
 function mayRemoveDenied({ program, args, folders }: Invocation, survey: Survey): boolean {
   if (program !== "rm" && program !== "mv") return false;
   return args.some((arg) => {
@@ -107,8 +107,9 @@ function mayPrint(args: readonly Arg[]): boolean {
 }
 
 /**
- * The speculation may have made commits that the real repository lacks, so `HEAD~2` can be any commit from
- * there to `HEAD`, and after a commit in this script what is staged now is history.
+ * The calls to check in place of `call`. The speculation may have made commits that the real repository
+ * lacks. So `HEAD~2` may be any real commit from there to `HEAD`, and what is really staged may be committed
+ * by then.
  */
 function variantsOf(call: GitCall, drift: Drift): GitCall[] {
   const variants = [call];

@@ -22,9 +22,9 @@ const REF_FILTERS =
 export interface Subcommand {
   /** In the notation of `flagTable`. */
   flags: string;
-  /** The most that it looks at. Each level can run more of the programs that the config names. */
+  /** The most that the subcommand reads. Each further level can run more of the programs in git's config. */
   looksAt: "refs" | "objects" | "index" | "files";
-  /** If set, it only reads when it has one of these flags, or at most `bareOperands` operands. */
+  /** If set, a call is read-only only with one of these flags, or with at most `bareOperands` operands. */
   readsWith?: string;
   bareOperands?: number;
   allows: string;
@@ -33,7 +33,7 @@ export interface Subcommand {
 
 const LISTS = "-l --list --contains --no-contains --merged --no-merged --points-at";
 
-/** The git subcommands that can be read-only. A test checks the examples, which follow the subcommand. */
+/** The git subcommands that can be read-only. A test checks each one's example arguments. */
 export const SUBCOMMANDS: Readonly<Record<string, Subcommand>> = {
   status: {
     flags: `-bsvz -u? --ahead-behind --branch --ignored? --long --no-renames --porcelain? --short --show-stash

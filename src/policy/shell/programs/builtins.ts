@@ -6,7 +6,7 @@ import { type Call, type Program, readsNothing, withFlags } from "./program.ts";
 const FILE_TEST = /^-[defhLprsSwx]$/;
 const COMPARISON = /^(==?|!=|-eq|-ne|-lt|-le|-gt|-ge)$/;
 
-/** A single test only. `-v`, which evaluates an array index and so can run a command, is never one of them. */
+/** Allows a single test, and never `-v`, which evaluates an array index and so can run a command. */
 export function checkTest(args: readonly Arg[], reach: Call["reach"]): void {
   const [first, second, third, ...more] = args[0]?.text === "!" ? args.slice(1) : args;
   for (const arg of args) {
@@ -43,7 +43,7 @@ function namesPrograms({ operands }: Parsed): void {
   if (operands.some((arg) => known(arg).includes("/"))) refuse("only a program's bare name may be looked up");
 }
 
-/** The shell's own commands, and programs as small. */
+/** The shell's builtins, and small programs that read no file. */
 export const BUILTIN_PROGRAMS: Readonly<Record<string, Program>> = {
   echo: printsArguments('echo "--- $PWD" $(ls) *', "echo $API_KEY"),
   true: printsArguments("true", "true > out"),

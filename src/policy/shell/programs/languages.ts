@@ -40,7 +40,7 @@ type Hazard = readonly [pattern: RegExp, does: string];
 
 /**
  * Telling a string or a pattern from code needs a full awk parser, so these look at the whole text: they
- * refuse some harmless programs and miss no harmful one.
+ * refuse some harmless programs, so as to miss no harmful program.
  */
 const AWK_HAZARDS: readonly Hazard[] = [
   [/system|extension|@|\\\r?\n/, "run a program"],
@@ -98,5 +98,5 @@ const jq = withFlags({
   ],
 });
 
-/** Programs that run a program of their own, which is checked too. */
+/** Programs that take a script, which is checked too. */
 export const LANGUAGE_PROGRAMS: Readonly<Record<string, Program>> = { sed, awk, gawk: awk, mawk: awk, jq };

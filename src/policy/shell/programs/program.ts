@@ -11,7 +11,7 @@ export interface Call {
   /** The paths on its input, if a `find` prints them. */
   input: Found | undefined;
   reach(access: Access): void;
-  /** Checks a command that this one starts. */
+  /** Checks a command that this program starts, as `xargs` and `timeout` do. */
   start(args: readonly Arg[]): void;
 }
 

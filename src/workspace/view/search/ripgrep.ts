@@ -12,14 +12,14 @@ const BLOCK_BYTES = 1 << 16;
 export class PatternError extends Error {}
 
 export interface SearchedFile {
-  /** What results call it. */
+  /** The path to report. `source` is where the bytes are, which may be in the overlay. */
   path: string;
   source: string;
 }
 
 export interface Query extends Pick<GrepOptions, "ignoreCase" | "literal" | "context"> {
   pattern: string;
-  /** True for files that a walk found. One that is asked for by name is searched whatever it holds. */
+  /** True for files that a walk found. A file that is asked for by name is searched whatever it holds. */
   skipBinary: boolean;
   signal: AbortSignal;
 }
@@ -86,7 +86,7 @@ async function search(files: SearchedFile[], query: Query, budget: Budget): Prom
 async function* run(sources: string[], query: Query, budget: Budget): AsyncGenerator<Message> {
   const { rgPath } = await import("@vscode/ripgrep");
   const flags = ["--json", "--no-config", "--no-messages", `--regexp=${query.pattern}`];
-  // ripgrep maps a file that is named to it and reads those of a walk, and only reading splits lines at a NUL.
+  // ripgrep memory-maps a named file but reads the files of a walk, and the two treat a NUL differently.
   if (query.skipBinary) flags.push("--no-mmap");
   if (query.ignoreCase) flags.push("--ignore-case");
   if (query.literal) flags.push("--fixed-strings");

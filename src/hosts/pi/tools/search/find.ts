@@ -19,7 +19,7 @@ interface Search {
   requireGit: boolean;
 }
 
-/** Earlier versions leave `.git` out, or refuse one of pi's flags. */
+/** The first version of fd that the view imitates. Earlier ones skip `.git`, or refuse one of pi's flags. */
 const FD_LIKE_THE_VIEW = 10;
 
 /** pi's find, given what fd would print on the overlay. */
@@ -36,12 +36,12 @@ export function findOnOverlay({ cwd }: ToolSetup, context: ToolContext): Definit
     const paths: string[] = [];
     for await (const line of linesOf(printed)) {
       const path = line.trim();
-      // pi's own way to shorten a path would hold the screen on a long list.
+      // Made relative here, because pi's own way of doing it would freeze the screen on a long list.
       if (path) paths.push(path.startsWith(prefix) ? path.slice(prefix.length) : path);
     }
     return paths;
   }
-  // A missing folder is for fd to report.
+  // `exists` always says yes, so that a missing folder gives fd's error, as it does live.
   const tool = createFindToolDefinition(cwd, { operations: { exists: () => true, glob } });
   const execute: typeof tool.execute = async (...args) => {
     const result = await tool.execute(...args);
@@ -56,7 +56,7 @@ export function findOnOverlay({ cwd }: ToolSetup, context: ToolContext): Definit
   return { ...tool, execute } as Definition;
 }
 
-/** The view ends at the project. Above it, the search itself observes each `.git`. */
+/** Above the project, where the view ends, the disk is asked. The search observes each `.git` there. */
 async function inRepository(folder: string, project: string, view: ProjectView): Promise<boolean> {
   const git = join(folder, ".git");
   if (isWithin(project, folder) ? await view.stat(git) : existsSync(git)) return true;
@@ -69,7 +69,7 @@ async function inSandbox(search: Search, { run }: ToolContext): Promise<Buffer> 
   if (!requireGit) argv.push("--no-require-git");
   if (pattern.includes("/")) argv.push("--full-path");
   const anchored = pattern.includes("/") && !isAbsolute(pattern);
-  // fd would judge case by the folder's letters too.
+  // fd ignores case unless the pattern has a capital, and the folder put in front of it may have one.
   if (anchored && isLowerCase(pattern)) argv.push("--ignore-case");
   const anchor = anchored ? join(folder, sep).replace(/[*?[\\\]{}]/g, "\\$&") : "";
   const { stdout, stderr, exitCode } = await run({ argv: [...argv, "--", anchor + pattern, folder] });
@@ -97,7 +97,7 @@ async function inView(search: Search, isFolder: boolean, { view, signal }: ToolC
   return Buffer.from(found.join("\n"));
 }
 
-/** As fd matches: by name unless the pattern has a slash, and in any case of ASCII unless it has a capital. */
+/** Like fd: matches the name if the pattern has no slash, and ignores ASCII case if it has no capital. */
 function matcher({ pattern, folder }: Search): (path: string) => boolean {
   if (pattern === "") return () => true;
   const expression = plainGlobPattern(pattern);

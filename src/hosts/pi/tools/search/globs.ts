@@ -1,6 +1,6 @@
 import { Boundary } from "../../../../index.ts";
 
-/** The corners in which rg and fd read a glob otherwise than the view does, or than their other versions. */
+/** Glob forms that rg or fd read differently from the view, or differently from one version to the next. */
 export const UNSURE_GLOBS: readonly { form: RegExp; because: string; example: string }[] = [
   { form: /\?/, because: "a ? matches one byte of a name", example: "caf?.txt" },
   { form: /[\\\p{Cc}]/u, because: "it has an escape", example: "a\\*.ts" },
@@ -26,7 +26,7 @@ const WILDCARDS: Record<string, string> = {
   "}": ")",
 };
 
-/** For searches through the view, where the program itself cannot be asked. */
+/** Throws a boundary for a glob that the view, which stands in for rg and fd, may match differently. */
 export function requirePlainGlob(glob: string): void {
   const unsure = UNSURE_GLOBS.find(({ form }) => form.test(glob));
   if (unsure) throw new Boundary(`the glob is matched live, as ${unsure.because}`);

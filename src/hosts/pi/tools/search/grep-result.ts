@@ -52,7 +52,7 @@ export async function grepResult(
   return { content: [{ type: "text", text: `${head.content}\n\n[${notices.join(". ")}]` }], details };
 }
 
-/** The last match allowed keeps the lines after it, as context even where they match. */
+/** Stops at the match limit. Lines after the last match still come as its context, even if they match. */
 async function* withinLimit(
   lines: AsyncIterable<GrepLine>,
   { limit, context }: GrepShape,

@@ -80,7 +80,7 @@ async function* inSandbox(rg: string, search: Search, { run }: ToolContext): Asy
       isMatch: type === "match",
     };
   }
-  // Not reached once the limit has cut the search short: pi then ends rg, and takes no notice of its failures.
+  // Not reached if the caller stops at the match limit. pi then kills rg, and ignores its failures too.
   if (exitCode > 1) throw new Error(stderr.toString().trim() || `ripgrep exited with code ${exitCode}`);
 }
 
@@ -88,7 +88,7 @@ function parsed(json: string): { type?: string; data?: { path: Text; lines: Text
   try {
     return JSON.parse(json);
   } catch {
-    // pi too passes over a message that readline has split.
+    // readline may split a JSON message at a Unicode line separator. pi skips such pieces too.
     return {};
   }
 }
@@ -103,13 +103,13 @@ async function* inView(search: Search, view: ProjectView): AsyncGenerator<GrepLi
   const lines = await view
     .grep(pattern, { path, glob, ignoreCase, literal, context, asRipgrep: true })
     .catch((error: unknown) => {
-      // The view has a ripgrep of its own, and each version words its complaints differently.
+      // The view runs another copy of ripgrep, whose error may be worded differently from that of pi's copy.
       throw "code" in Object(error) ? error : new Boundary("ripgrep refuses the pattern");
     });
-  // pi's rg maps a single file into memory, and then splits binary data at other places than the view's.
+  // pi's rg memory-maps a single file, and so splits binary data into other lines than the view's rg does.
   if (!isFolder && isBinary(await view.read(path))) throw new Boundary("a binary file is searched live");
   for (const line of lines) {
-    // What pi shows of these depends on the ending that the view has taken off, and on the version of Node.
+    // How pi shows such a line depends on its line ending, which the view strips, and on Node's version.
     if (/\r$|[\u2028\u2029]/.test(line.text)) throw new Boundary("a matching line has an unusual line break");
     yield line;
   }

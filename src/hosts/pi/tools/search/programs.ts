@@ -11,7 +11,7 @@ const NAMES_ON_PATH = { rg: ["rg"], fd: ["fd", "fdfind"] } as const;
 const CHUNK_BYTES = 1 << 16;
 const SLICE_MS = 4;
 
-/** The copy that pi would run. With none, pi downloads one or fails, and only a live call can tell which. */
+/** The rg or fd that pi would run. Lacking it, pi downloads it or fails, which only a live call can show. */
 export function piProgram(name: keyof typeof NAMES_ON_PATH): string {
   const suffix = process.platform === "win32" ? ".exe" : "";
   const folders = (process.env.PATH ?? "").split(delimiter).filter(isAbsolute);
