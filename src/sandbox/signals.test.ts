@@ -90,7 +90,7 @@ describe.skipIf(!inject("sandbox"))("a boundary", () => {
 });
 
 describe("the network signal", () => {
-  const { call: trips } = SIGNALS.find(({ reason }) => reason === "needs the network");
+  const { call: trips } = SIGNALS.find(({ code }) => code === "needs-network");
   const v4 = (host: string, port: number) =>
     `{sa_family=AF_INET, sin_port=htons(${port}), sin_addr=inet_addr("${host}")}`;
   const v6 = (host: string) =>

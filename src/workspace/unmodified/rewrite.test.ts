@@ -174,7 +174,7 @@ describe("an unmodified search or lsp tool", () => {
     await append("docs/d.md", "1");
     await run("grep", { pattern: "/a/..", path: "src" });
     await run("ls", { path: "." });
-    await expect(run("lsp", { path: "src/a.ts" })).rejects.toThrow("cannot see the changes");
+    await expect(run("lsp", { path: "src/a.ts" })).rejects.toThrow("cannot see the edits");
     for (const [name, args] of [
       ["grep", {}],
       ["ls", { path: "docs" }],
