@@ -126,10 +126,25 @@ describe("the budget", () => {
     expect(await second.say("a week later")).toContain("over the 25% budget");
   });
 
-  test("a host that reports none of its calls still gets suggestions", async () => {
-    const { forerun, many } = await conversation({ settings: { speculation: false } });
+  test("a host that reports none of its calls is not stopped by unused guesses", async () => {
+    const unsure = (request) =>
+      request.isSuggestion && request.prompt !== "task 2" ? { text: "0.1 go on" } : plain(request);
+    const { forerun, many } = await conversation({ script: unsure });
     forerun.recordCall = () => {};
-    expect(await many(3, (n) => `task ${n}`)).toEqual(["suggested", "suggested", "suggested"]);
+    expect((await many(3, (n) => `task ${n}`)).at(-1)).toBe("speculated");
+  });
+
+  test("a guess on the fast model that is cut short is not charged at the main model's price", async () => {
+    const script = (request) => (request.isSuggestion ? { fault: "hang" } : plain(request));
+    const { forerun, params, requests, until } = await conversation({
+      script,
+      settings: { fastModel: "fast" },
+    });
+    forerun.recordCall({ request: params, usage: { ...USAGE, cost: 1 } });
+    forerun.turnEnded(params);
+    await until(() => requests.length > 0);
+    forerun.input.type("x");
+    expect(forerun.report().tally).toMatchObject({ suggestionCalls: 1, unusedSuggestionCost: 0 });
   });
 
   test("a guess that was made ahead is waste if its turn never comes, and is not if the user takes it", async () => {
@@ -167,7 +182,8 @@ describe("the budget", () => {
     await say(accept());
     const [{ tally }, stored] = [forerun.report(), JSON.parse(JSON.stringify(forerun.figures()))];
     forerun.reset({ ...stored, tally: { offers: "many" } });
-    expect(forerun.report().tally.offers).toBe(0);
+    await forerun.close();
+    expect(forerun.report().tally).toMatchObject({ offers: 0, wastedTokens: 0 });
     forerun.reset(stored);
     expect(forerun.report().tally).toEqual(tally);
   });

@@ -62,6 +62,16 @@ describe("a command on the real tree", () => {
     expect(await acceptSpeculation(speculation)).toMatchObject({ reason: "a command's output changed" });
   });
 
+  test("is not joined, since it would run again as its check", async () => {
+    const started = Promise.withResolvers();
+    const execute = () => new Promise(() => started.resolve());
+    const { host, params } = await hostFor([bash("ls")], { bash: { execute } });
+    const speculation = startSpeculation(host, params, "go on", { pipeline: false });
+    await started.promise;
+    expect((await acceptSpeculation(speculation)).pendingCalls).toHaveLength(1);
+    expect(speculation.state).toMatchObject({ code: "quicker-live" });
+  });
+
   test("is stopped at the time limit, even in a host's own tool that ignores its signal", async () => {
     let signal: AbortSignal;
     const execute = (_, context) => {
@@ -88,6 +98,28 @@ describe("a command on the real tree", () => {
     expect(readFileSync(join(host.cwd, "ran"), "utf8")).toBe("shell\nprefix\n");
     expect((await accepted("cd sub")).at(-1)).toBe(false);
   });
+});
+
+test("a host that copies whole results into its messages is served the whole turn", async () => {
+  const setup = await hostFor([{ name: "read_file", args: { file_path: "a.txt" } }], {}, { "a.txt": "a" });
+  const { toolResults } = setup.host.messages;
+  setup.host.messages = {
+    ...setup.host.messages,
+    toolResults: (results) =>
+      toolResults(results).map((message, at) => ({ ...message, ...results[at].result })),
+  };
+  const speculation = startSpeculation(setup.host, setup.params, "go on", { pipeline: false });
+  await speculation.settled;
+  expect(await acceptSpeculation(speculation)).toMatchObject({ completed: true });
+});
+
+test.each([
+  { env: { ...process.env, SHOP_TOKEN: "sesame-646464" } },
+  { prefix: "export SHOP_TOKEN='sesame-646464'" },
+])("a secret that only the command's own setting has holds the step (%#)", async (setting) => {
+  const files = { "a.txt": "sesame-646464" };
+  const { speculation } = await speculated([bash("cat a.txt")], { bash: shellWith(setting) }, {}, files);
+  expect(speculation.state).toMatchObject({ code: "held", reason: expect.stringContaining("SHOP_TOKEN") });
 });
 
 test("an onDiscard that throws stops no other clean-up", async () => {
@@ -171,6 +203,27 @@ describe.skipIf(!inject("sandbox"))("in the sandbox", () => {
     const [call] = await firstCalls();
     expect(await forerun.retire(call)).toMatchObject({ text: "sesame\n", isError: true });
     expect(read("out.txt")).toBe("sesame\n");
+  });
+
+  test("one Tab just after a command has deleted a file is not enough", async () => {
+    const release = Promise.withResolvers();
+    const gated = {
+      files: "view",
+      execute: (...args) => release.promise.then(() => tools.bash.execute(...args)),
+    };
+    const { forerun, events, until } = await offering(
+      [bash("rm notes.txt")],
+      { bash: gated },
+      { files: { "notes.txt": "mine" } },
+    );
+    const tabs = [];
+    events.push = ({ state, call }) =>
+      state === "done" &&
+      call &&
+      queueMicrotask(() => queueMicrotask(() => tabs.push(forerun.input.accept())));
+    release.resolve();
+    await until(() => tabs.length > 0 && forerun.status()?.startsWith("Tab again to destroy"));
+    expect(tabs).toEqual([undefined]);
   });
 
   test("earlier changes stop waiting for a joined command that is itself waiting for them", async () => {

@@ -100,6 +100,7 @@ function scriptedHost(home: Home, commands: string[]): Host<Message> {
           step: { ...(result.data as Step), claimedMs: result.ranMs },
         })),
       read: (message) => message,
+      essence: ({ step, ...message }) => [message, { ...step, claimedMs: undefined }],
     },
     tools: {
       bash: {

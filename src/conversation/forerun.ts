@@ -68,7 +68,7 @@ export class Forerun<Message, Config = unknown> {
     this.input = new FollowupController({
       clock,
       onChange: (change) => this.#inputChanged(change),
-      needsConfirming: (text) => Boolean(this.#offer?.speculationFor(text)?.summary.losses.length),
+      needsConfirming: (text) => this.#offer?.speculationFor(text)?.mayDestroy === true,
     });
     this.#equip();
     this.ready = recover().then((lines) => {

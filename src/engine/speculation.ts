@@ -67,6 +67,8 @@ export class Speculation<Message, Config> {
   #results: { call: ToolCall; result: ToolResult }[] = [];
   #looping: Promise<unknown> = Promise.resolve();
   #summarising: Promise<unknown> = Promise.resolve();
+  /** Finished commands whose changes are not in `summary` yet. */
+  #unjudged = 0;
   #wanted = false;
 
   constructor(
@@ -88,6 +90,11 @@ export class Speculation<Message, Config> {
   /** The conversation as it would stand, under the model that the host will ask. */
   get request(): ModelRequest<Message, Config> {
     return { ...this.#conversation, history: [...this.#conversation.history, ...this.#messages] };
+  }
+
+  /** Whether accepting destroys something that git cannot bring back, or a finished command has yet to be judged. */
+  get mayDestroy(): boolean {
+    return this.summary.losses.length > 0 || this.#unjudged > 0;
   }
 
   /** Starts, or goes on after a pause. Resolves with the state in which it stops, and never rejects. */
@@ -187,7 +194,7 @@ export class Speculation<Message, Config> {
     });
     await this.#record(step);
     if (!step.value) return false;
-    if (this.#options.summarise) this.#summarise();
+    if (this.#options.summarise && step.value.changed) this.#summarise("command" in call.args);
     if (step.value.held) throw boundary("held", { why: step.value.held });
     this.#results.push({ call, result: step.value.result });
     if (this.#results.length === this.#calls.length)
@@ -206,11 +213,13 @@ export class Speculation<Message, Config> {
     if (progress.state === "failed" && !cancelled) throw progress.error;
   }
 
-  #summarise(): void {
+  #summarise(afterCommand: boolean): void {
     const { workspace, onProgress } = this.#options;
     const { signal } = this.#decided;
+    if (afterCommand) this.#unjudged++;
     this.#summarising = this.#summarising.then(async () => {
       if (!signal.aborted) this.summary = await workspace.summary(signal).catch(() => this.summary);
+      if (afterCommand) this.#unjudged--;
       onProgress?.();
     });
   }

@@ -1,6 +1,7 @@
 import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../base/clock.ts";
 import { untilAborted } from "../base/deadline.ts";
+import { callSafely } from "../base/error.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { sameCall } from "./match.ts";
@@ -136,8 +137,11 @@ export class Trace<Message> {
     if (step?.kind !== "tool") return false;
     const liveAt = this.#liveNow();
     await untilAborted(step.settled, signal).catch(() => {});
+    const held = step.value?.held !== undefined;
+    // The host may well run a held call itself, on the project as the earlier steps have left it.
+    if (held) await this.#options.workspace.finish();
     this.#save(liveAt);
-    return step.value?.held !== undefined;
+    return held;
   }
 
   /** Drops every step that has not retired. A step that is being applied is finished first. */
@@ -145,9 +149,15 @@ export class Trace<Message> {
     if (this.#stop.signal.aborted) return;
     this.#stop.abort();
     this.trim();
-    void this.#queue.then(async () => {
+    const dropRest = (): Step<Message>[] => {
       const rest = this.#steps.slice(this.#retired);
       for (const step of rest) this.#leave(step, "dropped");
+      return rest;
+    };
+    // Nothing can be retiring, and the cost belongs to the conversation as it is now.
+    if (this.#patienceMs === undefined) dropRest();
+    void this.#queue.then(async () => {
+      const rest = dropRest();
       await this.#options.workspace.finish();
       const [retired, savedMs] = [this.#retired, Math.round(this.#savedMs)];
       this.#ended.resolve({ retired, savedMs, reason: rest.length > 0 ? reason : undefined });
@@ -212,13 +222,17 @@ export class Trace<Message> {
   }
 
   async #apply(step: ToolStep, { liveAt, onOutput }: Arrival): Promise<ToolResult | string> {
-    step.listener = onOutput ?? (() => {});
+    step.listener = (text) => callSafely("onOutput", () => onOutput?.(text));
     await step.settled;
     const outcome = step.value;
     const stale = outcome && (await this.#options.workspace.retire(step.number, this.#stop.signal));
     this.#save(liveAt, stale ? 0 : outcome?.liveMs);
     if (!outcome) return `${step.call.name} could not finish ahead`;
-    return stale ?? { ...outcome.result, ranMs: outcome.liveMs };
+    // Not enumerable: a host that copies a result into a message must get the message that was recorded.
+    return (
+      stale ??
+      Object.defineProperty({ ...outcome.result }, "ranMs", { value: outcome.liveMs, enumerable: false })
+    );
   }
 
   #liveNow(): number {

@@ -3,6 +3,7 @@ import { setImmediate } from "node:timers/promises";
 import { boundary } from "../base/boundary.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
 import type { Recorder } from "../overlay/recorder.ts";
+import { whySecret } from "../policy/secrets.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
 import { judgeCommand } from "../policy/verdict.ts";
 import type { Running } from "../sandbox/run.ts";
@@ -15,6 +16,8 @@ type Script = Extract<Command, { script: string }>;
 const NO_INDEX_WRITES = "export GIT_OPTIONAL_LOCKS=0; ";
 /** The read-only check reads bash. Even dash differs: to dash, `ls &>/dev/null rm x` is two commands. */
 const SHELLS_LIKE_BASH = ["bash", "zsh"];
+/** A variable that a command prefix sets to a literal value. */
+const ASSIGNMENT = /(\w+)=["']?([^\s"';]+)/g;
 
 /** Runs the commands of one tool step: each in the sandbox, or on the real tree if it only reads. */
 export class StepCommands {
@@ -22,11 +25,11 @@ export class StepCommands {
   readonly rechecks: ((signal: AbortSignal) => Promise<boolean>)[] = [];
   /** The command that is in the sandbox now. */
   running: Running | undefined;
-  /** Whether a command has been started at all. */
+  /** Whether a command has been started in the sandbox at all. */
   started = false;
   /** The first failure. It is kept because a tool may turn it into an ordinary error result. */
   failure: unknown;
-  /** Why the step must be held, if a command read a denied path. */
+  /** Why the step must be held, if a command read a denied path or printed a secret of its own environment. */
   held: string | undefined;
   /** The time that the commands would not have taken live. */
   overheadMs = 0;
@@ -51,7 +54,7 @@ export class StepCommands {
       if (!sandbox) {
         const since = performance.now();
         liveMs = () => performance.now() - since;
-        return await this.#runDirect(command);
+        return this.#screened(await this.#runDirect(command), command);
       }
       await setImmediate();
       const { held, ...result } = await sandbox.run("script" in command ? withPrefix(command) : command, {
@@ -69,7 +72,7 @@ export class StepCommands {
       const { mode } = this.#guard;
       if (unread && mode !== "yolo" && this.#recorder.effects().changes.length > 0)
         throw boundary("tool-needs-approval", { tool: this.#call.name, mode });
-      return result;
+      return this.#screened(result, command);
     } catch (error) {
       this.failure ??= error;
       throw error;
@@ -113,12 +116,19 @@ export class StepCommands {
   async #runDirect(command: Command & { cwd: string }): Promise<CommandResult> {
     if ("argv" in command) throw boundary("no-sandbox", { why: ` to run ${this.#call.name} in` });
     const shell = shellOf(command) === "bash" ? command.shell : undefined;
-    this.started = true;
     const result = await runDirect({ ...command, shell }, this.#signal);
     this.rechecks.push(async (signal) => {
       const { exitCode, stdout, stderr } = await runDirect(withPrefix(command), signal);
       return exitCode === result.exitCode && stdout.equals(result.stdout) && stderr.equals(result.stderr);
     });
+    return result;
+  }
+
+  #screened(result: CommandResult, command: Command): CommandResult {
+    const prefix = ("prefix" in command && command.prefix) || "";
+    const assigned = [...prefix.matchAll(ASSIGNMENT)].map(([, name, value]) => [name, value]);
+    const env = { ...command.env, ...Object.fromEntries(assigned) };
+    if (Object.keys(env).length > 0) this.held ??= whySecret(result.output.toString(), env);
     return result;
   }
 

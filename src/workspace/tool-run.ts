@@ -30,6 +30,8 @@ export interface ToolOutcome {
   liveMs: number;
   /** Whether retiring runs the call again, as its check, and so saves none of that time. */
   runsAgain: boolean;
+  /** Whether it changed any file. */
+  changed: boolean;
 }
 
 export interface ToolSetting {
@@ -71,9 +73,8 @@ export class ToolRun {
   /** False while starting the call again live would be quicker than waiting for it. */
   worthJoining(): boolean {
     const { running, started } = this.commands;
-    return (
-      running?.worthJoining() ?? (started || this.request.kind !== "shell" || this.#tool.files !== "view")
-    );
+    // A command on the real tree never is: it would run a second time, as its check.
+    return running?.worthJoining() ?? (started || this.request.kind !== "shell");
   }
 
   /** Rejects at a boundary, and at once when stopped. */
@@ -84,7 +85,8 @@ export class ToolRun {
       const { result, liveMs } = await untilAborted(executing, this.#stop.signal);
       const held = this.request.hold ?? this.commands.held ?? whySecret(result.text, process.env);
       this.finished = { effects: this.recorder.effects(), held: held !== undefined };
-      return { result, held, liveMs, runsAgain: this.commands.rechecks.length > 0 };
+      const changed = this.finished.effects.changes.length > 0;
+      return { result, held, liveMs, changed, runsAgain: this.commands.rechecks.length > 0 };
     } finally {
       this.stop();
       this.#ended.resolve();

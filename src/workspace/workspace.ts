@@ -109,14 +109,15 @@ export class Workspace {
 
   async summary(signal: AbortSignal): Promise<Summary> {
     const all = this.#changes();
-    const files = await netChanges(this.#changes({ held: false }), this.#root);
+    const files = await netChanges(this.#changes({ held: false }), this.#root).catch(() => []);
     return { files, losses: all.length > 0 ? await lossesOf(all, this.#root, signal) : [] };
   }
 
-  /** After the last step has retired. Once this resolves, nothing more touches the project. */
+  /** Before the host goes on live. Once this resolves, the retired steps touch the project no more. */
   async finish(): Promise<void> {
     // An index from the sandbox describes the overlay's inodes, so git would read every file again.
     if (this.#indexChanged) await refreshGitIndex(this.#root);
+    this.#indexChanged = false;
   }
 
   /** Removes the overlay. Never rejects. */

@@ -24,7 +24,7 @@ export class Ledger {
   readonly history = new History();
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
-  #lastUsage: Usage | undefined;
+  readonly #lastUsage = new Map<string, Usage>();
   #beforeLastSpeculation: Pick<Tally, "wastedTokens" | "wastedCost"> | undefined;
 
   constructor(clock: Clock, onEvent: ((event: ForerunEvent) => void) | undefined) {
@@ -43,15 +43,17 @@ export class Ledger {
     this.history.addTally(part, this.#clock.now());
   }
 
-  /** Books one model call. Without `usage` it is estimated as the last known call, less that call's output. */
+  /** Books one model call. Without `usage` it is estimated from the last call of its kind on that model. */
   spend(account: Account, { model, history }: ModelRequest<unknown>, usage: Usage | undefined): Usage {
+    const kind = account === "suggestion" ? "guess" : "turn";
+    const last = this.#lastUsage.get(`${kind} ${model}`) ?? this.#lastUsage.get(`turn ${model}`);
     const charged = usage ?? {
-      input: this.#lastUsage?.input ?? Math.ceil(JSON.stringify(history).length / CHARACTERS_PER_TOKEN),
+      input: last?.input ?? Math.ceil(JSON.stringify(history).length / CHARACTERS_PER_TOKEN),
       output: 0,
-      cost: this.#lastUsage?.cost,
+      cost: last?.cost,
       estimated: true,
     };
-    if (usage && account !== "suggestion") this.#lastUsage = usage;
+    if (usage) this.#lastUsage.set(`${kind} ${model}`, usage);
     this.emit({ type: "spent", account, model, usage: charged });
     return charged;
   }
@@ -74,8 +76,13 @@ export class Ledger {
    */
   whyOverBudget(work: "guess" | "speculation", maxWasteShare: number): string | undefined {
     // A host that reports none of its own calls has no budget that guesses could be held to.
-    if (work === "guess" && this.tally.liveTokens === 0) return undefined;
-    const counted = work === "guess" ? { ...this.tally, ...this.#beforeLastSpeculation } : this.tally;
+    const unreported = this.tally.liveTokens === 0;
+    if (work === "guess" && unreported) return undefined;
+    const counted = {
+      ...this.tally,
+      ...(unreported && { unusedSuggestionTokens: 0, unusedSuggestionCost: 0 }),
+      ...(work === "guess" && this.#beforeLastSpeculation),
+    };
     if (wasteShare(counted) <= maxWasteShare) return undefined;
     const recent = this.history.recent(this.#clock.now());
     if (recent.liveTokens > 0 && wasteShare(recent) <= maxWasteShare) return undefined;
@@ -89,7 +96,8 @@ export class Ledger {
   reset(figures: unknown): void {
     this.tally = sumTallies(v.is(Figures, figures) ? figures.tally : {});
     this.throttle = new Throttle(this.#clock);
-    this.lastReason = this.#lastUsage = this.#beforeLastSpeculation = undefined;
+    this.#lastUsage.clear();
+    this.lastReason = this.#beforeLastSpeculation = undefined;
   }
 
   #hear(event: ForerunEvent): void {

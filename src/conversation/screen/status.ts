@@ -25,6 +25,8 @@ export interface Outlook<Message> {
 export function statusLine<Message>(outlook: Outlook<Message>, width: number): string {
   const { state, steps, summary, fastModel } = outlook;
   if (summary.losses.length > 0) return warning(summary.losses, outlook.confirming, width);
+  if (outlook.confirming && state.status === "running")
+    return clipped("Tab again to go ahead · its changes were not checked yet", width);
   const done = steps.filter(({ value }) => value);
   const model = fastModel && `on ${printable(clipped(fastModel.replace(/.*\//, ""), MAX_LABEL))}`;
   const [files, saves] = [diffstat(summary), `saves ${duration(savableMs(steps))}`];
