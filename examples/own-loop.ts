@@ -102,8 +102,10 @@ const conversation = { model, generationConfig: { tools: [{ functionDeclarations
 async function runLive(calls: ToolCall[]): Promise<ToolResult[]> {
   const results: ToolResult[] = [];
   for (const call of calls) {
-    print(`  ${call.name} (live)\n`);
-    results.push(await execute(call));
+    // After the host's own checks, if it has any: a call that read a secret has run ahead, and waits for them.
+    const held = await forerun.retire(call);
+    print(`  ${call.name} (${held ? "ran ahead" : "live"})\n`);
+    results.push(held ?? (await execute(call)));
   }
   return results;
 }

@@ -46,9 +46,9 @@ test("imports point down the layers", () => {
   expect(upward).toEqual([]);
 });
 
-test("below the hosts, one file starts processes", () => {
+test("outside the demo, one file starts processes", () => {
   const starters = imports.filter(
-    ({ file, target }) => target === "node:child_process" && !/^(cli|hosts)\//.test(file),
+    ({ file, target }) => target === "node:child_process" && !/^cli\/demo\//.test(file),
   );
   expect(starters.map(({ file }) => file)).toEqual(["base/process.ts"]);
 });

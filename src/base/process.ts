@@ -33,7 +33,7 @@ export interface Started {
   stop(reason?: unknown): void;
 }
 
-/** The one place where forerun starts and kills a process. No shell is involved. */
+/** The one routine that starts and kills a process. No shell is involved. */
 export function startProcess([program = "", ...args]: readonly string[], options: ProcessOptions): Started {
   const { cwd, env, signal, input, onOutput } = options;
   signal?.throwIfAborted();

@@ -29,7 +29,7 @@ const COMMANDS = new Map<string | undefined, Command>([
   [
     "stats",
     {
-      usage: "stats",
+      usage: "stats [--json]",
       summary: "Show the time that forerun saved and the tokens that it cost",
       run: async (args) => (await import("./stats.ts")).stats(args),
     },

@@ -142,12 +142,12 @@ export class Run {
         return this.#joined;
       },
       output: () => this.#output.tail(),
-      liveMs: () => Math.max(0, this.#elapsedMs - this.#pace.overheadMs),
+      liveMs: () => Math.max(0, this.#elapsedMs - (tracing.overheadMs() ?? this.#pace.overheadMs)),
     });
 
     await setImmediate();
     await this.#follow(tracing, launched, processes, judge);
-    this.#endedAt = performance.now();
+    this.#endedAt = performance.now() - tracing.quietMs();
     this.#ended.abort();
     await this.#output.drain();
     launched.stop();

@@ -46,8 +46,9 @@ export async function generateSuggestions<Message, Config>(
   return { ...parseReply(text, reachedLimit(text, usage)), usage };
 }
 
-/** Hosts report no stop reason. A count well over the limit means that the host did not send the limit. */
+/** Hosts report no stop reason. The room that they add for thinking is a multiple of the limit. */
 function reachedLimit(text: string, usage: Usage | undefined): boolean {
-  if (usage?.output && !usage.estimated) return Math.abs(usage.output - MAX_GUESS_TOKENS) <= 1;
+  if (usage?.output && !usage.estimated)
+    return usage.output > 1 && (usage.output + 1) % MAX_GUESS_TOKENS <= 2;
   return Buffer.byteLength(text) >= 2 * MAX_GUESS_TOKENS;
 }

@@ -343,7 +343,8 @@ describe("any script", () => {
   test("git is found wherever it is, and taken to print anything where its revisions are unknown", async () => {
     const { root, allows, refuses } = repositoryWithSecret(whyGitWouldReveal);
     git(root, "config", "alias.lp", "log -p");
-    await refuses(SECRET, ...SCRIPTS);
+    git(root, "config", "alias.constructor", "log -p");
+    await refuses(SECRET, ...SCRIPTS, "git constructor");
     await allows(
       "git add -A && git commit -m 'git log -p' && git show",
       "rm README.md; git diff",

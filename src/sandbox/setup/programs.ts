@@ -1,7 +1,8 @@
-import { accessSync, constants } from "node:fs";
+import { constants } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import envPaths from "env-paths";
+import { mayAccess } from "../../base/files/node.ts";
 import { outputOf } from "../../base/process.ts";
 
 export interface Programs {
@@ -28,7 +29,9 @@ export function sandboxFolder(): string {
 /** Relative PATH entries are passed over: they would let a project supply its own sandbox. */
 export function executablesNamed(name: string, first: readonly string[] = []): string[] {
   const folders = [...first, ...(process.env.PATH ?? "").split(delimiter).filter(isAbsolute)];
-  return [...new Set(folders)].map((folder) => join(folder, name)).filter(isExecutable);
+  return [...new Set(folders)]
+    .map((folder) => join(folder, name))
+    .filter((path) => mayAccess(path, constants.X_OK));
 }
 
 /** The first copy that is new enough, in forerun's cache folder and then on PATH. */
@@ -49,13 +52,4 @@ async function versionOf(path: string): Promise<string | undefined> {
   await setImmediate();
   const answer = await outputOf([path, "--version"]).catch(() => undefined);
   return answer?.match(/\d+(\.\d+)+/)?.[0];
-}
-
-function isExecutable(path: string): boolean {
-  try {
-    accessSync(path, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
 }

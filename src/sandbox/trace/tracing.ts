@@ -1,3 +1,4 @@
+import { fstatSync, readFileSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { CLONE_CALLS } from "./processes.ts";
@@ -13,6 +14,10 @@ export interface Tracing {
   readonly bytes: number;
   /** The calls that have returned since the last read. `caughtUp` is false while more are waiting. */
   read(): Promise<{ lines: Iterable<TraceLine>; calls: number; caughtUp: boolean }>;
+  /** How much of the time so far went on tracing. Undefined where the kernel does not say. */
+  overheadMs(): number | undefined;
+  /** How long ago the last call was traced. Reading can be well behind. */
+  quietMs(): number;
   /** Opens that have begun and not returned. */
   blocked(): Iterable<TraceLine>;
   /** What the tracer had to say about a failure of its own, given the command's standard error. */
@@ -33,6 +38,14 @@ const TRACED_CALLS = [
   ...["ptrace", "unshare", "setns", "setuid", "setgid", "setgroups", "fchown"],
 ];
 
+/**
+ * A command's delay, for each unit of time that strace ran or waited for a core. The rest is the command's own
+ * stopping and waking. Fitted on the toolchain benchmark, whose "claimed" column checks it.
+ */
+const DELAY_PER_TRACER_MS = 1.25;
+/** The kernel forgets strace's times when strace ends, so they are read as it runs. */
+const SAMPLE_MS = 10;
+
 /** strace writes to a file and not a pipe, so that the command never waits for this process to read. */
 export function strace(program: string): Tracer {
   return async (folder) => {
@@ -51,6 +64,12 @@ export function strace(program: string): Tracer {
     /** The last line while it has no end, as when its call has not returned. */
     let partial = "";
     let [bytes, caughtUp] = [0, true];
+    let tracer: string | undefined;
+    let tracerMs: number | undefined;
+    const sampling = setInterval(() => {
+      const [running, waiting] = (tracer && fromProc(tracer, "schedstat", /^(\d+) (\d+)/)) || [];
+      if (Number(running) > 0) tracerMs = (Number(running) + Number(waiting)) / 1e6;
+    }, SAMPLE_MS).unref();
     return {
       argv: [
         ...[program, "-o", path, "-f", "--seccomp-bpf", "--quiet=attach,personality,thread-execve"],
@@ -71,16 +90,32 @@ export function strace(program: string): Tracer {
         [bytes, caughtUp] = [bytes + bytesRead, bytesRead < buffer.length];
         const texts = (partial + buffer.toString("latin1", 0, bytesRead)).split("\n");
         partial = texts.pop() ?? "";
+        if (texts[0])
+          tracer ??= fromProc(Number.parseInt(texts[0], 10), "status", /^TracerPid:\s*([1-9]\d*)/m)?.[0];
         return { lines: parsed(texts), calls: texts.filter(endsCall).length, caughtUp };
       },
+      overheadMs: () => tracerMs && tracerMs * DELAY_PER_TRACER_MS,
+      quietMs: () => Math.max(0, Date.now() - fstatSync(file.fd).mtimeMs),
       blocked: () => blockedOpens(begun, caughtUp ? partial : ""),
       complaint(stderr) {
         const at = stderr.indexOf(`${program}: `);
         return at < 0 ? undefined : stderr.subarray(at).toString();
       },
-      close: () => file.close(),
+      close() {
+        clearInterval(sampling);
+        return file.close();
+      },
     };
   };
+}
+
+/** The pattern's groups in one of a process's files, or undefined if the process has ended. */
+function fromProc(pid: string | number, name: string, pattern: RegExp): string[] | undefined {
+  try {
+    return pattern.exec(readFileSync(`/proc/${pid}/${name}`, "latin1"))?.slice(1);
+  } catch {
+    return undefined;
+  }
 }
 
 /** Not every architecture has every call. */

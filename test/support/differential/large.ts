@@ -40,7 +40,7 @@ export const rewrittenFile = (megabytes: number): Load => ({
   megabytes,
   sandbox: true,
   calls: [
-    { name: "bash", args: { command: "echo SEEN >> large.txt" } },
+    { name: "bash", args: { command: "(cat large.txt; echo SEEN) > new.txt && mv new.txt large.txt" } },
     { name: "bash", args: { command: "cp large.txt copy.txt && cksum copy.txt" } },
   ],
 });

@@ -67,7 +67,8 @@ function folderAfter(folders: readonly Arg[], survey: Survey): string {
 
 async function revealed({ folders, args }: Invocation, drift: Drift, survey: Survey): Promise<string[]> {
   const subcommand = args[0]?.text ?? "";
-  const isBuiltIn = subcommand in SUBCOMMANDS || MOVES.test(subcommand) || NEVER_AN_ALIAS.test(subcommand);
+  const isBuiltIn =
+    Object.hasOwn(SUBCOMMANDS, subcommand) || MOVES.test(subcommand) || NEVER_AN_ALIAS.test(subcommand);
   if (isBuiltIn && !mayPrint(args)) return [];
   const folder = folderAfter(folders, survey);
   const isPlaced = folders.every(({ kind }) => kind === "literal") && statOf(folder)?.isDirectory();

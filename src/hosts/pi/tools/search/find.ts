@@ -1,9 +1,7 @@
-import { execFile } from "node:child_process";
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, sep } from "node:path";
-import { promisify } from "node:util";
 import { createFindToolDefinition } from "@earendil-works/pi-coding-agent";
-import { Boundary, type ProjectView, type ToolContext } from "../../../../index.ts";
+import { Boundary, liveProject, type ProjectView, type ToolContext } from "../../../../index.ts";
 import { isWithin } from "../../paths.ts";
 import type { Definition, ToolSetup } from "../definition.ts";
 import { plainGlobPattern } from "./globs.ts";
@@ -80,8 +78,10 @@ async function inSandbox(search: Search, { run }: ToolContext): Promise<Buffer> 
 async function inView(search: Search, isFolder: boolean, { view, signal }: ToolContext): Promise<Buffer> {
   const { fd, folder, limit, requireGit } = search;
   const matches = matcher(search);
-  const version = await promisify(execFile)(fd, ["--version"], { signal }).catch(() => undefined);
-  if (!(Number(version?.stdout.match(/\d+/)) >= FD_LIKE_THE_VIEW))
+  const version = await liveProject(dirname(fd), view.read, signal)
+    .run({ argv: [fd, "--version"] })
+    .catch(() => undefined);
+  if (!(Number(version?.stdout.toString().match(/\d+/)) >= FD_LIKE_THE_VIEW))
     throw new Boundary(`fd is older than version ${FD_LIKE_THE_VIEW}`);
   if (!isFolder) {
     throw new Error(
