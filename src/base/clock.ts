@@ -1,3 +1,5 @@
+import { setImmediate } from "node:timers/promises";
+
 export interface Clock {
   /** Milliseconds since the epoch. */
   now(): number;
@@ -13,3 +15,12 @@ export const systemClock: Clock = {
     return () => clearTimeout(timer);
   },
 };
+
+/**
+ * Lets the host handle its timers and input before the next piece of work. One `setImmediate` is not enough:
+ * after an I/O callback it runs in the same turn of the event loop.
+ */
+export async function nextTurn(): Promise<void> {
+  await setImmediate();
+  await setImmediate();
+}

@@ -1,5 +1,6 @@
 import { type ChildProcess, type StdioOptions, spawn } from "node:child_process";
 import { constants } from "node:os";
+import { nextTurn } from "./clock.ts";
 import { withDeadline } from "./deadline.ts";
 import type { CommandResult } from "./host.ts";
 
@@ -90,6 +91,8 @@ export async function runProcess(
     pieces[stream].push(bytes);
     pieces.output.push(bytes);
   };
+  // A spawn holds the event loop while this process is copied, so it gets a turn to itself.
+  await nextTurn();
   const ending = await startProcess(argv, { ...options, onOutput }).ended;
   const { stdout, stderr, output } = pieces;
   return {

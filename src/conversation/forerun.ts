@@ -1,7 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
-import { setImmediate } from "node:timers/promises";
-import { type Clock, systemClock } from "../base/clock.ts";
+import { type Clock, nextTurn, systemClock } from "../base/clock.ts";
 import { ForerunError } from "../base/error.ts";
 import type { Host, ModelAnswer, ModelRequest, ToolCall, ToolResult, Usage } from "../base/host.ts";
 import { clipped } from "../base/printable.ts";
@@ -304,7 +303,7 @@ export class Forerun<Message, Config = unknown> {
     });
     this.#offer = offer;
     const [{ candidates, withheld }] = await Promise.all([guess.suggestions, this.#tidying]);
-    await setImmediate();
+    await nextTurn();
     if (this.#offer !== offer || offer.dismissed) return;
     ledger.emit(withheld ? { type: "withheld", reason: withheld } : { type: "suggested", candidates });
     this.input.offer(candidates, { immediate });

@@ -1,6 +1,6 @@
-import { setImmediate } from "node:timers/promises";
 import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
+import { nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
 import type { Host, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { type ApprovalMode, judgeTool } from "../policy/verdict.ts";
@@ -147,7 +147,7 @@ export class Speculation<Message, Config> {
       const finished = await (call ? this.#execute(call) : this.#ask());
       if (finished && this.#calls.length === 0) return { status: "completed" };
       // One step's end and the next one's start together would hold the host's screen too long.
-      if (finished) await setImmediate();
+      if (finished) await nextTurn();
     }
     return { status: "aborted" };
   }

@@ -1,4 +1,4 @@
-import { setImmediate } from "node:timers/promises";
+import { nextTurn } from "../base/clock.ts";
 import type { CommandResult } from "../base/host.ts";
 import type { Stream } from "../base/process.ts";
 
@@ -22,8 +22,7 @@ export class Output {
   async drain(): Promise<void> {
     for (let seen = -1; seen !== this.bytes; ) {
       seen = this.bytes;
-      await setImmediate();
-      await setImmediate();
+      await nextTurn();
     }
   }
 

@@ -1,6 +1,7 @@
 import { mkdirSync } from "node:fs";
-import { setImmediate, setTimeout } from "node:timers/promises";
+import { setTimeout } from "node:timers/promises";
 import { Boundary, boundary, type DeniedCheck } from "../base/boundary.ts";
+import { nextTurn } from "../base/clock.ts";
 import { Locks } from "../base/files/locks.ts";
 import { removeTree } from "../base/files/remove-tree.ts";
 import { timeSlicer } from "../base/files/slices.ts";
@@ -125,7 +126,7 @@ export class Run {
     observer.resolve(isolation.cwd, true);
 
     // A spawn takes several milliseconds, so it gets a turn of the event loop to itself.
-    await setImmediate();
+    await nextTurn();
     const onOutput = (stream: Stream, chunk: Buffer): void => {
       this.#output.add(stream, chunk);
       if (this.#output.bytes > this.#limits.outputBytes) this.#stopper.abort(boundary("too-much-output"));
@@ -145,7 +146,7 @@ export class Run {
       liveMs: () => Math.max(0, this.#elapsedMs - (tracing.overheadMs() ?? this.#pace.overheadMs)),
     });
 
-    await setImmediate();
+    await nextTurn();
     await this.#follow(tracing, launched, processes, judge);
     this.#endedAt = performance.now() - tracing.quietMs();
     this.#ended.abort();

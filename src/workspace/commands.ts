@@ -1,6 +1,6 @@
 import { basename, resolve } from "node:path";
-import { setImmediate } from "node:timers/promises";
 import { boundary } from "../base/boundary.ts";
+import { nextTurn } from "../base/clock.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
@@ -56,7 +56,7 @@ export class StepCommands {
         liveMs = () => performance.now() - since;
         return this.#screened(await this.#runDirect(command), command);
       }
-      await setImmediate();
+      await nextTurn();
       const { held, ...result } = await sandbox.run("script" in command ? withPrefix(command) : command, {
         recorder: this.#recorder,
         denied: this.#guard.denied,
@@ -135,8 +135,11 @@ export class StepCommands {
   async #judge(command: Script, sandboxed: boolean): Promise<void> {
     const { root, mode, denied } = this.#guard;
     const { entries } = this.#recorder.overlay;
+    // The checks are slow the first time that they run, so each gets a turn of the event loop to itself.
+    await nextTurn();
     const verdict = judgeCommand(command.script, { mode, sandboxed, written: entries.size > 0 });
     if (verdict.kind === "boundary") throw verdict.boundary;
+    await nextTurn();
     const confined = sandboxed && mode === "yolo";
     const shell = shellOf(command);
     if (!confined && !SHELLS_LIKE_BASH.includes(shell)) throw boundary("other-shell", { shell });

@@ -55,9 +55,14 @@ export async function readHistory(path: string): Promise<StoredHistory> {
   }
 }
 
+/** Not a static import: the library installs signal handlers, which a program without a history should not get. */
+export function loadLocking(): Promise<{ default: typeof import("proper-lockfile") }> {
+  return import("proper-lockfile");
+}
+
 /** Reads, changes and replaces the file under a lock. A damaged file is set aside; an unreadable one is left. */
 export async function updateHistory(path: string, change: (data: HistoryData) => void): Promise<HistoryData> {
-  const { lock } = (await import("proper-lockfile")).default;
+  const { lock } = (await loadLocking()).default;
   await mkdir(dirname(path), { recursive: true, mode: 0o700 });
   const retries = { retries: 30, minTimeout: 5, maxTimeout: 100, randomize: true };
   const release = await lock(path, { realpath: false, retries, stale: 5000, onCompromised() {} });

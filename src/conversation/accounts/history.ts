@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import type { BoundaryCode } from "../../base/boundary.ts";
-import { emptyHistory, type HistoryData, readHistory, updateHistory } from "./history-file.ts";
+import { emptyHistory, type HistoryData, loadLocking, readHistory, updateHistory } from "./history-file.ts";
 import { sumTallies, type Tally } from "./tally.ts";
 
 const MAX_HABITS = 8;
@@ -23,7 +23,8 @@ export class History {
     this.#data = emptyHistory();
     if (!path) return;
     this.#disk = this.#disk.then(async () => {
-      const stored = await readHistory(path);
+      // Loading takes a while, which is better spent now than at the end of the first turn.
+      const [stored] = await Promise.all([readHistory(path), loadLocking()]);
       if (stored.kind === "read" && path === this.#path) this.#adopt(stored.data);
     });
   }

@@ -1,4 +1,4 @@
-import { setImmediate } from "node:timers/promises";
+import { nextTurn } from "../../base/clock.ts";
 import type { Host, ModelRequest, Usage } from "../../base/host.ts";
 import { type ForkOptions, runForkedQuery } from "../../engine/forked-query.ts";
 import { suggestionRequestText } from "./prompt.ts";
@@ -39,7 +39,7 @@ export async function generateSuggestions<Message, Config>(
     options,
   );
   // The filter's patterns compile on first use, which is kept apart from the host's reading of the stream.
-  await setImmediate();
+  await nextTurn();
   const summary = host.messages.read(message);
   if (summary.role === "assistant" && summary.calls.length > 0)
     return { candidates: [], withheld: "the model called a tool instead of guessing", usage };

@@ -1,5 +1,5 @@
-import { setImmediate } from "node:timers/promises";
 import type { Clock } from "../../base/clock.ts";
+import { nextTurn } from "../../base/clock.ts";
 import { untilAborted, withDeadline } from "../../base/deadline.ts";
 import { messageOf } from "../../base/error.ts";
 import type { Host, ModelRequest, Usage } from "../../base/host.ts";
@@ -31,7 +31,7 @@ export class Guess<Message, Config> {
     this.#ledger = ledger;
     const ask = async (signal: AbortSignal): Promise<Suggestions> => {
       // The host is still drawing the end of its turn.
-      await setImmediate();
+      await nextTurn();
       if (signal.aborted) return { candidates: [], withheld: "it was dismissed" };
       const flight: { reported?: Usage } = {};
       this.#flight = flight;

@@ -1,6 +1,5 @@
 import { constants } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
-import { setImmediate } from "node:timers/promises";
 import envPaths from "env-paths";
 import { mayAccess } from "../../base/files/node.ts";
 import { outputOf } from "../../base/process.ts";
@@ -49,7 +48,6 @@ export async function findProgram(name: keyof Programs): Promise<ProgramSearch> 
 }
 
 async function versionOf(path: string): Promise<string | undefined> {
-  await setImmediate();
   const answer = await outputOf([path, "--version"]).catch(() => undefined);
   return answer?.match(/\d+(\.\d+)+/)?.[0];
 }
