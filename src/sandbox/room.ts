@@ -1,5 +1,5 @@
-import { readFileSync, statfsSync } from "node:fs";
-import { writeFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
+import { statfs, writeFile } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -36,7 +36,7 @@ export function watchRoom(usage: Usage, limits: Limits, signal: AbortSignal): Pr
 }
 
 export async function checkRoomAfter({ folder, isolation }: Usage, limits: Limits): Promise<void> {
-  checkDisk(folder, limits);
+  await checkDisk(folder, limits);
   // A user's quota does not show in the free space, only in a write that fails.
   await writeFile(join(folder, "trial"), Buffer.alloc(TRIAL_BYTES, 1));
   await isolation.checkSize(limits);
@@ -46,8 +46,8 @@ export async function checkRoomAfter({ folder, isolation }: Usage, limits: Limit
  * Writes are not traced, and a script may swallow their errors. So the command is stopped while there is
  * still more room than it can fill between two checks.
  */
-export function checkDisk(folder: string, { spareBytes }: Limits): void {
-  const { bavail, bsize, files, ffree } = statfsSync(folder);
+export async function checkDisk(folder: string, { spareBytes }: Limits): Promise<void> {
+  const { bavail, bsize, files, ffree } = await statfs(folder);
   // File systems that make inodes as needed report none.
   if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw boundary("disk-full");
 }

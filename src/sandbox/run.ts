@@ -88,7 +88,7 @@ export class Run {
     try {
       folder = this.#options.recorder.overlay.scratch.newPath();
       mkdirSync(folder);
-      checkDisk(folder, this.#limits);
+      await checkDisk(folder, this.#limits);
       tracing = await this.#seams.tracer(folder);
       return await this.#performIn(folder, tracing, command);
     } catch (error) {

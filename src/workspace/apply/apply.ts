@@ -1,6 +1,7 @@
-import { constants, copyFileSync, linkSync, realpathSync, renameSync, symlinkSync } from "node:fs";
+import { constants, copyFileSync, linkSync, lstatSync, realpathSync, renameSync, symlinkSync } from "node:fs";
+import { rename } from "node:fs/promises";
 import { shortPath } from "../../base/files/inside.ts";
-import { timeSlicer } from "../../base/files/slices.ts";
+import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
 import { dateNow, setExactMtimes } from "../../base/files/times.ts";
 import { firstBroken, type Observation } from "../../overlay/observation.ts";
 import type { Effects } from "../../overlay/recorder.ts";
@@ -121,7 +122,10 @@ async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promis
     if (overwrites(move)) {
       if (!isAtomic) keepCopy(move.path, old);
     } else if (move.before.kind !== "absent") renameSync(move.path, old);
-    if (move.entry.kind !== "absent") renameSync(journal.temporary(index, "new"), move.path);
+    const fresh = journal.temporary(index, "new");
+    // ext4 writes a file out when it replaces another, which for a large file would hold the event loop.
+    if (overwrites(move) && lstatSync(fresh).size > SMALL_FILE_BYTES) await rename(fresh, move.path);
+    else if (move.entry.kind !== "absent") renameSync(fresh, move.path);
     if (move.before.kind === "file") stamps.adopt(old);
     if (move.entry.kind === "file" && move.entry.origin) stamps.adopt(move.path);
   }

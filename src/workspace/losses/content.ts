@@ -2,7 +2,7 @@ import { open } from "node:fs/promises";
 import { blobId } from "../../overlay/git-index.ts";
 
 /** A larger file is judged by its beginning, so git is never found to hold a copy of it. */
-const MAX_BYTES = 4 * 1024 * 1024;
+const MAX_BYTES = 2 * 1024 * 1024;
 const COMPARED_BYTES = 64 * 1024;
 
 export async function bytesOf(path: string): Promise<Buffer> {
@@ -17,10 +17,20 @@ export async function bytesOf(path: string): Promise<Buffer> {
 
 /** The names that git may have for this content: as it is, and with line endings converted. */
 export function blobIds(bytes: Buffer, algorithm = "sha1"): string[] {
+  if (bytes.length === MAX_BYTES) return [];
   const forms = [bytes];
-  if (bytes.includes("\r\n"))
-    forms.push(Buffer.from(bytes.toString("latin1").replaceAll("\r\n", "\n"), "latin1"));
+  if (bytes.includes("\r\n")) forms.push(withUnixLineEnds(bytes));
   return forms.map((form) => blobId(form, algorithm));
+}
+
+/** Byte by byte, since the many small strings of a text replacement would hold the event loop. */
+function withUnixLineEnds(bytes: Buffer): Buffer {
+  const converted = Buffer.allocUnsafe(bytes.length);
+  let length = 0;
+  for (let at = 0; at < bytes.length; at++) {
+    if (bytes[at] !== 0x0d || bytes[at + 1] !== 0x0a) converted[length++] = bytes[at] as number;
+  }
+  return converted.subarray(0, length);
 }
 
 /** How much of `old` is still in `now`, from 0 to 1: its two ends, or its pairs of neighbouring words. */
