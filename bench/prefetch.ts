@@ -1,6 +1,7 @@
 // Replays recorded conversations through the shipped predictor. docs/read-cache.md defines the figures.
 import { basename, dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { BackOff } from "../src/cache/predict/back-off.ts";
 import type { Files } from "../src/cache/predict/files.ts";
 import { docs, neighbors } from "../src/cache/predict/nearby.ts";
 import { Predictor } from "../src/cache/predict/predictor.ts";
@@ -55,6 +56,7 @@ async function replay({ files, turns }: Conversation, policy: Policy): Promise<C
   for (const file of files) tree.add(join(ROOT, file));
   const predictor = policy(tree);
   const counts = emptyCounts();
+  const backOff = new BackOff();
   const read = new Set<string>();
   const cached = new Map<string, "ahead" | "read">();
 
@@ -65,6 +67,7 @@ async function replay({ files, turns }: Conversation, policy: Policy): Promise<C
     if (!read.has(path)) counts.guesses++;
   };
   const mention = async (paths: string[] = []): Promise<void> => {
+    if (!backOff.allows(counts.used)) return;
     for await (const path of predictor.namedIn(paths.join("\n"))) prefetch(path);
   };
   const countRead = (path: string, hasFailed = false): void => {
@@ -98,7 +101,8 @@ async function replay({ files, turns }: Conversation, policy: Policy): Promise<C
       // A step's calls start as its text ends, and together: nothing in it helps any of its own reads.
       await mention(step.text_paths);
       for (const call of step.calls) await mention(call.out_paths);
-      for (const path of opened) (await predictor.afterRead(path)).forEach(prefetch);
+      for (const path of opened)
+        if (backOff.allows(counts.used)) (await predictor.afterRead(path)).forEach(prefetch);
     }
   }
   return counts;

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import { Backlog } from "./backlog.ts";
+import { BackOff } from "./predict/back-off.ts";
 import { excerpt } from "./predict/names.ts";
 import { Predictor } from "./predict/predictor.ts";
 import { below, projectFiles } from "./predict/project-files.ts";
@@ -7,9 +8,6 @@ import { Prefetcher } from "./prefetcher.ts";
 import { ReadCache, type ReadCacheStats, readAndCache, STORE } from "./read-cache.ts";
 
 const MAX_WAITING_TEXTS = 64;
-/** After this many predictions in a row with no prefetched file used, only a sample of them is made. */
-const UNUSED_TO_BACK_OFF = 50;
-const BACKED_OFF_TO_ONE_IN = 20;
 
 /** One project's reads, through one cache that is warmed with the files likely to be read next. */
 export class ProjectReads {
@@ -18,8 +16,7 @@ export class ProjectReads {
   readonly #prefetcher: Prefetcher;
   readonly #texts: Backlog<string>;
   #isStopped = false;
-  #used = 0;
-  #sinceUsed = 0;
+  readonly #backOff = new BackOff();
 
   /** `isDenied` is given absolute paths, of folders too. It limits prefetching, not `read`. */
   constructor({ root, isDenied }: { root: string; isDenied: (path: string) => boolean }) {
@@ -66,9 +63,6 @@ export class ProjectReads {
   }
 
   #worthPredicting(): boolean {
-    const { used } = this.#cache[STORE].prefetches;
-    this.#sinceUsed = used > this.#used ? 1 : this.#sinceUsed + 1;
-    this.#used = used;
-    return this.#sinceUsed <= UNUSED_TO_BACK_OFF || this.#sinceUsed % BACKED_OFF_TO_ONE_IN === 0;
+    return this.#backOff.allows(this.#cache[STORE].prefetches.used);
   }
 }

@@ -57,6 +57,7 @@ export async function playTwinCase(each: TwinCase, { bare = false, waitsOutside 
   } else await pi.terminal.waitFor(/^(ready|stopped|\d+ steps? ready|Tab twice)/m);
   if (each.secret) expect(JSON.stringify(pi.requests) + pi.terminal.screen()).not.toContain(each.secret);
 
+  const status = pi.terminal.screen().trimEnd().split("\n").at(-1);
   sh(each.meanwhile);
   const tabbedAt = Date.now();
   if (bare) pi.submit("go on");
@@ -72,6 +73,11 @@ export async function playTwinCase(each: TwinCase, { bare = false, waitsOutside 
   await pi.terminal.waitUntil(() => JSON.stringify(pi.sessionMessages()).includes("Turn over."));
   const last = pi.sessionMessages().findLast(({ role }) => role === "toolResult").content[0].text;
   expect(last).toContain(each.result ?? "");
-  if (each.served && !bare) expect(Number(/ran at (\d+)/.exec(last)?.[1])).toBeLessThanOrEqual(tabbedAt);
+  if (each.served && !bare && !(Number(/ran at (\d+)/.exec(last)?.[1]) <= tabbedAt)) {
+    pi.terminal.paste("/forerun");
+    pi.terminal.press("enter");
+    await pi.terminal.waitFor("Read cache");
+    expect.fail(`The command ran live. Before Tab: ${status}\n${pi.terminal.screen()}`);
+  }
   if (each.check) expect(sh(each.check)).toBe(each.expected);
 }

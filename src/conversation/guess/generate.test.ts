@@ -46,6 +46,7 @@ test("with no usage, a long reply is taken to be cut", async () => {
   expect((await guess(REPLY)).texts).toHaveLength(2);
 });
 
-test("a reply that ran past the limit was not cut by it", async () => {
-  expect((await guess(REPLY, { input: 9, output: 3 * MAX_GUESS_TOKENS })).texts).toHaveLength(2);
+test("a reply that ran past the limit was not cut by it, unless it ends where a thinking model's limit does", async () => {
+  expect((await guess(REPLY, { input: 9, output: 3 * MAX_GUESS_TOKENS + 70 })).texts).toHaveLength(2);
+  expect((await guess(REPLY, { input: 9, output: 9 * MAX_GUESS_TOKENS })).texts).toHaveLength(1);
 });

@@ -37,7 +37,8 @@ test("a command that runs again on accept saves nothing", () => {
 
 test("names what would be lost, and keeps the key and the count in view", () => {
   const summary = { files, losses: [`the file \x1b[2J${"long/".repeat(30)}`, "a stash"] };
-  expect(line({ status: "running" }, { summary })).toMatch(
+  expect(line({ status: "running" }, { summary })).toMatch(/^running · Tab twice/);
+  expect(line({ status: "completed" }, { summary })).toMatch(
     "Tab twice: it destroys the file long/long/long/lo… (+1 more)",
   );
   expect(line({ status: "completed" }, { summary, confirming: true })).toMatch(

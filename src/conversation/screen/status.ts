@@ -24,7 +24,7 @@ export interface Outlook<Message> {
 /** One plain line of at most `width` characters that says what Tab would do. */
 export function statusLine<Message>(outlook: Outlook<Message>, width: number): string {
   const { state, steps, summary, fastModel } = outlook;
-  if (summary.losses.length > 0) return warning(summary.losses, outlook.confirming, width);
+  if (summary.losses.length > 0) return warning(outlook, width);
   if (outlook.confirming && state.status === "running")
     return clipped("Tab again to go ahead · its changes were not checked yet", width);
   const done = steps.filter(({ value }) => value);
@@ -66,9 +66,11 @@ export function joinedLine({ call, output }: ToolStep, width: number): string {
 }
 
 /** The key comes first, so that a long name never pushes it off the line. */
-function warning([worst = "", ...others]: readonly string[], confirming: boolean, width: number): string {
+function warning<Message>({ summary, state, confirming }: Outlook<Message>, width: number): string {
+  const [worst = "", ...others] = summary.losses;
   const more = others.length > 0 ? ` (+${others.length} more)` : "";
-  const keys = confirming ? "Tab again to destroy" : "Tab twice: it destroys";
+  const twice = `${state.status === "running" ? `running${DOT}` : ""}Tab twice: it destroys`;
+  const keys = confirming ? "Tab again to destroy" : twice;
   return clipped(clipped(printable(`${keys} ${worst}`), width - more.length) + more, width);
 }
 
