@@ -3,6 +3,7 @@ import { basename, join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
 import { type Files, project, put, snapshot } from "../../test/support/overlay-project.ts";
 import { scratchParent } from "../base/files/folders.ts";
+import { MAX_PATCH_BYTES } from "./apply/patch.ts";
 import { OverlayFs } from "./overlay-fs.ts";
 import { OutsideProjectError } from "./view/access.ts";
 
@@ -15,6 +16,14 @@ function setUp(files: Files) {
 }
 
 describe("OverlayFs", () => {
+  it("applies a file that is too large to write in place", async () => {
+    const { at, overlayFs } = setUp({ large: "" });
+    fs.truncateSync(at("large"), MAX_PATCH_BYTES);
+    fs.appendFileSync(await overlayFs.redirectWrite("large"), "!");
+    expect(await overlayFs.applyToReal()).toEqual({ kind: "applied" });
+    expect(fs.statSync(at("large")).size).toBe(MAX_PATCH_BYTES + 1);
+  });
+
   it("copies a file on its first write only, and sends reads there by any of its names", async () => {
     const { at, read, overlayFs } = setUp({ "src/a.sh": "old", link: "-> src/a.sh" });
     fs.chmodSync(at("src/a.sh"), 0o755);

@@ -1,10 +1,12 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { boundary } from "../base/boundary.ts";
+import type { Change } from "../base/files/change.ts";
 import { Overlay } from "../overlay/overlay.ts";
 import { Recorder } from "../overlay/recorder.ts";
 import { Scratch } from "../overlay/scratch.ts";
 import { type ApplyResult, applyEffects } from "./apply/apply.ts";
+import { MAX_PATCH_BYTES } from "./apply/patch.ts";
 import { Copies } from "./unmodified/copies.ts";
 
 /** A copy-on-write layer over a folder, for tools that take paths. Relative paths start at that folder. */
@@ -50,7 +52,7 @@ export class OverlayFs {
   applyToReal(): Promise<ApplyResult> {
     return this.#inTurn(async () => {
       const { recorder, copies } = this.#current();
-      const changes = await copies.changes();
+      const changes = replacingLargeFiles(await copies.changes());
       const result = await applyEffects({ ...recorder.effects(), changes }, { root: this.#root });
       if (result.kind === "applied") this.#layer = this.#newLayer();
       return result;
@@ -80,6 +82,18 @@ export class OverlayFs {
     const recorder = new Recorder(new Overlay(this.#root, this.#scratch));
     return { recorder, copies: new Copies({ recorder, denied: () => undefined }) };
   }
+}
+
+/** A speculation runs a step live if it is too large to write in place. An overlay alone cannot, so it renames. */
+function replacingLargeFiles(changes: readonly Change[]): Change[] {
+  let room = MAX_PATCH_BYTES;
+  return changes.map(({ path, entry }) => {
+    if (entry.kind !== "file" || !entry.origin) return { path, entry };
+    const size = Math.max(statSync(entry.blob).size, statSync(path, { throwIfNoEntry: false })?.size ?? 0);
+    if (size > room) return { path, entry: { ...entry, origin: undefined } };
+    room -= size;
+    return { path, entry };
+  });
 }
 
 interface Layer {
