@@ -51,6 +51,7 @@ function inSession<T>(
   { steps, callMs, otherFiles }: Scenario,
   speculation: boolean,
   use: (playRound: (round: number) => Promise<number>) => Promise<T>,
+  claimsMs: number[] = [],
 ): Promise<T> {
   const turns = Array.from({ length: ROUNDS }, (_, round) => {
     const replies = [...steps(round), { text: closingOf(round) }].map((reply) => ({
@@ -80,6 +81,7 @@ function inSession<T>(
         const status = settledStatus(terminal);
         if (speculation && !status?.startsWith("ready"))
           throw new Error(`The speculation stopped: ${status}`);
+        claimsMs.push(1000 * Number(status?.match(/saves ([\d.]+) s/)?.[1]));
         await sleep(GLANCE_MS);
         const tab = performance.now();
         terminal.press("tab");
@@ -105,13 +107,16 @@ const ms = (value: number): string => `${value.toFixed(0)} ms`;
 async function againstLive(title: string, steps: Scenario["steps"], target: number) {
   const scenario = { steps, callMs: CALL_MS, otherFiles: 0 };
   const liveMs = Math.min(...(await inSession(scenario, false, (play) => repeat(LIVE_ROUNDS, play))));
-  const waitsMs = await inSession(scenario, true, (play) => repeat(ROUNDS, play));
+  const claimsMs: number[] = [];
+  const waitsMs = await inSession(scenario, true, (play) => repeat(ROUNDS, play), claimsMs);
   const acceptMs = median(waitsMs);
   const share = acceptMs / liveMs;
   const spread = `first ${ms(waitsMs[0] ?? 0)}, slowest ${ms(Math.max(...waitsMs))}`;
   say(`${title}: ${ms(acceptMs)} (${spread}) of ${ms(liveMs)} live`);
   say(`  ${(share * 100).toFixed(2)}% of live; the target is ${target * 100}%`);
-  return { liveMs, acceptMs, share, target, waitsMs };
+  const claimed = median(claimsMs) / (liveMs - acceptMs);
+  say(`  the status line claimed ${claimed.toFixed(2)} times what was saved`);
+  return { liveMs, acceptMs, share, target, waitsMs, claimed };
 }
 
 async function bySize(steps: Scenario["steps"]) {
@@ -133,8 +138,8 @@ say(`Tab to the last line on screen, median of ${ROUNDS}. Scripted model, ${CALL
 if (!sandboxed) console.error("There is no sandbox here, so the turn that runs tests is left out.");
 const results = {
   model: "scripted",
-  fourSteps: await againstLive("Read, read, edit, summary", fourSteps, 0.02),
-  editAndTest: sandboxed ? await againstLive("Edit, 3 s test, summary", editAndTest(3000), 0.04) : undefined,
+  fourSteps: await againstLive("Read, read, edit, summary", fourSteps, 0.01),
+  editAndTest: sandboxed ? await againstLive("Edit, 3 s test, summary", editAndTest(3000), 0.01) : undefined,
   projectSize: await bySize(sandboxed ? editAndTest(0) : fourSteps),
 };
 if (json) console.log(JSON.stringify(results));
