@@ -2,7 +2,7 @@ import { type ChildProcess, type StdioOptions, spawn } from "node:child_process"
 import { constants } from "node:os";
 import { nextTurn } from "./clock.ts";
 import { withDeadline } from "./deadline.ts";
-import type { CommandResult } from "./host.ts";
+import type { Command, CommandResult } from "./host.ts";
 
 export type Stream = "stdout" | "stderr";
 
@@ -32,6 +32,13 @@ export interface Started {
   ended: Promise<Ending>;
   /** Kills the process and all that it started, unless it has ended. */
   stop(reason?: unknown): void;
+}
+
+/** The program and arguments that run a command, with the user's prefix before a script. */
+export function argvOf(command: Command): readonly string[] {
+  if ("argv" in command) return command.argv;
+  const { shell = "bash", prefix, script } = command;
+  return [shell, "-c", prefix ? `${prefix}\n${script}` : script];
 }
 
 /** The one routine that starts and kills a process. No shell is involved. */

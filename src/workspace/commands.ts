@@ -57,7 +57,7 @@ export class StepCommands {
         return this.#screened(await this.#runDirect(command), command);
       }
       await nextTurn();
-      const { held, ...result } = await sandbox.run("script" in command ? withPrefix(command) : command, {
+      const { held, ...result } = await sandbox.run(command, {
         recorder: this.#recorder,
         denied: this.#guard.denied,
         signal: this.#signal,
@@ -116,9 +116,9 @@ export class StepCommands {
   async #runDirect(command: Command & { cwd: string }): Promise<CommandResult> {
     if ("argv" in command) throw boundary("no-sandbox", { why: ` to run ${this.#call.name} in` });
     const shell = shellOf(command) === "bash" ? command.shell : undefined;
-    const result = await runDirect({ ...command, shell }, this.#signal);
+    const result = await runDirect({ ...command, shell, prefix: undefined }, this.#signal);
     this.rechecks.push(async (signal) => {
-      const { exitCode, stdout, stderr } = await runDirect(withPrefix(command), signal);
+      const { exitCode, stdout, stderr } = await runDirect(command, signal);
       return exitCode === result.exitCode && stdout.equals(result.stdout) && stderr.equals(result.stderr);
     });
     return result;
@@ -153,10 +153,4 @@ export class StepCommands {
 
 function shellOf(command: Script): string {
   return basename(command.shell ?? "bash", ".exe");
-}
-
-function withPrefix<Given extends Script>(command: Given): Given {
-  return command.prefix
-    ? { ...command, script: `${command.prefix}\n${command.script}`, prefix: undefined }
-    : command;
 }

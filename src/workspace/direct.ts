@@ -1,7 +1,7 @@
 import { boundary } from "../base/boundary.ts";
 import { untilAborted, withDeadline } from "../base/deadline.ts";
 import type { CommandResult } from "../base/host.ts";
-import { runProcess } from "../base/process.ts";
+import { argvOf, runProcess } from "../base/process.ts";
 
 const MAX_OUTPUT_BYTES = 8 * 1024 * 1024;
 /** A command on the real tree runs again on accept, as its check, so a slow one would only add to the wait. */
@@ -10,6 +10,7 @@ export const MAX_DIRECT_MS = 5000;
 export interface DirectCommand {
   script: string;
   shell?: string;
+  prefix?: string;
   cwd: string;
   env?: Readonly<Record<string, string | undefined>>;
   timeoutMs?: number;
@@ -24,9 +25,8 @@ export async function runDirect(command: DirectCommand, signal: AbortSignal): Pr
   };
   // Without this, `git status` rewrites the index.
   const env = { ...(command.env ?? process.env), GIT_OPTIONAL_LOCKS: "0" };
-  const argv = [command.shell ?? "bash", "-c", command.script];
   const { killed, ...result } = await withinDirectLimit(
-    (signal) => runProcess(argv, { cwd: command.cwd, env, signal, onOutput }),
+    (signal) => runProcess(argvOf(command), { cwd: command.cwd, env, signal, onOutput }),
     signal,
     command.timeoutMs,
   );

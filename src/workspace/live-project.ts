@@ -10,7 +10,7 @@ import type {
   ProjectView,
   ToolContext,
 } from "../base/host.ts";
-import { runProcess } from "../base/process.ts";
+import { argvOf, runProcess } from "../base/process.ts";
 import { parseGlobRule } from "./view/search/glob-rule.ts";
 import { ripgrep } from "./view/search/ripgrep.ts";
 
@@ -84,12 +84,8 @@ function kindOf(entry: { isFile(): boolean; isDirectory(): boolean }): "file" | 
 }
 
 async function runLive(command: Command, root: string, abort: AbortSignal): Promise<CommandResult> {
-  const argv =
-    "argv" in command
-      ? command.argv
-      : [command.shell ?? "bash", "-c", [command.prefix ?? [], command.script].flat().join("\n")];
   const run = (signal: AbortSignal): ReturnType<typeof runProcess> =>
-    runProcess(argv, { cwd: resolve(root, command.cwd ?? ""), env: command.env, signal });
+    runProcess(argvOf(command), { cwd: resolve(root, command.cwd ?? ""), env: command.env, signal });
   const { killed, ...result } = await (command.timeoutMs === undefined
     ? run(abort)
     : withDeadline(command.timeoutMs, abort, run));

@@ -6,6 +6,7 @@ import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
+import { argvOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
@@ -39,7 +40,7 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   const scratch = realpathSync(scratchParent());
   if (isInside(project.root, scratch)) throw boundary("scratch-in-project");
   const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
-  const argv = "argv" in command ? command.argv : [command.shell ?? "bash", "-c", command.script];
+  const argv = argvOf(command);
   const cwd = resolve(project.root, command.cwd ?? ".");
   const [spelledCwd = cwd] = absolute([env.PWD]).filter((path) => realPathOf(path) === cwd);
 
