@@ -10,6 +10,11 @@ export type { RunOptions };
 
 export interface Sandbox {
   /**
+   * Whether a hostile command may run here: it is traced, reaches no network, socket, process or terminal
+   * outside, writes only to its own layers, and has limits on memory, processes and disk.
+   */
+  readonly confines: boolean;
+  /**
    * Runs a command on the recorder's overlay, and records what it observed and changed. At a boundary it
    * throws `Boundary` and leaves the overlay as it was.
    */
@@ -44,5 +49,5 @@ export function ruledOut(): string | undefined {
 }
 
 function sandboxOf(seams: Seams, limits: Limits): Sandbox {
-  return { run: (command, options) => new Run(seams, limits, options).perform(command) };
+  return { confines: true, run: (command, options) => new Run(seams, limits, options).perform(command) };
 }
