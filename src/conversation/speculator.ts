@@ -1,0 +1,106 @@
+import { readFile } from "node:fs/promises";
+import { resolve } from "node:path";
+import type { Clock } from "../base/clock.ts";
+import type { Host } from "../base/host.ts";
+import { ProjectReads } from "../cache/project-reads.ts";
+import { type Seed, Speculation } from "../engine/speculation.ts";
+import type { Step } from "../engine/step.ts";
+import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
+import { Workspace } from "../workspace/workspace.ts";
+import type { Ledger } from "./accounts/ledger.ts";
+import { stepEvent } from "./events.ts";
+import type { Settings } from "./settings.ts";
+
+/** Makes one conversation's speculations under its settings, books what they do, and sees them cleared away. */
+export class Speculator<Message, Config> {
+  readonly host: Host<Message, Config>;
+  readonly clock: Clock;
+  readonly ledger: Ledger;
+  #settings: Settings;
+  #guard: Guard;
+  #reads: ProjectReads | undefined;
+  #tidying: Promise<unknown> = Promise.resolve();
+
+  constructor(host: Host<Message, Config>, settings: Settings, clock: Clock, ledger: Ledger) {
+    [this.host, this.#settings, this.clock, this.ledger] = [host, settings, clock, ledger];
+    this.#guard = createGuard(host.cwd, settings, (path) => host.denies?.(path));
+    this.#equip();
+  }
+
+  get settings(): Settings {
+    return this.#settings;
+  }
+
+  /** Undefined while the read cache is off. */
+  get reads(): ProjectReads | undefined {
+    return this.#reads;
+  }
+
+  /** Resolves when discarded work has been removed, and accepted work touches the project no more. */
+  get tidied(): Promise<unknown> {
+    return this.#tidying;
+  }
+
+  configure(settings: Settings): void {
+    this.#settings = settings;
+    this.#guard = guardAt(this.#guard.root, settings, (path) => this.host.denies?.(path));
+    this.#equip();
+  }
+
+  /** Makes a speculation, which has yet to be run, or says why that failed. */
+  speculate(seed: Seed<Message, Config>, model: string): Speculation<Message, Config> | string {
+    const { host, clock, ledger, settings } = this;
+    const { prompt } = seed;
+    const onMainModel = model === seed.conversation.model;
+    try {
+      const speculation = new Speculation(host, seed, {
+        workspace: new Workspace({ host, clock, guard: this.#guard, readReal: (path) => this.read(path) }),
+        clock,
+        model,
+        mode: settings.approvalMode,
+        maxTokens: settings.maxTokens,
+        expiryMs: settings.expiryMinutes * 60_000,
+        summarise: true,
+        onStep: (step) => this.#stepped(prompt, step, onMainModel),
+        onLeave: (step) => step.kind === "model" && ledger.stepLeft(step),
+        onProgress: () => ledger.emit({ type: "redraw" }),
+      });
+      ledger.emit({ type: "started", prompt, model });
+      this.#reads?.mention(prompt);
+      return speculation;
+    } catch (error) {
+      return `forerun failed: ${error}`;
+    }
+  }
+
+  read(path: string): Promise<Buffer> {
+    const absolute = resolve(this.#guard.root, path);
+    return this.#reads?.read(absolute) ?? readFile(absolute);
+  }
+
+  /** Adds to what `tidied` waits for. */
+  tidy(work: Promise<unknown> | undefined): void {
+    if (work) this.#tidying = Promise.all([this.#tidying, work]).then(() => {});
+  }
+
+  #stepped(prompt: string, step: Step<Message>, onMainModel: boolean): void {
+    const { throttle } = this.ledger;
+    if (step.kind === "tool") {
+      if (step.value && !step.value.held) this.#reads?.mention(step.value.result.text);
+    } else if (step.value) {
+      throttle.forkCall(step.value.answer.usage, onMainModel);
+      const summary = this.host.messages.read(step.value.answer.message);
+      if (summary.role === "assistant") this.#reads?.mention(summary.text);
+    } else if (step.progress.state === "failed") throttle.failed(step.progress.error);
+    this.ledger.emit(stepEvent(prompt, step));
+    this.ledger.emit({ type: "redraw" });
+  }
+
+  #equip(): void {
+    const isDenied = (path: string): boolean => this.#guard.denied(path) !== undefined;
+    if (!this.#settings.readCache) this.tidy(this.#reads?.stop());
+    this.#reads = this.#settings.readCache
+      ? (this.#reads ?? new ProjectReads({ root: this.#guard.root, isDenied }))
+      : undefined;
+  }
+}
