@@ -1,5 +1,6 @@
 import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
+import { OutsideReads } from "./outside.ts";
 import { boundaryAbout } from "./reason.ts";
 import { type Leftover, type Scene, SIGNALS, type Signal } from "./signals.ts";
 import { type Access, accessesOf } from "./trace/accesses.ts";
@@ -11,12 +12,14 @@ import type { Event } from "./trace/processes.ts";
 export class Judge {
   /** Why the command's result must not reach the model yet, once the command has read a denied path. */
   held: string | undefined;
+  readonly outside: OutsideReads;
   readonly #scene: Scene;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
   readonly #lookups: Lookups;
 
   constructor(scene: Scene, observer: Observer, denied: DeniedCheck) {
+    this.outside = new OutsideReads(scene.project, scene.overlay);
     this.#scene = scene;
     this.#observer = observer;
     this.#denied = denied;
@@ -74,6 +77,7 @@ export class Judge {
 
   #touch(touch: Touch, event: Event): void {
     this.#ask((signal) => signal.path?.(touch, event, this.#scene) && touch.path);
+    this.outside.note(touch, event.call);
     // A file that the command made itself counts too: it may have come out of git or an archive.
     const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
     if (event.call.error || !isFile || !touch.uses.includes("read")) return;

@@ -1,5 +1,5 @@
 import { homedir, userInfo } from "node:os";
-import { dirname, isAbsolute, resolve } from "node:path";
+import { delimiter, dirname, isAbsolute, resolve } from "node:path";
 import { stateFolder } from "../base/files/folders.ts";
 import { isInside } from "../base/files/inside.ts";
 import { realPath, realPathOf } from "../base/files/real-path.ts";
@@ -73,7 +73,12 @@ export class Places {
   readonly #approaches = new Set<string>();
 
   constructor(env: Environment) {
-    const variables = { ...env, HOME: env.HOME || homedir(), USER: userName() };
+    const variables = {
+      ...env,
+      HOME: env.HOME || homedir(),
+      USER: userName(),
+      TEMPORARY: env.TMPDIR || "/tmp",
+    };
     this.#variables = variables;
     const listed = PLACES.flatMap(({ fate, at }) =>
       at.split(/\s+/).map((place) => ({ fate, path: expand(place, variables) })),
@@ -99,6 +104,19 @@ export class Places {
       // A dropped place may be a single file, or not there yet.
       return realPathOf(fate === "kept" ? path : dirname(path)) ?? [];
     });
+  }
+
+  /** The absolute folders on PATH. */
+  get programFolders(): string[] {
+    return (this.#variables.PATH ?? "")
+      .split(delimiter)
+      .flatMap((path) => (isAbsolute(path) ? resolve(path) : []));
+  }
+
+  /** The paths in a list of places, with symlinks left as they are. */
+  spell(places: string): string[] {
+    const paths = places.split(/\s+/).map((place) => expand(place, this.#variables));
+    return paths.flatMap((path) => (isAbsolute(path) ? resolve(path) : []));
   }
 
   pathOf(place: string): string {

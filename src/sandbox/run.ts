@@ -41,6 +41,8 @@ export interface RunOptions {
 export interface Report extends CommandResult {
   /** Why the result must not reach the model or the screen before the host executes the call. */
   held?: string;
+  /** The first path that the command read, listed or looked at which is neither the project's nor toolchain. */
+  readOutside?: string;
 }
 
 export interface Running {
@@ -164,7 +166,7 @@ export class Run {
       recorder.change(path, entry);
       await pause();
     }
-    return { ...result, held: judge.held };
+    return { ...result, held: judge.held, readOutside: judge.outside.first };
   }
 
   /** Judges the trace as it grows, until the command and all that it started have ended or should have. */

@@ -1,0 +1,71 @@
+import { join } from "node:path";
+import { describe, expect, inject, it } from "vitest";
+import { workshop } from "../../test/support/sandbox.ts";
+
+const MACHINE = `git init -q; echo a > a
+  mkdir -p ~/Documents ~/.cache/browser ~/.cache/pip ~/dotfiles ~/apps/tool/{bin,lib} ~/.local/{bin,share} ../other/bin
+  touch ~/Documents/tax ~/.cache/{browser,pip}/page ~/.local/share/mail ../other/code ../theirs.tmp ../package.json
+  echo note > ~/notes.txt; echo '[user]' > ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig; mkdir ../other/.git
+  echo 'cat ~/apps/tool/lib/data' > ~/apps/tool/bin/tool; chmod +x ~/apps/tool/bin/tool; touch ~/apps/tool/lib/data
+  ln -s ~/apps/tool/bin/tool ~/.local/bin/tool`;
+
+async function machine(options = {}) {
+  const shop = await workshop(MACHINE, options);
+  shop.env.PATH += `:${shop.home}/.local/bin:${shop.base}/other/bin`;
+  return shop;
+}
+
+describe.skipIf(!inject("sandbox"))("a read outside the project and the toolchain", () => {
+  it.for([
+    ["cat ~/notes.txt", "home/notes.txt"],
+    ["ls ~/Documents", "home/Documents"],
+    ["echo ~/*", "home"],
+    ["test -e ~/notes.txt", "home/notes.txt"],
+    ["test -e ~/notes.txt/x", "home/notes.txt/x"],
+    ["cat ../other/code", "other/code"],
+    ["cat ../theirs.tmp", "theirs.tmp"],
+    ["cat ~/.cache/browser/page", "home/.cache/browser/page"],
+    ["cat ~/.local/share/mail", "home/.local/share/mail"],
+    ["ln -s ~/notes.txt ~/.cache/pip/link; cat ~/.cache/pip/link", "home/notes.txt"],
+    ["cat /proc/self/root$HOME/notes.txt", "home/notes.txt"],
+    ["mv ../theirs.tmp mine; cat mine", "theirs.tmp"],
+  ])("is reported for `%s`", async ([script, path]) => {
+    const { run, base } = await machine();
+    expect((await run(script)).readOutside).toBe(join(base, path));
+  });
+
+  it("is reported for a look through one of the kernel's links", async () => {
+    const { run } = await machine();
+    const path = "/proc/self/cwd/../theirs.tmp";
+    expect((await run(`stat ${path}`)).readOutside).toBe(path);
+  });
+
+  it.for([
+    "git add -A; git commit -qm one; git status",
+    "printf 'all:\\n\\tcat a' > Makefile; make",
+    `echo '{"scripts":{"test":"node -p 1"}}' > package.json; npm test`,
+    "tool; cat ~/.cache/pip/page ../package.json; id; date; ! test -e ~/missing",
+    't=$(mktemp -d); echo a > "$t/a"; ls "$t"; cat "$t/a" <(echo b); rm -r "$t"',
+    "echo mine > ../theirs.tmp; cat ../theirs.tmp",
+  ])("is not reported for `%s`", async (script) => {
+    const { run } = await machine();
+    expect(await run(`set -e; ${script}`)).toMatchObject({ exitCode: 0, readOutside: undefined });
+  });
+
+  it("is not reported for a file that an earlier step made", async () => {
+    const { run } = await machine();
+    await run("echo a > ../log");
+    expect(await run("cat ../log")).toMatchObject({ text: "a\n", readOutside: undefined });
+  });
+
+  it("is reported for the content of the work tree around the project, and not for git's look at it", async () => {
+    const { run, base } = await workshop(
+      "cd ..; git init -q; echo a > a; git add a; touch -d @1 a; git commit -qam one",
+      {
+        project: "repository/part",
+      },
+    );
+    expect((await run("git status")).readOutside).toBeUndefined();
+    expect((await run("cat ../a")).readOutside).toBe(join(base, "repository/a"));
+  });
+});
