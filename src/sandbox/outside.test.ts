@@ -12,6 +12,7 @@ const MACHINE = `git init -q; echo a > a
 async function machine(options = {}) {
   const shop = await workshop(MACHINE, options);
   shop.env.PATH += `:${shop.home}/.local/bin:${shop.base}/other/bin`;
+  shop.env.OLDPWD = `${shop.base}/other`;
   return shop;
 }
 

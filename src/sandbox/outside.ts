@@ -25,6 +25,8 @@ export class OutsideReads {
   readonly #project: Project;
   readonly #overlay: Overlay;
   readonly #programFolders: ReadonlySet<string>;
+  /** A shell checks that these exist when it starts. */
+  readonly #shellFolders: string[];
   /** Longest first, and of two that are equal the one that is not toolchain. */
   readonly #places: Place[] = [];
   /** Files that the command emptied before it could read them. */
@@ -40,6 +42,7 @@ export class OutsideReads {
       TOOLCHAIN.flatMap(({ at }) => places.spell(at)),
       true,
     );
+    this.#shellFolders = places.spell("$PWD $OLDPWD").flatMap((path) => [path, realPath(path)]);
     this.#programFolders = new Set(places.programFolders.filter((folder) => !project.holds(folder)));
   }
 
@@ -72,7 +75,10 @@ export class OutsideReads {
     if (isByName && isInside(workTree, path) && this.#isProjectOfItsOwn(workTree)) return true;
     const leadsOn = (inner: string): boolean => isInside(path, inner);
     const isOnTheWay = (isFolder || before?.kind === "symlink") && !uses.includes("list");
-    if (isOnTheWay && [root, ...gitFolders, ...this.#places.map((place) => place.path)].some(leadsOn))
+    if (
+      isOnTheWay &&
+      [root, ...gitFolders, ...this.#shellFolders, ...this.#places.map((place) => place.path)].some(leadsOn)
+    )
       return true;
 
     // What follows asks the file system, so it waits until a path needs it.
