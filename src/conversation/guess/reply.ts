@@ -1,5 +1,6 @@
 import { whyRejected } from "./filter.ts";
 import { repeatsPrompt } from "./prompt.ts";
+import { meansTheSame } from "./wording.ts";
 
 const MAX_CANDIDATES = 3;
 /** More lines than this with no probability are an answer, not guesses. */
@@ -101,7 +102,7 @@ export function parseReply(reply: string, cut = false): ParsedReply {
   const candidates: Candidate[] = [];
   for (const guess of ranked) {
     if (candidates.length === MAX_CANDIDATES) break;
-    const repeated = candidates.some(({ text }) => text.toLowerCase() === guess.text.toLowerCase());
+    const repeated = candidates.some(({ text }) => meansTheSame(text.toLowerCase(), guess.text.toLowerCase()));
     if (!repeated && !whyRejected(guess.text)) candidates.push(guess);
   }
   return candidates.length > 0 ? { candidates } : none(`the guess ${whyRejected(ranked[0]?.text ?? "")}`);

@@ -1,8 +1,11 @@
 import { type Clock, systemClock } from "../../base/clock.ts";
 import type { Candidate } from "../guess/generate.ts";
+import { mayComeToMean, meansTheSame } from "../guess/wording.ts";
 
 export const SUGGESTION_DELAY_MS = 300;
 export const ACCEPT_DEBOUNCE_MS = 100;
+/** Longer text is no suggestion in other words, and is not worth examining at each key. */
+const MAX_NEAR_LENGTH = 200;
 
 export interface Ghost {
   /** The whole suggestion. */
@@ -22,12 +25,17 @@ export interface FollowupOptions {
   onChange?(change: FollowupChange): void;
   /** Whether accepting this suggestion takes a second `accept`. */
   needsConfirming?(text: string): boolean;
+  /** Whether this suggestion is worth sending in place of typed text that means the same. By default none is. */
+  mayStandIn?(text: string): boolean;
 }
 
 type State =
   | { phase: "idle" | "waiting" }
+  /** Other text `covered` the candidates until it fits one again. `dismissed` ones wait for the box to be emptied. */
+  | { phase: "covered" | "dismissed"; candidates: readonly Candidate[] }
   | {
-      phase: "delayed" | "shown";
+      /** `near`: the typed text is no start of `current`, but means the same or may yet. */
+      phase: "delayed" | "shown" | "near";
       candidates: readonly Candidate[];
       current: Candidate;
       confirming?: boolean;
@@ -38,6 +46,7 @@ export class FollowupController {
   readonly #clock: Clock;
   readonly #onChange: (change: FollowupChange) => void;
   readonly #needsConfirming: FollowupOptions["needsConfirming"];
+  readonly #mayStandIn: (text: string) => boolean;
   #state: State = { phase: "idle" };
   #typed = "";
   #acceptedAt = Number.NEGATIVE_INFINITY;
@@ -47,6 +56,7 @@ export class FollowupController {
     this.#clock = options.clock ?? systemClock;
     this.#onChange = options.onChange ?? (() => {});
     this.#needsConfirming = options.needsConfirming;
+    this.#mayStandIn = options.mayStandIn ?? (() => false);
   }
 
   /** Whether the last `accept` only asked for another. */
@@ -67,6 +77,18 @@ export class FollowupController {
     return { text: current.text, rest, position: fitting.indexOf(current) + 1, count: fitting.length };
   }
 
+  /** The box's text, as `type` was last given it. */
+  get typed(): string {
+    return this.#typed;
+  }
+
+  /** The suggestion that the typed text means in other words. A host that shows it may `reword` on Enter. */
+  get wording(): string | undefined {
+    if (!("current" in this.#state)) return undefined;
+    const meant = this.#state.candidates.find(({ text }) => meansTheSame(this.#typed, text))?.text;
+    return meant !== undefined && meant !== this.#typed && this.#mayStandIn(meant) ? meant : undefined;
+  }
+
   /** Says that a guess is on its way, so that typing dismisses it. False if the box is in use already. */
   expect(): boolean {
     this.#set({ phase: this.#typed ? "idle" : "waiting" });
@@ -75,24 +97,52 @@ export class FollowupController {
 
   offer(candidates: readonly Candidate[], { immediate = false }: { immediate?: boolean } = {}): void {
     const [current] = this.#fitting(candidates);
-    this.#set(current ? { phase: "delayed", candidates, current } : { phase: "idle" });
-    if (!current) return;
-    const show = (): void => {
-      if (this.#state.phase === "delayed") this.#set({ ...this.#state, phase: "shown" }, "shown");
-    };
-    this.#onChange("offered");
-    if (immediate) show();
-    else this.#cancelDelay = this.#clock.after(SUGGESTION_DELAY_MS, show);
+    if (current) this.#bring(candidates, current, "offered", immediate);
+    else this.#set(candidates.length > 0 ? { phase: "covered", candidates } : { phase: "idle" });
   }
 
-  /** Takes the box's whole text after each edit. The start of a candidate selects it; anything else dismisses. */
+  /** Takes the box's whole text after each edit. The start of a candidate selects it; other text hides them all. */
   type(text: string): void {
     if (text === this.#typed) return;
     this.#typed = text;
-    const fitting = "current" in this.#state ? this.#fitting(this.#state.candidates) : [];
-    const [first] = fitting;
-    if (first) this.#move(fitting.find((candidate) => candidate === this.current) ?? first);
-    else if (text) this.dismiss();
+    const state = this.#state;
+    if (!("candidates" in state)) return text ? this.dismiss() : this.#onChange("moved");
+    if (state.phase === "dismissed" && text) return;
+    const { candidates } = state;
+    const preferred = (among: Candidate[]): Candidate | undefined =>
+      among.find((candidate) => candidate === this.current) ?? among[0];
+    const started = preferred(this.#fitting(candidates));
+    if (started && (state.phase === "shown" || state.phase === "delayed")) return this.#move(started);
+    // A host empties the box to submit, too, and the delay keeps the suggestion from flashing up then.
+    if (started) return this.#bring(candidates, started, "moved", text !== "");
+    const near = candidates.filter((each) => this.#mayStandIn(each.text) && isNear(text, each.text));
+    const current = preferred(near);
+    if (current) this.#set({ phase: "near", candidates, current }, "moved");
+    else if (state.phase !== "covered") this.#set({ phase: "covered", candidates }, "dismissed");
+  }
+
+  /** Shows dismissed candidates again. False if there are none that fit the box. */
+  recall(): boolean {
+    if (!("candidates" in this.#state)) return false;
+    const { candidates } = this.#state;
+    const [first] = this.#fitting(candidates);
+    if (first && !this.ghost) this.#bring(candidates, this.current ?? first, "offered", true);
+    return first !== undefined;
+  }
+
+  /** What Tab puts in the box while only the start of the suggestion is typed. Otherwise Tab is `accept`. */
+  complete(): string | undefined {
+    const { ghost } = this;
+    if (!ghost?.rest || !this.#typed) return undefined;
+    this.type(ghost.text);
+    return ghost.text;
+  }
+
+  /** Accepts `wording`: the prompt to submit in place of the typed text, if there is one. */
+  reword(): string | undefined {
+    const { wording } = this;
+    if (wording !== undefined) this.#accepted();
+    return wording;
   }
 
   /** Shows the next candidate, or with -1 the one before. False if there is no other. */
@@ -115,13 +165,15 @@ export class FollowupController {
       this.#set({ ...this.#state, confirming: true }, "moved");
       return undefined;
     }
-    this.#typed = "";
-    this.#set({ phase: "idle" }, "accepted");
+    this.#accepted();
     return text;
   }
 
   dismiss(): void {
-    if (this.#state.phase !== "idle") this.#set({ phase: "idle" }, "dismissed");
+    const state = this.#state;
+    if (state.phase === "waiting") this.#set({ phase: "idle" }, "dismissed");
+    else if ("candidates" in state)
+      this.#set({ phase: "dismissed", candidates: state.candidates }, this.current && "dismissed");
   }
 
   /** Forgets the offer and the typed text, as when a prompt has been submitted. */
@@ -135,6 +187,20 @@ export class FollowupController {
     return candidates.filter(({ text }) => text.toLowerCase().startsWith(typed));
   }
 
+  #bring(candidates: readonly Candidate[], current: Candidate, change: FollowupChange, now: boolean): void {
+    const show = (): void => {
+      if (this.#state.phase === "delayed") this.#set({ ...this.#state, phase: "shown" }, "shown");
+    };
+    this.#set({ phase: "delayed", candidates, current }, change);
+    if (now) show();
+    else this.#cancelDelay = this.#clock.after(SUGGESTION_DELAY_MS, show);
+  }
+
+  #accepted(): void {
+    this.#typed = "";
+    this.#set({ phase: "idle" }, "accepted");
+  }
+
   #move(current: Candidate): void {
     if (!("current" in this.#state)) return;
     this.#state = { ...this.#state, current, confirming: false };
@@ -146,4 +212,8 @@ export class FollowupController {
     this.#state = state;
     if (change) this.#onChange(change);
   }
+}
+
+function isNear(typed: string, suggestion: string): boolean {
+  return typed.length <= MAX_NEAR_LENGTH && (meansTheSame(typed, suggestion) || mayComeToMean(typed, suggestion));
 }
