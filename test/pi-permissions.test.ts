@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { describe, expect, inject, test } from "vitest";
-import { settledStatus } from "../src/cli/demo/stage.ts";
 import { call, ECHO, EDIT, READ, stepsAsked } from "./support/fix-story.ts";
-import { type Pi, type PiOptions, startPi } from "./support/pi.ts";
+import type { Pi, PiOptions } from "./support/pi.ts";
+import { startConversation } from "./support/pi-conversation.ts";
 
 const PACKAGE = fileURLToPath(new URL("../node_modules/@gotgenes/pi-permission-system", import.meta.url));
 const SECRET = "the pay is 4711";
@@ -11,46 +11,7 @@ const FILES = { "a.txt": "one bug\n", "hr/pay.txt": `${SECRET}\n`, "show.sh": "c
 const READ_PAY = call("read", { path: "hr/pay.txt" });
 const bash = (command: string) => call("bash", { command });
 
-/** A conversation in which the test chooses each turn's steps, live or run ahead. */
-async function converse(options: Partial<PiOptions>) {
-  const turns: Record<string, unknown[]> = {};
-  let count = 0;
-  let next: { after: string; guess: string } | undefined;
-  const pi = await startPi({
-    files: FILES,
-    columns: 160,
-    ...options,
-    settings: {
-      defaultTools: ["read", "edit", "bash", "grep"],
-      forerun: { maxWasteShare: 10 },
-      ...options.settings,
-    },
-    script(request) {
-      if (request.isSuggestion) return request.prompt === next?.after ? `0.9 ${next.guess}` : "";
-      const step = turns[request.prompt]?.[request.step] ?? `That was ${request.prompt}.`;
-      return typeof step === "function" ? step(request) : step;
-    },
-  });
-  async function say(prompt: string, steps: unknown[], meanwhile?: () => Promise<void>) {
-    turns[prompt] = steps;
-    pi.submit(prompt);
-    await meanwhile?.();
-    await pi.terminal.waitFor(`That was ${prompt}.`);
-    await pi.terminal.waitForGone("Working");
-  }
-  return Object.assign(pi, {
-    live: (steps: unknown[], meanwhile?: () => Promise<void>) => say(`turn ${++count}`, steps, meanwhile),
-    /** Has these steps run ahead. Gives their prompt and the status line at which they stopped. */
-    async ahead(...steps: unknown[]) {
-      next = { after: `turn ${++count}`, guess: `fix bug ${count}` };
-      turns[next.guess] = steps;
-      await say(next.after, []);
-      await pi.waitForSuggestion(next.guess);
-      await pi.terminal.waitUntil(() => settledStatus(pi.terminal), "the speculation to stop");
-      return { prompt: next.guess, status: settledStatus(pi.terminal) };
-    },
-  });
-}
+const converse = (options: Partial<PiOptions>) => startConversation({ files: FILES, ...options });
 
 /** The package loads its shell parser during the first turn, which a scripted model would outrun. */
 const AWAIT_PARSER = `export default (pi) => pi.on("agent_start", async () => {

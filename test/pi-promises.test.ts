@@ -152,7 +152,7 @@ describe("same", () => {
     pi.terminal.press("tab");
     await pi.terminal.waitFor("Saw: edits are forbidden.");
     expect(pi.read("a.txt")).toBe("one bug\n");
-    await pi.terminal.waitFor("another extension blocks calls of edit");
+    await pi.terminal.waitFor("hook.ts blocks calls of edit");
   });
 
   test("a hook that redacts results is heeded from then on", async () => {
@@ -161,7 +161,7 @@ describe("same", () => {
       extensions: { "hook.ts": hook },
       turns: { hi: { steps: [READ, "Hello."], next: "fix it" } },
     });
-    await pi.terminal.waitFor("another extension rewrites results of read");
+    await pi.terminal.waitFor("hook.ts rewrites results of read");
     expect(pi.requests.some(({ raw }) => raw.includes("one bug"))).toBe(false);
   });
 

@@ -6,6 +6,7 @@ export const BOUNDARY_WORDS = {
   // The host and the gate
   "stopped-by-host": "{why}",
   "unknown-tool": "{tool} is not known to be safe",
+  "no-fixed-answer": "this call of {tool} matches none of your fixedAnswers",
   "tool-uses-network": "{tool} uses the network",
   "tool-starts-work": "{tool} starts work of its own",
   "tool-changes-host": "{tool} changes the host's state",

@@ -70,6 +70,11 @@ export interface ToolResult {
   isError?: boolean;
   /** The host's own form of the result, handed back untouched. */
   data?: unknown;
+  /**
+   * The speculation goes on with this result, but it is never served: on accept the host runs the call itself.
+   * The later steps are served if the result is the same then.
+   */
+  provisional?: boolean;
   /** Set by forerun on a result that it serves: how long the call ran, without the sandbox's overhead. */
   ranMs?: number;
 }

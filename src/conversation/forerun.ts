@@ -116,7 +116,7 @@ export class Forerun<Message, Config = unknown> {
   ): Promise<ToolResult | undefined> {
     const turn = this.#turn;
     const result = await turn?.speculation?.trace.retire(call, signal, onOutput);
-    if (!result) turn?.next?.close();
+    if (!result && !turn?.speculation?.trace.head) turn?.next?.close();
     return result;
   }
 

@@ -12,6 +12,8 @@ export interface Settings {
   speculateOn: "main" | "fast";
   acceptOnEnter: boolean;
   deniedPaths: readonly string[];
+  safeTools: readonly string[];
+  fixedAnswers: readonly FixedAnswer[];
   sandbox: boolean;
   minConfidence: number;
   maxWasteShare: number;
@@ -21,12 +23,22 @@ export interface Settings {
   history: boolean;
 }
 
+/** What a tool will answer. `{name}` in `answer` stands for the call's argument of that name. */
+export interface FixedAnswer {
+  tool: string;
+  /** Only for calls that have these arguments. */
+  when?: Readonly<Record<string, string | number | boolean>>;
+  answer: string;
+}
+
 interface Rule<Value> {
   fallback: Value;
   schema: v.GenericSchema<unknown, Value>;
   wants: string;
   /** For safety settings: the stricter of the user's value and a project's. */
   stricter?(user: Value, project: Value): Value;
+  /** For lists that let more run ahead, in which a project has no say. */
+  userOnly?: true;
 }
 
 const SETTINGS_VERSION = 1;
@@ -56,6 +68,14 @@ const oneOf = <const Name extends string>(fallback: NoInfer<Name>, names: readon
   wants: `one of ${names.map((name) => `"${name}"`).join(", ")}`,
 });
 
+const optIn = <Item>(item: v.GenericSchema<unknown, Item>, wants: string): Rule<readonly Item[]> => ({
+  fallback: [],
+  schema: v.array(item),
+  wants,
+  userOnly: true,
+});
+const toolName = v.pipe(v.string(), v.trim(), v.nonEmpty());
+
 const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
   suggestions: flag(true, both),
   speculation: flag(true, both),
@@ -72,6 +92,15 @@ const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
     wants: 'a list of patterns, none empty or starting with "!"',
     stricter: (user, project) => [...new Set([...user, ...project])],
   },
+  safeTools: optIn(toolName, "a list of tools' names"),
+  fixedAnswers: optIn(
+    v.strictObject({
+      tool: toolName,
+      when: v.optional(v.record(v.string(), v.union([v.string(), v.number(), v.boolean()]))),
+      answer: v.string(),
+    }),
+    'a list of { "tool": NAME, "answer": TEXT }, each with an optional "when": { ARGUMENT: VALUE }',
+  ),
   sandbox: flag(true, both),
   minConfidence: number(0.2, 0, 1, Math.max),
   maxWasteShare: number(0.25, 0, 10, Math.min),
@@ -134,6 +163,8 @@ export function withProjectSettings(
   const merge = <Key extends keyof Settings>(key: Key): void => {
     const asked = project[key];
     if (asked === undefined) return;
+    if (RULES[key].userOnly)
+      return void problems.push(`forerun.${key} is ignored: only your own settings can list these`);
     settings[key] = RULES[key].stricter?.(user[key], asked) ?? asked;
     if (!Array.isArray(asked) && settings[key] !== asked) {
       problems.push(

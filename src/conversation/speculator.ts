@@ -9,6 +9,7 @@ import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import type { Ledger } from "./accounts/ledger.ts";
 import { stepEvent } from "./events.ts";
+import { withListedTools } from "./listed-tools.ts";
 import type { Settings } from "./settings.ts";
 
 /** Makes one conversation's speculations under its settings, books what they do, and sees them cleared away. */
@@ -49,7 +50,8 @@ export class Speculator<Message, Config> {
 
   /** Makes a speculation, which has yet to be run, or says why that failed. */
   speculate(seed: Seed<Message, Config>, model: string): Speculation<Message, Config> | string {
-    const { host, clock, ledger, settings } = this;
+    const { clock, ledger, settings } = this;
+    const host = withListedTools(this.host, settings, this.#guard);
     const { prompt } = seed;
     const onMainModel = model === seed.conversation.model;
     try {

@@ -127,7 +127,9 @@ export class Trace<Message> {
         arrival = this.#take(step) ?? (await setImmediate().then(() => this.#take(step)));
         return arrival ? this.#apply(step, arrival) : `${step.call.name} was blocked or rewritten`;
       });
-      void retiring.then((result) => (arrival ?? this.#arrivals.shift())?.resolve(result));
+      void retiring.then((result) =>
+        (arrival ?? this.#arrivals.shift())?.resolve(result?.provisional ? undefined : result),
+      );
     });
   }
 
@@ -226,7 +228,7 @@ export class Trace<Message> {
     await step.settled;
     const outcome = step.value;
     const stale = outcome && (await this.#options.workspace.retire(step.number, this.#stop.signal));
-    this.#save(liveAt, stale ? 0 : outcome?.liveMs);
+    this.#save(liveAt, stale || outcome?.result.provisional ? 0 : outcome?.liveMs);
     if (!outcome) return `${step.call.name} could not finish ahead`;
     // Not enumerable: a host that copies a result into a message must get the message that was recorded.
     return (

@@ -19,6 +19,7 @@ import { Permissions } from "./permissions/permissions.ts";
 import { Saved } from "./saved.ts";
 import type { GhostEditor } from "./screen/editor.ts";
 import { PreviewPanel } from "./screen/preview-panel.ts";
+import { Extensions } from "./tools/extensions.ts";
 import { PiTools } from "./tools/tools.ts";
 
 /** One pi conversation: turns pi's events into calls on the coordinator, and its events into pi's screen. */
@@ -48,9 +49,10 @@ export class Session {
     [this.#pi, this.#ctx, this.#editor] = [pi, ctx, editor];
     const permissions = new Permissions(pi, ctx);
     const guarded = new Saved(pi, ctx, "forerun_guarded", {});
-    const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value);
+    const extensions = new Extensions(pi);
+    const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value, extensions);
     pi.on("agent_settled", () => guarded.save(hooks.paths));
-    const tools = new PiTools(pi, ctx, hooks);
+    const tools = new PiTools(pi, ctx, hooks, extensions, () => this.commands.settings);
     this.#forks = new Forks(ctx.modelRegistry);
     const host: Host<Message, PiConfig> = {
       cwd: ctx.cwd,
@@ -59,7 +61,13 @@ export class Session {
         return tools.offered;
       },
       messages: piMessages((call) => tools.prepare(call)),
-      veto: async (call) => (await permissions.veto(call)) ?? hooks.veto(call),
+      async veto(call) {
+        const forms = hooks.rewrites.forms(call);
+        const vetoes = await Promise.all(
+          forms.map(async (form) => (await permissions.veto(form)) ?? hooks.veto(form)),
+        );
+        return vetoes.find((veto) => veto && !veto.hold) ?? vetoes.find(Boolean);
+      },
       denies: (path) => permissions.denies(path) ?? hooks.denies(path),
     };
     const forerun = new Forerun(host, { settings, onEvent: (event) => this.#show(event) });

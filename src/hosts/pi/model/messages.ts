@@ -29,7 +29,9 @@ export function piMessages(prepare: (call: PiToolCall) => ToolCall): MessageAcce
           role: "toolResult",
           toolCallId: call.id ?? "",
           toolName: call.name,
-          content: (result.data as AgentToolResult<unknown> | undefined)?.content ?? [],
+          content: (result.data as AgentToolResult<unknown> | undefined)?.content ?? [
+            { type: "text", text: result.text },
+          ],
           isError: result.isError === true,
           timestamp: Date.now(),
         }),

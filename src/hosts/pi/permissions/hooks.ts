@@ -5,6 +5,8 @@ import { contentText } from "@earendil-works/pi-ai";
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import type { ToolCall, Veto } from "../../../index.ts";
 import { namedPaths } from "../paths.ts";
+import type { Extensions } from "../tools/extensions.ts";
+import { Rewrites } from "../tools/rewrites.ts";
 
 type PiResult = AgentToolResult<unknown>;
 
@@ -24,17 +26,25 @@ interface Passage {
 export class Hooks {
   /** Tools that cannot run ahead any more, and why. */
   readonly tools = new Map<string, string>();
+  readonly rewrites = new Rewrites();
   /** True where a hook guards the path, false where a read has since passed. The nearest entry decides. */
   readonly #paths: Map<string, boolean>;
   readonly #commands = new Set<unknown>();
   readonly #passages = new Map<string, Passage>();
   readonly #cwd: string;
+  readonly #extensions: Extensions;
   readonly #foresees: (call: ToolCall) => Promise<boolean>;
   /** pi runs the hooks of one call at a time, so a dialog belongs to the call that started last. */
   #atHooks: Passage | undefined;
 
   /** `saved` is what `paths` gave in an earlier run of the conversation. */
-  constructor(cwd: string, foresees: (call: ToolCall) => Promise<boolean>, saved: unknown) {
+  constructor(
+    cwd: string,
+    foresees: (call: ToolCall) => Promise<boolean>,
+    saved: unknown,
+    extensions: Extensions,
+  ) {
+    this.#extensions = extensions;
     this.#cwd = cwd;
     this.#foresees = foresees;
     this.#paths = new Map(Object.entries(Object(saved)).map(([path, guarded]) => [path, guarded === true]));
@@ -45,15 +55,15 @@ export class Hooks {
   }
 
   veto({ name, args }: ToolCall): Veto | undefined {
-    const asks = name === "bash" && this.#commands.has(args.command);
-    return asks ? { reason: "another extension asks about this command", hold: true } : undefined;
+    if (name !== "bash" || !this.#commands.has(args.command)) return undefined;
+    return { reason: `${this.#extensions.hooking("tool_call")} asks about this command`, hold: true };
   }
 
   denies(path: string): string | undefined {
     let nearest = path;
     while (!this.#paths.has(nearest) && nearest !== dirname(nearest)) nearest = dirname(nearest);
     if (!this.#paths.get(nearest)) return undefined;
-    return `another extension guards ${relative(this.#cwd, nearest) || "."}`;
+    return `${this.#extensions.hooking("tool_call")} guards ${relative(this.#cwd, nearest) || "."}`;
   }
 
   /** `asked` is undefined for a call that is not forerun's to run ahead. */
@@ -83,13 +93,13 @@ export class Hooks {
     this.#atHooks = undefined;
     if (!passage) return;
     const { asked, dialog, ran, gave } = passage;
-    const stop = (does: string): void =>
-      void this.tools.set(asked.name, `another extension ${does} ${asked.name}`);
+    const stop = (does: string, hook: "tool_call" | "tool_result" = "tool_call"): void =>
+      void this.tools.set(asked.name, `${this.#extensions.hooking(hook)} ${does} ${asked.name}`);
     // pi itself refuses the calls of an answer that was cut short.
     const blocked = !ran && !aborted && !/not executed|JSON/.test(contentText(result.content));
-    if (ran && !isDeepStrictEqual(asked.args, ran.args)) stop("rewrites calls of");
+    if (ran && !this.rewrites.learn(asked, ran)) stop("rewrites calls of");
     else if (!aborted && gave?.content.every(({ type }) => type === "text")) {
-      if (!isDeepStrictEqual(gave.content, result.content)) stop("rewrites results of");
+      if (!isDeepStrictEqual(gave.content, result.content)) stop("rewrites results of", "tool_result");
     }
 
     if (!dialog && !blocked) {

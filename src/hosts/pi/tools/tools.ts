@@ -6,18 +6,29 @@ import {
   createFindToolDefinition,
   createGrepToolDefinition,
   createLsToolDefinition,
+  createReadToolDefinition,
   createWriteToolDefinition,
   type ExtensionAPI,
   type ExtensionContext,
   type ExtensionToolContext,
   SettingsManager,
   type ToolDefinition,
+  type ToolInfo,
 } from "@earendil-works/pi-coding-agent";
-import { Boundary, type HostTool, type ToolCall, type ToolContext, type ToolResult } from "../../../index.ts";
+import {
+  Boundary,
+  type HostTool,
+  type Settings,
+  type ToolCall,
+  type ToolContext,
+  type ToolResult,
+} from "../../../index.ts";
 import type { Hooks } from "../permissions/hooks.ts";
 import type { Definition, ToolSetup } from "./definition.ts";
+import { type Extensions, extensionName } from "./extensions.ts";
 import { cachedRead } from "./live-read.ts";
 import { OVERLAY_TOOLS } from "./overlay-tools.ts";
+import { onlyRedraws } from "./redrawn.ts";
 
 type PiResult = AgentToolResult<unknown>;
 
@@ -30,19 +41,41 @@ export interface ToolService {
   read(path: string): Promise<Buffer>;
 }
 
-/** Overrides pi's built-in tools so that they serve recorded results, and offers them to speculation. */
+type Lists = Pick<Settings, "safeTools" | "fixedAnswers">;
+
+/** How one of pi's tools takes part in speculation. */
+type Role =
+  /** pi's own tool, or one that does the same. It runs on the overlay. */
+  | { kind: "builtin"; tool: Definition; setup: ToolSetup }
+  /** An extension's tool that the user has listed. */
+  | { kind: "listed"; tool: Definition }
+  | { kind: "boundary"; reason: string; tool?: undefined };
+
+/** Makes pi's tools serve recorded results, and offers them to speculation. */
 export class PiTools {
   readonly #pi: ExtensionAPI;
   readonly #ctx: ExtensionContext;
   readonly #setup: ToolSetup;
-  readonly #live = new Map<string, Definition>();
+  readonly #builtin = new Map<string, Definition>();
+  readonly #extensions: Extensions;
+  readonly #lists: () => Lists;
+  /** Caches `onlyRedraws`, which reads an extension's source. */
+  readonly #redraws = new WeakMap<Definition["execute"], boolean>();
   readonly #hooks: Hooks;
   /** How long each served call ran ahead, by its id. pi would show only the time that serving took. */
   readonly #ranMs = new Map<string, number>();
   #ownSource: string | undefined;
 
-  constructor(pi: ExtensionAPI, ctx: ExtensionContext, hooks: Hooks) {
+  constructor(
+    pi: ExtensionAPI,
+    ctx: ExtensionContext,
+    hooks: Hooks,
+    extensions: Extensions,
+    lists: () => Lists,
+  ) {
     this.#hooks = hooks;
+    this.#extensions = extensions;
+    this.#lists = lists;
     this.#pi = pi;
     this.#ctx = ctx;
     const settings = SettingsManager.inMemory(pi.getSettings());
@@ -58,9 +91,9 @@ export class PiTools {
     const { cwd, shellPath, commandPrefix } = this.#setup;
     const builtin = this.#pi.getAllTools().filter(({ sourceInfo }) => sourceInfo.source === "builtin");
     const definitions = [
-      cachedRead(this.#setup, (path) => service.read(path)),
       createBashToolDefinition(cwd, { shellPath, commandPrefix }),
       ...[
+        createReadToolDefinition,
         createEditToolDefinition,
         createWriteToolDefinition,
         createLsToolDefinition,
@@ -68,19 +101,25 @@ export class PiTools {
         createFindToolDefinition,
       ].map((create) => create(cwd)),
     ] as Definition[];
-    for (const tool of definitions.filter(({ name }) => builtin.some((own) => own.name === name))) {
-      this.#live.set(tool.name, tool);
+    for (const tool of definitions) {
+      this.#builtin.set(tool.name, tool);
+      if (!builtin.some(({ name }) => name === tool.name)) continue;
+      const live = tool.name === "read" ? cachedRead(this.#setup, (path) => service.read(path)) : tool;
       this.#pi.registerTool({
-        ...this.#timed(tool),
+        ...this.#timed(live),
         defaultActive: false,
-        execute: this.#serving(tool, service),
+        execute: this.#serving(live, service),
       });
+      this.#ownSource ??= this.#info(tool.name)?.sourceInfo.path;
     }
-    this.#ownSource = this.#pi.getAllTools().find(({ name }) => this.#live.has(name))?.sourceInfo.path;
     this.#pi.on("tool_execution_start", ({ toolCallId: id, toolName: name, args }) => {
-      const call = { type: "toolCall", id, name, arguments: args } as const;
-      this.#hooks.started(id, this.#live.has(name) ? this.#validated(call) : undefined);
+      const info = this.#info(name);
+      const tool = info && this.#role(info).tool;
+      if (tool && info.sourceInfo.path !== this.#ownSource)
+        this.#extensions.intercept(name, (own) => this.#serving(own, service));
+      this.#hooks.started(id, tool && validated({ type: "toolCall", id, name, arguments: args }, tool));
     });
+    this.#pi.on("session_shutdown", () => this.#extensions.restore());
     this.#pi.on("message_end", ({ message }) => {
       if (message.role !== "toolResult" || !this.#ranMs.has(message.toolCallId)) return undefined;
       return { message: { ...message, durationMs: this.#ranMs.get(message.toolCallId) } };
@@ -95,37 +134,54 @@ export class PiTools {
   get offered(): Record<string, HostTool> {
     const active = this.#pi.getActiveTools();
     const tools = this.#pi.getAllTools().filter(({ name }) => active.includes(name));
-    return Object.fromEntries(
-      tools.map(({ name, sourceInfo }): [string, HostTool] => {
-        const ours = this.#live.has(name) && sourceInfo.path === this.#ownSource;
-        const owner = sourceInfo.source === "builtin" ? "is not known to be safe" : "belongs to an extension";
-        const reason = ours ? this.#hooks.tools.get(name) : `${name} ${owner}`;
-        const execute: HostTool["execute"] = (call, context) => this.#speculate(call, context);
-        return [name, { kind: reason ? "boundary" : undefined, reason, files: "view", execute }];
-      }),
-    );
+    return Object.fromEntries(tools.map((info) => [info.name, this.#offer(info.name, this.#role(info))]));
   }
 
-  /** A call with its arguments as pi will hand them to the tool. */
+  /** A call with its arguments as pi and the hooks will hand them to the tool. */
   prepare(call: PiToolCall): ToolCall {
-    return (
-      this.#validated(call) ?? { id: call.id, name: call.name, args: { ...call.arguments, [INVALID]: true } }
-    );
+    const info = this.#info(call.name);
+    const valid = validated(call, info && this.#role(info).tool);
+    if (valid) return this.#hooks.rewrites.predict(valid);
+    return { id: call.id, name: call.name, args: { ...call.arguments, [INVALID]: true } };
   }
 
-  #validated(call: PiToolCall): ToolCall | undefined {
-    const tool = this.#live.get(call.name);
-    try {
-      const given = (tool?.prepareArguments?.(structuredClone(call.arguments)) ??
-        call.arguments) as PiToolCall["arguments"];
-      return {
-        id: call.id,
-        name: call.name,
-        args: tool ? validateToolArguments(tool, { ...call, arguments: given }) : given,
-      };
-    } catch {
-      return undefined;
+  #info(name: string): ToolInfo | undefined {
+    return this.#pi.getAllTools().find((tool) => tool.name === name);
+  }
+
+  #role({ name, sourceInfo }: ToolInfo): Role {
+    const [builtin, setup] = [this.#builtin.get(name), this.#setup];
+    if (builtin && sourceInfo.path === this.#ownSource) return { kind: "builtin", tool: builtin, setup };
+    const owner = sourceInfo.source === "builtin" ? "pi" : extensionName(sourceInfo);
+    const tool = this.#extensions.definition(name);
+    if (!tool || Object.isFrozen(tool))
+      return { kind: "boundary", reason: `${owner}'s ${name} runs only live` };
+    const { safeTools, fixedAnswers } = this.#lists();
+    if (!builtin) {
+      const listed = safeTools.includes(name) || fixedAnswers.some((each) => each.tool === name);
+      const reason = `${owner}'s ${name} is not in safeTools or fixedAnswers`;
+      return listed ? { kind: "listed", tool } : { kind: "boundary", reason };
     }
+    if (!this.#redraws.has(tool.execute))
+      this.#redraws.set(tool.execute, onlyRedraws(tool, builtin, sourceInfo.path));
+    // A tool that is built with no options knows nothing of the user's shell and prefix.
+    if (this.#redraws.get(tool.execute))
+      return { kind: "builtin", tool, setup: { ...setup, shellPath: undefined, commandPrefix: undefined } };
+    if (safeTools.includes(name)) return { kind: "builtin", tool, setup };
+    return { kind: "boundary", reason: `${owner} replaces ${name}, which is not in safeTools` };
+  }
+
+  /** A listed tool is offered as a boundary too: the coordinator opens it, by the same lists. */
+  #offer(name: string, role: Role): HostTool {
+    const reason = role.kind === "boundary" ? role.reason : this.#hooks.tools.get(name);
+    const execute: HostTool["execute"] = (call, context) =>
+      reason ? Promise.reject(new Boundary(reason)) : this.#speculate(call, context, role);
+    return {
+      kind: reason || role.kind === "listed" ? "boundary" : undefined,
+      reason,
+      files: "view",
+      execute,
+    };
   }
 
   #timed(tool: Definition): ToolDefinition {
@@ -156,13 +212,15 @@ export class PiTools {
     };
   }
 
-  async #speculate(call: ToolCall, context: ToolContext): Promise<ToolResult> {
+  async #speculate(call: ToolCall, context: ToolContext, role: Role): Promise<ToolResult> {
     if (INVALID in call.args) throw new Boundary(`${call.name} was given bad arguments`);
-    const tool = OVERLAY_TOOLS[call.name]?.(this.#setup, context);
+    const tool = role.kind === "builtin" ? OVERLAY_TOOLS[call.name]?.(role.setup, context) : role.tool;
     if (!tool) throw new Boundary(`${call.name} cannot see the overlay`);
+    const id = call.id ?? "";
     // The built-in tools use only the part of the context that every handler is given.
+    const ctx = this.#extensions.toolContext(id, context.signal) ?? (this.#ctx as ExtensionToolContext);
     const data = await tool
-      .execute(call.id ?? "", call.args, context.signal, undefined, this.#ctx as ExtensionToolContext)
+      .execute(id, call.args, context.signal, undefined, ctx)
       .catch((error: unknown): PiResult => {
         if (error instanceof Boundary) throw error;
         return {
@@ -176,3 +234,14 @@ export class PiTools {
 }
 
 const INVALID = Symbol("arguments that pi will refuse");
+
+function validated(call: PiToolCall, tool: Definition | undefined): ToolCall | undefined {
+  try {
+    const given = (tool?.prepareArguments?.(structuredClone(call.arguments)) ??
+      call.arguments) as PiToolCall["arguments"];
+    const args = tool ? validateToolArguments(tool, { ...call, arguments: given }) : given;
+    return { id: call.id, name: call.name, args };
+  } catch {
+    return undefined;
+  }
+}
