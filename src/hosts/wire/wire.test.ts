@@ -1,0 +1,289 @@
+import { describe, expect, test } from "vitest";
+import { startWire, type WireFormat, type WireReply } from "../../../test/support/wire.ts";
+import { DIALECTS } from "../../../test/support/wire-formats.ts";
+import { RequestShape } from "../../engine/match.ts";
+import { readRequest, recordedResponse, WireForks, watchAnswer, wireMessages } from "./index.ts";
+
+const ASKED = {
+  "openai-chat": ["/chat/completions", { model: "m", stream: true, messages: [] }],
+  "openai-responses": ["/responses", { model: "m", stream: true, store: false, input: [] }],
+  anthropic: ["/messages", { model: "m", stream: true, max_tokens: 9000, messages: [] }],
+  gemini: ["/models/m:streamGenerateContent?alt=sse&key=k3y", { contents: [] }],
+} as const;
+type Format = keyof typeof ASKED & WireFormat;
+const FORMATS = Object.keys(ASKED) as Format[];
+/** For requests that are read, or sent to a function, and reach no server. */
+const NOWHERE = "http://127.0.0.1:1/v1";
+const REPLY = { reasoning: "Hm, é.", text: "Voilà 😀 it is.", calls: [{ name: "ls", args: { path: "é" } }] };
+
+function requestTo(base: string, format: Format, more: object = {}, headers = {}) {
+  const [path, body] = ASKED[format];
+  return readRequest({ url: base + path, headers, body: JSON.stringify({ ...body, ...more }) });
+}
+
+function fork(forks: WireForks, request, options: object = {}) {
+  const history = [...request.history, wireMessages.user("go")];
+  const usual = { signal: new AbortController().signal, purpose: "speculation", light: false, onChunk() {} };
+  return forks.call({ ...request, history }, { ...usual, ...options } as never);
+}
+
+async function replayOf(format: Format, reply: WireReply) {
+  const { url } = await startWire(format, () => reply);
+  return recordedResponse(({ onChunks }) =>
+    fork(new WireForks(), requestTo(url, format), { onChunk: (chunk) => onChunks([chunk]) }).then(
+      () => true,
+      () => false,
+    ),
+  );
+}
+
+const eventsOf = (format: Format): (object | string)[] =>
+  DIALECTS[format].events({
+    ...REPLY,
+    id: "1",
+    model: "m",
+    signature: "c2ln",
+    calls: REPLY.calls.map((call) => ({ ...call, id: "call_1" })),
+    usage: { input: 30, cached: 20, output: 7 },
+  });
+const framed = (events: unknown[]) =>
+  events
+    .map((each) => `: ping\r\ndata: ${typeof each === "string" ? each : JSON.stringify(each)}\r\n\r\n`)
+    .join("");
+/** One byte at a time, which splits every character and line ending. */
+const dripped = (text: string) =>
+  new Response(ReadableStream.from([...Buffer.from(text)].map((byte) => Uint8Array.of(byte))));
+const answerOf = (format: Format, events: unknown[]) =>
+  fork(new WireForks(async () => new Response(framed(events))), requestTo(NOWHERE, format));
+
+describe.each(FORMATS)("%s", (format) => {
+  test("an answer is read, and passed on and replayed byte for byte, however its bytes are split", async () => {
+    const stream = framed(eventsOf(format));
+    const request = requestTo(NOWHERE, format);
+    const { response, answer } = watchAnswer(request, dripped(stream));
+    expect(await response.text()).toBe(stream);
+    expect(wireMessages.read((await answer).message)).toMatchObject({ text: REPLY.text, calls: REPLY.calls });
+    expect((await answer).usage).toEqual({ input: 30, cached: 20, output: 7 });
+
+    const [chunks, usages] = [[], []];
+    const hooks = { onChunk: (chunk) => chunks.push(chunk), onUsage: (usage) => usages.push(usage) };
+    expect(await fork(new WireForks(async () => dripped(stream)), request, hooks)).toEqual(await answer);
+    expect(usages.at(-1)).toEqual((await answer).usage);
+    const replayed = await recordedResponse(async ({ onChunks }) => onChunks(chunks) ?? true);
+    expect(await replayed.text()).toBe(stream);
+  });
+
+  test("a stream that ends cleanly before its last word is a failure, wherever it ends", async () => {
+    const events = eventsOf(format);
+    const whole = format === "openai-chat" ? events.length - 2 : events.length;
+    for (let count = 0; count < whole; count++)
+      await expect(answerOf(format, events.slice(0, count))).rejects.toThrow("cut short");
+    await expect(answerOf(format, events.slice(0, whole))).resolves.toBeDefined();
+    const failed = [
+      ...events.slice(0, 2),
+      { type: "error", error: { message: "Overloaded" } },
+      ...events.slice(2),
+    ];
+    await expect(answerOf(format, failed)).rejects.toThrow("Overloaded");
+  });
+
+  test("a joined call that is refused goes live, and one that breaks after output breaks the stream", async () => {
+    expect(await replayOf(format, { status: 429 })).toBeUndefined();
+    const broken = await replayOf(format, { text: "one two three four five six seven eight", cut: true });
+    await expect(broken.text()).rejects.toThrow("cut short");
+  });
+
+  test("an HTTP error reaches the client as it is, and forerun with its status", async () => {
+    const body = '{"error":{"message":"Slow down"}}';
+    const live = new Response(body, { status: 429, headers: { "retry-after": "3" } });
+    const { response, answer } = watchAnswer(requestTo(NOWHERE, format), live);
+    expect([response.status, response.headers.get("retry-after"), await response.text()]).toEqual([
+      429,
+      "3",
+      body,
+    ]);
+    await expect(answer).rejects.toMatchObject({ status: 429, message: "Slow down" });
+  });
+
+  test("a fork has the request's credentials, which are in nothing that can be logged", async () => {
+    const { url, requests } = await startWire(format, () => "Yes.");
+    const headers = {
+      authorization: "k3y",
+      "x-initiator": "user",
+      "content-length": "2",
+      "idempotency-key": "1",
+    };
+    const request = requestTo(url, format, {}, headers);
+    await fork(new WireForks(), { ...request, model: "fast" });
+    expect(requests).toMatchObject([
+      { model: "fast", headers: { authorization: "k3y", "x-initiator": "agent" } },
+    ]);
+    expect(requests[0].headers).not.toHaveProperty("idempotency-key");
+    expect(JSON.stringify(request)).not.toContain("k3y");
+  });
+});
+
+test("the last event of a replay waits until the step has retired", async () => {
+  const chunks = [];
+  const stream = framed(eventsOf("anthropic"));
+  await fork(new WireForks(async () => dripped(stream)), requestTo(NOWHERE, "anthropic"), {
+    onChunk: (chunk) => chunks.push(chunk),
+  });
+  const retired = Promise.withResolvers<boolean>();
+  const response = await recordedResponse(({ onChunks }) => onChunks(chunks) ?? retired.promise);
+  const pieces: string[] = [];
+  const read = response.body
+    .pipeThrough(new TextDecoderStream())
+    .pipeTo(new WritableStream({ write: (piece) => void pieces.push(piece) }));
+  await expect.poll(() => pieces.join("")).toContain("message_stop");
+  expect(pieces.join("")).not.toBe(stream);
+  retired.resolve(true);
+  await read;
+  expect(pieces.join("")).toBe(stream);
+});
+
+test("a client that hangs up at the last event has had a whole answer", async () => {
+  const open = new ReadableStream({
+    start: (output) => output.enqueue(Buffer.from(framed(eventsOf("gemini")))),
+  });
+  const { response, answer } = watchAnswer(requestTo(NOWHERE, "gemini"), new Response(open));
+  const reader = response.body.getReader();
+  await reader.read();
+  await reader.cancel();
+  expect(wireMessages.read((await answer).message)).toMatchObject({ text: REPLY.text });
+});
+
+test.each([
+  ["another API", "/embeddings", '{"model":"m","input":[]}'],
+  ["a count of tokens", "/messages/count_tokens", '{"model":"m","messages":[]}'],
+  ["Bedrock's Converse", "/model/m/converse-stream", '{"messages":[]}'],
+  ["a body that is not JSON", "/chat/completions", Uint8Array.of(0x1f, 0x8b, 8)],
+  ["a list for a body", "/chat/completions", "[]"],
+  ["an entry that is no object", "/chat/completions", '{"model":"m","messages":[null]}'],
+  ["several choices", "/chat/completions", '{"model":"m","messages":[],"n":2}'],
+  ["a history that the provider keeps", "/responses", '{"model":"m","input":[],"previous_response_id":"r"}'],
+  ["a stream without events", "/models/m:streamGenerateContent", '{"contents":[]}'],
+  [
+    "a signed body",
+    "/chat/completions",
+    '{"model":"m","messages":[]}',
+    { authorization: "AWS4-HMAC-SHA256 x" },
+  ],
+])("%s is left to pass through", (_, path, body, headers = {}) => {
+  expect(readRequest({ url: NOWHERE + path, headers, body })).toBeUndefined();
+});
+
+describe("matching", () => {
+  const marker = { cache_control: { type: "ephemeral" } };
+  const talk = ({
+    text = "hi",
+    input = {},
+    result = "ok",
+    image = "AA",
+    mark = {},
+    system = "Be brief.",
+  }) => ({
+    system: [{ type: "text", text: system, ...mark }],
+    messages: [
+      {
+        role: "user",
+        content: [
+          { type: "text", text, ...mark },
+          { type: "image", source: image, ...mark },
+        ],
+      },
+      { role: "assistant", content: [{ type: "tool_use", id: "1", name: "ls", input, ...mark }] },
+      { role: "user", content: [{ type: "tool_result", tool_use_id: "1", content: result, ...mark }] },
+    ],
+  });
+  const difference = (more: object, headers = {}, base = NOWHERE) =>
+    RequestShape.of(requestTo(NOWHERE, "anthropic", talk({})), wireMessages).difference(
+      requestTo(base, "anthropic", more, headers),
+    );
+
+  test("ignores cache markers and headers that name the request", () => {
+    expect(difference({ ...talk({ mark: marker }), ...marker }, { "x-request-id": "2" })).toBeUndefined();
+  });
+
+  test.each([
+    { text: "hi " },
+    { input: marker },
+    { result: "ok\n" },
+    { image: "AB" },
+    { system: "Be long." },
+  ])("notices %j", (change) => expect(difference(talk(change))).toMatch(/changed/));
+
+  test("notices another option, model, feature or server", () => {
+    expect(difference({ ...talk({}), temperature: 1 })).toMatch(/options changed/);
+    expect(difference({ ...talk({}), model: "n" })).toMatch(/model changed/);
+    expect(difference(talk({}), { "anthropic-beta": "long" })).toMatch(/options changed/);
+    expect(difference(talk({}), {}, `${NOWHERE}/other`)).toMatch(/options changed/);
+  });
+});
+
+test.each([
+  ["openai-chat", { web_search_options: {} }],
+  ["openai-responses", { tools: [{ type: "web_search" }] }],
+  ["anthropic", { tools: [{ type: "web_search_20250305", name: "web_search" }] }],
+  ["anthropic", { mcp_servers: [{ name: "search" }] }],
+  ["gemini", { tools: [{ googleSearch: {} }] }],
+] as const)("%s with %j is not run ahead, and its guess has no such tool", async (format, tools) => {
+  const { url, requests } = await startWire(format, () => "Yes.");
+  const request = requestTo(url, format, tools);
+  await expect(fork(new WireForks(), request)).rejects.toThrow(/the provider runs .* itself/);
+  await fork(new WireForks(), request, { purpose: "suggestion" });
+  expect(requests.map(({ body }) => /search/i.test(JSON.stringify(body)))).toEqual([false]);
+});
+
+test("a guess keeps Anthropic's thinking budget and its marker off the question; a fast model does not think", async () => {
+  const { url, requests } = await startWire("anthropic", () => "Yes.");
+  const request = requestTo(url, "anthropic", {
+    thinking: { type: "enabled", budget_tokens: 4000 },
+    cache_control: { type: "ephemeral" },
+    messages: [{ role: "assistant", content: "Hi." }],
+  });
+  const guess = { purpose: "suggestion", maxOutputTokens: 256 };
+  await fork(new WireForks(), request, guess);
+  await fork(new WireForks(), request, { ...guess, light: true });
+  expect(
+    requests.map(({ body, marked }) => [body.max_tokens, body.thinking, body.cache_control, marked]),
+  ).toEqual([
+    [4256, { type: "enabled", budget_tokens: 4000 }, undefined, [0]],
+    [256, undefined, undefined, [0]],
+  ]);
+});
+
+test("chat calls come in pieces, with their signatures, and malformed arguments name no tool", async () => {
+  const delta = (delta: object, finish_reason?: string) => ({ choices: [{ delta, finish_reason }] });
+  const piece = (index: number, text: string, id?: string, more = {}) =>
+    delta({ tool_calls: [{ index, id, function: { name: id && "ls", arguments: text }, ...more }] });
+  const thought = (more: object) =>
+    delta({ reasoning_details: [{ type: "reasoning.text", index: 0, ...more }] });
+  const extra_content = { google: { thought_signature: "c2ln" } };
+  const { message } = await answerOf("openai-chat", [
+    ...[thought({ text: "Hm" }), thought({ text: ".", signature: "s" })],
+    ...[piece(0, '{"a":', "A", { extra_content }), piece(1, "", "B"), piece(0, " 1}"), piece(1, '{"b', "C")],
+    delta({}, "tool_calls"),
+  ]);
+  expect(wireMessages.read(message)).toMatchObject({
+    calls: [{ id: "A", args: { a: 1 } }, { id: "B", name: "ls" }, { name: "ls with malformed arguments" }],
+  });
+  expect(message.entries).toMatchObject([
+    {
+      reasoning_details: [{ text: "Hm.", signature: "s" }],
+      tool_calls: [{ extra_content, function: { arguments: '{"a":1}' } }, {}, {}],
+    },
+  ]);
+});
+
+test("Gemini's signature on a last, empty piece stays with the text, and a malformed call is a failure", async () => {
+  const event = (part: object, finishReason?: string) => ({
+    candidates: [{ content: { parts: [part] }, finishReason }],
+  });
+  const { message } = await answerOf("gemini", [
+    event({ text: "Hi." }),
+    event({ text: "", thoughtSignature: "s" }, "STOP"),
+  ]);
+  expect(message.entries).toEqual([{ role: "model", parts: [{ text: "Hi.", thoughtSignature: "s" }] }]);
+  await expect(answerOf("gemini", [event({}, "MALFORMED_FUNCTION_CALL")])).rejects.toThrow("MALFORMED");
+});
