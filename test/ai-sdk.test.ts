@@ -9,6 +9,7 @@ import {
   readUIMessageStream,
   stepCountIs,
   streamText,
+  tool,
   wrapLanguageModel,
 } from "ai";
 import { describe, expect, test, vi } from "vitest";
@@ -345,9 +346,42 @@ describe("a fast model of another provider", () => {
   });
 });
 
+test("a tool with a name of its own and no kind runs ahead on the overlay, if the call names a path", async () => {
+  let rung = 0;
+  const { speculate, say, asked, read } = await agent({
+    script: story(
+      { calls: [call("save", { path: "a.txt", content: "new\n" }), call("peek", { path: "a.txt" })] },
+      { calls: [call("ring")] },
+      "Done.",
+    ),
+    tools: (root) => ({
+      save: plainTools(root).write_file,
+      peek: plainTools(root).read_file,
+      ring: tool({ inputSchema: z.object({}), execute: async () => ++rung }),
+    }),
+    speculate: { save: true, peek: true, ring: true },
+  });
+  expect(await speculate()).toMatchObject({ code: "no-path", call: { name: "ring" } });
+  expect([read("a.txt"), rung]).toEqual(["old\n", 0]);
+  const { steps } = await say("fix it");
+  expect([steps[0].toolResults[1].output, asked(), rung]).toEqual(["new\n", [0, 1, 2], 1]);
+});
+
+test.each([
+  ["veto", { veto: ({ name }) => (name === "read_file" ? { reason: "it is private" } : undefined) }],
+  ["veto that holds", { veto: () => ({ reason: "it is private", hold: true }) }],
+  ["denies", { denies: (path) => (path.endsWith("a.txt") ? "it is private" : undefined) }],
+])("the program's %s keeps a file from the model until the accept", async (_, rules) => {
+  const script = story({ calls: [call("read_file", { path: "a.txt" })] }, "Done.");
+  const { speculate, say, asked, requests } = await agent({ script, ...rules });
+  expect((await speculate()).reason).toContain("it is private");
+  expect(asked()).toEqual([0]);
+  await say("fix it");
+  expect([asked(), requests.flatMap(({ toolResults }) => toolResults)[0]]).toEqual([[0, 1], "old\n"]);
+});
+
 test.each([
   [{ speculate: { raed_file: true } }, "speculate.raed_file is not a tool with an execute function"],
-  [{ speculate: { peek: true } }, "speculate.peek needs a kind"],
   [{ speculate: { peek: { kind: "readonly" } } }, "speculate.peek needs a kind"],
   [{ speculate: { read_file: "read" } }, "speculate.read_file must be true or an object"],
   [{ speculate: { read_file: { files: "overlay" } } }, 'files: "view" or "paths"'],

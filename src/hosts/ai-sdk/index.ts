@@ -1,5 +1,12 @@
 import { type LanguageModel, type LanguageModelMiddleware, type ToolSet, wrapLanguageModel } from "ai";
-import { type Forerun, ForerunError, type ForerunOptions, type Settings, type TurnEnd } from "../../index.ts";
+import {
+  type Forerun,
+  ForerunError,
+  type ForerunOptions,
+  type Host,
+  type Settings,
+  type TurnEnd,
+} from "../../index.ts";
 import { type Config, type Message, type Model, modelName, resolveModel } from "./model.ts";
 import { Session } from "./session.ts";
 import { checkDeclarations, type ToolDeclaration } from "./tools.ts";
@@ -7,10 +14,13 @@ import { checkDeclarations, type ToolDeclaration } from "./tools.ts";
 export type { Project } from "../../index.ts";
 export { projectOf, type ToolDeclaration } from "./tools.ts";
 
-export interface WithForerunOptions<Tools extends ToolSet> extends ForerunOptions, Omit<TurnEnd, "withhold"> {
+export interface WithForerunOptions<Tools extends ToolSet>
+  extends ForerunOptions,
+    Omit<TurnEnd, "withhold">,
+    Pick<Host<unknown>, "veto" | "denies"> {
   model: LanguageModel;
   tools?: Tools;
-  /** The tools that may run ahead. `true` takes the kind from the tool's name. Any other tool is a boundary. */
+  /** The tools that may run ahead. Any other is a boundary. `true` takes the kind from the tool's name, or else `write`. */
   speculate?: { readonly [Name in keyof NoInfer<Tools>]?: ToolDeclaration | boolean };
   /** The project folder. Defaults to this process's. */
   cwd?: string;
@@ -44,6 +54,7 @@ export function withForerun<Tools extends ToolSet = Record<never, never>>(
     tools,
     declarations: checkDeclarations(tools, speculate),
     fast,
+    rules: { veto: options.veto, denies: options.denies },
     limits: { cacheTtlMs: options.cacheTtlMs, contextLimit: options.contextLimit },
     settings: { ...settings, fastModel: fast && modelName(fast) },
     clock,

@@ -4,6 +4,7 @@ import type { LanguageModelMiddleware, Tool, ToolSet } from "ai";
 import {
   Forerun,
   type ForerunOptions,
+  type Host,
   type HostTool,
   liveProject,
   type ToolCall,
@@ -41,6 +42,7 @@ export interface SessionOptions extends ForerunOptions {
   tools: ToolSet;
   declarations: ReadonlyMap<string, ToolDeclaration>;
   fast: Model | undefined;
+  rules: Pick<Host<Message>, "veto" | "denies">;
   limits: Omit<TurnEnd, "withhold">;
 }
 
@@ -87,7 +89,13 @@ export class Session {
       this.tools[name] = { ...tool, execute: this.#wrap(name, runner) };
     }
     this.forerun = new Forerun(
-      { cwd, tools: hostTools, messages: sdkMessages, callModel: (...args) => this.#forks.call(...args) },
+      {
+        ...options.rules,
+        cwd,
+        tools: hostTools,
+        messages: sdkMessages,
+        callModel: (...args) => this.#forks.call(...args),
+      },
       options,
     );
   }

@@ -70,19 +70,21 @@ export function checkDeclarations(
   for (const [name, given] of Object.entries(speculate)) {
     if (!given) continue;
     const declared = given === true ? {} : given;
-    const fault = faultIn(name, declared, Object.hasOwn(tools, name) ? tools[name] : undefined);
+    const fault = faultIn(declared, Object.hasOwn(tools, name) ? tools[name] : undefined);
     if (fault) throw new ForerunError("invalid-argument", `speculate.${name} ${fault}`);
-    declarations.set(name, declared);
+    // A tool of unknown kind is taken for one that edits the files that it names, which is safe for a reader too.
+    const known = kindOfTool(name);
+    declarations.set(name, { ...declared, kind: declared.kind ?? (known === "boundary" ? "write" : known) });
   }
   return declarations;
 }
 
-function faultIn(name: string, declared: ToolDeclaration, tool: Tool | undefined): string | undefined {
+function faultIn(declared: ToolDeclaration, tool: Tool | undefined): string | undefined {
   if (!tool?.execute) return "is not a tool with an execute function";
   if (typeof declared !== "object") return "must be true or an object";
   if (![undefined, "view", "paths"].includes(declared.files)) return 'must have files: "view" or "paths"';
-  const hasKind = declared.kind ? KINDS.includes(declared.kind) : kindOfTool(name) !== "boundary";
-  return hasKind ? undefined : `needs a kind, one of ${KINDS.join(", ")}`;
+  if (declared.kind && !KINDS.includes(declared.kind)) return `needs a kind, one of ${KINDS.join(", ")}`;
+  return undefined;
 }
 
 /** The tool as a speculation runs it: `execute` alone, so that none of its callbacks fires. */
