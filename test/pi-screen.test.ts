@@ -8,13 +8,6 @@ import { scriptTurns, startPi } from "./support/pi.ts";
 const READY = /^ready/m;
 const HINT = /\bTab\b/;
 
-/** Waits until pi has handled every key so far, by typing one more. */
-async function settle(pi) {
-  pi.terminal.type("§");
-  await pi.terminal.waitFor("§");
-  pi.terminal.press("backspace");
-  await pi.terminal.waitForGone("§");
-}
 const prompts = (pi) =>
   pi.sessionMessages().flatMap(({ role, content }) => (role === "user" ? content[0].text : []));
 
@@ -73,16 +66,22 @@ describe("keys", () => {
     ["Esc", (terminal) => terminal.press("escape")],
     ["a paste", (terminal) => terminal.paste("fix")],
     ["typing", (terminal) => terminal.type("z")],
-  ])("%s dismisses for good", async (_, dismiss) => {
-    const pi = await suggesting([EDIT, "Fixed."]);
-    dismiss(pi.terminal);
-    await pi.terminal.waitForGone(HINT);
-    pi.terminal.press("ctrl+u");
-    pi.terminal.press("tab");
-    await settle(pi);
-    expect(prompts(pi)).toEqual(["hi"]);
-    expect(pi.read("a.txt")).toBe("one bug\n");
-  });
+  ])(
+    "%s dismisses, and the suggestion comes back with its work once the editor is emptied",
+    async (_, dismiss) => {
+      const pi = await suggesting([EDIT, "Fixed."]);
+      await pi.terminal.waitFor(READY);
+      dismiss(pi.terminal);
+      await pi.terminal.waitForGone(HINT);
+      expect(pi.read("a.txt")).toBe("one bug\n");
+      pi.terminal.type("z");
+      pi.terminal.press("ctrl+u");
+      await pi.waitForSuggestion("fix it");
+      pi.terminal.press("tab");
+      await pi.terminal.waitFor("Fixed.");
+      expect(stepsAsked(pi)).toEqual([0, 1]);
+    },
+  );
 
   test("a Tab that comes before the next suggestion opens no file list", async () => {
     const gate = Promise.withResolvers();

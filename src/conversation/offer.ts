@@ -5,6 +5,7 @@ import type { Speculation } from "../engine/speculation.ts";
 import type { ForerunEvent } from "./events.ts";
 import type { Candidate } from "./guess/generate.ts";
 import type { Guess } from "./guess/guess.ts";
+import { meansTheSame } from "./guess/wording.ts";
 import { statusLine } from "./screen/status.ts";
 
 export interface OfferOptions<Message, Config> {
@@ -30,7 +31,7 @@ export interface Ahead<Message, Config> {
 export class Offer<Message, Config> {
   readonly guess: Guess<Message, Config>;
   shown = false;
-  /** Whether the prompt came by Tab, which says nothing of how the user words things. */
+  /** Whether the prompt came by Tab or in the guess's wording, which says nothing of how the user words things. */
   tabbed = false;
   dismissed = false;
   readonly #options: OfferOptions<Message, Config>;
@@ -57,23 +58,25 @@ export class Offer<Message, Config> {
   follow(candidate: Candidate, delayMs: number): void {
     if (candidate.text === this.#followed) return;
     this.#pause();
-    this.#followed = candidate.text;
+    [this.#followed, this.dismissed] = [candidate.text, false];
     if (delayMs > 0) this.#cancelFollow = this.#options.clock.after(delayMs, () => this.#start(candidate));
     else this.#start(candidate);
   }
 
-  /** Aborts what is running. Finished steps stay, in case the same words are typed by hand. */
+  /** Aborts what is running. Finished steps stay, in case the suggestion comes back or is typed by hand. */
   dismiss(): void {
     this.dismissed = true;
     if (!this.guess.arrived) this.guess.close();
     this.#pause();
+    this.#followed = undefined;
   }
 
   /** People often agree and add a condition, which shows that the guess was good although no work is served. */
   isHitBy(prompt: string): boolean {
     const typed = `${prompt.toLowerCase()} `;
     const begins = ({ text }: Candidate): boolean =>
-      typed.startsWith(text.toLowerCase()) && !/^[a-z\d]/.test(typed.slice(text.length));
+      meansTheSame(prompt, text) ||
+      (typed.startsWith(text.toLowerCase()) && !/^[a-z\d]/.test(typed.slice(text.length)));
     return this.tabbed || (this.guess.arrived?.candidates ?? []).some(begins);
   }
 

@@ -22,6 +22,8 @@ export class Suggester<Message, Config> {
       clock: speculator.clock,
       onChange: (change) => this.#inputChanged(change),
       needsConfirming: (text) => this.#offer?.speculationFor(text)?.mayDestroy === true,
+      // Nobody's words are changed for no gain, nor into a prompt that is known to destroy something.
+      mayStandIn: (text) => this.#offer?.speculationFor(text)?.summary.losses.length === 0,
     });
   }
 
@@ -79,6 +81,7 @@ export class Suggester<Message, Config> {
 
   end(reason: string): void {
     this.input.dismiss();
+    this.input.offer([]);
     this.#offer?.guess.close();
     this.#speculator.tidy(this.#offer?.discard(reason));
     this.#offer = undefined;
@@ -132,7 +135,7 @@ export class Suggester<Message, Config> {
 
   #inputChanged(change: FollowupChange): void {
     const [{ ledger }, offer, { current }] = [this.#speculator, this.#offer, this.input];
-    if (change === "shown") ledger.count({ offers: 1 });
+    if (change === "shown" && !offer?.shown) ledger.count({ offers: 1 });
     if (offer && change === "shown") offer.shown = true;
     if (offer && change === "accepted") offer.tabbed = true;
     if (change === "dismissed") offer?.dismiss();

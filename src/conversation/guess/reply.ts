@@ -102,7 +102,9 @@ export function parseReply(reply: string, cut = false): ParsedReply {
   const candidates: Candidate[] = [];
   for (const guess of ranked) {
     if (candidates.length === MAX_CANDIDATES) break;
-    const repeated = candidates.some(({ text }) => meansTheSame(text.toLowerCase(), guess.text.toLowerCase()));
+    const repeated = candidates.some(({ text }) =>
+      meansTheSame(text.toLowerCase(), guess.text.toLowerCase()),
+    );
     if (!repeated && !whyRejected(guess.text)) candidates.push(guess);
   }
   return candidates.length > 0 ? { candidates } : none(`the guess ${whyRejected(ranked[0]?.text ?? "")}`);

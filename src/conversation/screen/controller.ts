@@ -106,19 +106,10 @@ export class FollowupController {
     if (text === this.#typed) return;
     this.#typed = text;
     const state = this.#state;
-    if (!("candidates" in state)) return text ? this.dismiss() : this.#onChange("moved");
-    if (state.phase === "dismissed" && text) return;
-    const { candidates } = state;
-    const preferred = (among: Candidate[]): Candidate | undefined =>
-      among.find((candidate) => candidate === this.current) ?? among[0];
-    const started = preferred(this.#fitting(candidates));
-    if (started && (state.phase === "shown" || state.phase === "delayed")) return this.#move(started);
-    // A host empties the box to submit, too, and the delay keeps the suggestion from flashing up then.
-    if (started) return this.#bring(candidates, started, "moved", text !== "");
-    const near = candidates.filter((each) => this.#mayStandIn(each.text) && isNear(text, each.text));
-    const current = preferred(near);
-    if (current) this.#set({ phase: "near", candidates, current }, "moved");
-    else if (state.phase !== "covered") this.#set({ phase: "covered", candidates }, "dismissed");
+    if ("candidates" in state) {
+      if (state.phase !== "dismissed" || !text) this.#select(state.candidates);
+    } else if (text) this.dismiss();
+    else this.#onChange("moved");
   }
 
   /** Shows dismissed candidates again. False if there are none that fit the box. */
@@ -187,6 +178,21 @@ export class FollowupController {
     return candidates.filter(({ text }) => text.toLowerCase().startsWith(typed));
   }
 
+  #select(candidates: readonly Candidate[]): void {
+    const [{ phase }, typed] = [this.#state, this.#typed];
+    const fitting = this.#fitting(candidates);
+    const choices =
+      fitting.length > 0
+        ? fitting
+        : candidates.filter(({ text }) => this.#mayStandIn(text) && isNear(typed, text));
+    const current = choices.find((candidate) => candidate === this.current) ?? choices[0];
+    if (!current) this.#set({ phase: "covered", candidates }, this.current && "dismissed");
+    else if (fitting.length === 0) this.#set({ phase: "near", candidates, current }, "moved");
+    else if (phase === "shown" || phase === "delayed") this.#move(current);
+    // A host empties the box to submit, too, and the delay keeps the suggestion from flashing up then.
+    else this.#bring(candidates, current, "moved", typed !== "");
+  }
+
   #bring(candidates: readonly Candidate[], current: Candidate, change: FollowupChange, now: boolean): void {
     const show = (): void => {
       if (this.#state.phase === "delayed") this.#set({ ...this.#state, phase: "shown" }, "shown");
@@ -215,5 +221,7 @@ export class FollowupController {
 }
 
 function isNear(typed: string, suggestion: string): boolean {
-  return typed.length <= MAX_NEAR_LENGTH && (meansTheSame(typed, suggestion) || mayComeToMean(typed, suggestion));
+  return (
+    typed.length <= MAX_NEAR_LENGTH && (meansTheSame(typed, suggestion) || mayComeToMean(typed, suggestion))
+  );
 }
