@@ -9,6 +9,7 @@ const LAYERS = [
   "cli/",
   "hosts/pi/",
   "hosts/ai-sdk/",
+  "hosts/opencode/",
   "hosts/",
   "index.ts",
   "conversation/",

@@ -4,7 +4,7 @@ import { describe, expect, inject, it, vi } from "vitest";
 import { Boundary } from "../src/base/boundary.ts";
 import { settledStatus } from "../src/cli/demo/stage.ts";
 import { type Files, writeFiles } from "../src/cli/demo/tree.ts";
-import { requirePlainGlob, UNSURE_GLOBS } from "../src/hosts/pi/tools/search/globs.ts";
+import { requirePlainGlob, UNSURE_GLOBS } from "../src/hosts/plain-globs.ts";
 import { scriptTurns, startPi } from "./support/pi.ts";
 import { type Call, twin } from "./support/pi-twin.ts";
 

@@ -2,9 +2,9 @@ import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, sep } from "node:path";
 import { createFindToolDefinition } from "@earendil-works/pi-coding-agent";
 import { Boundary, liveProject, type ProjectView, type ToolContext } from "../../../../index.ts";
+import { plainGlobPattern } from "../../../plain-globs.ts";
 import { isWithin } from "../../paths.ts";
 import type { Definition, ToolSetup } from "../definition.ts";
-import { plainGlobPattern } from "./globs.ts";
 import { linesOf, piProgram, timeSlicer } from "./programs.ts";
 
 interface Search {

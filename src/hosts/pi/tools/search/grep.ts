@@ -6,8 +6,8 @@ import {
   type GrepToolInput,
 } from "@earendil-works/pi-coding-agent";
 import { Boundary, type GrepLine, type ProjectView, type ToolContext } from "../../../../index.ts";
+import { requirePlainGlob } from "../../../plain-globs.ts";
 import type { Definition, ToolSetup } from "../definition.ts";
-import { requirePlainGlob } from "./globs.ts";
 import { type GrepShape, grepResult } from "./grep-result.ts";
 import { linesOf, piProgram } from "./programs.ts";
 

@@ -1,4 +1,4 @@
-import { Boundary } from "../../../../index.ts";
+import { Boundary } from "../index.ts";
 
 /** Glob forms that rg or fd read differently from the view, or differently from one version to the next. */
 export const UNSURE_GLOBS: readonly { form: RegExp; because: string; example: string }[] = [
