@@ -1,15 +1,24 @@
 // Installs the last commit in each way that the README offers, outside the checkout, and uses the result.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { existsSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { delimiter, dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import PQueue from "p-queue";
+import { cacheFolder } from "../src/base/files/folders.ts";
 import { play } from "../src/cli/demo/play.ts";
 import { onStoryStage } from "../src/cli/demo/story.ts";
-import { findPi } from "../src/cli/pi-package.ts";
+import { findPi, PI } from "../src/cli/pi-package.ts";
 
 const checkout = resolve(import.meta.dirname, "..");
 const root = mkdtempSync(join(tmpdir(), "forerun-installs-"));
@@ -37,17 +46,45 @@ function newProject(): string {
 }
 
 async function playsTheDemo(cwd: string, bin: string): Promise<void> {
-  const output = await run(cwd, [bin, "demo", "--headless"]);
+  // All that is cached but pi, which the command must fetch by itself.
+  const cache = mkdtempSync(join(root, "cache-"));
+  for (const name of existsSync(cacheFolder()) ? readdirSync(cacheFolder()) : [])
+    if (!name.startsWith("pi-")) symlinkSync(join(cacheFolder(), name), join(cache, name));
+  const output = await run(cwd, [bin, "demo", "--headless"], { FORERUN_CACHE_DIR: cache });
   assert.match(output, /The two trees are equal/);
   assert.match(output, /fix the bug .* 0 +ready/, output);
+}
+
+function imports(project: string, ...names: string[]): Promise<string> {
+  const program = names.map((name) => `import "${name}";`).join("");
+  return run(project, [process.execPath, "--input-type=module", "--eval", program]);
+}
+
+/** Follows the install lines of the embedding page, with this tarball for the package. */
+async function runsTheExamples(source: string): Promise<string> {
+  const project = newProject();
+  const page = readFileSync(join(checkout, "docs/embedding.md"), "utf8");
+  const [, lines = ""] = /^```sh\n(.*?)^```/ms.exec(page) ?? [];
+  const script = lines.replace("git+file:///path/to/forerun", '"$SOURCE"');
+  const env = { SOURCE: source, PATH: dirname(process.execPath) + delimiter + process.env.PATH };
+  const typed = "printf 'check the greeting\\nfix it\\n'";
+  assert.match(await run(project, ["bash", "-ec", `${typed} | {\n${script}}`], env), /Fixed/);
+  const kilobytes = Number.parseInt(await run(project, ["du", "-sk", "node_modules"]), 10);
+  return `${Math.round(kilobytes / 1024)} MB with the AI SDK`;
+}
+
+async function installsBesidePi(source: string): Promise<void> {
+  const project = newProject();
+  await run(project, ["npm", "install", source, `${PI}@${findPi().version}`]);
+  await imports(project, "forerun/pi");
 }
 
 async function installsLocally(source: string): Promise<void> {
   const project = newProject();
   await run(project, ["npm", "install", source]);
   assert.ok(!existsSync(join(project, "node_modules/ai")), "the AI SDK is optional");
-  const imports = ["forerun", "forerun/cache", "forerun/pi"].map((name) => `import "${name}";`).join("");
-  await run(project, [process.execPath, "--input-type=module", "--eval", imports]);
+  assert.ok(!existsSync(join(project, "node_modules/@earendil-works")), "pi is optional");
+  await imports(project, "forerun", "forerun/cache");
   await playsTheDemo(project, join(project, "node_modules/.bin/forerun"));
 }
 
@@ -59,7 +96,7 @@ async function installsGlobally(...args: string[]): Promise<void> {
 
 async function installsIntoPi(source: string, env: Record<string, string> = {}): Promise<void> {
   const project = newProject();
-  await run(project, ["npm", "install", `@earendil-works/pi-coding-agent@${findPi().version}`]);
+  await run(project, ["npm", "install", `${PI}@${findPi().version}`]);
   const bin = join(project, "node_modules/.bin/pi");
   await onStoryStage(true, async (stage) => {
     await run(project, [process.execPath, bin, "--agent-dir", stage.agentDir, "install", source], env);
@@ -78,6 +115,8 @@ const tool = (name: string): string[] => [process.execPath, join(checkout, "node
 const CHECKS: Record<string, () => Promise<unknown>> = {
   "npm install TARBALL": () => installsLocally(tarball),
   "npm install -g TARBALL": () => installsGlobally(tarball),
+  "the examples": () => runsTheExamples(tarball).then(console.log),
+  "forerun/pi beside pi": () => installsBesidePi(tarball),
   "npm install GIT_URL": () => installsLocally(gitUrl),
   "npm install -g --install-links GIT_URL": () => installsGlobally("--install-links", gitUrl),
   "pi install npm:": () => installsIntoPi(`npm:forerun@${pathToFileURL(tarball)}`),

@@ -1,5 +1,4 @@
-import { readFileSync } from "node:fs";
-import { findPi } from "./pi-package.ts";
+import { ensurePi, installedPi, ownManifest } from "./pi-package.ts";
 import { startPi } from "./start-pi.ts";
 
 interface Command {
@@ -47,15 +46,17 @@ export async function main(args: string[]): Promise<void> {
     return;
   }
   if (first === "--version" || first === "-v") {
-    console.log(`forerun ${version()} (pi ${findPi().version})`);
+    console.log(
+      `forerun ${ownManifest().version} (pi ${installedPi()?.version ?? "is fetched on first use"})`,
+    );
     return;
   }
   if (first === "--help" || first === "-h") console.log(help());
-  await startPi(args);
-}
-
-function version(): string {
-  return JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8")).version;
+  const pi = await ensurePi(console.error).catch((error: Error) => {
+    console.error(`forerun: ${error.message}`);
+    process.exitCode = 1;
+  });
+  if (pi) await startPi(pi, args);
 }
 
 function help(): string {

@@ -1,18 +1,19 @@
 import { readdirSync } from "node:fs";
 import { createRequire, registerHooks } from "node:module";
 import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
 import type { ExtensionFactory, main } from "@earendil-works/pi-coding-agent";
-import { findPi } from "./pi-package.ts";
+import { PI, type Pi } from "./pi-package.ts";
 
 type Modules = Record<string, object>;
 
-const PI = "@earendil-works/pi-coding-agent";
 const BUNDLED = "forerun-pi:";
 
 /** Runs pi in this process, with the extension. */
-export async function startPi(args: string[]): Promise<void> {
-  const modules = loadBundledModules();
+export async function startPi({ bin, manifest }: Pi, args: string[]): Promise<void> {
+  const modules = loadBundledModules(bin);
   if (modules) serveModules(modules);
+  else resolveFrom(manifest);
   const pi = (modules?.[PI] ?? (await import(PI))) as { main: typeof main };
 
   // What pi's own command does before `main`.
@@ -30,9 +31,9 @@ export async function startPi(args: string[]): Promise<void> {
  * pi's command is a bundle that starts several times faster than its package export. One chunk holds the
  * packages that pi gives to extensions. That chunk is not public, so if it is missing the export is used.
  */
-function loadBundledModules(): Modules | undefined {
+function loadBundledModules(bin: string): Modules | undefined {
   try {
-    const chunks = join(dirname(findPi().bin), "chunks");
+    const chunks = join(dirname(bin), "chunks");
     const chunk = readdirSync(chunks).find((name) => name.startsWith("virtual-modules"));
     // As pi's command does: `require` loads a large graph sooner than `import`.
     return chunk ? createRequire(import.meta.url)(join(chunks, chunk)).VIRTUAL_MODULES : undefined;
@@ -56,5 +57,14 @@ function serveModules(modules: Modules): void {
       const source = `export const { ${names} } = globalThis[Symbol.for("${BUNDLED}")]["${specifier}"];`;
       return { format: "module", source, shortCircuit: true };
     },
+  });
+}
+
+/** A pi in the cache folder is out of reach of our imports, so pi's packages are looked for from pi's own. */
+function resolveFrom(manifest: string): void {
+  const parentURL = pathToFileURL(manifest).href;
+  registerHooks({
+    resolve: (specifier, context, next) =>
+      next(specifier, specifier.startsWith("@earendil-works/") ? { ...context, parentURL } : context),
   });
 }

@@ -7,6 +7,11 @@ export function stateFolder(): string {
   return process.env.FORERUN_STATE_DIR ?? envPaths("forerun", { suffix: "" }).data;
 }
 
+/** For what can be fetched again. */
+export function cacheFolder(): string {
+  return resolve(process.env.FORERUN_CACHE_DIR || envPaths("forerun", { suffix: "" }).cache);
+}
+
 /** Holds this user's overlays. The Linux sandbox mounts over /tmp and $HOME, so layers cannot lie there. */
 export function scratchParent(): string {
   const base = process.env.FORERUN_SCRATCH_DIR || (process.platform === "linux" ? "/var/tmp" : tmpdir());

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { parseArgs } from "node:util";
 import { ensureSandboxPrograms } from "../../sandbox/setup/install.ts";
+import { ensurePi } from "../pi-package.ts";
 import { type Play, play, STORY_ARGS } from "./play.ts";
 import { timeline, verdict } from "./report.ts";
 import { FORERUN_BIN, type Stage } from "./stage.ts";
@@ -24,6 +25,7 @@ export async function demo(args: string[]): Promise<number> {
   }
   if (spawnSync("git", ["--version"]).error)
     throw new Error("the sample repository needs git, which is not installed");
+  await ensurePi(console.error);
   await ensureSandboxPrograms(console.error);
 
   // Caught, so that the temp folder is removed whatever ends the demo.

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { rgPath } from "@vscode/ripgrep";
-import envPaths from "env-paths";
+import { cacheFolder } from "../../base/files/folders.ts";
 import { type Script, type ScriptedModel, startScriptedModel } from "./scripted-model.ts";
 import { Terminal, type TerminalOptions } from "./terminal.ts";
 import { type Files, writeFiles } from "./tree.ts";
@@ -59,8 +59,8 @@ export async function createStage(options: StageOptions): Promise<Stage> {
     PI_OFFLINE: "1",
     PI_SKIP_VERSION_CHECK: "1",
     GIT_CONFIG_NOSYSTEM: "1",
-    // The user's own cache folder, because the sandbox programs are installed there.
-    FORERUN_CACHE_DIR: process.env.FORERUN_CACHE_DIR || envPaths("forerun", { suffix: "" }).cache,
+    // The user's own cache folder, because pi and the sandbox programs are installed there.
+    FORERUN_CACHE_DIR: cacheFolder(),
     FORERUN_STATE_DIR: join(root, "state"),
     FORERUN_SCRATCH_DIR: process.env.FORERUN_SCRATCH_DIR,
     ...options.env,
