@@ -39,16 +39,17 @@ test.each([
   expect(problems.join()).toContain("Speculation is off");
 });
 
-test.each([{ safeTools: ["deploy"] }, { fixedAnswers: [{ tool: "todo", answer: "Done" }] }])(
-  "only the user can list what may run ahead: %j",
-  (listed) => {
-    expect(checkSettings(listed)).toEqual({ values: listed, problems: [] });
-    expect(withProjectSettings(DEFAULT_SETTINGS, listed)).toEqual({
-      settings: DEFAULT_SETTINGS,
-      problems: [`forerun.${Object.keys(listed)} is ignored: only your own settings can list these`],
-    });
-  },
-);
+test.each([
+  { safeTools: ["deploy"] },
+  { networkCommands: ["gh pr view"] },
+  { fixedAnswers: [{ tool: "todo", answer: "Done" }] },
+])("only the user can list what may run ahead: %j", (listed) => {
+  expect(checkSettings(listed)).toEqual({ values: listed, problems: [] });
+  expect(withProjectSettings(DEFAULT_SETTINGS, listed)).toEqual({
+    settings: DEFAULT_SETTINGS,
+    problems: [`forerun.${Object.keys(listed)} is ignored: only your own settings can list these`],
+  });
+});
 
 test("a mistyped history setting keeps no history", () => {
   expect(checkSettings({ history: "false" }).values).toEqual({ history: false });

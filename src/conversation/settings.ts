@@ -1,6 +1,7 @@
 import * as v from "valibot";
 import { clipped, printable } from "../base/printable.ts";
 import { DEFAULT_EXPIRY_MS, DEFAULT_MAX_TOKENS } from "../engine/limits.ts";
+import { NETWORK_ENTRY } from "../policy/shell/network.ts";
 import { APPROVAL_MODES, type ApprovalMode } from "../policy/verdict.ts";
 
 /** docs/settings.md describes each. */
@@ -14,6 +15,7 @@ export interface Settings {
   deniedPaths: readonly string[];
   safeTools: readonly string[];
   fixedAnswers: readonly FixedAnswer[];
+  networkCommands: readonly string[];
   sandbox: boolean;
   minConfidence: number;
   maxWasteShare: number;
@@ -100,6 +102,10 @@ const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
       answer: v.string(),
     }),
     'a list of { "tool": NAME, "answer": TEXT }, each with an optional "when": { ARGUMENT: VALUE }',
+  ),
+  networkCommands: optIn(
+    v.pipe(v.string(), v.trim(), v.regex(NETWORK_ENTRY)),
+    'a list of commands in plain words, such as "gh pr view" or "curl https://ci.example.com/api/*"',
   ),
   sandbox: flag(true, both),
   minConfidence: number(0.2, 0, 1, Math.max),

@@ -1,7 +1,7 @@
 import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
 import type { HostTool, ToolKind } from "../base/host.ts";
 import { whyNeedsOutside } from "./shell/outside.ts";
-import { whyNotReadOnly } from "./shell/read-only.ts";
+import { asListed, whyNotReadOnly } from "./shell/read-only.ts";
 
 /** From the strictest to the freest. */
 export const APPROVAL_MODES = ["plan", "default", "auto-edit", "yolo"] as const;
@@ -11,8 +11,8 @@ type Stop = { kind: "boundary"; boundary: Boundary };
 /** The kinds of tool that can run ahead. */
 export type RunnableKind = Exclude<ToolKind, "boundary">;
 export type ToolVerdict = { kind: RunnableKind } | Stop;
-/** `direct` runs on the real tree, which only a read-only command may do. */
-export type CommandVerdict = { kind: "sandbox" | "direct" } | Stop;
+/** `direct` runs on the real tree, which only a read-only command may do. So does `network`, which is listed. */
+export type CommandVerdict = { kind: "sandbox" | "direct" | "network" } | Stop;
 
 const WELL_KNOWN_TOOLS: readonly {
   names: readonly string[];
@@ -48,9 +48,17 @@ export function judgeTool(
   return { kind };
 }
 
+interface CommandSetting {
+  mode: ApprovalMode;
+  sandboxed: boolean;
+  /** Whether the overlay has changes. */
+  written: boolean;
+  networkCommands?: readonly string[];
+}
+
 export function judgeCommand(
   script: string,
-  { mode, sandboxed, written }: { mode: ApprovalMode; sandboxed: boolean; written: boolean },
+  { mode, sandboxed, written, networkCommands = [] }: CommandSetting,
 ): CommandVerdict {
   const writes = whyNotReadOnly(script);
   if (writes === undefined) {
@@ -59,6 +67,11 @@ export function judgeCommand(
       ? stopAt(boundary("no-sandbox", { why: " to show a command the edits" }))
       : { kind: "direct" };
   }
+  const listed = networkCommands.length > 0 ? asListed(script, networkCommands) : undefined;
+  if (listed)
+    return written && listed.readsProject
+      ? stopAt(boundary("blind-to-edits", { tool: "a network command" }))
+      : { kind: "network" };
   const outside = whyNeedsOutside(script);
   if (outside) return stopAt(boundary("command-needs-outside", { why: outside }));
   if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { mode, why: writes }));

@@ -5,7 +5,7 @@ import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResul
 import type { Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
-import { judgeCommand } from "../policy/verdict.ts";
+import { type CommandVerdict, judgeCommand } from "../policy/verdict.ts";
 import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { runDirect, withinDirectLimit } from "./direct.ts";
@@ -50,8 +50,8 @@ export class StepCommands {
     const startedAt = performance.now();
     let liveMs = (): number => 0;
     try {
-      if ("script" in command) await this.#judge(command, sandbox !== undefined);
-      if (!sandbox) {
+      const verdict = "script" in command && (await this.#judge(command, sandbox !== undefined));
+      if (!sandbox || verdict === "network") {
         const since = performance.now();
         liveMs = () => performance.now() - since;
         return this.#screened(await this.#runDirect(command), command);
@@ -132,22 +132,31 @@ export class StepCommands {
     return result;
   }
 
-  async #judge(command: Script, sandboxed: boolean): Promise<void> {
-    const { root, mode, denied } = this.#guard;
+  async #judge(command: Script, sandboxed: boolean): Promise<CommandVerdict["kind"]> {
+    const { root, mode, denied, networkCommands } = this.#guard;
     const { entries } = this.#recorder.overlay;
     // The checks are slow the first time that they run, so each gets a turn of the event loop to itself.
     await nextTurn();
-    const verdict = judgeCommand(command.script, { mode, sandboxed, written: entries.size > 0 });
+    const verdict = judgeCommand(command.script, {
+      mode,
+      sandboxed,
+      written: entries.size > 0,
+      networkCommands,
+    });
     if (verdict.kind === "boundary") throw verdict.boundary;
     await nextTurn();
-    const confined = sandboxed && mode === "yolo";
+    const confined = verdict.kind === "sandbox" && mode === "yolo";
     const shell = shellOf(command);
     if (!confined && !SHELLS_LIKE_BASH.includes(shell)) throw boundary("other-shell", { shell });
     const cwd = resolve(root, command.cwd ?? "");
     const place = { root, cwd, denied, env: command.env, changed: entries.keys(), signal: this.#signal };
-    const why = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, place);
+    const why = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, {
+      ...place,
+      networkCommands,
+    });
     if (why && !confined) throw boundary("command-not-read-only", { why });
     this.held ??= why;
+    return verdict.kind;
   }
 }
 

@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import type { DeniedCheck } from "../base/boundary.ts";
 import { deniedCheck } from "../policy/denied.ts";
+import { NETWORK_ENTRY } from "../policy/shell/network.ts";
 import type { ApprovalMode } from "../policy/verdict.ts";
 import { openSandbox, type SandboxStatus } from "../sandbox/sandbox.ts";
 
@@ -9,6 +10,8 @@ export interface GuardOptions {
   approvalMode?: ApprovalMode;
   /** Patterns as in `.gitignore`, on top of the built-in ones. */
   deniedPaths?: readonly string[];
+  /** Read-only network commands that may run ahead, outside the sandbox. They run again on accept. */
+  networkCommands?: readonly string[];
   /** False keeps commands out of the sandbox even where the machine has one. */
   sandbox?: boolean;
 }
@@ -19,6 +22,7 @@ export interface Guard {
   root: string;
   mode: ApprovalMode;
   denied: DeniedCheck;
+  networkCommands?: readonly string[];
   /** Probes the machine on first use. */
   sandbox(): Promise<SandboxStatus>;
 }
@@ -34,6 +38,7 @@ export function guardAt(root: string, options: GuardOptions, hostDenies?: Denied
     root,
     mode: options.approvalMode ?? "default",
     denied: (path, readers) => denies(path, readers) ?? hostDenies?.(path),
+    networkCommands: options.networkCommands?.filter((entry) => NETWORK_ENTRY.test(entry)),
     sandbox() {
       sandbox ??=
         options.sandbox === false

@@ -4,6 +4,8 @@ import type { Parsed } from "./flags.ts";
 /** Something that a read-only command reaches, which only a look at the folder can judge. */
 export type Access =
   | { kind: "program"; name: string }
+  /** A network command that the user has listed. */
+  | { kind: "network"; name: string }
   | { kind: "name"; path: Arg }
   | { kind: "content"; path: Arg }
   | TreeAccess

@@ -47,7 +47,7 @@ export function redirected(redirects: readonly Redirection[], scope: Scope): Sco
     ({ operator, descriptor }) =>
       operator.startsWith("<") || (descriptor && "value" in descriptor && descriptor.value === 0),
   );
-  return changesInput ? { ...scope, piped: false, input: undefined } : scope;
+  return changesInput ? { ...scope, piped: false, fed: true, input: undefined } : scope;
 }
 
 /** Checks what a word runs and reads as it expands, and gives the arguments that it becomes. */

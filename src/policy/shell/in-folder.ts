@@ -15,9 +15,12 @@ export type { Place };
  * Why a command must not run in the real folder with no sandbox, or undefined if it may. The runner must set
  * `GIT_OPTIONAL_LOCKS=0` and give it no terminal and no input. Rejects only when `signal` aborts.
  */
-export function whyUnsafeInFolder(command: string, place: Place): Promise<string | undefined> {
+export function whyUnsafeInFolder(
+  command: string,
+  place: Place & { networkCommands?: readonly string[] },
+): Promise<string | undefined> {
   return whyRefused(place, async () => {
-    const accesses = accessesOf(command);
+    const accesses = accessesOf(command, place.networkCommands);
     await Survey.of(place, async (survey) => {
       for (const { access, route } of accesses) {
         await survey.pause();
@@ -48,6 +51,7 @@ export function whyGitWouldReveal(
 
 async function check(access: Access, cwd: string, survey: Survey): Promise<void> {
   switch (access.kind) {
+    case "network":
     case "program":
       checkProgram(access.name, cwd, survey);
       return access.name === "rg" ? checkRipgrepConfig(cwd, survey) : undefined;

@@ -10,6 +10,17 @@ export function isShellCommandReadOnlyAST(command: string): boolean {
   return whyNotReadOnly(command) === undefined;
 }
 
+/** For a script that is read-only but for the user's listed network commands. Undefined for any other. */
+export function asListed(command: string, listed: readonly string[]): { readsProject: boolean } | undefined {
+  try {
+    const kinds = new Set(accessesOf(command, listed).map(({ access }) => access.kind));
+    kinds.delete("program");
+    return kinds.has("network") ? { readsProject: kinds.size > 1 } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 /** The reason, short enough for a status line, or undefined for a read-only command. */
 export function whyNotReadOnly(command: string): string | undefined {
   try {

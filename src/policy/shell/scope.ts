@@ -16,7 +16,11 @@ export interface Scope {
   bindings: Bindings;
   depth: number;
   piped: boolean;
+  /** Whether its input is a file or a here-document. */
+  fed?: boolean;
   input?: Found;
+  /** The user's `networkCommands`. */
+  listed: readonly string[];
   /** Checks the commands of a substitution. */
   visitScript(script: ParsedScript | undefined, scope: Scope): void;
   /** Shared by the whole script. */

@@ -12,6 +12,7 @@ import {
 import type { Route, RoutedAccess } from "./access.ts";
 import { type Arg, type Found, known, literal } from "./arg.ts";
 import { redirected, visitWord } from "./expansions.ts";
+import { matchListed } from "./network.ts";
 import { isSlowToParse } from "./parse-cost.ts";
 import { ALLOWLIST } from "./programs/allowlist.ts";
 import { checkTest } from "./programs/builtins.ts";
@@ -32,14 +33,22 @@ interface Outcome {
 }
 
 /** Everything that a read-only script reaches. Throws a `Boundary` for any other script. */
-export function accessesOf(source: string): RoutedAccess[] {
+export function accessesOf(source: string, listed: readonly string[] = []): RoutedAccess[] {
   if (source.length > MAX_LENGTH) refuse(`the command is longer than ${MAX_LENGTH} characters`);
   // Bash joins such lines before it reads them, so the two halves could make `$(` or end a here-document.
   if (/\0|\S\\\n/.test(source)) refuse("the command has a NUL or a word split over lines");
   if (isSlowToParse(source)) refuse("the command has too many nested commands");
   const script = parse(source);
   const tally: Scope["tally"] = { steps: 0, accesses: [] };
-  visitScript(script, { routes: [[]], bindings: new Map(), depth: 0, piped: false, visitScript, tally });
+  visitScript(script, {
+    routes: [[]],
+    bindings: new Map(),
+    depth: 0,
+    piped: false,
+    listed,
+    visitScript,
+    tally,
+  });
   if (script.commands.length === 0) refuse("the command is empty");
   return tally.accesses;
 }
@@ -168,7 +177,7 @@ function visitCommand(node: Command, outer: Scope): Outcome {
     const mayNotRun = node.redirects.some((item) => !("target" in item) || item.target?.text !== "/dev/null");
     return mayNotRun ? { ...outcome, failed: union(outcome.failed, scope.routes) } : outcome;
   }
-  const prints = start(args, scope);
+  const prints = startsListed(args, scope) ? undefined : start(args, scope);
   const mixesErrors = node.redirects.some(({ operator }) => operator === ">&");
   return { ok: scope.routes, failed: scope.routes, prints: mixesErrors ? undefined : prints };
 }
@@ -177,6 +186,17 @@ function changeFolder([to, ...more]: readonly Arg[], { routes }: Scope): Outcome
   if (!to || more.length > 0 || /^(-|$)/.test(known(to))) refuse("cd's folder is not known until it runs");
   const after = (succeeded: boolean): Route[] => routes.map((route) => [...route, { to, succeeded }]);
   return { ok: after(true), failed: after(false) };
+}
+
+/** Only the shell itself may start a listed command: xargs and find would add what they have read. */
+function startsListed(args: readonly Arg[], scope: Scope): boolean {
+  const matched = matchListed(args, scope.listed);
+  if (!matched || !args[0]) return false;
+  const name = args[0].text;
+  if (scope.piped || scope.fed) refuse(`${name} could send its input over the network`);
+  reach({ kind: "network", name }, scope);
+  for (const filter of matched.filters) start([literal("jq"), filter], { ...scope, piped: true });
+  return true;
 }
 
 function start([first, ...args]: readonly Arg[], outer: Scope): Found | undefined {

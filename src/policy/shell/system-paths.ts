@@ -16,7 +16,7 @@ export function isHarmlessDevice(path: Arg): boolean {
 
 /** Refuses what needs no look at the disk: a path that is not known yet, or may lie in a system folder. */
 export function checkPaths(access: Access, route: Route): void {
-  if (access.kind === "program" || access.kind === "git") return;
+  if (access.kind === "program" || access.kind === "network" || access.kind === "git") return;
   const from = route.flatMap(({ to, succeeded }) => (succeeded ? [to.text] : []));
   for (const path of access.kind === "ripgrep" ? access.paths : [access.path]) {
     if (path.kind === "unknown") refuseUnknown(path);
