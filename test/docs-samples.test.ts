@@ -1,34 +1,121 @@
 import { spawnSync } from "node:child_process";
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { cpSync, globSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import manifest from "../package.json" with { type: "json" };
+import { runProcess } from "../src/base/process.ts";
+import { resolveSettings } from "../src/index.ts";
 import { folderWith } from "./support/cache-folder.ts";
+import { startWire } from "./support/wire.ts";
+import { story } from "./support/wire-agent.ts";
 
 const checkout = resolve(import.meta.dirname, "..");
+const ENTRIES = [".", "./cache", "./ai-sdk"];
 const read = (path: string) => readFileSync(join(checkout, path), "utf8");
 const sourceOf = (entry: string) =>
   manifest.exports[entry].default.replace(/^\.\/dist\/(.*)\.js$/, "src/$1.ts");
+
+const samplesIn = (language: string) =>
+  globSync("*.md", { cwd: join(checkout, "docs") }).flatMap((name) => {
+    const text = read(`docs/${name}`);
+    return [...text.matchAll(new RegExp(`^\`{3}${language}\\n(.*?)^\`{3}`, "gms"))].map(
+      ({ 1: code, index }) => ({
+        page: name.replace(/\.md$/, ""),
+        line: text.slice(0, index).split("\n").length,
+        code,
+      }),
+    );
+  });
+/** The extension in extensions.md is left out: pi-permissions.test.ts runs it in pi. */
+const PROGRAMS = samplesIn("ts").filter(({ page }) => page !== "extensions");
+
+/** How each sample is used, found by words that it holds. `given` is support/doc-samples.ts. */
+const USES = [
+  {
+    holds: "drawGhost(",
+    use: `await submit("hello"); await given.until(() => given.drawn[0]);
+      await submit(given.drawn[0]); await forerun.close();`,
+    prints: /^Heard hello\.Heard fix it\.$/,
+  },
+  {
+    holds: "projectOf(options)",
+    use: `const { tools } = withForerun({ model, tools: { bash }, speculate: { bash: { files: "view" } } });
+      console.log(await tools.bash.execute({ command: "ls" }, { toolCallId: "1", messages: [] }));`,
+    prints: /package\.json.*exitCode: 0/s,
+  },
+  {
+    holds: "forerun.inject(",
+    use: 'await submit("go on"); await forerun.close(); console.log(conversation.history.length);',
+    prints: /^Heard go on\.\n4\n$/,
+  },
+  {
+    holds: "function onTab",
+    use: `forerun.turnEnded(given.conversation); await given.until(() => forerun.input.ghost);
+      onDown(); onEdit(""); onTab(); onEscape(); await forerun.close();`,
+    prints: /^submitted fix it\n$/,
+  },
+  {
+    holds: "function onEvent",
+    use: 'const { Forerun } = await import("forerun"); new Forerun(given.host, { onEvent }).turnEnded(undefined);',
+    prints: /^no suggestion: the turn failed/,
+  },
+  { holds: "startSpeculation(", prints: /run the tests/ },
+  {
+    holds: "new OverlayFs(",
+    use: 'console.log((await import("node:fs")).readFileSync("notes.txt", "utf8"));',
+    prints: /^draft\n\n$/,
+  },
+  { holds: "new Prefetcher(", prints: /^1\n$/ },
+];
+
+test.each(PROGRAMS)("the sample at line $line of $page runs", async ({ code }) => {
+  const found = USES.find(({ holds }) => code.includes(holds));
+  expect(found, "a row in USES").toBeDefined();
+  const { url } = await startWire("anthropic", story());
+  const exports = Object.fromEntries(ENTRIES.map((entry) => [entry, `./${sourceOf(entry)}`]));
+  const given = JSON.stringify(join(checkout, "test/support/doc-samples.ts"));
+  const { root, at } = folderWith({
+    "package.json": JSON.stringify({ name: "forerun", type: "module", exports }),
+    "sample.ts": [
+      `import * as given from ${given};`,
+      code.replace(/^declare (?:const|function) (\w+).*$/gm, `import { $1 } from ${given};`),
+      found.use,
+    ].join("\n"),
+  });
+  for (const name of ["node_modules", "src"]) symlinkSync(join(checkout, name), at(name));
+  const env = {
+    ...process.env,
+    ANTHROPIC_BASE_URL: url,
+    ANTHROPIC_API_KEY: "none",
+    FORERUN_STATE_DIR: at(".state"),
+  };
+  const { output, exitCode } = await runProcess([process.execPath, "sample.ts"], { cwd: root, env });
+  expect({ exitCode, output: String(output) }).toEqual({
+    exitCode: 0,
+    output: expect.stringMatching(found.prints),
+  });
+});
+
+test("every row of USES has its sample", () => {
+  expect(USES.filter(({ holds }) => !PROGRAMS.some(({ code }) => code.includes(holds)))).toEqual([]);
+});
+
+test("the JSON in the docs is well formed, and forerun's settings in it are valid", () => {
+  const settings = samplesIn("json").flatMap(({ code }) => JSON.parse(code).forerun ?? []);
+  expect(settings).not.toEqual([]);
+  for (const user of settings) expect(resolveSettings({ user }).problems.user).toEqual([]);
+});
 
 test("the samples in the docs, and the examples, compile under strict settings", () => {
   const { root, at } = folderWith({ "package.json": '{ "type": "module" }' });
   symlinkSync(join(checkout, "node_modules"), at("node_modules"));
   cpSync(join(checkout, "examples"), at("examples"), { recursive: true });
-  for (const page of ["embedding", "api", "read-cache"]) {
-    const text = read(`docs/${page}.md`);
-    const samples = [...text.matchAll(/^```ts\n(.*?)^```/gms)];
-    expect(samples, page).not.toEqual([]);
-    for (const { 1: code, index } of samples) {
-      // Padded, so that an error gives the line in the page.
-      const line = text.slice(0, index).split("\n").length;
-      writeFileSync(at(`${page}-${line}.ts`), "\n".repeat(line) + code);
-    }
+  for (const { page, line, code } of PROGRAMS) {
+    // Padded, so that an error gives the line in the page.
+    writeFileSync(at(`${page}-${line}.ts`), "\n".repeat(line) + code);
   }
   const paths = Object.fromEntries(
-    [".", "./cache", "./ai-sdk"].map((entry) => [
-      `forerun${entry.slice(1)}`,
-      [join(checkout, sourceOf(entry))],
-    ]),
+    ENTRIES.map((entry) => [`forerun${entry.slice(1)}`, [join(checkout, sourceOf(entry))]]),
   );
   const { rootDir, outDir, ...shared } = JSON.parse(read("tsconfig.json")).compilerOptions;
   const compilerOptions = { ...shared, paths, noEmit: true, declaration: false };
