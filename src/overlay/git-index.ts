@@ -19,6 +19,8 @@ export interface IndexEntry {
   /** The file's size and mtime when git last looked at it. */
   size: number;
   mtimeNs: bigint;
+  /** Whether git last looked at this very file, and it has not been touched since. */
+  describes(stats: BigIntStats): boolean;
   /** Notes the file's times, inode and owner, as `git update-index --refresh` does. */
   refresh(stats: BigIntStats): void;
 }
@@ -70,6 +72,11 @@ export async function refreshEntries(
       object: bytes.toString("hex", at + ENTRY.object, at + ENTRY.object + hashBytes),
       size: field(ENTRY.size),
       mtimeNs: BigInt(field(ENTRY.mtime)) * SECOND + BigInt(field(ENTRY.mtime + 4)),
+      describes: ({ ctimeNs, mtimeNs, ino, size }) =>
+        mtimeNs === entry.mtimeNs &&
+        ctimeNs === BigInt(field(ENTRY.ctime)) * SECOND + BigInt(field(ENTRY.ctime + 4)) &&
+        Number(BigInt.asUintN(32, ino)) === field(ENTRY.inode) &&
+        Number(BigInt.asUintN(32, size)) === entry.size,
       refresh({ ctimeNs, mtimeNs, ino, uid, gid }) {
         put(ENTRY.ctime, ctimeNs / SECOND, ctimeNs % SECOND, mtimeNs / SECOND, mtimeNs % SECOND);
         put(ENTRY.inode, ino);

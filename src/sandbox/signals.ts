@@ -53,7 +53,7 @@ export interface Signal {
   exec?(exec: Exec, scene: Scene): Verdict;
   /** Asked when the command is over. */
   end?(scene: Scene): Verdict;
-  left?(leftover: Leftover, scene: Scene): boolean;
+  left?(leftover: Leftover, scene: Pick<Scene, "project">): boolean;
 }
 
 const EDITORS =

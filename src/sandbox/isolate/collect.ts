@@ -136,7 +136,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
  * write, and becomes the time of the apply. Any other mtime is kept, unless it equals that of a file which an
  * earlier step wrote: then it follows that file's final time.
  */
-function dater(
+export function dater(
   recorder: Recorder,
   startNs: bigint,
 ): (file: FileNode, origin?: Origin) => Pick<FileEntry, "keepMtime" | "timeOf"> {

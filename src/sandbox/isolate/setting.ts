@@ -23,7 +23,7 @@ export interface Setting {
   writable: readonly string[];
 }
 
-const QUIET_ENV = {
+export const QUIET_ENV = {
   // `git status` would otherwise rewrite the index.
   GIT_OPTIONAL_LOCKS: "0",
   // With its untracked cache git skips listing folders, so a file added later would go unnoticed.
