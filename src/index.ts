@@ -8,6 +8,7 @@ export type { ForerunEvent, SpeculationEvent } from "./conversation/events.ts";
 export { Forerun, type ForerunOptions, type TurnEnd } from "./conversation/forerun.ts";
 export { type Candidate, generateSuggestions, type Suggestions } from "./conversation/guess/generate.ts";
 export { SUGGESTION_PROMPT } from "./conversation/guess/prompt.ts";
+export type { PendingCall } from "./conversation/question.ts";
 export { resolveSettings } from "./conversation/resolve-settings.ts";
 export {
   ACCEPT_DEBOUNCE_MS,

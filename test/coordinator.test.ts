@@ -341,10 +341,10 @@ describe("the trace", () => {
     expect(events.find(({ type }) => type === "replayed")).toMatchObject({ retired: 4, reason: undefined });
   });
 
-  test("expires after 30 minutes, and the prompt then runs live", async () => {
+  test("is given up after a day, and the prompt then runs live", async () => {
     const { forerun, say, clock, accept } = await conversation();
     await say("hi");
-    clock.advance(30 * 60_000);
+    clock.advance(24 * 60 * 60_000);
     expect(forerun.status()).toBe("not run ahead · it expired");
     await say(accept());
     expect(forerun.report().tally).toMatchObject({ usedTokens: 0, liveTokens: 2 * 8200 });

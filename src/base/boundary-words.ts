@@ -16,6 +16,7 @@ export const BOUNDARY_WORDS = {
   "command-needs-outside": "{why}",
   "command-not-read-only": "{why}",
   "no-sandbox": "no sandbox{why}",
+  unconfined: "an unapproved command runs only in a sandbox that confines it",
   held: "kept for Tab: {why}",
 
   // The engine

@@ -5,7 +5,8 @@ import type { Account } from "./accounts/tally.ts";
 import type { Candidate } from "./guess/generate.ts";
 
 export type SpeculationEvent =
-  | { type: "started"; prompt: string; model: string }
+  /** With `atQuestion` it starts from an approval prompt, and `prompt` is that of the turn under way. */
+  | { type: "started"; prompt: string; model: string; atQuestion?: true }
   /** `call` is undefined for a model step. */
   | { type: "step"; prompt: string; state: "running" | "done" | "failed"; call?: ToolCall }
   | { type: "stopped"; prompt: string; state: SpeculationState }
@@ -25,6 +26,11 @@ export type ForerunEvent =
   | { type: "submitted"; prompt: string; hit: boolean }
   /** `reason` says why steps were dropped, if any were. */
   | { type: "replayed"; prompt: string; retired: number; savedMs: number; reason?: string }
+  /** A command that had been run ahead for another prompt was served. */
+  | { type: "reused"; call: ToolCall; savedMs: number }
+  /** The host has stopped to ask the user about a call. */
+  | { type: "asked"; call: ToolCall }
+  | { type: "answered"; call: ToolCall; approved: boolean }
   | { type: "spent"; account: Account; model: string; usage: Usage }
   /** The ghost text or the status line may have changed. */
   | { type: "redraw" };

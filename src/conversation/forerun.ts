@@ -12,13 +12,15 @@ import { Ledger } from "./accounts/ledger.ts";
 import { type Report, reportOf } from "./accounts/report.ts";
 import type { TurnLimits } from "./accounts/throttle.ts";
 import type { ForerunEvent } from "./events.ts";
-import type { Ahead } from "./offer.ts";
+import type { PendingCall } from "./question.ts";
 import type { FollowupController } from "./screen/controller.ts";
+import { effectLines } from "./screen/effect.ts";
 import { type PreviewLine, previewOf } from "./screen/preview.ts";
 import { joinedLine } from "./screen/status.ts";
 import { checkSettings, DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
 import { Suggester } from "./suggester.ts";
+import { Turn } from "./turn.ts";
 
 export interface ForerunOptions {
   settings?: Partial<Settings>;
@@ -42,8 +44,10 @@ export class Forerun<Message, Config = unknown> {
   readonly #base = new ForkBase<Message, Config>();
   readonly #speculator: Speculator<Message, Config>;
   readonly #suggester: Suggester<Message, Config>;
-  /** During a turn: what was done ahead for its prompt, which may be nothing. */
-  #turn: Ahead<Message, Config> | undefined;
+  /** Undefined between turns. */
+  #turn: Turn<Message, Config> | undefined;
+  /** The first call whose effect was shown. Beside that one, forerun says what it is doing. */
+  #introducedAt: ToolCall | undefined;
   /** The conversation as the last turn left it, until the next turn's first request has been compared with it. */
   #foreseen: RequestShape<Message> | undefined;
 
@@ -70,19 +74,13 @@ export class Forerun<Message, Config = unknown> {
     this.#speculator.configure(checked(changes, this.#speculator.settings));
     this.#ledger.throttle.forgive();
     this.#suggester.end("the settings changed");
+    this.#speculator.discardAll("the settings changed");
     this.#useHistory();
   }
 
   /** The user has submitted a prompt, by Tab or by hand. `answer` and `inject` call this if the host has not. */
   submit(prompt: string): void {
-    const ledger = this.#ledger;
-    this.#endTurn("another prompt was submitted");
-    this.#turn = this.#suggester.submit(prompt);
-    const { speculation } = this.#turn;
-    if (speculation?.accept(ledger.throttle.patienceMs))
-      void speculation.trace.ended.then((end) => ledger.emit({ type: "replayed", prompt, ...end }));
-    this.mention(prompt);
-    ledger.emit({ type: "redraw" });
+    this.#begin(prompt, true);
   }
 
   /** Replay: the recorded answer to one of the host's own requests, or undefined if it must ask the model. */
@@ -95,9 +93,7 @@ export class Forerun<Message, Config = unknown> {
     if (!this.#turn) this.submit(summary?.role === "user" ? summary.text : "");
     const [turn, foreseen] = [this.#turn, this.#foreseen];
     this.#foreseen = undefined;
-    const answer = await turn?.speculation?.trace.answer(request, options);
-    // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
-    if (!answer) turn?.next?.close();
+    const answer = await turn?.answer(request, options);
     if (foreseen) {
       const before = { ...request, history: request.history.slice(0, -1) };
       this.#ledger.throttle.turnBegan(answer !== undefined || !foreseen.difference(before));
@@ -114,10 +110,33 @@ export class Forerun<Message, Config = unknown> {
     signal?: AbortSignal,
     onOutput?: (text: string) => void,
   ): Promise<ToolResult | undefined> {
-    const turn = this.#turn;
-    const result = await turn?.speculation?.trace.retire(call, signal, onOutput);
-    if (!result && !turn?.speculation?.trace.head) turn?.next?.close();
-    return result;
+    return this.#turn?.retire(call, signal, onOutput);
+  }
+
+  /**
+   * The host has stopped to ask the user about a call. forerun runs it out of sight and carries the turn on. A
+   * yes is `retire`. Resolves when `effect` has all that it will have of this call.
+   */
+  async asking(pending: PendingCall<Message, Config>): Promise<void> {
+    const { speculation, approvals } = this.#speculator.settings;
+    checked({ approvalMode: pending.approvalMode });
+    if (!speculation || !approvals) return;
+    // A host that resumes a conversation at a question has made no request in this turn.
+    this.#turn ??= new Turn(this.#speculator, "", {}, true);
+    await this.#turn.asking(pending);
+  }
+
+  /** The call will not run as it stands: the user said no or edited it, or a rule blocked it. */
+  refused(call: ToolCall): void {
+    this.#turn?.refused(call);
+    this.#ledger.emit({ type: "redraw" });
+  }
+
+  /** What a yes to this call will do, in about `rows` lines, to show beside the question. */
+  effect(call: ToolCall, rows = 14): PreviewLine[] | undefined {
+    const question = this.#turn?.questionAbout(call);
+    if (question && question.prospect.kind !== "live") this.#introducedAt ??= question.call;
+    return question && effectLines(question, { rows, introduce: this.#introducedAt === question.call });
   }
 
   /** Inject: submits the prompt and returns as much of its turn as is done, which may be only the prompt. */
@@ -125,11 +144,15 @@ export class Forerun<Message, Config = unknown> {
     prompt: string,
     { signal, current }: { signal?: AbortSignal; current?: ModelRequest<Message, Config> } = {},
   ): Promise<Accepted<Message>> {
-    this.submit(prompt);
-    const { speculation, next } = this.#turn ?? {};
+    const { speculation, next } = this.#begin(prompt, false);
+    // Only the trace's own calls are retired. A spare may be one that waits for the host's checks.
+    const server = {
+      answer: this.answer.bind(this),
+      retire: async (call: ToolCall) => speculation?.trace.retire(call, signal),
+    };
     const conversation = current ??
       this.params ?? { model: "", generationConfig: undefined as Config, history: [] };
-    const accepted = await inject(this, speculation, {
+    const accepted = await inject(server, speculation, {
       conversation,
       prompt,
       access: this.#host.messages,
@@ -159,10 +182,9 @@ export class Forerun<Message, Config = unknown> {
     const [ledger, { messages }] = [this.#ledger, this.#host];
     this.#suggester.end("the conversation went on");
     const { speculation, next } = this.#turn ?? {};
-    const served = conversation && speculation?.trace.steps.every(({ fate }) => fate === "retired");
-    const pipelined =
-      served && next && !next.closed && !speculation?.shape.difference(conversation) ? next : undefined;
-    if (pipelined) this.#turn = { speculation };
+    const served = conversation && speculation && !speculation.shape.difference(conversation);
+    const pipelined = served && !next?.closed ? next : undefined;
+    if (pipelined && this.#turn) this.#turn.next = undefined;
     this.#endTurn("the turn ended early");
     ledger.throttle.turnEnded(options);
     const params = conversation && this.#base.save(conversation, messages);
@@ -176,8 +198,8 @@ export class Forerun<Message, Config = unknown> {
   /** The conversation changed outside a turn, as by a model switch. The suggestion stays; its work is dropped. */
   invalidate(reason: string): void {
     this.#suggester.invalidate(reason);
-    this.#speculator.tidy(this.#turn?.speculation?.discard(reason));
-    this.#turn?.next?.close();
+    this.#turn?.discard(reason);
+    this.#speculator.discardAll(reason);
     this.#foreseen = undefined;
     this.#ledger.throttle.conversationChanged();
     this.#ledger.emit({ type: "redraw" });
@@ -207,8 +229,8 @@ export class Forerun<Message, Config = unknown> {
   /** One plain line that says what Tab would do, or undefined when there is nothing to say. */
   status(width = 60): string | undefined {
     if (this.input.ghost) return this.#suggester.status(width);
-    const last = this.#turn?.speculation?.trace.steps.at(-1);
-    if (last?.kind === "tool" && last.progress.state === "running") return joinedLine(last, width);
+    const joined = this.#turn?.speculation?.joined;
+    if (joined) return joinedLine(joined, width);
     const pause = this.#turn
       ? undefined
       : (this.#ledger.throttle.pauseReason ??
@@ -242,10 +264,18 @@ export class Forerun<Message, Config = unknown> {
     this.#speculator.reads?.mention(text);
   }
 
+  #begin(prompt: string, replays: boolean): Turn<Message, Config> {
+    this.#turn?.discard("another prompt was submitted");
+    this.#turn = new Turn(this.#speculator, prompt, this.#suggester.submit(prompt), replays);
+    this.mention(prompt);
+    this.#ledger.emit({ type: "redraw" });
+    return this.#turn;
+  }
+
   #endTurn(reason: string): void {
-    this.#turn?.next?.close();
-    this.#speculator.tidy(this.#turn?.speculation?.discard(reason));
+    this.#turn?.discard(reason);
     this.#turn = undefined;
+    this.#speculator.discardAll(reason);
   }
 
   #useHistory(): void {

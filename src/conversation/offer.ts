@@ -90,14 +90,12 @@ export class Offer<Message, Config> {
     return taken;
   }
 
-  /** Drops all work and starts no more. The candidates stay on show. */
-  async discard(reason: string): Promise<void> {
+  /** Drops all work but finished commands, and starts no more. The candidates stay on show. */
+  discard(reason: string): void {
     this.#outdated = reason;
     this.#cancelFollow();
     this.#pipelined.next?.close();
-    await Promise.all(
-      [...this.#speculations.values()].map((each) => typeof each === "object" && each.discard(reason)),
-    );
+    for (const each of this.#speculations.values()) if (typeof each === "object") each.part(reason);
   }
 
   status(prompt: string, width: number, confirming: boolean): string | undefined {

@@ -1,4 +1,10 @@
-import { checkSettings, DEFAULT_SETTINGS, type Settings, withProjectSettings } from "./settings.ts";
+import {
+  type CheckedSettings,
+  checkSettings,
+  DEFAULT_SETTINGS,
+  type Settings,
+  withProjectSettings,
+} from "./settings.ts";
 
 /**
  * The settings in force, from the raw values of a user's file and a project's. Bad values are left out and
@@ -9,9 +15,12 @@ export function resolveSettings(
   defaults: Partial<Settings> = {},
 ): { settings: Settings; problems: { user: string[]; project: string[] } } {
   const [user, project] = [checkSettings(given.user), checkSettings(given.project)];
+  // `suggestions: false` is how forerun is switched off, so it covers approvals unless they are named too.
+  const whole = ({ values }: CheckedSettings): Partial<Settings> =>
+    values.suggestions === false ? { approvals: false, ...values } : values;
   const { settings, problems } = withProjectSettings(
-    { ...DEFAULT_SETTINGS, ...defaults, ...user.values },
-    project.values,
+    { ...DEFAULT_SETTINGS, ...defaults, ...whole(user) },
+    whole(project),
   );
   return { settings, problems: { user: user.problems, project: [...project.problems, ...problems] } };
 }

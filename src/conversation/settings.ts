@@ -8,6 +8,7 @@ import { APPROVAL_MODES, type ApprovalMode } from "../policy/verdict.ts";
 export interface Settings {
   suggestions: boolean;
   speculation: boolean;
+  approvals: boolean;
   approvalMode: ApprovalMode;
   fastModel: string;
   speculateOn: "main" | "fast";
@@ -81,6 +82,7 @@ const toolName = v.pipe(v.string(), v.trim(), v.nonEmpty());
 const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
   suggestions: flag(true, both),
   speculation: flag(true, both),
+  approvals: flag(true, both),
   approvalMode: {
     ...oneOf("default", APPROVAL_MODES),
     stricter: (user, project) => APPROVAL_MODES.find((mode) => mode === user || mode === project) ?? user,
@@ -145,7 +147,7 @@ export function checkSettings(raw: unknown): CheckedSettings {
       values[key] = parsed.output;
       continue;
     }
-    const meant = rule ? (key as keyof Settings) : KEYS.find((known) => stem(known) === stem(key));
+    const meant = rule ? (key as keyof Settings) : meantBy(key);
     if (rule) problems.push(`forerun.${key} must be ${rule.wants}, not ${shown(value)}`);
     else if (key === "version")
       problems.push(`forerun.version must be ${SETTINGS_VERSION}, not ${shown(value)}`);
@@ -190,6 +192,12 @@ function unsafe(values: Partial<Settings>, problems: string[]): CheckedSettings 
       `${problems.at(-1)}. Speculation is off until the settings are mended`,
     ],
   };
+}
+
+/** Several settings can share a stem. The one that is nearest in length is taken. */
+function meantBy(key: string): keyof Settings | undefined {
+  const off = (known: string): number => Math.abs(known.length - key.length);
+  return KEYS.filter((known) => stem(known) === stem(key)).sort((a, b) => off(a) - off(b))[0];
 }
 
 /** Enough of a name to recognise it in another case, spelling or number. */

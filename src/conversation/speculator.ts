@@ -1,9 +1,9 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Clock } from "../base/clock.ts";
-import type { Host } from "../base/host.ts";
+import type { Host, ToolCall, ToolResult } from "../base/host.ts";
 import { ProjectReads } from "../cache/project-reads.ts";
-import { type Seed, Speculation } from "../engine/speculation.ts";
+import { type Seed, Speculation, type SpeculationOptions } from "../engine/speculation.ts";
 import type { Step } from "../engine/step.ts";
 import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
 import { Workspace } from "../workspace/workspace.ts";
@@ -17,6 +17,8 @@ export class Speculator<Message, Config> {
   readonly host: Host<Message, Config>;
   readonly clock: Clock;
   readonly ledger: Ledger;
+  /** Those that still have an overlay: under way, or ended with commands to spare. */
+  readonly #open = new Set<Speculation<Message, Config>>();
   #settings: Settings;
   #guard: Guard;
   #reads: ProjectReads | undefined;
@@ -49,17 +51,27 @@ export class Speculator<Message, Config> {
   }
 
   /** Makes a speculation, which has yet to be run, or says why that failed. */
-  speculate(seed: Seed<Message, Config>, model: string): Speculation<Message, Config> | string {
+  speculate(
+    seed: Seed<Message, Config>,
+    model: string,
+    {
+      mode = this.#settings.approvalMode,
+      noModel,
+    }: Partial<Pick<SpeculationOptions<Message>, "mode" | "noModel">> = {},
+  ): Speculation<Message, Config> | string {
     const { clock, ledger, settings } = this;
+    const guard = { ...this.#guard, mode };
     const host = withListedTools(this.host, settings, this.#guard);
     const { prompt } = seed;
     const onMainModel = model === seed.conversation.model;
     try {
       const speculation = new Speculation(host, seed, {
-        workspace: new Workspace({ host, clock, guard: this.#guard, readReal: (path) => this.read(path) }),
+        workspace: new Workspace({ host, clock, guard, readReal: (path) => this.read(path) }),
         clock,
         model,
-        mode: settings.approvalMode,
+        mode,
+        noModel,
+        pastApprovals: settings.approvals,
         maxTokens: settings.maxTokens,
         expiryMs: settings.expiryMinutes * 60_000,
         summarise: true,
@@ -67,12 +79,36 @@ export class Speculator<Message, Config> {
         onLeave: (step) => step.kind === "model" && ledger.stepLeft(step),
         onProgress: () => ledger.emit({ type: "redraw" }),
       });
-      ledger.emit({ type: "started", prompt, model });
+      this.#open.add(speculation);
+      void speculation.closed.then(() => this.#open.delete(speculation));
+      ledger.emit({ type: "started", prompt, model, ...("results" in seed && { atQuestion: true }) });
       this.#reads?.mention(prompt);
       return speculation;
     } catch (error) {
       return `forerun failed: ${error}`;
     }
+  }
+
+  hasSpare(call: ToolCall): boolean {
+    return [...this.#open].some(({ trace }) => trace.spares.has(call));
+  }
+
+  /** Serves a command that a speculation had finished before the conversation went another way. */
+  async retireSpare(call: ToolCall, signal: AbortSignal | undefined): Promise<ToolResult | undefined> {
+    const since = this.clock.now();
+    for (const { trace } of [...this.#open].reverse()) {
+      const result = await trace.spares.retire(call, signal);
+      if (!result) continue;
+      const savedMs = Math.round((result.ranMs ?? 0) - (this.clock.now() - since));
+      this.ledger.emit({ type: "reused", call, savedMs });
+      return result;
+    }
+    return undefined;
+  }
+
+  /** Drops all work, spare commands too. */
+  discardAll(reason: string): void {
+    for (const speculation of this.#open) this.tidy(speculation.discard(reason));
   }
 
   read(path: string): Promise<Buffer> {

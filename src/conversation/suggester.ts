@@ -75,7 +75,7 @@ export class Suggester<Message, Config> {
   /** Drops the work. The suggestion stays. */
   invalidate(reason: string): void {
     const prompt = this.input.current?.text;
-    this.#speculator.tidy(this.#offer?.discard(reason));
+    this.#offer?.discard(reason);
     if (prompt !== undefined) this.#speculator.ledger.emit({ type: "skipped", prompt, reason });
   }
 
@@ -83,7 +83,7 @@ export class Suggester<Message, Config> {
     this.input.dismiss();
     this.input.offer([]);
     this.#offer?.guess.close();
-    this.#speculator.tidy(this.#offer?.discard(reason));
+    this.#offer?.discard(reason);
     this.#offer = undefined;
   }
 

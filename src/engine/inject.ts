@@ -1,7 +1,7 @@
 import { ForerunError } from "../base/error.ts";
 import type { MessageAccess, ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { type DisplayItem, toolDisplay } from "./display.ts";
-import type { Seed, Speculation } from "./speculation.ts";
+import type { GuessSeed, Speculation } from "./speculation.ts";
 import type { AnswerOptions } from "./trace.ts";
 
 export interface Accepted<Message> {
@@ -31,12 +31,12 @@ type Server<Message, Config> = {
 
 /**
  * Plays a replaying host's part, and returns what that host would have added to its history. It stops before
- * a held step, since only the host can make the checks that such a step waits for.
+ * a step that is held or that the host asks about, since only the host can make the checks that it waits for.
  */
 export async function inject<Message, Config>(
   server: Server<Message, Config>,
   speculation: Speculation<Message, Config> | undefined,
-  turn: Seed<Message, Config> & { access: MessageAccess<Message>; signal?: AbortSignal },
+  turn: GuessSeed<Message, Config> & { access: MessageAccess<Message>; signal?: AbortSignal },
 ): Promise<Accepted<Message>> {
   const { conversation, prompt, access, signal } = turn;
   const trace = speculation?.fate === "accepted" ? speculation.trace : undefined;
@@ -55,7 +55,7 @@ export async function inject<Message, Config>(
     whole.push(answer.message);
     if (summary.text) items.push({ type: "assistant", text: summary.text });
     for (const call of summary.calls) {
-      const result = (await trace?.headIsHeld(signal)) ? undefined : await server.retire(call, signal);
+      const result = (await trace?.headNeedsHost(signal)) ? undefined : await server.retire(call, signal);
       if (!result) break;
       results.push({ call, result });
     }

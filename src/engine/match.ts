@@ -44,5 +44,10 @@ export class RequestShape<Message> {
 }
 
 export function sameCall(a: ToolCall, b: ToolCall): boolean {
-  return a.id === b.id && a.name === b.name && sameData(a.args, plainData(b.args));
+  return a.id === b.id && sameWork(a, b);
+}
+
+/** Whether two calls, perhaps of different answers, ask for the same thing. */
+export function sameWork(a: ToolCall, b: ToolCall): boolean {
+  return a.name === b.name && sameData(a.args, plainData(b.args));
 }

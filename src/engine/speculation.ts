@@ -3,20 +3,37 @@ import type { Clock } from "../base/clock.ts";
 import { nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
 import type { Host, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
-import { type ApprovalMode, judgeTool } from "../policy/verdict.ts";
-import type { Summary, Workspace } from "../workspace/workspace.ts";
-import { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./limits.ts";
-import { RequestShape } from "./match.ts";
+import { type ApprovalMode, judgeTool, mayRunPast } from "../policy/verdict.ts";
+import type { Effect, Summary, ToolRequest, Workspace } from "../workspace/workspace.ts";
+import { MAX_LIFE_MS, MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./limits.ts";
+import { RequestShape, sameCall } from "./match.ts";
 import { ModelStep, type Step, ToolStep } from "./step.ts";
 import { Trace } from "./trace.ts";
 
-/** What a speculation starts from: a conversation, and the prompt that may come next. */
-export interface Seed<Message, Config> {
+export interface CallResult {
+  call: ToolCall;
+  result: ToolResult;
+}
+
+interface Sown<Message, Config> {
   conversation: ModelRequest<Message, Config>;
-  prompt: string;
   /** The conversation's shape, if the caller has it already: copying a long history takes a while. */
   shape?: RequestShape<Message>;
 }
+
+/** A conversation, and the prompt that may come next. */
+export interface GuessSeed<Message, Config> extends Sown<Message, Config> {
+  prompt: string;
+}
+
+/** A conversation that ends in an answer whose calls wait for approval, but for those that have a result. */
+export interface ApprovalSeed<Message, Config> extends Sown<Message, Config> {
+  /** The prompt of the turn that is under way. */
+  prompt: string;
+  results: readonly CallResult[];
+}
+
+export type Seed<Message, Config> = GuessSeed<Message, Config> | ApprovalSeed<Message, Config>;
 
 export type SpeculationState =
   | { status: "running" }
@@ -32,7 +49,12 @@ export interface SpeculationOptions<Message> {
   /** The model that does the work, which need not be the conversation's. */
   model: string;
   maxTokens: number;
+  /** How long a command's result is good for. */
   expiryMs: number;
+  /** Whether a command that the host will ask about is run past. Otherwise it is held. */
+  pastApprovals?: boolean;
+  /** Why the model may not be called, if it may not. */
+  noModel?: string;
   /** Whether to keep `summary` up to date. */
   summarise?: boolean;
   /** Hears a step start, and finish or fail. */
@@ -62,29 +84,37 @@ export class Speculation<Message, Config> {
   /** The prompt, and each answer with its results once they are all there. */
   readonly #messages: Message[] = [];
   readonly #decided = new AbortController();
-  /** The calls of the last answer, and the results of the first so many of them. */
-  #calls: ToolCall[] = [];
-  #results: { call: ToolCall; result: ToolResult }[] = [];
+  /** The calls of the last answer, each with its result once that is known. */
+  #calls: { call: ToolCall; result?: ToolResult }[] = [];
+  /** The calls that the host has asked the user about. After the first, no call counts as approved. */
+  readonly #asked: ToolCall[] = [];
   #looping: Promise<unknown> = Promise.resolve();
   #summarising: Promise<unknown> = Promise.resolve();
   /** Finished commands whose changes are not in `summary` yet. */
   #unjudged = 0;
   #wanted = false;
+  /** False once the steps that there are now are all that the host will get. */
+  #grows = true;
 
   constructor(
     host: Host<Message, Config>,
-    { conversation, prompt, shape }: Seed<Message, Config>,
+    seed: Seed<Message, Config>,
     options: SpeculationOptions<Message>,
   ) {
+    const { conversation, prompt, shape } = seed;
     const { workspace, clock, onLeave } = options;
     [this.prompt, this.model, this.#host, this.#options] = [prompt, options.model, host, options];
     const { model, generationConfig, history } = conversation;
     this.#conversation = { model, generationConfig, history: [...history] };
     this.shape = shape ?? RequestShape.of(conversation, host.messages);
-    this.#say([host.messages.user(prompt)]);
+    if ("results" in seed) this.#heard(history.at(-1), seed.results);
+    else this.#say([host.messages.user(prompt)]);
     this.trace = new Trace({ workspace, clock, onLeave });
-    const cancelExpiry = clock.after(options.expiryMs, () => void this.discard("it expired"));
-    this.closed = this.trace.ended.then(cancelExpiry).then(() => workspace.close());
+    const cancelExpiry = clock.after(MAX_LIFE_MS, () => void this.discard("it expired"));
+    this.closed = this.trace.ended
+      .then(() => this.trace.spares.drained())
+      .then(cancelExpiry)
+      .then(() => workspace.close());
   }
 
   /** The conversation as it would stand, under the model that the host will ask. */
@@ -97,9 +127,15 @@ export class Speculation<Message, Config> {
     return this.summary.losses.length > 0 || this.#unjudged > 0;
   }
 
+  /** The running tool step, if the host is waiting for it. */
+  get joined(): ToolStep | undefined {
+    const last = this.trace.steps.at(-1);
+    return last?.kind === "tool" && this.#options.workspace.isJoined(last.number) ? last : undefined;
+  }
+
   /** Starts, or goes on after a pause. Resolves with the state in which it stops, and never rejects. */
   async run(): Promise<SpeculationState> {
-    this.#wanted = !this.fate;
+    this.#wanted = this.#grows;
     if (this.#wanted && this.state.status === "aborted") this.state = { status: "running" };
     this.#looping = this.#looping.then(async () => {
       if (this.state.status === "completed" || this.state.status === "boundary") return;
@@ -118,31 +154,76 @@ export class Speculation<Message, Config> {
     if (!this.fate) this.trace.trim();
   }
 
-  /** Opens the trace to the host: the running step may finish, and no other starts. False if it is too late. */
-  accept(patienceMs: number): boolean {
+  /**
+   * Opens the trace to the host. The running step may finish; others start only if the trace `grows`, which is
+   * of use where the host may stop to ask the user. False if it is too late.
+   */
+  accept(patienceMs: number, { grows = false } = {}): boolean {
     if (this.fate) return false;
-    this.#decide("accepted");
+    this.#decide("accepted", grows);
     this.trace.open(patienceMs, () => this.#options.onProgress?.());
     return true;
   }
 
-  /** Drops whatever has not retired. Safe at any time, and more than once. */
-  discard(reason: string): Promise<void> {
-    this.#decide("discarded");
+  /** The host is asking the user about this call. */
+  asked(call: ToolCall): void {
+    this.#asked.push(call);
+    this.#options.workspace.distrust();
+    // The question was not foreseen, and the model may have had the result. Nothing more is built on that.
+    const step = this.trace.stepOf(call);
+    if (step?.kindOfCall && !mayRunPast(step.kindOfCall, true)) this.#decide("accepted", false);
+  }
+
+  /** Waits until a call of the host's current answer has been run ahead, or it is clear that it will not be. */
+  async reach(call: ToolCall): Promise<ToolStep | undefined> {
+    const { trace } = this;
+    while (this.state.status === "running" && !trace.over && !trace.stepOf(call)?.value) {
+      await trace.steps.at(-1)?.settled;
+      await nextTurn();
+    }
+    return trace.stepOf(call);
+  }
+
+  /** The call will not run. It is dropped with all after it; its earlier siblings can still retire. */
+  refuse(call: ToolCall): void {
+    this.#decide("accepted", false);
+    const step = this.trace.stepOf(call);
+    if (step) this.trace.cut(step, `${call.name} was refused`);
+  }
+
+  /** What retiring one finished step would do. Undefined if something that the step observed has changed. */
+  effectOf(step: ToolStep, signal: AbortSignal): Promise<Effect | undefined> {
+    return this.#options.workspace.effectOf(step.number, signal);
+  }
+
+  /** Drops whatever has not retired, but keeps finished commands as the trace's spares. */
+  part(reason: string): void {
+    this.#decide("discarded", false);
     this.trace.end(reason);
     this.#options.onProgress?.();
+  }
+
+  /** Drops whatever has not retired. Safe at any time, and more than once. */
+  discard(reason: string): Promise<void> {
+    this.trace.spares.clear();
+    this.part(reason);
     return this.closed;
   }
 
-  #decide(fate: "accepted" | "discarded"): void {
+  #decide(fate: "accepted" | "discarded", grows: boolean): void {
     this.fate ??= fate;
-    this.#wanted = false;
+    this.#grows &&= grows;
+    this.#wanted &&= grows;
     this.#decided.abort();
   }
 
+  get #nextCall(): ToolCall | undefined {
+    return this.#calls.find(({ result }) => !result)?.call;
+  }
+
   async #loop(): Promise<SpeculationState> {
-    while (this.#wanted) {
-      const call = this.#calls[this.#results.length];
+    while (this.#wanted && this.trace.mayGrow) {
+      const call = this.#nextCall;
       this.#checkLimits(call);
       const finished = await (call ? this.#execute(call) : this.#ask());
       if (finished && this.#calls.length === 0) return { status: "completed" };
@@ -169,37 +250,57 @@ export class Speculation<Message, Config> {
     });
     await this.#record(step);
     if (!step.value) return false;
-    const summary = this.#host.messages.read(step.value.answer.message);
     this.#say([step.value.answer.message]);
-    [this.#calls, this.#results] = [summary.role === "assistant" ? summary.calls : [], []];
+    this.#heard(step.value.answer.message, []);
     return true;
   }
 
+  #heard(answer: Message | undefined, known: readonly CallResult[]): void {
+    const summary = answer === undefined ? undefined : this.#host.messages.read(answer);
+    const calls = summary?.role === "assistant" ? summary.calls : [];
+    this.#calls = calls.map((call) => ({
+      call,
+      result: known.find((it) => sameCall(it.call, call))?.result,
+    }));
+  }
+
   async #execute(call: ToolCall): Promise<boolean> {
-    const { workspace, mode } = this.#options;
-    const { tools } = this.#host;
-    const step = new ToolStep(this.trace.steps.length, call);
+    const { workspace, clock, expiryMs } = this.#options;
+    const step = new ToolStep(this.trace.steps.length, call, clock, expiryMs);
     step.start(async (signal) => {
-      const verdict = judgeTool(
-        call.name,
-        Object.hasOwn(tools, call.name) ? tools[call.name] : undefined,
-        mode,
-      );
-      if (verdict.kind === "boundary") throw verdict.boundary;
-      const veto = await this.#host.veto?.(call);
-      if (veto && !veto.hold) throw new Boundary(veto.reason);
+      const request = await this.#judge(step);
       signal.throwIfAborted();
-      if (this.fate) throw boundary("quicker-live");
-      return workspace.run({ step: step.number, call, kind: verdict.kind, hold: veto?.reason });
+      // The host has come to the call already, or cannot be far from it.
+      if (step.listener || !this.#grows) throw boundary("quicker-live");
+      return workspace.run(request);
     });
     await this.#record(step);
     if (!step.value) return false;
     if (this.#options.summarise && step.value.changed) this.#summarise("command" in call.args);
     if (step.value.held) throw boundary("held", { why: step.value.held });
-    this.#results.push({ call, result: step.value.result });
-    if (this.#results.length === this.#calls.length)
-      this.#say(this.#host.messages.toolResults(this.#results));
+    for (const each of this.#calls) if (each.call === call) each.result = step.value.result;
+    if (!this.#nextCall) this.#say(this.#host.messages.toolResults(this.#calls as CallResult[]));
     return true;
+  }
+
+  /** Takes the verdicts of the gate and of the host on a call. Throws at a boundary. */
+  async #judge(step: ToolStep): Promise<ToolRequest> {
+    const { call, number } = step;
+    const { mode, pastApprovals = false } = this.#options;
+    const { tools } = this.#host;
+    const verdict = judgeTool(
+      call.name,
+      Object.hasOwn(tools, call.name) ? tools[call.name] : undefined,
+      mode,
+    );
+    if (verdict.kind === "boundary") throw verdict.boundary;
+    const veto = await this.#host.veto?.(call);
+    if (veto && !veto.hold && !veto.asks) throw new Boundary(veto.reason);
+    step.kindOfCall = verdict.kind;
+    step.asks = veto?.asks === true || this.#asked.some((asked) => sameCall(asked, call));
+    const holds = veto?.hold || (step.asks && !mayRunPast(verdict.kind, pastApprovals));
+    const hold = holds ? (veto?.reason ?? `${call.name} waits for your approval`) : undefined;
+    return { step: number, call, kind: verdict.kind, hold, unapproved: step.asks || this.#asked.length > 0 };
   }
 
   /** Keeps a started step in the trace and waits for it. Throws its error, unless it was only cancelled. */
@@ -225,13 +326,15 @@ export class Speculation<Message, Config> {
   }
 
   #checkLimits(call: ToolCall | undefined): void {
-    const { maxTokens } = this.#options;
+    const { maxTokens, noModel } = this.#options;
+    const known = this.#calls.filter((each): each is CallResult => each.result !== undefined);
     const more = call
-      ? this.#host.messages.toolResults([...this.#results, { call, result: { text: "" } }]).length
+      ? this.#host.messages.toolResults([...known, { call, result: { text: "" } }]).length
       : 1;
     if (this.#messages.length + more > MAX_SPECULATION_MESSAGES)
       throw boundary("message-limit", { limit: MAX_SPECULATION_MESSAGES });
     if (call) return;
+    if (noModel) throw new Boundary(noModel);
     const usages = this.trace.steps.flatMap((step) =>
       step.kind === "model" ? [step.value?.answer.usage] : [],
     );
@@ -250,7 +353,7 @@ export class Speculation<Message, Config> {
   }
 
   #stoppedBy(error: unknown): SpeculationState {
-    const call = this.#calls[this.#results.length];
+    const call = this.#nextCall;
     if (error instanceof Boundary) {
       const { code, message: reason } = error;
       return { status: "boundary", code, reason, call: code === "held" ? undefined : call };

@@ -1,5 +1,6 @@
 import type { Clock } from "../base/clock.ts";
-import type { ModelAnswer, ModelRequest, ToolCall, Usage } from "../base/host.ts";
+import type { ModelAnswer, ModelRequest, ToolCall, ToolResult, Usage } from "../base/host.ts";
+import type { RunnableKind } from "../policy/verdict.ts";
 import type { ToolOutcome } from "../workspace/workspace.ts";
 import type { RequestShape } from "./match.ts";
 
@@ -89,11 +90,32 @@ export class ToolStep extends Work<ToolOutcome> {
   output = "";
   /** Set once the host executes the call. */
   listener: ((output: string) => void) | undefined;
+  /** Set once the gate has let the call through. */
+  kindOfCall: RunnableKind | undefined;
+  /** Whether the host is known to ask the user about the call. */
+  asks = false;
+  readonly #clock: Clock;
+  readonly #expiresAt: number;
 
-  constructor(number: number, call: ToolCall) {
+  constructor(number: number, call: ToolCall, clock: Clock, expiryMs: number) {
     super();
     this.number = number;
     this.call = call;
+    this.#clock = clock;
+    this.#expiresAt = clock.now() + expiryMs;
+  }
+
+  /** Only a command goes stale with time: it can read the clock, and much else that no observation covers. */
+  get expired(): boolean {
+    const { isCommand, runsAgain, liveMs = 0 } = this.value ?? {};
+    return isCommand === true && !runsAgain && this.#clock.now() - liveMs >= this.#expiresAt;
+  }
+
+  /** The result as the host is given it. */
+  served(): ToolResult | undefined {
+    const { result, liveMs } = this.value ?? {};
+    // Not enumerable: a host that copies a result into a message must get the message that was recorded.
+    return result && Object.defineProperty({ ...result }, "ranMs", { value: liveMs, enumerable: false });
   }
 
   hear(output: string): void {

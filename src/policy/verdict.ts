@@ -1,5 +1,5 @@
 import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
-import type { HostTool, ToolKind } from "../base/host.ts";
+import type { HostTool, ToolCall, ToolKind } from "../base/host.ts";
 import { whyNeedsOutside } from "./shell/outside.ts";
 import { asListed, whyNotReadOnly } from "./shell/read-only.ts";
 
@@ -76,6 +76,21 @@ export function judgeCommand(
   if (outside) return stopAt(boundary("command-needs-outside", { why: outside }));
   if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { mode, why: writes }));
   return sandboxed ? { kind: "sandbox" } : stopAt(boundary("no-sandbox", { why: `, and ${writes}` }));
+}
+
+/**
+ * Whether the result of a call that waits for approval may go to the model meanwhile. An edit's tells the model
+ * nothing new. A question about a read is about just that.
+ */
+export function mayRunPast(kind: RunnableKind, pastCommands: boolean): boolean {
+  return kind === "write" || (kind === "shell" && pastCommands);
+}
+
+/** Whether a call is known to change no file. */
+export function onlyReads({ name, args }: ToolCall, tool: Pick<HostTool, "kind"> | undefined): boolean {
+  const kind = tool && (tool.kind ?? kindOfTool(name));
+  if (kind === "shell") return typeof args.command === "string" && whyNotReadOnly(args.command) === undefined;
+  return kind === "read" || kind === "search" || kind === "lsp";
 }
 
 /** The kind of a tool that declares none. */

@@ -1,6 +1,7 @@
 import { basename, resolve } from "node:path";
 import { boundary } from "../base/boundary.ts";
 import { nextTurn } from "../base/clock.ts";
+import { shortPath } from "../base/files/inside.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
@@ -10,6 +11,7 @@ import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { runDirect, withinDirectLimit } from "./direct.ts";
 import type { Guard } from "./guard.ts";
+import type { ToolRequest } from "./tool-run.ts";
 
 type Script = Extract<Command, { script: string }>;
 
@@ -33,13 +35,22 @@ export class StepCommands {
   held: string | undefined;
   /** The time that the commands would not have taken live. */
   overheadMs = 0;
+  exitCode: number | undefined;
+  /** The user may yet refuse the call, so its commands count as hostile. */
+  unapproved: boolean;
   readonly #call: ToolCall;
   readonly #guard: Guard;
   readonly #recorder: Recorder;
   readonly #signal: AbortSignal;
 
-  constructor(call: ToolCall, guard: Guard, recorder: Recorder, signal: AbortSignal) {
+  constructor(
+    { call, kind, unapproved }: ToolRequest,
+    guard: Guard,
+    recorder: Recorder,
+    signal: AbortSignal,
+  ) {
     this.#call = call;
+    this.unapproved = unapproved === true && kind === "shell";
     this.#guard = guard;
     this.#recorder = recorder;
     this.#signal = signal;
@@ -51,13 +62,14 @@ export class StepCommands {
     let liveMs = (): number => 0;
     try {
       const verdict = "script" in command && (await this.#judge(command, sandbox !== undefined));
+      if (this.unapproved && (!sandbox?.confines || verdict === "network")) throw boundary("unconfined");
       if (!sandbox || verdict === "network") {
         const since = performance.now();
         liveMs = () => performance.now() - since;
         return this.#screened(await this.#runDirect(command), command);
       }
       await nextTurn();
-      const { held, ...result } = await sandbox.run(command, {
+      const { held, readOutside, ...result } = await sandbox.run(command, {
         recorder: this.#recorder,
         denied: this.#guard.denied,
         signal: this.#signal,
@@ -67,6 +79,9 @@ export class StepCommands {
         },
       });
       this.held ??= held;
+      if (this.unapproved && !sandbox.confines) throw boundary("unconfined");
+      if (this.unapproved && readOutside)
+        this.held ??= `it reads ${shortPath(this.#guard.root, readOutside)}`;
       // The shell check has not read all of such a command, so only what it did can show it to be read-only.
       const unread = "argv" in command || command.prefix || shellOf(command) !== "bash";
       const { mode } = this.#guard;
@@ -84,6 +99,7 @@ export class StepCommands {
 
   /** A shell tool that starts its own process cannot be put in the sandbox, so it may only read the real tree. */
   async runUnmodified(tool: HostTool, context: ToolContext): Promise<ToolResult> {
+    if (this.unapproved) throw boundary("unconfined");
     const call = this.#call;
     const { command: script, is_background, run_in_background, ...others } = call.args;
     if (typeof script !== "string") throw boundary("no-command", { tool: call.name });
@@ -128,6 +144,7 @@ export class StepCommands {
     const prefix = ("prefix" in command && command.prefix) || "";
     const assigned = [...prefix.matchAll(ASSIGNMENT)].map(([, name, value]) => [name, value]);
     const env = { ...command.env, ...Object.fromEntries(assigned) };
+    this.exitCode = result.exitCode;
     if (Object.keys(env).length > 0) this.held ??= whySecret(result.output.toString(), env);
     return result;
   }

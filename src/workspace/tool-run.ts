@@ -20,6 +20,8 @@ export interface ToolRequest {
   kind: RunnableKind;
   /** The host's reason to hold the result, if it has one. */
   hold?: string;
+  /** The user may yet refuse the call, so a command of it counts as hostile. */
+  unapproved?: boolean;
 }
 
 export interface ToolOutcome {
@@ -32,6 +34,9 @@ export interface ToolOutcome {
   runsAgain: boolean;
   /** Whether it changed any file. */
   changed: boolean;
+  isCommand: boolean;
+  /** That of the last command that a shell tool ran. */
+  exitCode?: number;
 }
 
 export interface ToolSetting {
@@ -57,7 +62,7 @@ export class ToolRun {
   constructor(request: ToolRequest, tool: HostTool, overlay: Overlay, setting: ToolSetting) {
     this.request = request;
     this.recorder = new Recorder(overlay);
-    this.commands = new StepCommands(request.call, setting.guard, this.recorder, this.#stop.signal);
+    this.commands = new StepCommands(request, setting.guard, this.recorder, this.#stop.signal);
     this.#tool = tool;
     this.#setting = setting;
   }
@@ -86,7 +91,9 @@ export class ToolRun {
       const held = this.request.hold ?? this.commands.held ?? whySecret(result.text, process.env);
       this.finished = { effects: this.recorder.effects(), held: held !== undefined };
       const changed = this.finished.effects.changes.length > 0;
-      return { result, held, liveMs, changed, runsAgain: this.commands.rechecks.length > 0 };
+      const [runsAgain, isCommand] = [this.commands.rechecks.length > 0, this.request.kind === "shell"];
+      const exitCode = isCommand ? this.commands.exitCode : undefined;
+      return { result, held, liveMs, changed, runsAgain, isCommand, exitCode };
     } finally {
       this.stop();
       this.#ended.resolve();

@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { boundary } from "../base/boundary.ts";
+import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Change } from "../base/files/change.ts";
 import { shortPath } from "../base/files/inside.ts";
@@ -11,10 +11,14 @@ import { Scratch } from "../overlay/scratch.ts";
 import { applyEffects } from "./apply/apply.ts";
 import { refreshGitIndex } from "./apply/git-index.ts";
 import { lossesOf } from "./losses.ts";
-import { type FileChange, netChanges } from "./net-changes.ts";
+import { type FileChange, netChanges, otherPlaces } from "./net-changes.ts";
+import { type Earlier, firstMisdated } from "./stand-ins.ts";
 import { type ToolOutcome, type ToolRequest, ToolRun, type ToolSetting } from "./tool-run.ts";
 
-export type { ToolOutcome };
+export type { ToolOutcome, ToolRequest };
+
+/** `live`: the step is sound, but the host had better run the call itself. */
+export type Retired = { kind: "applied" } | { kind: "live" } | { kind: "stale"; reason: string };
 
 /** What retiring the finished steps would do to the project. */
 export interface Summary {
@@ -24,12 +28,20 @@ export interface Summary {
   losses: string[];
 }
 
+/** What retiring one step would do. */
+export interface Effect extends Summary {
+  /** The folders in which it changes files that are not the user's own, such as git's or a cache's. */
+  others: string[];
+}
+
 export interface WorkspaceOptions extends ToolSetting {
   host: { readonly tools: Readonly<Record<string, HostTool | undefined>> };
   clock: Clock;
 }
 
 const WATCH_MS = 200;
+/** What a command runs into when the real tree changes under it. */
+const DISTURBED: readonly BoundaryCode[] = ["changed-while-running", "changed-meanwhile"];
 /** A running step that has looked at nothing new for this long may be waiting for the earlier changes. */
 export const MAX_STALL_MS = 10_000;
 
@@ -43,10 +55,16 @@ export class Workspace {
   readonly #scratch = new Scratch();
   /** The steps that have neither retired nor been dropped, in order. Only the last can be running. */
   readonly #runs = new Map<number, ToolRun>();
+  /** The changes of every step that has finished, which later steps were run over. */
+  readonly #earlier = new Map<number, Earlier>();
+  /** The running step that the user is waiting for. `over` resolves when it has ended or stalled. */
+  #joined: { run: ToolRun; over: Promise<void>; onOutput?(text: string): void } | undefined;
+  /** A running step under which an earlier one has been applied. */
+  #disturbed: ToolRun | undefined;
   #overlay: Overlay | undefined;
-  /** Resolves when the joined step has ended or stalled. */
-  #joined: Promise<void> | undefined;
+  #applying: Promise<unknown> = Promise.resolve();
   #indexChanged = false;
+  readonly #startedAtMs = Date.now();
 
   constructor(options: WorkspaceOptions) {
     this.#options = options;
@@ -54,63 +72,118 @@ export class Workspace {
   }
 
   /** Runs a call over the changes of the earlier steps. Rejects at a boundary; the step must then be dropped. */
-  run(request: ToolRequest): Promise<ToolOutcome> {
+  async run(request: ToolRequest): Promise<ToolOutcome> {
     if (!this.#overlay) {
       this.#overlay = new Overlay(this.#root, this.#scratch);
-      this.#overlay.commit(this.#changes());
+      for (const { changes } of this.#earlier.values()) this.#overlay.commit(changes);
     }
     const tool = this.#options.host.tools[request.call.name] as HostTool;
     const run = new ToolRun(request, tool, this.#overlay, this.#options);
     this.#runs.set(request.step, run);
-    return run.perform();
+    try {
+      await this.#applying;
+      const outcome = await run.perform();
+      this.#earlier.set(request.step, { changes: run.finished?.effects.changes ?? [], applied: false });
+      return outcome;
+    } catch (error) {
+      const wasOurDoing =
+        this.#disturbed === run && error instanceof Boundary && DISTURBED.includes(error.code);
+      if (!wasOurDoing || this.#joined?.run === run || this.#runs.get(request.step) !== run) throw error;
+      this.drop(request.step);
+      return this.run(request);
+    }
   }
 
   /**
-   * The user is now waiting for this running step. It is stopped if a live start would be quicker, or as
-   * soon as something that it observed changes. `onOutput` hears the end of what it has printed.
+   * The user is now waiting for this step. If it is running, it is stopped where a live start would be quicker,
+   * or as soon as something that it observed changes. `onOutput` hears the end of what it has printed.
    */
-  join(step: number, onOutput: (text: string) => void): void {
+  join(step: number, onOutput?: (text: string) => void): void {
     const run = this.#runs.get(step);
     if (!run?.running) return;
-    if (!run.worthJoining()) run.stop(boundary("quicker-live"));
-    const stalled = new Promise<void>((resolve) => void this.#watch(run, onOutput, resolve));
-    this.#joined = Promise.race([run.ended, stalled]);
-  }
-
-  /** Applies a finished step's changes, all or none, if what it observed still holds. Otherwise says why not. */
-  async retire(step: number, signal: AbortSignal): Promise<string | undefined> {
-    const run = this.#runs.get(step);
-    if (!run?.finished) return "interrupted";
-    const { effects } = run.finished;
-    for (const recheck of run.commands.rechecks)
-      if (!(await recheck(signal))) return "a command's output changed";
-    if (effects.changes.length > 0 && [...this.#runs.values()].at(-1)?.running) {
-      // The real tree is a layer under the running step, which is spoilt if it lists a folder that has just
-      // changed. The turn needs that step anyway, so the changes wait for it, unless they are stale already.
-      const broken = await firstBroken(effects.observations);
-      if (broken) return `${shortPath(this.#root, broken.path)} changed`;
-      await this.#joined;
+    if (this.#joined?.run !== run) {
+      if (!run.worthJoining()) run.stop(boundary("quicker-live"));
+      const stalled = new Promise<void>((resolve) => void this.#watch(run, resolve));
+      this.#joined = { run, over: Promise.race([run.ended, stalled]) };
     }
-    if (signal.aborted) return "interrupted";
-    const applied = await applyEffects(effects, { root: this.#root });
-    if (applied.kind !== "applied") return applied.reason;
-    this.#runs.delete(step);
-    this.#indexChanged ||= effects.changes.some(({ path }) => basename(path) === "index");
-    return undefined;
+    this.#joined.onOutput = onOutput;
+    onOutput?.(run.commands.running?.output() ?? "");
   }
 
-  /** Stops the step if it is running, and forgets it. */
+  isJoined(step: number): boolean {
+    return this.#joined?.run.request.step === step && this.#joined.run.running;
+  }
+
+  /** The host has begun to ask about calls, so the command that is running may be refused too. */
+  distrust(): void {
+    for (const { commands, request } of this.#runs.values()) commands.unapproved = request.kind === "shell";
+  }
+
+  /**
+   * Applies a finished step's changes, all or none, if what it observed still holds. `laterMs` is the live time
+   * of the finished steps after it.
+   */
+  async retire(step: number, signal: AbortSignal, _laterMs = 0): Promise<Retired> {
+    const stale = (reason: string): Retired => ({ kind: "stale", reason });
+    const changed = (path: string): Retired => stale(`${shortPath(this.#root, path)} changed`);
+    const run = this.#runs.get(step);
+    if (!run?.finished) return stale("interrupted");
+    const { effects } = run.finished;
+    const misdated = firstMisdated(effects.observations, this.#before(step), this.#startedAtMs);
+    if (misdated) return changed(misdated);
+    for (const recheck of run.commands.rechecks)
+      if (!(await recheck(signal))) return stale("a command's output changed");
+
+    // The real tree is a layer under a running step, which is spoilt if it lists a folder that has just changed.
+    const tail =
+      effects.changes.length > 0 ? [...this.#runs.values()].find(({ running }) => running) : undefined;
+    // A question may come before that command, and must not wait for it. If it is spoilt, it starts again.
+    if (tail?.commands.unapproved) this.#disturbed = tail;
+    else if (tail) {
+      // The turn needs that step anyway, so the changes wait for it, unless they are stale already.
+      const broken = await firstBroken(effects.observations);
+      if (broken) return changed(broken.path);
+      this.join(tail.request.step);
+      await this.#joined?.over;
+    }
+    if (signal.aborted) return stale("interrupted");
+    const applying = applyEffects(effects, { root: this.#root });
+    this.#applying = applying;
+    const applied = await applying;
+    if (applied.kind !== "applied") return stale(applied.reason);
+    this.#runs.delete(step);
+    this.#earlier.set(step, { changes: effects.changes, applied: true });
+    this.#indexChanged ||= effects.changes.some(({ path }) => basename(path) === "index");
+    return { kind: "applied" };
+  }
+
+  /** Stops the step if it is running. It will not retire. */
   drop(step: number): void {
-    this.#runs.get(step)?.drop();
+    const run = this.#runs.get(step);
+    run?.drop();
     this.#runs.delete(step);
     // The step may have left part of its work on the overlay.
-    this.#overlay = undefined;
+    if (!run?.finished) this.#overlay = undefined;
   }
 
   async summary(signal: AbortSignal): Promise<Summary> {
     const all = this.#changes();
     const files = await netChanges(this.#changes({ held: false }), this.#root).catch(() => []);
     return { files, losses: all.length > 0 ? await lossesOf(all, this.#root, signal) : [] };
+  }
+
+  /** What retiring one finished step would do. Undefined if something that it observed has changed. */
+  async effectOf(step: number, signal: AbortSignal): Promise<Effect | undefined> {
+    await this.#applying;
+    const { effects, held } = this.#runs.get(step)?.finished ?? {};
+    const unapplied = this.#before(step).flatMap(({ applied, changes }) => (applied ? [] : changes));
+    if (!effects || (await firstBroken(checkableNow(effects.observations, unapplied)))) return undefined;
+    const shown = held ? [] : effects.changes;
+    return {
+      files: await netChanges(shown, this.#root, unapplied),
+      others: await otherPlaces(shown, this.#root),
+      losses: await lossesOf(effects.changes, this.#root, signal),
+    };
   }
 
   /** Before the host goes on live. Once this resolves, the retired steps touch the project no more. */
@@ -131,14 +204,18 @@ export class Workspace {
     );
   }
 
-  async #watch(run: ToolRun, onOutput: (text: string) => void, onStall: () => void): Promise<void> {
+  #before(step: number): Earlier[] {
+    return [...this.#earlier].flatMap(([number, earlier]) => (number < step ? earlier : []));
+  }
+
+  async #watch(run: ToolRun, onStall: () => void): Promise<void> {
     const { clock } = this.#options;
     for (let [count, grewAt] = [0, clock.now()]; run.running; ) {
       const since = performance.now();
       const { observations } = run.recorder.effects();
       if (observations.length > count) [count, grewAt] = [observations.length, clock.now()];
       else if (clock.now() - grewAt >= MAX_STALL_MS) onStall();
-      onOutput(run.commands.running?.output() ?? "");
+      if (this.#joined?.run === run) this.#joined.onOutput?.(run.commands.running?.output() ?? "");
       const broken = await firstBroken(checkableNow(observations, this.#changes()));
       const tool = run.request.call.name;
       if (broken) run.stop(boundary("changed-meanwhile", { path: shortPath(this.#root, broken.path), tool }));

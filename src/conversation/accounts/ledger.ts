@@ -127,6 +127,9 @@ export class Ledger {
         this.met.add(event.state.code);
         this.history.addBoundary(event.state.code);
         break;
+      case "reused":
+        this.count({ savedMs: Math.max(0, event.savedMs) });
+        break;
       case "replayed":
         this.count({ savedMs: Math.max(0, event.savedMs) });
         if (event.reason) this.lastReason = `went live: ${event.reason}`;

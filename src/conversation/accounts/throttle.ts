@@ -140,7 +140,7 @@ export class Throttle {
   whyNotSuggest(onMainModel: boolean): string | undefined {
     if (this.#thinnedTurns % THINNED_TO_ONE_IN !== 0)
       return `the last ${this.#ignored} suggestions were ignored`;
-    return this.#whyNoFork(onMainModel);
+    return this.whyNoFork(onMainModel);
   }
 
   whyNotSpeculate(candidate: Candidate, settings: Settings, onMainModel: boolean): string | undefined {
@@ -149,10 +149,10 @@ export class Throttle {
     if (this.#drifts >= STRIKES) return "the system prompt or context changes every turn";
     if (this.#ignored >= IGNORED_TO_STOP_SPECULATING)
       return `the last ${this.#ignored} suggestions were ignored`;
-    return this.#whyNoFork(onMainModel);
+    return this.whyNoFork(onMainModel);
   }
 
-  #whyNoFork(onMainModel: boolean): string | undefined {
+  whyNoFork(onMainModel: boolean): string | undefined {
     const { contextLimit = Number.POSITIVE_INFINITY } = this.#limits;
     if (this.#pause) return this.#pause.reason;
     if (this.#clock.now() < this.#restUntil) return "the provider's rate limit was reached";

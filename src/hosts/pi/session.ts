@@ -10,12 +10,13 @@ import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@eare
 import { Forerun, type ForerunEvent, type Host, printable, type Settings } from "../../index.ts";
 import { Commands, settingsFor } from "./commands.ts";
 import { withCacheMarkers } from "./model/dashscope.ts";
-import { Forks, type MainCall, mainCall, type PiConfig } from "./model/forks.ts";
+import { Forks, type MainCall, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
 import { piMessages, toPiUsage } from "./model/messages.ts";
 import { ProviderTap, type Stream } from "./model/provider.ts";
 import { serve } from "./model/serve.ts";
+import { Approvals } from "./permissions/approvals.ts";
 import { Hooks } from "./permissions/hooks.ts";
-import { Permissions } from "./permissions/permissions.ts";
+import { Permissions, strictest } from "./permissions/permissions.ts";
 import { Saved } from "./saved.ts";
 import type { GhostEditor } from "./screen/editor.ts";
 import { PreviewPanel } from "./screen/preview-panel.ts";
@@ -30,6 +31,7 @@ export class Session {
   readonly #editor: GhostEditor;
   readonly #forerun: Forerun<Message, PiConfig>;
   readonly #preview: PreviewPanel;
+  readonly #approvals: Approvals;
   readonly #figures: Saved;
   readonly #tap: ProviderTap;
   readonly #forks: Forks;
@@ -63,10 +65,9 @@ export class Session {
       messages: piMessages((call) => tools.prepare(call)),
       async veto(call) {
         const forms = hooks.rewrites.forms(call);
-        const vetoes = await Promise.all(
-          forms.map(async (form) => (await permissions.veto(form)) ?? hooks.veto(form)),
+        return strictest(
+          await Promise.all(forms.flatMap((form) => [permissions.veto(form), hooks.veto(form)])),
         );
-        return vetoes.find((veto) => veto && !veto.hold) ?? vetoes.find(Boolean);
       },
       denies: (path) => permissions.denies(path) ?? hooks.denies(path),
     };
@@ -77,6 +78,13 @@ export class Session {
     this.#tap = new ProviderTap(ctx.modelRegistry, (inner) => this.#intercepting(inner));
     this.#preview = new PreviewPanel(ctx, editor, forerun);
     this.commands = new Commands(ctx, forerun, this.#preview, settings);
+    this.#approvals = new Approvals(pi, ctx, {
+      forerun,
+      hooks,
+      messages: host.messages,
+      conversation: () => (this.#forks.main && inPlanMode(this.#forks.main) ? undefined : this.#conversation),
+      rows: () => editor.size.rows,
+    });
     tools.install(forerun);
     editor.actions = {
       input: forerun.input,
@@ -85,6 +93,12 @@ export class Session {
       resized: () => this.#redraw(),
     };
     this.#listen();
+  }
+
+  /** pi's latest request with its answer appended. */
+  get #conversation(): PiRequest | undefined {
+    const [request, answer] = [this.#forks.main?.request, this.#answer];
+    return request && answer && { ...request, history: [...request.history, answer] };
   }
 
   submitted(text: string): void {
@@ -172,18 +186,11 @@ export class Session {
     const { enabled, reserveTokens } = SettingsManager.inMemory(this.#pi.getSettings()).getCompactionSettings(
       main.model,
     );
-    this.#forerun.turnEnded(
-      { ...main.request, history: [...main.request.history, answer] },
-      {
-        withhold: inPlanMode(main)
-          ? "plan mode is on"
-          : this.#editor.focused
-            ? undefined
-            : "a dialog was open",
-        cacheTtlMs: getPromptCacheTtlMs(main.model, main.options),
-        contextLimit: main.model.contextWindow - (enabled ? reserveTokens : 0),
-      },
-    );
+    this.#forerun.turnEnded(this.#conversation, {
+      withhold: inPlanMode(main) ? "plan mode is on" : this.#editor.focused ? undefined : "a dialog was open",
+      cacheTtlMs: getPromptCacheTtlMs(main.model, main.options),
+      contextLimit: main.model.contextWindow - (enabled ? reserveTokens : 0),
+    });
   }
 
   #show(event: ForerunEvent): void {
@@ -207,6 +214,7 @@ export class Session {
     const status = this.#forerun.status(this.#editor.size.columns);
     if (status !== this.#status) this.#ctx.ui.setStatus("forerun", status);
     this.#status = status;
+    this.#approvals.redraw();
     void this.#preview.refresh();
     this.#editor.redraw();
   }

@@ -3,7 +3,7 @@ import { dirname, relative } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { contentText } from "@earendil-works/pi-ai";
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
-import type { ToolCall, Veto } from "../../../index.ts";
+import { isShellCommandReadOnlyAST, kindOfTool, type ToolCall, type Veto } from "../../../index.ts";
 import { namedPaths } from "../paths.ts";
 import type { Extensions } from "../tools/extensions.ts";
 import { Rewrites } from "../tools/rewrites.ts";
@@ -36,6 +36,10 @@ export class Hooks {
   readonly #foresees: (call: ToolCall) => Promise<boolean>;
   /** pi runs the hooks of one call at a time, so a dialog belongs to the call that started last. */
   #atHooks: Passage | undefined;
+  /** Whether a hook has asked a question that could not be known beforehand. */
+  #surprised = Promise.resolve(false);
+  /** Whether the last live read or search passed with no question. */
+  #readsPass = false;
 
   /** `saved` is what `paths` gave in an earlier run of the conversation. */
   constructor(
@@ -54,9 +58,20 @@ export class Hooks {
     return Object.fromEntries(this.#paths);
   }
 
-  veto({ name, args }: ToolCall): Veto | undefined {
-    if (name !== "bash" || !this.#commands.has(args.command)) return undefined;
-    return { reason: `${this.#extensions.hooking("tool_call")} asks about this command`, hold: true };
+  /** The id of the call that the hooks are judging, or have just blocked. */
+  get waiting(): string | undefined {
+    return this.#atHooks?.asked.id;
+  }
+
+  async veto(call: ToolCall): Promise<Veto | undefined> {
+    const asks = (what: string): Veto => ({
+      reason: `${this.#extensions.hooking("tool_call")} ${what}`,
+      asks: true,
+    });
+    if (call.name === "bash" && this.#commands.has(call.args.command)) return asks("asks about this command");
+    return isRead(call) && !this.#readsPass && (await this.#surprised)
+      ? asks("may ask about reads")
+      : undefined;
   }
 
   denies(path: string): string | undefined {
@@ -74,7 +89,11 @@ export class Hooks {
 
   dialogOpened(): void {
     const passage = this.#atHooks;
-    if (passage) passage.dialog ??= { foreseen: this.#foresees(passage.asked) };
+    if (!passage || passage.dialog) return;
+    const [foreseen, before] = [this.#foresees(passage.asked), this.#surprised];
+    passage.dialog = { foreseen };
+    this.#surprised = foreseen.then((known) => !known || before);
+    if (isRead(passage.asked)) this.#readsPass = false;
   }
 
   /** Runs a call that the hooks have let through. */
@@ -82,6 +101,7 @@ export class Hooks {
     const passage: Partial<Passage> = this.#passages.get(id) ?? {};
     this.#atHooks = undefined;
     passage.ran = call;
+    if (isRead(call) && !passage.dialog) this.#readsPass = true;
     const result = await execute();
     passage.gave = { ...result, content: result.content.map((part) => ({ ...part })) };
     return result;
@@ -97,7 +117,8 @@ export class Hooks {
       void this.tools.set(asked.name, `${this.#extensions.hooking(hook)} ${does} ${asked.name}`);
     // pi itself refuses the calls of an answer that was cut short.
     const blocked = !ran && !aborted && !/not executed|JSON/.test(contentText(result.content));
-    if (ran && !this.rewrites.learn(asked, ran)) stop("rewrites calls of");
+    // A call that changed during a dialog was edited by the user, which says nothing of the next one.
+    if (ran && !dialog && !this.rewrites.learn(asked, ran)) stop("rewrites calls of");
     else if (!aborted && gave?.content.every(({ type }) => type === "text")) {
       if (!isDeepStrictEqual(gave.content, result.content)) stop("rewrites results of", "tool_result");
     }
@@ -108,8 +129,11 @@ export class Hooks {
       // A block with no dialog is a rule of unknown reach, so the tool stops. A dialog decides one call.
       if (!dialog) stop("blocks calls of");
       if (asked.name === "bash") this.#commands.add(asked.args.command);
-      // A yes to an edit or a command says nothing of who may read the files that it names.
-      if (!ran || !["bash", "edit", "write"].includes(asked.name)) this.#mark(asked, true);
+      // An answer about an edit, or about a command that changes things, says nothing of who may read the files.
+      const refusesReading =
+        !ran && asked.name === "bash" && isShellCommandReadOnlyAST(String(asked.args.command));
+      if (!dialog || refusesReading || !["bash", "edit", "write"].includes(asked.name))
+        this.#mark(asked, true);
     }
   }
 
@@ -121,6 +145,10 @@ export class Hooks {
       for (const form of [named, path]) if (guarded || this.denies(form)) this.#paths.set(form, guarded);
     }
   }
+}
+
+function isRead({ name }: ToolCall): boolean {
+  return ["read", "search"].includes(kindOfTool(name));
 }
 
 function lookUp(path: string): { path: string; isFile: boolean } {

@@ -54,20 +54,21 @@ export class PermissionRules {
       }));
   }
 
-  /** What the package's gates will make of a call. A call that they will ask about is held. */
+  /** What the package's gates will make of a call. */
   ofCall(call: ToolCall): Veto | undefined {
     // Until its shell parser has loaded, the API judges `a && b` as one string, where the gate judges each part.
     if (call.name === "bash" && this.#service.checkPermission("bash", CHAIN).command === CHAIN)
       return { reason: "your permission rules cannot judge a command yet" };
     const paths = namedPaths(call, this.#root).filter((path) => !DEVICES.test(path));
+    const ofTool: Query = [call.name, call.name === "bash" ? String(call.args.command) : paths[0], "all"];
     const objection = this.#strictest([
-      [call.name, call.name === "bash" ? String(call.args.command) : paths[0], "all"],
+      ofTool,
       ...paths.map((path): Query => ["path", path, "rule"]),
       ...paths
         .filter((path) => !isWithin(this.#root, path))
         .map((path): Query => ["external_directory", path, "all"]),
     ]);
-    return objection && { reason: `${objection.says} this ${call.name} call`, hold: objection.asks };
+    return objection && { reason: `${objection.says} this ${call.name} call`, asks: objection.asks };
   }
 
   /** Why a file's content may not reach the model unasked, whichever tool or program reads it. */

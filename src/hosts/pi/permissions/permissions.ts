@@ -22,11 +22,7 @@ export class Permissions {
   }
 
   async veto(call: ToolCall): Promise<Answer> {
-    const [ruled, ...others] = await this.#objections(call);
-    // An edit's result tells the model nothing new, and the user is still asked before it is applied.
-    const runsPast = ruled?.hold && (call.name === "edit" || call.name === "write");
-    const vetoes = [runsPast ? undefined : ruled, ...others].filter((veto) => veto !== undefined);
-    return vetoes.find(({ hold }) => !hold) ?? vetoes[0];
+    return strictest(await this.#objections(call));
   }
 
   /** Whether a hook's block or dialog for this call is one that can be known beforehand. */
@@ -61,7 +57,8 @@ export class Permissions {
       const answer = Promise.race<Answer>([given, late]);
       answers.push(
         answer.then(
-          (it) => (it ? { reason: reasonIn(it.reason), hold: it.hold === true } : undefined),
+          (it) =>
+            it ? { reason: reasonIn(it.reason), hold: it.hold === true, asks: it.asks === true } : undefined,
           failed,
         ),
       );
@@ -69,6 +66,12 @@ export class Permissions {
     this.#pi.events.emit("forerun:call", { toolName: call.name, input: structuredClone(call.args), veto });
     return Promise.all(answers);
   }
+}
+
+/** A refusal, or else a hold, or else a question. */
+export function strictest(answers: readonly Answer[]): Answer {
+  const vetoes = answers.filter((veto) => veto !== undefined);
+  return vetoes.find(({ hold, asks }) => !hold && !asks) ?? vetoes.find(({ hold }) => hold) ?? vetoes[0];
 }
 
 function reasonIn(given: unknown): string {

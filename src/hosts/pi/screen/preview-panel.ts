@@ -1,18 +1,11 @@
-import type { ExtensionContext, ThemeColor } from "@earendil-works/pi-coding-agent";
-import { truncateToWidth } from "@earendil-works/pi-tui";
+import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { PreviewLine } from "../../../index.ts";
 import type { GhostEditor } from "./editor.ts";
+import { linesWidget } from "./lines-widget.ts";
 
 const WIDGET = "forerun-preview";
 /** The rows taken by the editor, the footer and the panel's own two lines. */
 const ROWS_AROUND = 10;
-const COLOURS: Record<PreviewLine["tone"], ThemeColor> = {
-  heading: "accent",
-  plain: "text",
-  faint: "muted",
-  added: "toolDiffAdded",
-  removed: "toolDiffRemoved",
-};
 
 export interface PreviewSource {
   readonly canPreview: boolean;
@@ -65,13 +58,10 @@ export class PreviewPanel {
     if (refresh !== this.#refreshes || this.#page === undefined) return;
     if (!lines) return void this.close();
     this.#lines = lines;
-    this.#ctx.ui.setWidget(WIDGET, (_, theme) => ({
-      invalidate() {},
-      render: (width) =>
-        this.#visible().map(({ text, tone }) =>
-          truncateToWidth(` ${theme.fg(COLOURS[tone], text)}`, width, "…"),
-        ),
-    }));
+    this.#ctx.ui.setWidget(
+      WIDGET,
+      linesWidget(() => this.#visible()),
+    );
   }
 
   get #rows(): number {

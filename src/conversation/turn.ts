@@ -1,0 +1,182 @@
+import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import { sameCall } from "../engine/match.ts";
+import type { Speculation } from "../engine/speculation.ts";
+import type { AnswerOptions } from "../engine/trace.ts";
+import { onlyReads } from "../policy/verdict.ts";
+import type { Guess } from "./guess/guess.ts";
+import type { Ahead } from "./offer.ts";
+import { type PendingCall, Question } from "./question.ts";
+import type { Speculator } from "./speculator.ts";
+
+/** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
+export class Turn<Message, Config> {
+  /** The guess for the prompt after this turn, if it was made ahead. */
+  next: Guess<Message, Config> | undefined;
+  readonly #speculator: Speculator<Message, Config>;
+  readonly #prompt: string;
+  #speculation: Speculation<Message, Config> | undefined;
+  /** The approval prompts since the last answer. */
+  #questions: Question<Message, Config>[] = [];
+  /** The calls that the host has begun since the last answer, and whether each one was served. */
+  #begun: { call: ToolCall; served: Promise<unknown> }[] = [];
+
+  /** `replays` is false where the work is injected at once, which leaves no idle time to work in. */
+  constructor(
+    speculator: Speculator<Message, Config>,
+    prompt: string,
+    { speculation, next }: Ahead<Message, Config>,
+    replays: boolean,
+  ) {
+    [this.#speculator, this.#prompt, this.next] = [speculator, prompt, next];
+    // The user has accepted the work that a fast model had done, and no more of it.
+    if (speculation) this.#take(speculation, replays && speculation.model === speculation.request.model);
+  }
+
+  /** The speculation that is being served, or was served last. */
+  get speculation(): Speculation<Message, Config> | undefined {
+    return this.#speculation;
+  }
+
+  questionAbout(call: ToolCall): Question<Message, Config> | undefined {
+    return this.#questions.find((question) => question.open && sameCall(question.call, call));
+  }
+
+  async answer(
+    request: ModelRequest<Message, Config>,
+    options?: AnswerOptions,
+  ): Promise<ModelAnswer<Message> | undefined> {
+    this.#closeQuestions();
+    this.#begun = [];
+    const answer = await this.#speculation?.trace.answer(request, options);
+    // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
+    if (!answer) this.next?.close();
+    return answer;
+  }
+
+  retire(
+    call: ToolCall,
+    signal?: AbortSignal,
+    onOutput?: (text: string) => void,
+  ): Promise<ToolResult | undefined> {
+    this.#answered(call, true);
+    const [trace, earlier] = [this.#speculation?.trace, [...this.#begun]];
+    const serve = async (): Promise<ToolResult | undefined> => {
+      // The trace's own result comes first, since the answers after it were made for that one.
+      const prefersSpare = !trace?.stepOf(call)?.value && this.#speculator.hasSpare(call);
+      const result =
+        (prefersSpare ? await this.#spare(call, earlier, signal) : undefined) ??
+        (await trace?.retire(call, signal, onOutput)) ??
+        (prefersSpare ? undefined : await this.#spare(call, earlier, signal));
+      if (!result && !trace?.head) this.next?.close();
+      return result;
+    };
+    const served = serve();
+    this.#begun.push({ call, served });
+    return served;
+  }
+
+  /** Resolves when it is known what a yes will do, or that it will not be known. */
+  async asking(pending: PendingCall<Message, Config>): Promise<void> {
+    const { ledger } = this.#speculator;
+    const { call } = pending;
+    const known = this.questionAbout(call);
+    if (known && !known.speculation?.trace.over) return;
+    const question = known ?? new Question<Message, Config>(call);
+    if (!known) {
+      this.#questions.push(question);
+      ledger.emit({ type: "asked", call });
+    }
+    const current = this.#speculation;
+    if (!current || current.trace.over || !(await question.follow(current))) {
+      if (!question.open || current !== this.#speculation) return;
+      current?.part("a file changed");
+      const made = this.#speculate(pending);
+      if (typeof made === "object") await question.follow(made);
+      else question.prospect = { kind: "live", reason: made };
+    }
+    ledger.emit({ type: "redraw" });
+  }
+
+  refused(call: ToolCall): void {
+    this.#answered(call, false);
+    this.#speculation?.refuse(call);
+    this.next?.close();
+    for (const question of this.#questions)
+      if (question.prospect.kind === "ready" && question.prospect.step.fate) question.close();
+  }
+
+  /** Drops the work. The turn may go on, and its next question starts afresh. */
+  discard(reason: string): void {
+    this.next?.close();
+    this.#closeQuestions();
+    this.#speculator.tidy(this.#speculation?.discard(reason));
+  }
+
+  #take(speculation: Speculation<Message, Config>, grows: boolean): void {
+    const { ledger } = this.#speculator;
+    const prompt = this.#prompt;
+    this.#speculation = speculation;
+    if (!speculation.accept(ledger.throttle.patienceMs, { grows })) return;
+    void speculation.trace.ended.then((end) => ledger.emit({ type: "replayed", prompt, ...end }));
+    // It was paused while the user typed.
+    if (grows && speculation.state.status === "aborted" && speculation.trace.head) this.#run(speculation);
+  }
+
+  #run(speculation: Speculation<Message, Config>): void {
+    const { ledger } = this.#speculator;
+    void speculation.run().then((state) => {
+      if (state.status !== "aborted") ledger.emit({ type: "stopped", prompt: this.#prompt, state });
+      ledger.emit({ type: "redraw" });
+    });
+  }
+
+  /** Starts a speculation from a pending call, or says why not. */
+  #speculate({
+    conversation,
+    call,
+    results = [],
+    approvalMode,
+  }: PendingCall<Message, Config>): Speculation<Message, Config> | string {
+    const { ledger, settings } = this.#speculator;
+    const stopped = this.#speculation?.state;
+    const metAlready = stopped?.status === "boundary" && stopped.call && sameCall(stopped.call, call);
+    if (metAlready && !approvalMode && stopped.code !== "quicker-live") return stopped.reason;
+    if (this.#begun.some((begun) => !results.some((it) => sameCall(it.call, begun.call))))
+      return "another call is still running";
+    // Trying the call itself costs no tokens, so its effect is shown whatever the budget says.
+    const noModel =
+      ledger.throttle.whyNoFork(true) ?? ledger.whyOverBudget("speculation", settings.maxWasteShare);
+    const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;
+    const seed = { conversation, prompt: this.#prompt, results };
+    const made = this.#speculator.speculate(seed, conversation.model, { mode, noModel });
+    if (typeof made === "string") return made;
+    this.#take(made, true);
+    this.#run(made);
+    return made;
+  }
+
+  /** A command that was run for another prompt. It must not overtake a live sibling that may change its inputs. */
+  async #spare(
+    call: ToolCall,
+    earlier: readonly { call: ToolCall; served: Promise<unknown> }[],
+    signal: AbortSignal | undefined,
+  ): Promise<ToolResult | undefined> {
+    if (!this.#speculator.hasSpare(call)) return undefined;
+    const { tools } = this.#speculator.host;
+    for (const { call, served } of earlier)
+      if (!(await served) && !onlyReads(call, tools[call.name])) return undefined;
+    return this.#speculator.retireSpare(call, signal);
+  }
+
+  #answered(call: ToolCall, approved: boolean): void {
+    const question = this.questionAbout(call);
+    if (!question) return;
+    question.close();
+    this.#speculator.ledger.emit({ type: "answered", call, approved });
+  }
+
+  #closeQuestions(): void {
+    for (const question of this.#questions) question.close();
+    this.#questions = [];
+  }
+}
