@@ -23,7 +23,7 @@ const withRules = (permission: object, options: Partial<PiOptions> = {}) =>
   converse({
     extensions: { "await-parser.ts": AWAIT_PARSER },
     ...options,
-    settings: { packages: [PACKAGE] },
+    settings: { packages: [PACKAGE], ...options.settings },
     agentFiles: {
       "extensions/pi-permission-system/config.json": JSON.stringify({
         doublePressToConfirm: false,
@@ -95,8 +95,11 @@ describe("with @gotgenes/pi-permission-system", () => {
     expect((await pi.ahead(bash("ls && touch made"), ECHO)).status).toContain("cannot judge a command yet");
   });
 
-  test("a command that it asks about is held, and reaches the model after a yes", async () => {
-    const pi = await withRules({ bash: "ask" });
+  test("with approvals off, a command that it asks about is held, and reaches the model after a yes", async () => {
+    const pi = await withRules(
+      { bash: "ask" },
+      { settings: { forerun: { maxWasteShare: 10, approvals: false } } },
+    );
     const { prompt, status } = await pi.ahead(bash("cat hr/pay.txt"), ECHO);
     expect(status).toContain("ask about this bash call");
     pi.terminal.press("tab");
@@ -196,7 +199,7 @@ describe("a hook that knows nothing of forerun", () => {
     "that is told no guards the file, and not the tool",
     async (step) => {
       const pi = await converse({ extensions: ASKS });
-      await pi.live([step], refuse(pi));
+      await pi.live([step, READ], refuse(pi));
       expect((await pi.ahead(READ, bash("cat a.txt"), READ_PAY, ECHO)).status).toContain("guards hr/pay.txt");
       expect(pi.requests.at(-1)?.toolResults).toHaveLength(2);
       expect(leaked(pi)).toBe(false);

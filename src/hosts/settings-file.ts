@@ -1,6 +1,6 @@
 import { mkdir, readFile, realpath, rename, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { resolveSettings, type Settings } from "../index.ts";
+import { resolveSettings, type ResolvedSettings as Settings } from "../index.ts";
 
 export interface SettingsFiles {
   user: string;

@@ -1,7 +1,7 @@
 import type { Message } from "@earendil-works/pi-ai";
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth } from "@earendil-works/pi-tui";
-import { type Forerun, printable, type Settings } from "../../index.ts";
+import { type Forerun, printable, type ResolvedSettings as Settings } from "../../index.ts";
 import { modelName, type PiConfig } from "./model/forks.ts";
 import type { PreviewPanel } from "./screen/preview-panel.ts";
 import { loadSettings, saveSetting } from "./settings-file.ts";

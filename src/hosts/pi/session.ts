@@ -7,7 +7,13 @@ import {
   type Message,
 } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
-import { Forerun, type ForerunEvent, type Host, printable, type Settings } from "../../index.ts";
+import {
+  Forerun,
+  type ForerunEvent,
+  type Host,
+  printable,
+  type ResolvedSettings as Settings,
+} from "../../index.ts";
 import { Commands, settingsFor } from "./commands.ts";
 import { withCacheMarkers } from "./model/dashscope.ts";
 import { Forks, type MainCall, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { CONFIG_DIR_NAME, getAgentDir } from "@earendil-works/pi-coding-agent";
-import type { Settings } from "../../index.ts";
+import type { ResolvedSettings as Settings } from "../../index.ts";
 import { type LoadedSettings, readSettings, type SettingsFiles, writeSetting } from "../settings-file.ts";
 
 const usersFile = (): SettingsFiles => ({ user: join(getAgentDir(), "settings.json"), under: "forerun" });

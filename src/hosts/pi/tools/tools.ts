@@ -18,7 +18,7 @@ import {
 import {
   Boundary,
   type HostTool,
-  type Settings,
+  type ResolvedSettings as Settings,
   type ToolCall,
   type ToolContext,
   type ToolResult,
