@@ -5,6 +5,7 @@ import envPaths from "env-paths";
 import type { TestProject } from "vitest/node";
 import { ensureSandboxPrograms } from "../../src/sandbox/setup/install.ts";
 import { ensureFd } from "./fd.ts";
+import { ensureOpenCode } from "./opencode-program.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -12,6 +13,8 @@ declare module "vitest" {
     sandbox: boolean;
     /** The program behind pi's find tool; empty if there is none. */
     fd: string;
+    /** The pinned OpenCode; empty if there is none. */
+    opencode: string;
   }
 }
 
@@ -22,5 +25,6 @@ export default async function setUp(project: TestProject) {
   process.env.FORERUN_STATE_DIR = state;
   project.provide("sandbox", await ensureSandboxPrograms(console.error));
   project.provide("fd", await ensureFd(process.env.FORERUN_CACHE_DIR));
+  project.provide("opencode", await ensureOpenCode(process.env.FORERUN_CACHE_DIR));
   return () => rmSync(state, { recursive: true, force: true });
 }

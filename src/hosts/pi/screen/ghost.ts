@@ -6,6 +6,7 @@ import {
   visibleWidth,
 } from "@earendil-works/pi-tui";
 import type { Ghost } from "../../../index.ts";
+import { ghostHints } from "../../ghost-hints.ts";
 
 /** Faint is an attribute and not a colour, so it shows under NO_COLOR and in every theme. */
 const faint = (text: string): string => text && `\x1b[2m${text}\x1b[22m`;
@@ -28,7 +29,7 @@ export function withGhost(lines: readonly string[], ghost: Ghost, canPreview: bo
     lineWidth,
   );
   const room = (rows.length > 1 ? lineWidth : blank) - visibleWidth(rows.at(-1)?.join("") || " ");
-  const hint = hints(ghost, canPreview).find((text) => text.length + 2 <= room);
+  const hint = ghostHints(ghost, canPreview).find((text) => text.length + 2 <= room);
   if (hint) rows.at(-1)?.push(...(ghost.rest ? [] : [" "]), `  ${hint}`);
   else rows.push(["Tab"]);
 
@@ -54,16 +55,4 @@ function wrapped(graphemes: string[], firstWidth: number, width: number): string
     left -= visibleWidth(grapheme);
   }
   return rows;
-}
-
-function hints({ position, count }: Ghost, canPreview: boolean): string[] {
-  const others = count > 1 ? `↓ ${position}/${count}` : "";
-  const preview = canPreview ? "← preview" : "";
-  const forms = [
-    ["Tab accept", "→ edit", preview, others],
-    ["Tab", preview, others],
-    ["Tab", others],
-    ["Tab"],
-  ];
-  return forms.map((parts) => parts.filter(Boolean).join(" · "));
 }
