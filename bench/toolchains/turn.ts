@@ -81,7 +81,7 @@ export const ahead: Driver = async (home, commands) => {
 type Message = MessageSummary & { step?: Turn["steps"][number] };
 
 /** Its model asks for the commands one at a time, and then says that it is done. */
-function scriptedHost(home: Home, commands: string[]): Host<Message> {
+export function scriptedHost(home: Pick<Home, "project">, commands: string[]): Host<Message> {
   return {
     cwd: home.project,
     async callModel({ history }) {
