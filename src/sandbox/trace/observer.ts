@@ -135,10 +135,9 @@ export class Observer {
   }
 
   async list(path: string): Promise<Listing> {
-    const known = this.#listings.get(path);
-    if (known) return known;
-    const listing = await this.#recorder.list(path);
+    const listing = this.#listings.get(path) ?? (await this.#recorder.list(path));
     this.#listings.set(path, listing);
+    // At every listing: an earlier step may have been applied to the real folder since the last one.
     this.#requireUnchanged(path);
     return listing;
   }
