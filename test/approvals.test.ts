@@ -1,0 +1,278 @@
+import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { snapshotTree } from "../src/cli/demo/tree.ts";
+import { askingHost, read, sh, until, write } from "./support/asking-host.ts";
+
+const files = { "a.txt": "one bug\n", "notes.txt": "private notes\n" };
+const FIX = write("a.txt", "no bug\n");
+const sandboxed = test.skipIf(!inject("sandbox"));
+
+describe("at an approval prompt", () => {
+  sandboxed("the turn is carried on, and each yes applies that one call", async () => {
+    const agent = await askingHost({ fix: [[FIX], [sh("cat a.txt | tee log.txt; exit 3")]] }, { files });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    expect(await agent.stopped()).toEqual({ status: "completed" });
+    expect(agent.effect(edit)).toEqual([
+      "If you say yes: write_file changes 1 file",
+      "a.txt (modified, +1 −1)",
+      "@@ line 1",
+      "-one bug",
+      "+no bug",
+      "Ready after it: the rest of the turn",
+      expect.stringContaining("private copy"),
+      expect.stringContaining('"approvals": false'),
+    ]);
+    expect(agent.read("a.txt")).toBe("one bug\n");
+
+    await agent.yes(edit);
+    expect([agent.read("a.txt"), existsSync(join(agent.host.cwd, "log.txt"))]).toEqual(["no bug\n", false]);
+    const [run] = await agent.next();
+    await agent.ask(run);
+    expect(agent.effect(run)).toEqual([
+      "If you say yes: exit exits with 3 and changes 1 file",
+      "│ no bug",
+      "log.txt (added, +1 −0)",
+      "Ready after it: the rest of the turn",
+    ]);
+    await agent.yes(run);
+    await agent.next();
+    expect([agent.read("log.txt"), agent.ranLive, agent.stepsAsked("fix")]).toEqual([
+      "no bug\n",
+      [],
+      [0, 1, 2],
+    ]);
+  });
+
+  sandboxed("the effect warns of what is destroyed, and names writes in git's folder", async () => {
+    const command = sh("rm notes.txt; echo x > .git/hooks/pre-commit");
+    const agent = await askingHost({ go: [[command]] }, { files: { ...files, ".git/hooks/other": "" } });
+    const [call] = await agent.next("go");
+    await agent.ask(call);
+    expect(agent.effect(call)).toEqual(
+      expect.arrayContaining([
+        "Warning: it destroys the untracked file notes.txt",
+        "Also writes in .git/hooks",
+      ]),
+    );
+  });
+
+  test("a quick yes makes no model call twice, and the tail grows meanwhile", async () => {
+    const answering = Promise.withResolvers();
+    const second = () => answering.promise.then(() => [write("b.txt", "b"), write("c.txt", "c")]);
+    const agent = await askingHost({ fix: [[FIX], second] }, { files });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    await until(() => agent.stepsAsked("fix").length === 2);
+    await agent.yes(edit);
+    const next = agent.next();
+    answering.resolve();
+    const calls = await next;
+    await agent.ask(calls[0]);
+    await until(() => agent.stepsAsked("fix").length === 3);
+    await Promise.all(calls.map(agent.yes));
+    await agent.next();
+    expect([agent.ranLive, agent.stepsAsked("fix")]).toEqual([[], [0, 1, 2]]);
+  });
+
+  sandboxed(
+    "a yes is applied at once under a running command, which still gives the live result",
+    async () => {
+      const waiting = sh("echo begun; sleep 1; ls; cat new.txt");
+      const agent = await askingHost({ go: [[write("new.txt", "new\n")], [waiting]] }, { files });
+      const [add] = await agent.next("go");
+      await agent.ask(add);
+      const ended = () =>
+        agent.events.some(({ call, state }) => call?.name === "bash" && state !== "running");
+      await until(() => agent.events.some(({ call }) => call?.name === "bash"));
+      await agent.yes(add);
+      expect([agent.read("new.txt"), ended()]).toEqual(["new\n", false]);
+      const [run] = await agent.next();
+      await agent.ask(run);
+      expect(await agent.yes(run)).toBe("begun\na.txt\nnew.txt\nnotes.txt\nnew\n");
+      expect(agent.ranLive).toEqual([]);
+    },
+  );
+
+  test("a no leaves no trace, is booked as waste, and the next question is run ahead again", async () => {
+    const retry = ({ toolResults }) =>
+      toolResults.at(-1) === "Refused." ? [write("a.txt", "better\n")] : undefined;
+    const agent = await askingHost({ fix: [[FIX], retry] }, { files });
+    const before = snapshotTree(agent.host.cwd);
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    await agent.stopped();
+    agent.no(edit);
+    expect([agent.effect(edit), snapshotTree(agent.host.cwd)]).toEqual([undefined, before]);
+    expect(agent.forerun.report().tally.wastedTokens).toBeGreaterThan(0);
+    const [again] = await agent.next();
+    await agent.ask(again);
+    await agent.yes(again);
+    expect([agent.read("a.txt"), agent.ranLive]).toEqual(["better\n", []]);
+  });
+
+  test("a no to one call keeps the sibling before it, whose effect the next one's builds on", async () => {
+    const agent = await askingHost({ fix: [[FIX, write("a.txt", "none\n")]] }, { files });
+    const [first, second] = await agent.next("fix");
+    await agent.ask(first);
+    await agent.ask(second);
+    expect(agent.effect(second)).toEqual(expect.arrayContaining(["-no bug", "+none"]));
+    agent.no(second);
+    await agent.yes(first);
+    expect([agent.read("a.txt"), agent.ranLive]).toEqual(["no bug\n", []]);
+  });
+
+  test("after a no to the first call, its sibling is run past with that refusal", async () => {
+    const agent = await askingHost({ fix: [[FIX, write("b.txt", "b")]] }, { files });
+    const [first, second] = await agent.next("fix");
+    await agent.ask(first);
+    await agent.stopped();
+    agent.no(first);
+    await agent.ask(second);
+    await agent.stopped(2);
+    await agent.yes(second);
+    await agent.next();
+    expect([agent.read("a.txt"), agent.ranLive, agent.stepsAsked("fix")]).toEqual([
+      "one bug\n",
+      [],
+      [0, 1, 1],
+    ]);
+  });
+
+  test.for(["edited", "changed"])("a call runs live if it or its file was %s meanwhile", async (what) => {
+    const agent = await askingHost({ fix: [[FIX]] }, { files });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    if (what === "changed") writeFileSync(join(agent.host.cwd, "a.txt"), "by hand\n");
+    await agent.yes(what === "edited" ? { ...edit, args: { ...edit.args, content: "mine\n" } } : edit);
+    expect([agent.read("a.txt"), agent.ranLive]).toEqual([
+      what === "edited" ? "mine\n" : "no bug\n",
+      ["write_file"],
+    ]);
+  });
+
+  test("a step that went stale before its question is run again, so that its effect is true", async () => {
+    const agent = await askingHost({ fix: [[write("b.txt", "b")], [FIX]] }, { files });
+    const [first] = await agent.next("fix");
+    await agent.ask(first);
+    await agent.stopped();
+    writeFileSync(join(agent.host.cwd, "a.txt"), "by hand\n");
+    await agent.yes(first);
+    const [edit] = await agent.next();
+    await agent.ask(edit);
+    expect(agent.effect(edit)).toContain("-by hand");
+  });
+
+  test("over the budget the effect is shown, but the model is not called", async () => {
+    const agent = await askingHost({ fix: [[FIX], [FIX]] }, { files, settings: { maxWasteShare: 0 } });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    await agent.stopped();
+    agent.no(edit);
+    const [again] = await agent.next();
+    const asked = agent.requests.length;
+    await agent.ask(again);
+    expect((await agent.stopped(2)).reason).toMatch(/over the 0% budget/);
+    expect([agent.effect(again)?.includes("+no bug"), agent.requests.length]).toEqual([true, asked]);
+  });
+
+  test.for([{ approvals: false }, { speculation: false }])("nothing starts with %o", async (settings) => {
+    const agent = await askingHost({ fix: [[FIX]] }, { files, settings });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    expect([agent.effect(edit), agent.events.some(({ type }) => type === "started")]).toEqual([
+      undefined,
+      false,
+    ]);
+  });
+
+  test("the gate applies, unless the host names a freer mode for its question; plan mode always holds", async () => {
+    const headingIn = async (approvalMode, more) => {
+      const agent = await askingHost({ fix: [[FIX]] }, { files, settings: { approvalMode } });
+      const [edit] = await agent.next("fix");
+      await agent.ask(edit, more);
+      return agent.effect(edit)?.[0];
+    };
+    expect(await headingIn("default", {})).toMatch(/^Not run ahead: .*default mode/);
+    expect(await headingIn("default", { approvalMode: "yolo" })).toMatch(/^If you say yes/);
+    expect(await headingIn("plan", { approvalMode: "yolo" })).toMatch(/^Not run ahead: .*plan mode/);
+  });
+});
+
+describe("before a yes", () => {
+  const leaked = (agent) => agent.requests.some(({ raw }) => raw.includes("private notes"));
+
+  test("the result of a read that is asked about reaches neither the model nor the screen", async () => {
+    const agent = await askingHost({ go: [[read("notes.txt")]] }, { files });
+    const [call] = await agent.next("go");
+    await agent.ask(call);
+    expect(await agent.stopped()).toMatchObject({ code: "held" });
+    expect([leaked(agent), agent.effect(call)?.join()]).toEqual([
+      false,
+      expect.not.stringContaining("private notes"),
+    ]);
+    expect([await agent.yes(call), agent.ranLive]).toEqual(["private notes\n", []]);
+  });
+
+  sandboxed.for([0, 1])("a command that reads outside the project is held, %i answers on", async (after) => {
+    const other = mkdtempSync(join(tmpdir(), "forerun-other-"));
+    onTestFinished(() => rmSync(other, { recursive: true }));
+    writeFileSync(join(other, "notes.txt"), "private notes\n");
+    const agent = await askingHost(
+      { go: [...(after ? [[FIX]] : []), [sh(`cat ${other}/notes.txt`)]] },
+      { files },
+    );
+    const [call] = await agent.next("go");
+    await agent.ask(call);
+    expect(await agent.stopped()).toMatchObject({ code: "held", reason: expect.stringContaining(other) });
+    expect([leaked(agent), agent.effect(call)?.join()]).toEqual([
+      false,
+      expect.not.stringContaining("private notes"),
+    ]);
+  });
+
+  test("not even a read-only command runs without a sandbox", async () => {
+    const agent = await askingHost({ go: [[sh("cat notes.txt")]] }, { files, settings: { sandbox: false } });
+    const [call] = await agent.next("go");
+    await agent.ask(call);
+    expect(await agent.stopped()).toMatchObject({ code: "unconfined" });
+    expect(agent.effect(call)).toEqual([expect.stringMatching(/^Not run ahead: an unapproved command/)]);
+  });
+
+  test("a later call that a rule denies does not run", async () => {
+    const veto = ({ name }) => (name === "read_file" ? { reason: "a rule denies it" } : undefined);
+    const agent = await askingHost({ go: [[FIX], [read("notes.txt")]] }, { files, veto });
+    await agent.ask((await agent.next("go"))[0]);
+    expect([(await agent.stopped()).reason, leaked(agent)]).toEqual(["a rule denies it", false]);
+  });
+
+  test("inject applies no call that the host asks about", async () => {
+    const veto = () => ({ reason: "edits need a yes", asks: true });
+    const agent = await askingHost({ fix: [[FIX]] }, { files, veto, guess: "fix" });
+    expect(await agent.speculate()).toEqual({ status: "completed" });
+    const { pendingCalls } = await agent.forerun.inject("fix");
+    expect([pendingCalls.length, agent.read("a.txt")]).toEqual([1, "one bug\n"]);
+  });
+});
+
+describe("after Tab", () => {
+  test("the trace grows while the host waits at a question", async () => {
+    const answering = Promise.withResolvers();
+    const second = () => answering.promise.then(() => [write("b.txt", "b")]);
+    const agent = await askingHost({ fix: [[FIX], second] }, { files, guess: "fix" });
+    await agent.next("hello");
+    agent.forerun.turnEnded(agent.params);
+    await until(() => agent.stepsAsked("fix").length === 2);
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    answering.resolve();
+    expect(await agent.stopped()).toEqual({ status: "completed" });
+    await agent.yes(edit);
+    await agent.yes((await agent.next())[0]);
+    await agent.next();
+    expect([agent.ranLive, agent.stepsAsked("fix")]).toEqual([[], [0, 1, 2]]);
+    expect(readdirSync(agent.host.cwd)).toContain("b.txt");
+  });
+});
