@@ -18,11 +18,6 @@ export interface Veto {
   reason: string;
   /** Lets the call run ahead, but keeps its result from the model and the screen until the host executes it. */
   hold?: boolean;
-  /**
-   * The host will ask the user about the call. An edit or a confined command is run past, a read is held, and
-   * none is applied by inject.
-   */
-  asks?: boolean;
 }
 
 export interface ModelRequest<Message, Config = unknown> {
@@ -188,6 +183,8 @@ export interface GlobOptions {
    * separator. `requireGit: false` is its `--no-require-git`.
    */
   asFd?: { requireGit: boolean };
+  /** List what `rg --files --hidden --glob` does when started in `path`, less `.git`: the glob outranks ignore files. */
+  asRipgrep?: boolean;
 }
 
 export interface GrepOptions {

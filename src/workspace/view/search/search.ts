@@ -16,8 +16,14 @@ export async function globFolder(
   scope: SearchScope,
   top: Place,
   pattern: string,
-  { asFd }: GlobOptions,
+  { asFd, asRipgrep }: GlobOptions,
 ): Promise<string[]> {
+  if (asRipgrep) {
+    const files: string[] = [];
+    for await (const { path, kind } of searched(scope, top, pattern, { from: top.path, inGit: false }))
+      if (kind === "file") files.push(asAsked(top, path));
+    return files;
+  }
   const prefix = `${resolve(top.written).replaceAll(sep, "/")}/`;
   const rule = parsePattern(
     pattern.startsWith(prefix) ? pattern.slice(prefix.length - 1) : pattern.replace(/^\.\//, "/"),
@@ -46,7 +52,11 @@ export async function grepPlace(
 ): Promise<GrepLine[]> {
   const skipBinary = top.node.kind === "dir";
   const files: SearchedFile[] = [];
-  const entries = skipBinary ? searched(scope, top, options) : [{ path: top.path, kind: "file" }];
+  const from = options.asRipgrep ? top.path : scope.recorder.overlay.root;
+  const inGit = Boolean(options.asRipgrep || scope.searchGit);
+  const entries = skipBinary
+    ? searched(scope, top, options.glob, { from, inGit })
+    : [{ path: top.path, kind: "file" }];
   for await (const { path, kind } of entries) {
     if (kind !== "file") continue;
     const shown = asAsked(top, path);
@@ -56,17 +66,18 @@ export async function grepPlace(
   return ripgrep(files, { ...options, pattern, skipBinary, signal: scope.signal });
 }
 
-/** As with `rg --glob` run in the project folder, a glob outranks the ignore files. */
+/** As with `rg --glob` run in the folder `from`, a glob outranks the ignore files. */
 function searched(
   scope: SearchScope,
   top: Place,
-  { glob, asRipgrep }: GrepOptions,
+  glob: string | undefined,
+  { from, inGit }: { from: string; inGit: boolean },
 ): AsyncIterable<WalkEntry> {
   const rule = glob ? parsePattern(glob) : undefined;
   const admits = (entry: WalkEntry): boolean => {
-    if (!asRipgrep && isLeftOut(scope, entry)) return false;
+    if (entry.name === ".git" && !inGit) return false;
     if (!rule) return !entry.ignored;
-    const path = within(asRipgrep ? top.path : scope.recorder.overlay.root, entry.path);
+    const path = within(from, entry.path);
     const isFolder = entry.kind === "dir";
     if (rule.matches(path, isFolder)) return !rule.negated;
     return !entry.ignored && (rule.negated || (isFolder && rule.reaches(path)));
