@@ -18,6 +18,11 @@ export interface Veto {
   reason: string;
   /** Lets the call run ahead, but keeps its result from the model and the screen until the host executes it. */
   hold?: boolean;
+  /**
+   * The host will ask the user about the call. An edit or a confined command is run past, a read is held, and
+   * none is applied by inject.
+   */
+  asks?: boolean;
 }
 
 export interface ModelRequest<Message, Config = unknown> {
