@@ -14,6 +14,10 @@ test.each([
   "/p/.env",
   "/p/a/.ENV.production",
   "/p/.envrc",
+  "/p/id_r\u017fa",
+  "/p/server.\u212aey",
+  "/p/.e\u200cnv",
+  "/p/.env.\u017fample",
   "/p/prod.env",
   "/h/.ssh/config",
   "/p/id_ed25519",
@@ -55,6 +59,8 @@ test.each([
   ["/notes", "/p/notes/a", "/p/x/notes/a"],
   ["/srv/data/**", "/srv/data/a", "/srv/other"],
   ["~/diary", join(homedir(), "diary/today"), "/p/diary"],
+  ["straße", "/p/STRASSE/a", "/p/strase"],
+  ["customers", "/p/cu\ufb06omers/a", "/p/cuomers"],
   ["mes données", "/p/mes donne\u0301es/a", "/p/mes"],
 ])("the pattern %s covers %s and not %s", (pattern, denied, allowed) => {
   const check = deniedCheck("/p", [pattern]);
@@ -65,7 +71,7 @@ test.each([
 test("a pattern that names a symlink covers its target", () => {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "forerun (denied) ")));
   onTestFinished(() => rmSync(root, { recursive: true }));
-  mkdirSync(join(root, "real"));
-  symlinkSync("real", join(root, "link"));
-  expect(deniedCheck(root, ["link/*.txt"])(join(root, "real/a.txt"))).toBeDefined();
+  mkdirSync(join(root, "re\u0301el"));
+  symlinkSync("re\u0301el", join(root, "link"));
+  expect(deniedCheck(root, ["link/*.txt"])(join(root, "re\u0301el/a.txt"))).toBeDefined();
 });

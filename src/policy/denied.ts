@@ -1,9 +1,10 @@
-import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { isAbsolute, relative, sep } from "node:path";
 import picomatch from "picomatch";
 import type { DeniedCheck } from "../base/boundary.ts";
 import { isInside, shortPath } from "../base/files/inside.ts";
+import { realPathOf } from "../base/files/real-path.ts";
+import { folded } from "../base/files/spelling.ts";
 
 interface DeniedRule {
   holds: string;
@@ -75,7 +76,7 @@ export const DENIED_RULES: readonly DeniedRule[] = [
  */
 export function deniedCheck(root: string, patterns: readonly string[] = []): DeniedCheck {
   const options = { dot: true, nocase: true, nonegate: true };
-  const globs = patterns.flatMap((pattern) => globsOf(slashed(pattern.normalize()), root));
+  const globs = patterns.flatMap((pattern) => globsOf(slashed(pattern), root)).flatMap(spellings);
   const anywhere = picomatch(globs.filter(isAbsolute), options);
   const inProject = picomatch(
     globs.filter((glob) => !isAbsolute(glob)),
@@ -83,15 +84,23 @@ export function deniedCheck(root: string, patterns: readonly string[] = []): Den
   );
   return (path, readers = []) => {
     const whole = slashed(path);
-    const rule = DENIED_RULES.find((row) => row.path.test(whole) && !row.except?.test(whole));
+    const forms = spellings(whole);
+    const rule = DENIED_RULES.find((row) =>
+      forms.some((form) => row.path.test(form) && !row.except?.test(form)),
+    );
     if (rule && !rule.owners?.some((owner) => readers.includes(owner))) {
       return `${shortPath(root, path)} may hold ${rule.holds}`;
     }
     if (globs.length === 0) return undefined;
     const local = isInside(root, path) ? slashed(relative(root, path)) : whole.replace(/^\//, "");
-    const listed = anywhere(whole.normalize()) || inProject(local.normalize());
+    const listed = forms.some((form) => anywhere(form)) || spellings(local).some((form) => inProject(form));
     return listed ? `${shortPath(root, path)} is a denied path` : undefined;
   };
+}
+
+/** A denied file is denied under each name that may open it. The rules ignore the case of ASCII by themselves. */
+function spellings(text: string): string[] {
+  return /\P{ASCII}/u.test(text) ? [text.normalize(), folded(text)] : [text];
 }
 
 function globsOf(pattern: string, root: string): string[] {
@@ -101,17 +110,10 @@ function globsOf(pattern: string, root: string): string[] {
   if (isAbsolute(glob)) forms.push(glob);
   // Paths are judged after resolving symlinks, so a pattern that leads through one names its target too.
   const { base, glob: rest } = picomatch.scan(glob);
-  const target = base && resolved(isAbsolute(base) ? base : `${root}/${base}`);
-  if (target) forms.push([target.replace(/[()[\]{}*?!+@]/g, "\\$&"), rest].filter(Boolean).join("/"));
+  const target = base && realPathOf(isAbsolute(base) ? base : `${root}/${base}`);
+  if (target)
+    forms.push([slashed(target).replace(/[()[\]{}*?!+@]/g, "\\$&"), rest].filter(Boolean).join("/"));
   return forms.filter(Boolean).flatMap((form) => [form, `${form}/**`]);
-}
-
-function resolved(path: string): string | undefined {
-  try {
-    return slashed(realpathSync(path));
-  } catch {
-    return undefined;
-  }
 }
 
 function slashed(path: string): string {

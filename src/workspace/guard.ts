@@ -28,7 +28,7 @@ export interface Guard {
 }
 
 export function createGuard(cwd: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {
-  return guardAt(realpathSync(cwd), options, hostDenies);
+  return guardAt(realpathSync.native(cwd), options, hostDenies);
 }
 
 export function guardAt(root: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {

@@ -44,7 +44,10 @@ export async function setExactMtimes(files: readonly Dated[]): Promise<void> {
 }
 
 function touch(path: string, mtimeNs: bigint): Promise<boolean> {
-  const time = `@${mtimeNs / SECOND}.${String(mtimeNs % SECOND).padStart(9, "0")}`;
+  const fraction = ((mtimeNs % SECOND) + SECOND) % SECOND;
+  const second = new Date(Number((mtimeNs - fraction) / SECOND) * 1000).toISOString();
+  // POSIX's form, since only GNU's touch takes `@seconds`.
+  const time = second.replace(/\d{3}Z$/, `${String(fraction).padStart(9, "0")}Z`);
   return outputOf(["touch", "-c", "-m", "-d", time, path], {
     env: { PATH: "/usr/bin:/bin" },
   }).then(

@@ -78,7 +78,7 @@ export class Session {
   constructor(options: SessionOptions) {
     const { cwd, tools, declarations, fast } = options;
     this.#options = options;
-    this.#root = realpathSync(cwd);
+    this.#root = realpathSync.native(cwd);
     this.#forks = new Forks(tools, fast, this.#setups);
     this.tools = { ...tools };
     const hostTools: Record<string, HostTool> = {};

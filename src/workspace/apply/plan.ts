@@ -4,6 +4,7 @@ import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, identityOf, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { folded, isRespelled } from "../../base/files/spelling.ts";
 import { type Dated, isSameTime, mtimeOf } from "../../base/files/times.ts";
 import { Conflict, Stamps } from "./conflict.ts";
 import { type GitRole, gitRoles } from "./git-files.ts";
@@ -46,6 +47,7 @@ export interface Plan {
 /** Turns changes into patches and ordered moves, looking only at the changed paths. */
 export async function planChanges(changes: readonly Change[]): Promise<Plan> {
   const entries = new Map(changes.map(({ path, entry }) => [path, entry]));
+  checkSpellings(entries.keys());
   const roleOf = gitRoles();
   const pause = timeSlicer();
   const plan: Plan = {
@@ -140,6 +142,14 @@ function fileAt(path: string): FileNode {
   const node = realNode(path);
   if (node.kind !== "file") throw new Conflict(path);
   return node;
+}
+
+/** Where case is ignored, `mv a A` would put the new name over the old one, and then remove both. */
+function checkSpellings(paths: Iterable<string>): void {
+  for (const twins of Map.groupBy(paths, folded).values()) {
+    const respelled = twins.length > 1 && twins.find(isRespelled);
+    if (respelled) throw new Conflict(respelled, "is stored under another spelling");
+  }
 }
 
 function checkFolderOf(path: string): void {

@@ -3,6 +3,7 @@ import { dirname, isAbsolute, relative, resolve, sep } from "node:path";
 import { Boundary, boundary, type DeniedCheck } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
 import { mayAccess, type Node } from "../../base/files/node.ts";
+import { folded, isRespelled } from "../../base/files/spelling.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
 
 export class OutsideProjectError extends Boundary {
@@ -39,6 +40,9 @@ export function reach({ recorder, denied }: Guard, argument: string): Place {
   const { path, node } = recorder.resolve(written);
   if (!isInside(root, path)) throw new OutsideProjectError(path);
   refuseDenied(denied, path);
+  // The overlay and the host's rules know a file by one name.
+  for (let at = path; at !== root; at = dirname(at))
+    if (isRespelled(at)) throw boundary("unclear-path", { path: shortPath(root, at) });
   if (node.kind === "special") throw boundary("not-a-file", { path: shortPath(root, path) });
   return { written, path, node };
 }
@@ -61,7 +65,7 @@ export function checkWritable(recorder: Recorder, place: Place): void {
 function writeObstacle(recorder: Recorder, { written, path, node }: Place): string | undefined {
   const { root, entries } = recorder.overlay;
   const names = [written, path].flatMap((each) => relative(root, each).split(sep));
-  if (names.some((name) => name.toLowerCase() === ".git")) return "is git's own";
+  if (names.some((name) => folded(name) === ".git")) return "is git's own";
   const mayWrite = (target: string): boolean => {
     const entry = entries.get(target);
     if (!entry || !("mode" in entry)) return mayAccess(target, constants.W_OK);
