@@ -199,6 +199,53 @@ describe("approval", () => {
     expect([program.read("a.txt"), program.asked()]).toEqual([content, asked]);
   });
 
+  describe("with asking", () => {
+    const READ = call("read_file", { path: "a.txt" });
+    const asks = (root) => ({ write_file: { ...plainTools(root).write_file, needsApproval: true } });
+    /** Opens the last question, and waits until the turn has been run ahead. */
+    const ask = async (program) => {
+      const { toolCall, approvalId } = program.parts.findLast(({ type }) => type === "tool-approval-request");
+      const effect = await program.asking(toolCall.toolCallId, { approvalMode: "auto-edit" });
+      await until(() => expect(program.events.some(({ type }) => type === "stopped")).toBe(true));
+      const say = (approved) =>
+        program.say({ role: "tool", content: [{ type: "tool-approval-response", approvalId, approved }] });
+      return { effect: effect.map(({ text }) => text), say };
+    };
+
+    test.each([
+      ["needsApproval", { tools: asks }],
+      ["toolApproval", { sdk: { toolApproval: { write_file: "user-approval" } } }],
+    ])("the turn is carried on past each %s, and a yes applies one call", async (_, options) => {
+      const script = story({ calls: [write("a.txt"), READ] }, { calls: [write("b.txt")] }, "Done.");
+      const program = await agent({ script, settings: { approvalMode: "default" }, ...options });
+      await program.say("fix it");
+      const first = await ask(program);
+      expect([first.effect.includes("+new"), program.read("a.txt"), program.asked()]).toEqual([
+        true,
+        "old\n",
+        [0, 1, 2],
+      ]);
+      await first.say(true);
+      expect(program.read("a.txt")).toBe("new\n");
+      expect(() => program.read("b.txt")).toThrow();
+      await (await ask(program)).say(true);
+      expect([program.read("b.txt"), program.asked()]).toEqual(["new\n", [0, 1, 2]]);
+    });
+
+    test("a no applies nothing", async () => {
+      const program = await agent({ script, tools: asks });
+      await program.say("fix it");
+      await (await ask(program)).say(false);
+      expect([program.read("a.txt"), program.asked()]).toEqual(["old\n", [0, 1, 1]]);
+      expect(program.events).toContainEqual(expect.objectContaining({ type: "answered", approved: false }));
+    });
+
+    test("an id that waits for no approval is refused", async () => {
+      const { asking } = await agent({ script });
+      await expect(asking("call_9")).rejects.toThrow("no tool call with the id call_9 waits for approval");
+    });
+  });
+
   test("an edit is a boundary in the default mode", async () => {
     const { speculate } = await agent({ script, settings: { approvalMode: undefined } });
     expect(await speculate()).toMatchObject({ reason: "write_file needs approval in default mode" });

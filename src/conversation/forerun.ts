@@ -163,13 +163,21 @@ export class Forerun<Message, Config = unknown> {
       : accepted;
   }
 
-  /** Reports one of the host's own model calls. The budget is a share of what these cost. */
+  /**
+   * Reports one of the host's own model calls. The budget is a share of what these cost. `answer` is needed of a
+   * host that does not call `retire` for each of its calls.
+   */
   recordCall(
-    call: { request: ModelRequest<Message, Config>; usage?: Usage; ms?: number } | { error: unknown },
+    call:
+      | { request: ModelRequest<Message, Config>; usage?: Usage; ms?: number; answer?: Message }
+      | { error: unknown },
   ): void {
     const { throttle } = this.#ledger;
     if ("error" in call) throttle.failed(call.error);
-    else throttle.liveCall(this.#ledger.spend("live", call.request, call.usage), call.ms);
+    else {
+      throttle.liveCall(this.#ledger.spend("live", call.request, call.usage), call.ms);
+      this.#turn?.answered(call.answer);
+    }
   }
 
   /** The host has renewed the provider's prompt cache by a call of its own. */

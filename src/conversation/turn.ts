@@ -15,6 +15,8 @@ export class Turn<Message, Config> {
   readonly #speculator: Speculator<Message, Config>;
   readonly #prompt: string;
   #speculation: Speculation<Message, Config> | undefined;
+  /** The host's last answer, if it is known. */
+  #answer: Message | undefined;
   /** The approval prompts since the last answer. */
   #questions: Question<Message, Config>[] = [];
   /** The calls that the host has begun since the last answer, and whether each one was served. */
@@ -50,7 +52,12 @@ export class Turn<Message, Config> {
     const answer = await this.#speculation?.trace.answer(request, options);
     // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
     if (!answer) this.next?.close();
+    this.answered(answer?.message);
     return answer;
+  }
+
+  answered(message: Message | undefined): void {
+    this.#answer = message;
   }
 
   retire(
@@ -58,7 +65,7 @@ export class Turn<Message, Config> {
     signal?: AbortSignal,
     onOutput?: (text: string) => void,
   ): Promise<ToolResult | undefined> {
-    this.#answered(call, true);
+    this.#decided(call, true);
     const [trace, earlier] = [this.#speculation?.trace, [...this.#begun]];
     const serve = async (): Promise<ToolResult | undefined> => {
       // The trace's own result comes first, since the answers after it were made for that one.
@@ -98,7 +105,7 @@ export class Turn<Message, Config> {
   }
 
   refused(call: ToolCall): void {
-    this.#answered(call, false);
+    this.#decided(call, false);
     this.#speculation?.refuse(call);
     this.next?.close();
     for (const question of this.#questions)
@@ -162,13 +169,23 @@ export class Turn<Message, Config> {
     signal: AbortSignal | undefined,
   ): Promise<ToolResult | undefined> {
     if (!this.#speculator.hasSpare(call)) return undefined;
-    const { tools } = this.#speculator.host;
-    for (const { call, served } of earlier)
+    const { tools, messages } = this.#speculator.host;
+    const said = this.#answer === undefined ? undefined : messages.read(this.#answer);
+    const calls = said?.role === "assistant" ? said.calls : [];
+    const before = calls.slice(
+      0,
+      Math.max(
+        0,
+        calls.findIndex(({ id }) => id === call.id),
+      ),
+    );
+    const unseen = before.filter(({ id }) => !earlier.some((begun) => begun.call.id === id));
+    for (const { call, served } of [...earlier, ...unseen.map((call) => ({ call, served: undefined }))])
       if (!(await served) && !onlyReads(call, tools[call.name])) return undefined;
     return this.#speculator.retireSpare(call, signal);
   }
 
-  #answered(call: ToolCall, approved: boolean): void {
+  #decided(call: ToolCall, approved: boolean): void {
     const question = this.questionAbout(call);
     if (!question) return;
     question.close();

@@ -1,9 +1,11 @@
 import { type LanguageModel, type LanguageModelMiddleware, type ToolSet, wrapLanguageModel } from "ai";
 import {
+  type ApprovalMode,
   type Forerun,
   ForerunError,
   type ForerunOptions,
   type Host,
+  type PreviewLine,
   type Settings,
   type TurnEnd,
 } from "../../index.ts";
@@ -38,6 +40,11 @@ export interface WithForerun<Tools extends ToolSet> {
   middleware: LanguageModelMiddleware;
   /** Call after the SDK's call returns. Without it, a turn that `stopWhen` ended gets no suggestion. */
   endTurn(): Promise<void>;
+  /**
+   * Call with an approval request's `toolCallId` while the user decides. forerun runs the call out of sight and
+   * carries the turn on. Resolves to what a yes will do. `approvalMode` stands in for the setting in this work.
+   */
+  asking(toolCallId: string, options?: { approvalMode?: ApprovalMode }): Promise<PreviewLine[] | undefined>;
 }
 
 /** Adds suggestions and speculation to one conversation. Give the SDK the model and the tools that it returns. */
@@ -67,5 +74,6 @@ export function withForerun<Tools extends ToolSet = Record<never, never>>(
     forerun,
     middleware,
     endTurn: () => session.endTurn(),
+    asking: (toolCallId, { approvalMode } = {}) => session.asking(toolCallId, approvalMode),
   };
 }

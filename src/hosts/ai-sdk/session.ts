@@ -2,14 +2,18 @@ import { realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { LanguageModelMiddleware, Tool, ToolSet } from "ai";
 import {
+  type ApprovalMode,
   Forerun,
+  ForerunError,
   type ForerunOptions,
   type Host,
   type HostTool,
   liveProject,
+  type PreviewLine,
   type ToolCall,
   type ToolResult,
   type TurnEnd,
+  type Veto,
 } from "../../index.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./cache-markers.ts";
@@ -55,6 +59,8 @@ interface Step {
   startedAt: number;
   served: boolean;
   result?: Generated;
+  /** The calls that the program has asked its user about. */
+  asked: ToolCall[];
   /** By call id. */
   endings: Map<string | undefined, Ending>;
 }
@@ -72,6 +78,8 @@ export class Session {
   readonly #setups = new StepSetups();
   readonly #forks: Forks;
   readonly #root: string;
+  /** The tools that the program has asked its user about. Until the first, it has not opted in to approvals. */
+  readonly #askedTools = new Set<string>();
   /** Undefined between turns. */
   #step: Step | undefined;
 
@@ -90,10 +98,16 @@ export class Session {
     }
     this.forerun = new Forerun(
       {
-        ...options.rules,
+        denies: options.rules.denies,
+        veto: (call) => this.#veto(call),
         cwd,
         tools: hostTools,
-        messages: sdkMessages,
+        messages: {
+          ...sdkMessages,
+          // The SDK sends the results of approved calls after those of their siblings, which ran at once.
+          toolResults: (results) =>
+            sdkMessages.toolResults(results.toSorted((a, b) => Number(this.#asks(a.call)) - Number(this.#asks(b.call)))),
+        },
         callModel: (...args) => this.#forks.call(...args),
       },
       options,
@@ -104,16 +118,54 @@ export class Session {
   async endTurn(): Promise<void> {
     const step = this.#step;
     if (!step?.result) return step && this.#end(step, undefined);
-    const answer = await answerMessage(step.result, step.request, this.#options.tools);
+    const { answer, calls, ended } = await this.#standing(step, step.result);
+    if (!calls.every(({ id }) => step.endings.has(id))) return;
+    this.#end(step, ended && [answer, ...sdkMessages.toolResults(ended)]);
+  }
+
+  async asking(toolCallId: string, approvalMode?: ApprovalMode): Promise<PreviewLine[] | undefined> {
+    const step = this.#step;
+    const standing = step?.result && (await this.#standing(step, step.result));
+    const call = standing?.calls.find(({ id }) => id === toolCallId && !step?.endings.has(id));
+    if (!step || !standing || !call)
+      throw new ForerunError("invalid-argument", `no tool call with the id ${toolCallId} waits for approval`);
+    const { answer, ended: results } = standing;
+    const conversation = this.#setups.sofar([...step.request.history, answer]);
+    if (!conversation || !results) return undefined;
+    step.asked.push(call);
+    this.#askedTools.add(call.name);
+    await this.forerun.asking({ conversation, call, results, approvalMode });
+    return this.forerun.effect(call);
+  }
+
+  /** A step's answer and its calls. `ended` is undefined if a result cannot be put as the SDK will send it. */
+  async #standing(
+    { request, endings }: Step,
+    generated: Generated,
+  ): Promise<{ answer: Message; calls: ToolCall[]; ended?: { call: ToolCall; result: ToolResult }[] }> {
+    const { tools } = this.#options;
+    const answer = await answerMessage(generated, request, tools);
     const summary = sdkMessages.read(answer);
     const calls = summary.role === "assistant" ? summary.calls : [];
-    if (!calls.every(({ id }) => step.endings.has(id))) return;
-    const resultFor = async (call: ToolCall): Promise<{ call: ToolCall; result: ToolResult }> => {
-      const tool = this.#options.tools[call.name] as Tool;
-      return { call, result: await resultOf(tool, call, step.endings.get(call.id) as Ending) };
-    };
-    const results = await Promise.all(calls.map(resultFor)).catch(() => undefined);
-    this.#end(step, results && [answer, ...sdkMessages.toolResults(results)]);
+    const results = calls.flatMap((call) => {
+      const ending = endings.get(call.id);
+      return ending
+        ? resultOf(tools[call.name] as Tool, call, ending).then((result) => ({ call, result }))
+        : [];
+    });
+    return { answer, calls, ended: await Promise.all(results).catch(() => undefined) };
+  }
+
+  #asks({ name }: ToolCall): boolean {
+    return Boolean(this.#options.tools[name]?.needsApproval) || this.#askedTools.has(name);
+  }
+
+  async #veto(call: ToolCall): Promise<Veto | undefined> {
+    const own = await this.#options.rules.veto?.(call);
+    if (own && !own.hold && !own.asks) return own;
+    if (!this.#asks(call)) return own;
+    const reason = `${call.name} needs approval`;
+    return this.#askedTools.size > 0 ? { reason, ...own, asks: true } : { reason };
   }
 
   async #generate(call: MainCall): Promise<Generated> {
@@ -148,6 +200,7 @@ export class Session {
     const last = request.history.at(-1);
     const open = this.#step;
     const isRetry = !open?.result && isDeepStrictEqual(open?.request.history.at(-1), last);
+    for (const call of open?.asked ?? []) if (!open?.endings.has(call.id)) this.forerun.refused(call);
     const said = last && sdkMessages.read(last);
     if (open && said?.role === "user" && !isRetry) this.forerun.submit(said.text);
     const matched = this.#setups.began(call);
@@ -157,6 +210,7 @@ export class Session {
       matched,
       startedAt: performance.now(),
       served: false,
+      asked: [],
       endings: new Map(),
     };
     return this.#step;
@@ -211,7 +265,9 @@ export class Session {
     const read = (path: string): Promise<Buffer> => this.forerun.read(path);
     return liveExecute(name, runner, {
       retire: (call, { abortSignal, context }) => {
-        if (!this.#step?.served) return undefined;
+        const mayBeServed = this.#step?.served || this.#step?.asked.length || declared?.kind === "shell";
+        // The coordinator must still hear of the call, so that no command is served ahead of it.
+        if (!mayBeServed) return void this.forerun.retire(call).catch(() => {});
         if (declared && "context" in declared && !isDeepStrictEqual(context, declared.context))
           this.forerun.invalidate(`the context of ${name} is not the declared one`);
         return this.forerun.retire(call, abortSignal).catch(() => undefined);

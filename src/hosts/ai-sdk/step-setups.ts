@@ -16,7 +16,7 @@ interface Setup {
  * setup.
  */
 export class StepSetups {
-  /** The setup that forks use, by step number. Fixed during a turn, since forks may still be running. */
+  /** The setup that forks use, by step number. It changes only where a turn ends or stops to ask. */
   #foreseen: Setup[] = [];
   #turn: Setup[] = [];
   #latest: Setup | undefined;
@@ -39,9 +39,15 @@ export class StepSetups {
 
   /** Gives the conversation as the next turn's first request will have it. Undefined is a turn that failed. */
   ended(history: readonly Message[] | undefined): Request | undefined {
-    const turn = this.#turn;
+    const conversation = history && this.sofar(history);
     this.#turn = [];
-    if (!history || !turn[0]) return undefined;
+    return conversation;
+  }
+
+  /** Takes this turn's setups so far for those of the forks, and gives the conversation as it will be matched. */
+  sofar(history: readonly Message[]): Request | undefined {
+    const turn = this.#turn;
+    if (!turn[0]) return undefined;
     // The setups of later steps are kept after a shorter turn, unless that turn's own setups have changed.
     const asBefore = turn.every(({ key }, step) => key === this.#at(step)?.key);
     this.#foreseen = [...turn, ...(asBefore ? this.#foreseen.slice(turn.length) : [])];

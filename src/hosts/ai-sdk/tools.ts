@@ -92,7 +92,6 @@ export function hostTool(name: string, runner: Runner, declared: ToolDeclaration
   const execute = (call: ToolCall, context: ToolContext): Promise<ToolResult> =>
     runAhead(runner, declared ?? {}, call, context);
   if (!declared) return { kind: "boundary", reason: `${name} is not set to run ahead`, execute };
-  if (runner.tool.needsApproval) return { kind: "boundary", reason: `${name} needs approval`, execute };
   return { ...declared, execute };
 }
 

@@ -50,6 +50,7 @@ export async function serve(
     if (end?.type === "done") {
       forerun.recordCall({
         request,
+        answer: end.message,
         usage: fromPiUsage(end.message.usage),
         ms: performance.now() - startedAt,
       });
