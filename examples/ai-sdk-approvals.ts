@@ -9,7 +9,7 @@ import { z } from "zod";
 import { confirm, print } from "./ghost-prompt.ts";
 import { setUp } from "./setup.ts";
 
-const { cwd, url, model: modelId, key } = await setUp('The prompt is "fix it". Take a few seconds to answer.');
+const { cwd, url, model: modelId, key } = await setUp();
 const provider = createOpenAICompatible({ name: "example", baseURL: url, apiKey: key, includeUsage: true });
 
 const { model, tools, forerun, asking } = withForerun({
@@ -29,6 +29,7 @@ const { model, tools, forerun, asking } = withForerun({
   settings: { suggestions: false, history: false },
 });
 
+print("> fix it\n");
 const messages: ModelMessage[] = [{ role: "user", content: "fix it" }];
 for (;;) {
   const toolApproval = { write_file: "user-approval" } as const;

@@ -10,6 +10,16 @@ export function print(text: string): void {
   stdout.write(stripVTControlCharacters(text).replace(/[^\P{Cc}\n\t]/gu, ""));
 }
 
+/** Asks a question, to which only "y" is a yes. */
+export async function confirm(question: string): Promise<boolean> {
+  const readline = createInterface({ input: stdin, output: stdout });
+  readline.setPrompt(`${question} [y/N] `);
+  readline.prompt();
+  const { value = "" } = await readline[Symbol.asyncIterator]().next();
+  readline.close();
+  return /^y/i.test(value);
+}
+
 export class GhostPrompt {
   #draw = (): void => {};
 
@@ -19,6 +29,7 @@ export class GhostPrompt {
 
   /** Yields each prompt, typed or accepted with Tab. */
   async *prompts(forerun: Pick<Forerun<unknown>, "input" | "status">): AsyncGenerator<string> {
+    print('Type "check the greeting", then press Tab to accept the grey suggestion. Ctrl+D quits.\n\n');
     // With a completer, readline does not insert the tab.
     const readline = createInterface({
       input: stdin,

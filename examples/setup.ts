@@ -1,4 +1,4 @@
-// What both examples need in order to run with no key: a throwaway project, and a scripted model on loopback.
+// What the examples need in order to run with no key: a throwaway project, and a scripted model on loopback.
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -25,7 +25,6 @@ export async function setUp(): Promise<{ cwd: string; url: string; model: string
   const { EXAMPLE_URL: url, EXAMPLE_MODEL: model = "scripted", EXAMPLE_KEY: key = "none" } = process.env;
   console.log(`Project: ${cwd} (removed on exit)`);
   console.log(`Model: ${url ? model : "a scripted model on loopback, which takes 1 s a call"}`);
-  console.log('Type "check the greeting", then press Tab to accept the grey suggestion. Ctrl+D quits.\n');
   return { cwd, url: url || (await startScriptedModel()), model, key };
 }
 

@@ -65,3 +65,22 @@ test("an example takes its prompts from a pipe too", () => {
   const output = execFileSync(process.execPath, ["examples/ai-sdk-agent.ts"], { cwd: built, env, input });
   expect(String(output)).toMatch(/Shall I fix it\?[\s\S]*Fixed/);
 });
+
+test.for([
+  ["ai-sdk-approvals.ts", /Used +[1-9]/],
+  ["own-loop-approvals.ts", /write_file \(ran ahead\)\n +notify \(live\)/],
+] as const)("%s shows the diff beside its question, and applies it on a yes", async ([example, served]) => {
+  const terminal = new Terminal({
+    argv: [process.execPath, `examples/${example}`],
+    cwd: built,
+    env,
+    rows: 60,
+  });
+  onTestFinished(() => terminal.close());
+  await terminal.waitFor(/If you say yes[\s\S]*\+Hello, world![\s\S]*Allow write_file/);
+  const project = /Project: (.*) \(/.exec(terminal.screen())[1];
+  expect(readFileSync(join(project, "greeting.txt"), "utf8")).toBe("Helo, world!\n");
+  terminal.type("y\r");
+  expect(await terminal.exited).toMatchObject({ exitCode: 0 });
+  expect(terminal.screen()).toMatch(served);
+});

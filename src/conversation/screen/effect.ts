@@ -1,4 +1,5 @@
 import { printable } from "../../base/printable.ts";
+import type { Speculation } from "../../engine/speculation.ts";
 import type { ToolStep } from "../../engine/step.ts";
 import type { Effect } from "../../workspace/workspace.ts";
 import { counted } from "../accounts/tally.ts";
@@ -28,16 +29,22 @@ export function effectLines<Message, Config>(
   if (prospect.kind === "running") return [line("heading", `Trying ${callLabel(call)} ahead…`), ...last];
 
   const { step, effect } = prospect;
-  const waiting = speculation?.trace.waiting ?? [];
-  const after = waiting.slice(waiting.indexOf(step) + 1).filter(({ value }) => value).length;
-  const whole = speculation?.state.status === "completed";
-  if (after > 0)
-    last.unshift(line("faint", `Ready after it: ${whole ? "the rest of the turn" : counted(after, "step")}`));
+  if (speculation) last.unshift(...outlook(speculation, step));
   const first = [
     line("heading", `If you say yes: ${outcomeOf(step, effect)}`),
     ...effect.losses.map((loss) => line("removed", `Warning: it destroys ${loss}`)),
   ];
   return [...first, ...details(step, effect, Math.max(2, rows - first.length - last.length)), ...last];
+}
+
+/** How far the work has come beyond the step, and why it has stopped. */
+function outlook<Message, Config>({ trace, state }: Speculation<Message, Config>, step: ToolStep): PreviewLine[] {
+  const { waiting } = trace;
+  const done = waiting.slice(waiting.indexOf(step) + 1).filter(({ value }) => value).length;
+  const ready = state.status === "completed" ? "the rest of the turn" : done > 0 && counted(done, "step");
+  const stop = state.status === "boundary" && !step.value?.held && state.reason;
+  const parts = [ready && `Ready after it: ${ready}`, stop && `Then live: ${stop}`].filter(Boolean);
+  return parts.length > 0 ? [line("faint", parts.join(". "))] : [];
 }
 
 function outcomeOf({ call, value }: ToolStep, { files, others }: Effect): string {

@@ -106,7 +106,9 @@ export class Session {
           ...sdkMessages,
           // The SDK sends the results of approved calls after those of their siblings, which ran at once.
           toolResults: (results) =>
-            sdkMessages.toolResults(results.toSorted((a, b) => Number(this.#asks(a.call)) - Number(this.#asks(b.call)))),
+            sdkMessages.toolResults(
+              results.toSorted((a, b) => Number(this.#asks(a.call)) - Number(this.#asks(b.call))),
+            ),
         },
         callModel: (...args) => this.#forks.call(...args),
       },

@@ -1,0 +1,138 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { describe, expect, inject, test } from "vitest";
+import { call, ECHO, EDIT, READ, stepsAsked } from "./support/fix-story.ts";
+import { type Pi, scriptTurns, startPi } from "./support/pi.ts";
+
+const installed = (path: string) => fileURLToPath(new URL(`../node_modules/${path}`, import.meta.url));
+const EXAMPLE_GATE = readFileSync(
+  installed("@earendil-works/pi-coding-agent/examples/extensions/permission-gate.ts"),
+  "utf8",
+);
+const bash = (command: string) => call("bash", { command });
+const gate = (body: string) => ({
+  "gate.ts": `export default (pi) => pi.on("tool_call", async (event, ctx) => { ${body} });`,
+});
+const asksAbout = (...tools: string[]) =>
+  gate(`if (${JSON.stringify(tools)}.includes(event.toolName) && !(await ctx.ui.confirm("Allow " + event.toolName + "?", "")))
+    return { block: true, reason: "The user said no." };`);
+
+async function fixing(steps: unknown[], options = {}) {
+  const files = { "a.txt": "one bug\n", "pay.txt": "the pay is 4711\n" };
+  const pi = await startPi({
+    files,
+    columns: 120,
+    rows: 50,
+    script: scriptTurns({ fix: { steps } }),
+    ...options,
+  });
+  pi.submit("fix");
+  return pi;
+}
+const READY = "Ready after it: the rest of the turn";
+const leaked = (pi: Pi) => pi.requests.some(({ raw }) => raw.includes("4711"));
+
+describe.skipIf(!inject("sandbox"))("a question about a command", () => {
+  test("from pi's example gate shows what it destroys, and a yes brings the answer", async () => {
+    const pi = await fixing([bash("rm -rf pay.txt; echo gone"), ECHO], {
+      extensions: { "gate.ts": EXAMPLE_GATE },
+    });
+    await pi.terminal.waitFor(READY);
+    expect(pi.terminal.screen()).toMatch(
+      /exits with 0 and changes 1 file\n.*destroys the untracked file pay.txt\n.*│ gone[\s\S]*"approvals": false[\s\S]*Dangerous command/,
+    );
+    expect(existsSync(join(pi.project, "pay.txt"))).toBe(true);
+    pi.terminal.press("enter");
+    await pi.terminal.waitFor("Saw: gone");
+    expect([existsSync(join(pi.project, "pay.txt")), stepsAsked(pi, "fix")]).toEqual([false, [0, 1]]);
+    expect(pi.terminal.shows("If you say yes")).toBe(false);
+  });
+
+  test("from the permission package is run past, after an edit's, and each is still asked", async () => {
+    const config = { doublePressToConfirm: false, permission: { "*": "allow", edit: "ask", bash: "ask" } };
+    const pi = await fixing([{ ...READ, delayMs: 1500 }, EDIT, bash("cat a.txt | tee log.txt"), ECHO], {
+      settings: { packages: [installed("@gotgenes/pi-permission-system")] },
+      agentFiles: { "extensions/pi-permission-system/config.json": JSON.stringify(config) },
+      extensions: {
+        "await-parser.ts": `export default (pi) => pi.on("agent_start", async () => {
+          const service = globalThis[Symbol.for("@gotgenes/pi-permission-system:service")];
+          while (service.checkPermission("bash", "a && b").command === "a && b") await new Promise((go) => setTimeout(go, 20));
+        });`,
+      },
+    });
+    await pi.terminal.waitFor(READY);
+    expect([pi.terminal.screen(), pi.read("a.txt")]).toEqual([
+      expect.stringContaining("-one bug"),
+      "one bug\n",
+    ]);
+    pi.terminal.type("y");
+    await pi.terminal.waitFor("exits with 0");
+    expect([pi.read("a.txt"), existsSync(join(pi.project, "log.txt"))]).toEqual([
+      expect.not.stringContaining("bug"),
+      false,
+    ]);
+    expect(pi.terminal.shows("private copy")).toBe(false);
+    pi.terminal.type("y");
+    await pi.terminal.waitFor("Saw:");
+    expect([pi.read("log.txt"), stepsAsked(pi, "fix")]).toEqual([pi.read("a.txt"), [0, 1, 2, 3]]);
+  });
+});
+
+test("a no leaves no trace, and the same file's next edit is run ahead", async () => {
+  const pi = await fixing([EDIT, EDIT, ECHO], { extensions: asksAbout("edit"), settings: { forerun: { maxWasteShare: 10 } } });
+  await pi.terminal.waitFor("Ready after it");
+  const before = pi.snapshot();
+  pi.terminal.press("escape");
+  await pi.terminal.waitFor(/The user said no[\s\S]*Ready after it: the rest/);
+  expect(pi.snapshot()).toEqual(before);
+  const asked = pi.requests.length;
+  pi.terminal.press("enter");
+  await pi.terminal.waitFor("Saw:");
+  expect(pi.requests.slice(asked).filter(({ isSuggestion }) => !isSuggestion)).toEqual([]);
+});
+
+test("a call that the user edits runs live, and the tool goes on running ahead", async () => {
+  const write = (path: string) => call("write", { path, content: "the model's" });
+  const extensions = gate(
+    `await ctx.ui.confirm("Allow?", ""); if (event.input.path === "b.txt") event.input.content = "mine";`,
+  );
+  const pi = await fixing([write("b.txt"), write("c.txt"), ECHO], { extensions });
+  await pi.terminal.waitFor(READY);
+  pi.terminal.press("enter");
+  await pi.terminal.waitFor("c.txt (added");
+  expect(pi.read("b.txt")).toBe("mine");
+});
+
+test.for([
+  ["asked about", [call("read", { path: "pay.txt" })]],
+  ["later, under a gate that no read has passed yet", [EDIT, call("read", { path: "pay.txt" })]],
+] as const)("a read is not run past when it is %s", async ([, steps]) => {
+  const pi = await fixing([...steps, ECHO], { extensions: asksAbout("edit", "read") });
+  await pi.terminal.waitFor(/hidden until then|Ready after it: 2 steps/);
+  expect([leaked(pi), pi.terminal.shows("4711")]).toEqual([false, false]);
+});
+
+test.for([
+  [
+    "a dialog that is not about a call",
+    {},
+    `pi.on("turn_end", (_, ctx) => ctx.ui.confirm("Allow?", "").then(() => {}))`,
+  ],
+  [
+    "approvals turned off",
+    { approvals: false },
+    `pi.on("tool_call", (_, ctx) => ctx.ui.confirm("Allow?", "").then(() => {}))`,
+  ],
+  [
+    "forerun turned off",
+    { suggestions: false },
+    `pi.on("tool_call", (_, ctx) => ctx.ui.confirm("Allow?", "").then(() => {}))`,
+  ],
+] as const)("nothing starts with %s", async ([, forerun, hook]) => {
+  const extensions = { "dialog.ts": `export default (pi) => ${hook};` };
+  const pi = await fixing([EDIT, ECHO], { extensions, settings: { forerun } });
+  await pi.terminal.waitFor("Allow?");
+  await new Promise((resolve) => setTimeout(resolve, 500));
+  expect([stepsAsked(pi, "fix"), /If you say yes|Trying/.test(pi.terminal.screen())]).toEqual([[0], false]);
+});
