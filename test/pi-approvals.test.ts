@@ -80,7 +80,10 @@ describe.skipIf(!inject("sandbox"))("a question about a command", () => {
 });
 
 test("a no leaves no trace, and the same file's next edit is run ahead", async () => {
-  const pi = await fixing([EDIT, EDIT, ECHO], { extensions: asksAbout("edit"), settings: { forerun: { maxWasteShare: 10 } } });
+  const pi = await fixing([EDIT, EDIT, ECHO], {
+    extensions: asksAbout("edit"),
+    settings: { forerun: { maxWasteShare: 10 } },
+  });
   await pi.terminal.waitFor("Ready after it");
   const before = pi.snapshot();
   pi.terminal.press("escape");

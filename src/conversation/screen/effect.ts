@@ -38,7 +38,10 @@ export function effectLines<Message, Config>(
 }
 
 /** How far the work has come beyond the step, and why it has stopped. */
-function outlook<Message, Config>({ trace, state }: Speculation<Message, Config>, step: ToolStep): PreviewLine[] {
+function outlook<Message, Config>(
+  { trace, state }: Speculation<Message, Config>,
+  step: ToolStep,
+): PreviewLine[] {
   const { waiting } = trace;
   const done = waiting.slice(waiting.indexOf(step) + 1).filter(({ value }) => value).length;
   const ready = state.status === "completed" ? "the rest of the turn" : done > 0 && counted(done, "step");
