@@ -95,7 +95,9 @@ export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinO
   async function retire() {
     const kinds = [];
     for (const step of steps.splice(0))
-      kinds.push((await workspace.retire(step, new AbortController().signal)) ? "conflict" : "applied");
+      kinds.push(
+        (await workspace.retire(step, new AbortController().signal)).kind.replace("stale", "conflict"),
+      );
     return kinds;
   }
 
