@@ -114,4 +114,12 @@ export const BOUNDARY_WORDS = {
   "file-in-use": "changes a file that is in use: {about}",
   "moves-folder": "moves a folder: {about}",
   "sets-attributes": "changes extended attributes: {about}",
+
+  // A command in a clone
+  "too-large-to-clone": "the project is too large to clone",
+  "needs-real-project": "needs the project's real path: {about}",
+  "shows-clone": "would show the clone's path: {about}",
+  "needs-closed-path": "needs a file that the clone may not open: {about}",
+  "needs-port": "needs a port of its own: {about}",
+  confined: "needs more than a clone allows: {about}",
 } as const;

@@ -63,7 +63,7 @@ function checkMemory(pids: Iterable<number>, { memoryBytes }: Limits): void {
   if (bytes > Math.min(memoryBytes, freemem())) throw boundary("too-much-memory");
 }
 
-function memoryOf(pid: number): number {
+export function memoryOf(pid: number): number {
   try {
     const sizes = readFileSync(`/proc/${pid}/status`, "latin1").match(/(?<=^Rss(Anon|Shmem):\s+)\d+/gm) ?? [];
     return sizes.reduce((sum, kilobytes) => sum + Number(kilobytes) * 1024, 0);
