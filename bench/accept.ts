@@ -1,6 +1,7 @@
-// From Tab to the turn's last line on real pi's screen, against the same turn run live. The model is scripted.
+// From Tab, or from a yes, to the turn's last line on real pi's screen, against the same turn run live. The model is scripted.
 import { setTimeout as sleep } from "node:timers/promises";
 import { GLANCE_MS } from "../src/cli/demo/play.ts";
+import { sayYes } from "../src/cli/demo/questions.ts";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { onStage, openPi, settledStatus, showsSuggestion, submit } from "../src/cli/demo/stage.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
@@ -119,6 +120,38 @@ async function againstLive(title: string, steps: Scenario["steps"], target: numb
   return { liveMs, acceptMs, share, target, waitsMs, claimed };
 }
 
+const GATE = `export default (pi) => pi.on("tool_call", async ({ toolName }, { ui }) =>
+  (await ui.confirm("Allow " + toolName + "?", "")) ? undefined : { block: true });`;
+
+/** The waits after the two yeses of a turn that was not guessed, summed for each round. */
+function behindQuestions(approvals: boolean, rounds: number): Promise<number[]> {
+  const turns = Array.from({ length: rounds }, (_, round) => {
+    const replies = [...editAndTest(3000)(round), { text: closingOf(round) }];
+    return [promptOf(round), { steps: replies.map((reply) => ({ ...reply, delayMs: CALL_MS })) }];
+  });
+  const options = { script: scriptTurns(Object.fromEntries(turns)), files: FILES };
+  const agentFiles = { "extensions/gate.ts": GATE };
+  return onStage({ ...options, agentFiles, settings: { forerun: { approvals } } }, async (stage) => {
+    const terminal = await openPi(stage);
+    const user = { speculation: approvals, weigh: () => sleep(GLANCE_MS) };
+    return repeat(rounds, async (round) => {
+      await terminal.waitForGone("Working");
+      submit(terminal, promptOf(round));
+      return sayYes(terminal, { tools: ["edit", "bash"], closing: closingOf(round) }, user);
+    }).finally(() => terminal.close());
+  });
+}
+
+async function twoYeses(target: number) {
+  const liveMs = Math.min(...(await behindQuestions(false, LIVE_ROUNDS)));
+  const waitsMs = await behindQuestions(true, ROUNDS);
+  const acceptMs = median(waitsMs);
+  const spread = `first ${ms(waitsMs[0] ?? 0)}, slowest ${ms(Math.max(...waitsMs))}`;
+  say(`Edit, 3 s test, summary, behind two questions: ${ms(acceptMs)} (${spread}) of ${ms(liveMs)} live`);
+  say(`  ${((acceptMs / liveMs) * 100).toFixed(2)}% of live; the target is ${target * 100}%`);
+  return { liveMs, acceptMs, share: acceptMs / liveMs, target, waitsMs };
+}
+
 async function bySize(steps: Scenario["steps"]) {
   // The two take turns, so that a busy moment costs both alike.
   const pairs = await inSession({ steps, callMs: 200, otherFiles: 100_000 }, true, (large) =>
@@ -140,6 +173,7 @@ const results = {
   model: "scripted",
   fourSteps: await againstLive("Read, read, edit, summary", fourSteps, 0.01),
   editAndTest: sandboxed ? await againstLive("Edit, 3 s test, summary", editAndTest(3000), 0.01) : undefined,
+  twoYeses: sandboxed ? await twoYeses(0.03) : undefined,
   projectSize: await bySize(sandboxed ? editAndTest(0) : fourSteps),
 };
 if (json) console.log(JSON.stringify(results));

@@ -1,6 +1,7 @@
 // Presses Tab through the real `forerun demo`, and saves its screen in real time as docs/demo.svg.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { sayYes } from "../src/cli/demo/questions.ts";
 import { FORERUN_BIN, settledStatus, showsSuggestion } from "../src/cli/demo/stage.ts";
 import { FOLLOW_UPS, OPENING } from "../src/cli/demo/story.ts";
 import { Terminal } from "../src/cli/demo/terminal.ts";
@@ -19,6 +20,11 @@ const terminal = new Terminal({
 reportColours(terminal.emulator);
 const frames: Frame[] = [];
 let key: string | undefined;
+async function weigh(): Promise<void> {
+  await sleep(PAUSE_MS * 2);
+  key = "Enter";
+  setTimeout(() => (key = undefined), PAUSE_MS / 2);
+}
 try {
   await terminal.waitFor(OPENING.prompt, 120_000);
   const start = performance.now();
@@ -26,13 +32,16 @@ try {
     () => frames.push({ atMs: performance.now() - start, rows: drawRows(terminal.emulator), key }),
     FRAME_MS,
   ).unref();
-  for (const { prompt, closing } of FOLLOW_UPS) {
-    await terminal.waitUntil(() => showsSuggestion(terminal, prompt) && settledStatus(terminal));
+  for (const { prompt, closing, questions } of FOLLOW_UPS) {
+    await terminal.waitUntil(
+      () => showsSuggestion(terminal, prompt) && (questions || settledStatus(terminal)),
+    );
     await sleep(PAUSE_MS);
     key = "Tab";
     terminal.press("tab");
-    await Promise.all([terminal.waitFor(closing), sleep(PAUSE_MS / 2)]);
+    await Promise.all([questions || terminal.waitFor(closing), sleep(PAUSE_MS / 2)]);
     key = undefined;
+    if (questions) await sayYes(terminal, { tools: questions, closing }, { speculation: true, weigh });
   }
   await sleep(PAUSE_MS * 3);
   clearInterval(camera);

@@ -55,6 +55,7 @@ test.skipIf(!inject("sandbox"))(
       expect(on).toMatch(new RegExp(`${prompt} .* 0 +ready`));
     }
     expect(on).toMatch(/push it .* 1 +\d+ steps ready, then /);
+    expect(on).toMatch(/count a missing quantity as one .* 3 +asks 2 questions/);
   },
 );
 

@@ -1,9 +1,21 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 
-/** A pi extension that keeps the demo's instructions above the editor. */
+/** In this prompt's turn the demo asks before each call, as a permission extension would. */
+export const ASKING_PROMPT = "count a missing quantity as one";
+
+/** A pi extension that keeps the demo's instructions above the editor, and asks its questions. */
 export default function guide(pi: ExtensionAPI): void {
+  let asks = false;
   pi.on("session_start", (_event, { ui }) => {
-    const line = "Demo, scripted model. When the last line says ready, press Tab. Ctrl+D quits.";
+    const line =
+      "Demo, scripted model. Let it work ahead, then press Tab, or Enter at a question. Ctrl+D quits.";
     ui.setWidget("forerun-demo", [ui.theme.fg("accent", line)]);
+  });
+  pi.on("input", ({ text }) => {
+    asks = text.trim().toLowerCase() === ASKING_PROMPT;
+  });
+  pi.on("tool_call", async ({ toolName }, { ui }) => {
+    if (!asks || (await ui.select(`Allow ${toolName}?`, ["Yes", "No"])) === "Yes") return undefined;
+    return { block: true, reason: "You said no" };
   });
 }

@@ -2,6 +2,7 @@ import { extname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { isDeepStrictEqual } from "node:util";
+import { sayYes } from "./questions.ts";
 import { FORERUN_BIN, openPi, type Stage, settledStatus, showsSuggestion } from "./stage.ts";
 import { FOLLOW_UPS, OPENING } from "./story.ts";
 import type { Terminal } from "./terminal.ts";
@@ -17,7 +18,7 @@ export interface PlayedTurn {
   prompt: string;
   /** When Tab was pressed, since pi started. */
   atMs: number;
-  /** From Tab to the turn's last line on the screen. */
+  /** From Tab to the turn's last line on the screen, less the time spent at questions. */
   waitMs: number;
   callsAfterTab: number;
   /** The status line at Tab. */
@@ -52,20 +53,29 @@ async function playTurns(stage: Stage, terminal: Terminal, speculation: boolean)
   const start = performance.now();
   const turns: PlayedTurn[] = [];
   await terminal.waitFor(OPENING.closing);
-  for (const { prompt, closing } of FOLLOW_UPS) {
+  for (const { prompt, closing, questions } of FOLLOW_UPS) {
     const calls = (): number =>
       stage.model.requests.filter((r) => r.prompt === prompt && !r.isSuggestion).length;
     const before = outcomeOf(stage);
     await terminal.waitUntil(() => showsSuggestion(terminal, prompt), `the suggestion "${prompt}"`);
     await sleep(GLANCE_MS);
-    if (speculation) await terminal.waitUntil(() => settledStatus(terminal), "the speculation to end");
+    if (speculation && !questions)
+      await terminal.waitUntil(() => settledStatus(terminal), "the speculation to end");
     const atTab = { status: settledStatus(terminal), traceless: isDeepStrictEqual(outcomeOf(stage), before) };
     const callsBefore = calls();
 
     const tab = performance.now();
     terminal.press("tab");
-    await terminal.waitFor(closing);
-    const waitMs = performance.now() - tab;
+    await terminal.waitFor(questions ? "Allow " : closing);
+    let waitMs = performance.now() - tab;
+    if (questions) {
+      waitMs += await sayYes(
+        terminal,
+        { tools: questions, closing },
+        { speculation, weigh: () => sleep(GLANCE_MS) },
+      );
+      atTab.status = `asks ${questions.length} questions`;
+    }
     turns.push({ prompt, atMs: tab - start, waitMs, callsAfterTab: calls() - callsBefore, ...atTab });
   }
   return turns;

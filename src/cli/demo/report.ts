@@ -5,7 +5,7 @@ const totalWait = ({ turns }: Play): number => turns.reduce((sum, turn) => sum +
 
 export function timeline(title: string, play: Play): string {
   const row = (at: string, prompt: string, wait: string, calls: string, status: string): string =>
-    `${at.padStart(9)}  ${prompt.padEnd(14)}${wait.padStart(8)}${calls.padStart(17)}  ${status}`.trimEnd();
+    `${at.padStart(9)}  ${prompt.padEnd(32)}${wait.padStart(8)}${calls.padStart(17)}  ${status}`.trimEnd();
   return [
     title,
     row("Tab at", "prompt", "wait", "calls after Tab", "status line at Tab"),

@@ -1,8 +1,11 @@
+import { ASKING_PROMPT } from "./guide.ts";
 import { type Reply, type Script, textOf } from "./scripted-model.ts";
 import { onStage, type Stage } from "./stage.ts";
 
 export const MODEL_CALL_MS = 900;
 const WORD_MS = 12;
+/** A guess with this rating is shown, but not run ahead. */
+const UNSURE = 0.01;
 
 const FILES = {
   "package.json": `${JSON.stringify({ name: "basket", type: "module", scripts: { test: "node total.test.js" } }, null, 2)}\n`,
@@ -28,6 +31,8 @@ export interface Beat {
   steps: Reply[];
   /** The last model call's text. One short line, so that it can be found on a screen of any width. */
   closing: string;
+  /** The tools that the demo asks about, in order. Such a turn is not run ahead of Tab, only of each yes. */
+  questions?: string[];
 }
 
 const bash = (command: string): Reply => ({ calls: [{ name: "bash", args: { command } }] });
@@ -73,10 +78,29 @@ export const FOLLOW_UPS: readonly Beat[] = [
     steps: [bash("git log --oneline origin/main..main"), bash("git push")],
     closing: "Pushed. A push cannot be taken back, so it waited for you.",
   },
+  {
+    prompt: ASKING_PROMPT,
+    steps: [
+      {
+        calls: [
+          {
+            name: "edit",
+            args: {
+              path: "total.js",
+              edits: [{ oldText: "item.quantity;", newText: "(item.quantity ?? 1);" }],
+            },
+          },
+        ],
+      },
+      bash("npm test --silent"),
+    ],
+    closing: "Done. That work ran while you weighed the two questions.",
+    questions: ["edit", "bash"],
+  },
 ];
 
 const BEATS = [OPENING, ...FOLLOW_UPS];
-const TOOL_FAILED = /Command exited with code|Could not find|ENOENT|✖/;
+const TOOL_FAILED = /Command exited with code|Could not find|ENOENT|You said no|✖/;
 
 /** The story goes on when the user sends its next prompt, by Tab or by hand, whatever came between. */
 const storyScript: Script = ({ messages, prompt, step, toolResults, isSuggestion }) => {
@@ -86,7 +110,7 @@ const storyScript: Script = ({ messages, prompt, step, toolResults, isSuggestion
   const before = earlier.map(textOf).reduce(advance, 0);
   const after = advance(before, prompt);
   const next = BEATS[after];
-  if (isSuggestion) return next ? `0.9 ${next.prompt}` : "";
+  if (isSuggestion) return next ? `${next.questions ? UNSURE : 0.9} ${next.prompt}` : "";
 
   const beat = after > before ? BEATS[before] : undefined;
   const paced = (reply: Reply): Reply => ({ ...reply, delayMs: MODEL_CALL_MS, pieceDelayMs: WORD_MS });
