@@ -61,14 +61,17 @@ export class PermissionRules {
       return { reason: "your permission rules cannot judge a command yet" };
     const paths = namedPaths(call, this.#root).filter((path) => !DEVICES.test(path));
     const ofTool: Query = [call.name, call.name === "bash" ? String(call.args.command) : paths[0], "all"];
-    const objection = this.#strictest([
-      ofTool,
+    const ofPaths = [
       ...paths.map((path): Query => ["path", path, "rule"]),
       ...paths
         .filter((path) => !isWithin(this.#root, path))
         .map((path): Query => ["external_directory", path, "all"]),
-    ]);
-    return objection && { reason: `${objection.says} this ${call.name} call`, asks: objection.asks };
+    ];
+    const objection = this.#strictest([ofTool, ...ofPaths]);
+    if (!objection) return undefined;
+    // A question about a path that a command names is a question about reading it.
+    const hold = objection.asks && call.name === "bash" && this.#strictest(ofPaths) !== undefined;
+    return { reason: `${objection.says} this ${call.name} call`, asks: objection.asks, hold };
   }
 
   /** Why a file's content may not reach the model unasked, whichever tool or program reads it. */
