@@ -134,7 +134,9 @@ export async function acceptSpeculation<Message, Config>(
   const { current: conversation = seed.conversation, signal } = options;
   engine.accept(MIN_PATIENCE_MS);
   const accepted = await inject(engine.trace, engine, { ...seed, conversation, access, signal });
-  await engine.discard("accepted");
+  // Removing a large overlay takes longer than applying it, so that goes on in the background.
+  void engine.discard("accepted");
+  await engine.trace.ended;
   return accepted.completed
     ? { ...accepted, pipelinedSuggestion: speculation.pipelinedSuggestion }
     : accepted;

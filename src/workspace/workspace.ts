@@ -8,8 +8,8 @@ import type { HostTool } from "../base/host.ts";
 import { firstBroken, type Observation } from "../overlay/observation.ts";
 import { Overlay } from "../overlay/overlay.ts";
 import { Scratch } from "../overlay/scratch.ts";
-import { applyEffects } from "./apply/apply.ts";
 import { refreshGitIndex } from "./apply/git-index.ts";
+import { Prepared } from "./apply/prepared.ts";
 import { lossesOf } from "./losses.ts";
 import { type FileChange, netChanges, otherPlaces } from "./net-changes.ts";
 import { type Earlier, firstMisdated } from "./stand-ins.ts";
@@ -57,6 +57,7 @@ export class Workspace {
   readonly #runs = new Map<number, ToolRun>();
   /** The changes of every step that has finished, which later steps were run over. */
   readonly #earlier = new Map<number, Earlier>();
+  readonly #prepared = new Map<number, Prepared>();
   /** The running step that the user is waiting for. `over` resolves when it has ended or stalled. */
   #joined: { run: ToolRun; over: Promise<void>; onOutput?(text: string): void } | undefined;
   /** A running step under which an earlier one has been applied. */
@@ -84,6 +85,10 @@ export class Workspace {
       await this.#applying;
       const outcome = await run.perform();
       this.#earlier.set(request.step, { changes: run.finished?.effects.changes ?? [], applied: false });
+      if (run.finished && this.#runs.get(request.step) === run) {
+        const place = { root: this.#root, scratch: this.#scratch };
+        this.#prepared.set(request.step, new Prepared(run.finished.effects, outcome.liveMs, place));
+      }
       return outcome;
     } catch (error) {
       const wasOurDoing =
@@ -123,11 +128,16 @@ export class Workspace {
    * Applies a finished step's changes, all or none, if what it observed still holds. `laterMs` is the live time
    * of the finished steps after it.
    */
-  async retire(step: number, signal: AbortSignal, _laterMs = 0): Promise<Retired> {
+  async retire(step: number, signal: AbortSignal, laterMs = 0): Promise<Retired> {
     const stale = (reason: string): Retired => ({ kind: "stale", reason });
     const changed = (path: string): Retired => stale(`${shortPath(this.#root, path)} changed`);
     const run = this.#runs.get(step);
-    if (!run?.finished) return stale("interrupted");
+    const prepared = this.#prepared.get(step);
+    if (!run?.finished || !prepared) return stale("interrupted");
+    const later = [...this.#prepared].flatMap(([number, each]) =>
+      number > step && this.#runs.has(number) ? each : [],
+    );
+    if (await prepared.isQuickerLive(laterMs, later)) return { kind: "live" };
     const { effects } = run.finished;
     const misdated = firstMisdated(effects.observations, this.#before(step), this.#startedAtMs);
     if (misdated) return changed(misdated);
@@ -147,7 +157,7 @@ export class Workspace {
       await this.#joined?.over;
     }
     if (signal.aborted) return stale("interrupted");
-    const applying = applyEffects(effects, { root: this.#root });
+    const applying = prepared.apply();
     this.#applying = applying;
     const applied = await applying;
     if (applied.kind !== "applied") return stale(applied.reason);
@@ -161,6 +171,7 @@ export class Workspace {
   drop(step: number): void {
     const run = this.#runs.get(step);
     run?.drop();
+    void this.#prepared.get(step)?.discard();
     this.#runs.delete(step);
     // The step may have left part of its work on the overlay.
     if (!run?.finished) this.#overlay = undefined;
@@ -194,8 +205,9 @@ export class Workspace {
   }
 
   /** Removes the overlay. Never rejects. */
-  close(): Promise<void> {
-    return this.#scratch.remove();
+  async close(): Promise<void> {
+    await Promise.all([...this.#prepared.values()].map((prepared) => prepared.discard()));
+    await this.#scratch.remove();
   }
 
   #changes({ held } = { held: true }): Change[] {

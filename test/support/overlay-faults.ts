@@ -2,7 +2,8 @@
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
 import type { Effects } from "../../src/overlay/recorder.ts";
-import { applyEffects } from "../../src/workspace/apply/apply.ts";
+import { Scratch } from "../../src/overlay/scratch.ts";
+import { Prepared } from "../../src/workspace/apply/prepared.ts";
 import { recover } from "../../src/workspace/apply/recover.ts";
 
 export interface Job {
@@ -18,10 +19,9 @@ const NEED_SPACE = ["writeFileSync", "renameSync", "linkSync", "symlinkSync", "m
 const OTHERS = [
   "chmodSync",
   "chownSync",
-  "utimesSync",
+  "lutimesSync",
   "unlinkSync",
   "rmdirSync",
-  "createWriteStream",
   "writeSync",
   "ftruncateSync",
 ];
@@ -36,7 +36,7 @@ function intercept(owner, name: string) {
     if (nested) return real(...args);
     const write = `${name} ${args[0]} ${name === "renameSync" ? args[1] : ""}`;
     // How often a time is set again depends on the clock.
-    if (name === "utimesSync" && write === writes.at(-1)) return real(...args);
+    if (name === "lutimesSync" && write === writes.at(-1)) return real(...args);
     const index = writes.push(write) - 1;
     const stillFull = fault?.kind === "full" && index > fault.at && NEED_SPACE.includes(name);
     nested = true;
@@ -67,9 +67,14 @@ syncBuiltinESMExports();
 const outcomes = [];
 for (const job of JSON.parse(fs.readFileSync(process.argv[2], "utf8")) as Job[]) {
   process.env.FORERUN_STATE_DIR = job.state;
+  const prepared = job.effects && new Prepared(job.effects, 0, { root: job.root, scratch: new Scratch() });
+  await prepared?.settled;
   fault = job.fault;
   writes = [];
-  const result = job.effects ? await applyEffects(job.effects, { root: job.root }) : await recover();
+  const result = await (prepared?.apply() ?? recover());
   outcomes.push({ result, writes });
+  fault = undefined;
+  writes = [];
+  await prepared?.discard();
 }
 console.log(JSON.stringify(outcomes));

@@ -1,4 +1,4 @@
-import { lstatSync, utimesSync } from "node:fs";
+import { lstatSync, lutimesSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { outputOf } from "../process.ts";
 import { timeSlicer } from "./slices.ts";
@@ -28,7 +28,7 @@ export function isSameTime(a: bigint, b: bigint): boolean {
 export function setMtime(path: string, mtimeNs: bigint): void {
   const microseconds = Number(mtimeNs / MICROSECOND) + (mtimeNs % SECOND === 0n ? 0 : 0.5);
   // A string, because Node reads a negative number (a time before 1970) as "now".
-  utimesSync(path, new Date(), String(microseconds / 1e6));
+  lutimesSync(path, new Date(), String(microseconds / 1e6));
 }
 
 /** Exact for the first few files. Later times are rounded up, so that no copy is older than its source. */

@@ -10,7 +10,7 @@ import { plannedFingerprint } from "./fingerprint.ts";
 import { refreshInnerIndexes } from "./git-index.ts";
 import { Journal, type JournalMove } from "./journal.ts";
 import { makePatch } from "./patch.ts";
-import { type Move, type Plan, planChanges } from "./plan.ts";
+import { type Built, type Move, type Plan, planChanges } from "./plan.ts";
 import { withProjectLock } from "./project-lock.ts";
 import { settle } from "./settle.ts";
 import { stage } from "./stage.ts";
@@ -21,13 +21,16 @@ export type ApplyResult =
   | { kind: "failed"; reason: string };
 
 /** Checks a step's observations against the real tree, then makes all of its changes or none. Never throws. */
-export async function applyEffects(effects: Effects, options: { root: string }): Promise<ApplyResult> {
+export async function applyEffects(
+  effects: Effects,
+  options: { root: string; built?: ReadonlyMap<string, Built> },
+): Promise<ApplyResult> {
   let { root } = options;
   try {
     if (effects.changes.length === 0) await validate(effects.observations);
     else {
       root = realpathSync.native(root);
-      await withProjectLock(root, () => validateAndApply(effects, root));
+      await withProjectLock(root, () => validateAndApply(effects, root, options.built));
       await refreshInnerIndexes(effects.changes, root).catch(() => {});
     }
     return { kind: "applied" };
@@ -50,9 +53,13 @@ async function validate(observations: readonly Observation[]): Promise<void> {
   if (broken) throw new Conflict(broken.path);
 }
 
-async function validateAndApply({ observations, changes }: Effects, root: string): Promise<void> {
+async function validateAndApply(
+  { observations, changes }: Effects,
+  root: string,
+  built?: ReadonlyMap<string, Built>,
+): Promise<void> {
   // Planning stamps the changed paths. It comes first so that an edit during the validation is noticed too.
-  const plan = await planChanges(changes);
+  const plan = await planChanges(changes, built);
   await validate(observations);
   const { patches, modes, locks } = plan;
   const parts = patches.length + plan.moves.length + modes.length;
@@ -80,7 +87,8 @@ async function journalMove(move: Move, isAtomic: boolean): Promise<JournalMove> 
     displaces: move.before.kind !== "absent",
     places,
     overwrites: overwrites(move),
-    fingerprint: places && !isAtomic ? await plannedFingerprint(move) : undefined,
+    fingerprint:
+      places && !isAtomic ? (move.built?.fingerprint ?? (await plannedFingerprint(move))) : undefined,
     isGitObject: move.git?.isObject ?? false,
   };
 }
@@ -97,7 +105,7 @@ async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promis
   const { patches, moves, stamps } = plan;
   const pause = timeSlicer();
   for (const lock of plan.locks) takeGitLock(lock, journal);
-  const staged = await stage(plan, journal);
+  await stage(plan, journal);
   journal.enter("moving");
   // The usual edit, of one file, goes unflushed: a power cut would tear a live write in the same way.
   if (!isAtomic && patches.length + moves.length + plan.modes.length > 1) await journal.flush();
@@ -108,7 +116,14 @@ async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promis
   }
   const times = [
     ...plan.patchedTimes,
-    ...plan.newTimes.map((time) => ({ ...time, path: staged.get(time.path) ?? "" })),
+    ...moves.flatMap((move, index) => {
+      const top = journal.temporary(index, "new");
+      return move.times.map(({ path, mtimeNs, isNow }) => ({
+        path: top + path.slice(move.path.length),
+        mtimeNs,
+        isNow,
+      }));
+    }),
   ];
   await setExactMtimes(times.filter(({ isNow }) => !isNow));
   await dateNow(times.filter(({ isNow }) => isNow));

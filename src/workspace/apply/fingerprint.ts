@@ -10,7 +10,7 @@ import type { Move } from "./plan.ts";
 type Part = [path: string, thing: Entry | Node];
 
 /** A digest of what a move will put in place. Not a stamp, which a rename changes and a reboot may. */
-export function plannedFingerprint(move: Move): Promise<string> {
+export function plannedFingerprint(move: Pick<Move, "path" | "entry" | "content">): Promise<string> {
   return fingerprint([move, ...move.content].map(({ path, entry }) => [path, entry]));
 }
 

@@ -14,6 +14,7 @@ import { type FileNode, realNode } from "../../base/files/node.ts";
 import { SMALL_FILE_BYTES } from "../../base/files/slices.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
 import { digestOfBytes, digestOfFile } from "../../overlay/observation.ts";
+import { BLOCK_BYTES, hasHoles } from "./build.ts";
 import { Conflict } from "./conflict.ts";
 
 /** A change that is made in place, so that the file keeps its inode. The journal stores it in this form. */
@@ -36,15 +37,14 @@ interface Tails {
 
 /** Both versions pass through memory and the journal. Beyond this, running the step live is quicker. */
 export const MAX_PATCH_BYTES = 64 << 20;
-const BLOCK_BYTES = 4096;
 
 export async function planPatch(before: FileNode, { blob, mode }: FileEntry): Promise<Patch> {
   const { source: path, stats } = before;
   const patch = { path, mode: { from: before.mode, to: mode }, mtime: String(stats.mtimeNs) };
-  const { size } = statSync(blob);
+  const blobStats = statSync(blob, { bigint: true });
+  const { size } = blobStats;
   if (size > MAX_PATCH_BYTES || stats.size > MAX_PATCH_BYTES) {
-    if (size === Number(stats.size) && (await digestOfFile(path)) === (await digestOfFile(blob)))
-      return patch;
+    if (size === stats.size && (await digestOfFile(path)) === (await digestOfFile(blob))) return patch;
     throw new Conflict(path, "is too large to write in place");
   }
   const [from, to] = [await bytesOf(path), await bytesOf(blob)];
@@ -52,6 +52,8 @@ export async function planPatch(before: FileNode, { blob, mode }: FileEntry): Pr
   let offset = 0;
   const block = (bytes: Buffer): Buffer => bytes.subarray(offset, offset + BLOCK_BYTES);
   while (block(from).equals(block(to))) offset += BLOCK_BYTES;
+  if (hasHoles(blobStats) && to.includes(Buffer.alloc(BLOCK_BYTES), offset))
+    throw new Conflict(path, "has holes that writing in place would fill");
   const head = await digestOfBytes(from.subarray(0, offset));
   return {
     ...patch,

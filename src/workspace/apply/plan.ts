@@ -17,9 +17,18 @@ export interface Move {
   entry: Entry;
   /** What goes into a new folder, outermost first. */
   content: Change[];
+  /** The mtimes of what is new in it, under their final paths. */
+  times: Dating[];
+  built: Built | undefined;
   /** The path and all that is under it now. */
   displaced: string[];
   git: GitRole | undefined;
+}
+
+/** What a move puts in place, if that was built ahead, outside the project. Times that stay are set already. */
+export interface Built extends Pick<Move, "content" | "times"> {
+  at: string;
+  fingerprint: string | undefined;
 }
 
 export interface ModeChange {
@@ -35,8 +44,6 @@ export interface Plan {
   /** Made first. A file that is also moved is patched under its old name. */
   patches: Patch[];
   moves: Move[];
-  /** The mtimes of new files, under their final paths. */
-  newTimes: Dating[];
   patchedTimes: Dating[];
   /** Changes to the modes of existing folders, innermost first. */
   modes: ModeChange[];
@@ -44,8 +51,14 @@ export interface Plan {
   stamps: Stamps;
 }
 
-/** Turns changes into patches and ordered moves, looking only at the changed paths. */
-export async function planChanges(changes: readonly Change[]): Promise<Plan> {
+/**
+ * Turns changes into patches and ordered moves, looking only at the changed paths. `changes` leaves out the
+ * content of the folders in `built`.
+ */
+export async function planChanges(
+  changes: readonly Change[],
+  built?: ReadonlyMap<string, Built>,
+): Promise<Plan> {
   const entries = new Map(changes.map(({ path, entry }) => [path, entry]));
   checkSpellings(entries.keys());
   const roleOf = gitRoles();
@@ -53,13 +66,18 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
   const plan: Plan = {
     patches: [],
     moves: [],
-    newTimes: [],
     patchedTimes: [],
     modes: [],
     locks: [],
     stamps: new Stamps(),
   };
   const carriedBy = new Map<string, Move>();
+  const checked = new Set<string>();
+  const checkFolderOf = (path: string): void => {
+    const folder = dirname(path);
+    if (!checked.has(folder)) checkFolder(folder);
+    checked.add(folder);
+  };
   const kept = new Map<string, FileEntry>();
   for (const path of [...entries.keys()].sort()) {
     await pause();
@@ -71,9 +89,12 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
     if (entry.kind === "file" && git?.lock) entry = { ...entry, origin: undefined };
     const origin = entry.kind === "file" ? entry.origin?.path : undefined;
     if (entry.kind === "file" && origin) kept.set(origin, entry);
-    else if (entry.kind === "file") plan.newTimes.push(datingOf(path, entry));
+    const ahead = built?.get(path);
+    const times = ahead?.times ?? (entry.kind === "file" && !origin ? [datingOf(path, entry)] : []);
+    if (ahead && carrier) throw new Conflict(carrier.path);
     if (carrier) {
       carriedBy.set(path, carrier);
+      carrier.times.push(...times);
       if (entry.kind !== "absent") carrier.content.push({ path, entry });
       continue;
     }
@@ -87,6 +108,7 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
     }
     if (before.kind === "absent" && entry.kind === "absent") continue;
     if (before.kind === "dir" && entry.kind === "dir") {
+      if (ahead) throw new Conflict(path);
       if (before.mode === entry.mode) continue;
       checkFolderOf(path);
       // Modes are set last, when the step can no longer be undone.
@@ -96,8 +118,17 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
     }
     checkFolderOf(path);
     if (git?.lock && before.kind === "file") checkSoleName(before);
-    const move: Move = { path, before, entry, content: [], displaced: [], git };
-    for (const displaced of tree(path)) {
+    const move: Move = {
+      path,
+      before,
+      entry,
+      content: ahead?.content ?? [],
+      times,
+      built: ahead,
+      displaced: [],
+      git,
+    };
+    for (const displaced of before.kind === "dir" ? tree(path) : [path]) {
       if (!entries.has(displaced)) throw new Conflict(displaced, "is new");
       plan.stamps.note(displaced);
       move.displaced.push(displaced);
@@ -106,6 +137,7 @@ export async function planChanges(changes: readonly Change[]): Promise<Plan> {
     plan.moves.push(move);
     carriedBy.set(path, move);
   }
+  for (const path of kept.keys()) checkFolderOf(path);
   await planPatches(plan, kept);
   plan.moves.sort((a, b) => (a.git?.rank ?? 0) - (b.git?.rank ?? 0));
   return { ...plan, locks: locksFor(plan.moves) };
@@ -117,7 +149,6 @@ async function planPatches(plan: Plan, kept: ReadonlyMap<string, FileEntry>): Pr
   let room = 2 * MAX_PATCH_BYTES;
   for (const [path, entry] of kept) {
     await pause();
-    checkFolderOf(path);
     plan.stamps.note(path);
     const before = fileAt(path);
     const patch = await planPatch(before, entry);
@@ -152,8 +183,7 @@ function checkSpellings(paths: Iterable<string>): void {
   }
 }
 
-function checkFolderOf(path: string): void {
-  const folder = dirname(path);
+function checkFolder(folder: string): void {
   if (realNode(folder).kind !== "dir" || realpathSync.native(folder) !== folder) throw new Conflict(folder);
 }
 

@@ -51,6 +51,12 @@ const STEPS = {
     "was-folder": file("now a file"),
     "was-folder/inner": absent,
   }),
+  // The large file makes it worth building ahead.
+  "a step that was built ahead": (file: File) => ({
+    "a.txt": file("new a"),
+    made: dir(),
+    "made/large": file(Buffer.alloc(3 << 20, "x")),
+  }),
 };
 
 function setUp(step: (file: File) => Record<string, Entry> = STEPS["a command's changes"]) {

@@ -41,9 +41,12 @@ export async function settle(journal: Journal, undoing: Undoing): Promise<void> 
     }
     journal.enter("unapplied");
   }
+  const isApplied = journal.phase === "applied";
   for (const [index, move] of moves.entries()) {
+    // Once every move is made, only what was displaced is left.
+    if (isApplied && !move.displaces) continue;
     if (realNode(dirname(move.path)).kind !== "dir") continue;
-    await removeTree(journal.temporary(index, "new"));
+    if (!isApplied) await removeTree(journal.temporary(index, "new"));
     await removeTree(journal.temporary(index, "old"));
     await pause();
   }
@@ -51,7 +54,7 @@ export async function settle(journal: Journal, undoing: Undoing): Promise<void> 
     const node = realNode(lock);
     if (node.kind === "symlink" && node.target === journal.lockTarget) unlinkSync(lock);
   }
-  for (const { path, from, to } of journal.phase === "applied" ? modes : []) {
+  for (const { path, from, to } of isApplied ? modes : []) {
     const node = realNode(path);
     if (node.kind === "dir" && node.mode === from) chmodSync(path, to);
   }

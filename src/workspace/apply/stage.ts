@@ -1,74 +1,37 @@
-import {
-  chmodSync,
-  chownSync,
-  createReadStream,
-  createWriteStream,
-  linkSync,
-  lstatSync,
-  mkdirSync,
-  readFileSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
-import { pipeline } from "node:stream/promises";
-import type { Entry } from "../../base/files/change.ts";
-import { identityOf, realNode } from "../../base/files/node.ts";
-import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
+import { chownSync, linkSync, lstatSync, renameSync } from "node:fs";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { Builder } from "./build.ts";
 import type { Journal } from "./journal.ts";
 import type { Plan } from "./plan.ts";
 
 /**
- * Builds what each move puts in place under the move's temporary name, and returns where that is for each
- * path. A file that is moved gets a new link there, so that it stays the same file.
+ * Puts what each move brings under the move's temporary name: by one rename if it was built ahead, else by
+ * building it there. A file that is moved gets a new link, so that it stays the same file.
  */
-export async function stage({ moves, stamps }: Plan, journal: Journal): Promise<Map<string, string>> {
+export async function stage({ moves, stamps }: Plan, journal: Journal): Promise<void> {
   const pause = timeSlicer();
-  const staged = new Map<string, string>();
-  const modes: [at: string, mode: number][] = [];
-  const copies = new Map<string | undefined, string>();
+  const builder = new Builder();
   for (const [index, move] of moves.entries()) {
-    for (const { path, entry } of [move, ...move.content]) {
+    const top = journal.temporary(index, "new");
+    for (const { path, entry } of move.built ? [move] : [move, ...move.content]) {
       await pause();
-      const at = journal.temporary(index, "new") + path.slice(move.path.length);
-      staged.set(path, at);
+      const at = top + path.slice(move.path.length);
       if (entry.kind === "file" && entry.origin) {
         stamps.check(entry.origin.path);
         linkSync(entry.origin.path, at);
         stamps.adopt(at);
         continue;
       }
-      const blob = entry.kind === "file" ? identityOf(realNode(entry.blob)) : undefined;
-      const twin = copies.get(blob);
-      if (twin) linkSync(twin, at);
-      else await create(at, entry);
-      if (blob) copies.set(blob, at);
-      if (blob && move.before.kind === "file" && path === move.path) keepOwner(path, at);
-      if ("mode" in entry) modes.push([at, entry.mode]);
+      if (move.built) renameSync(move.built.at, at);
+      else await builder.make(at, entry);
+      if (entry.kind === "file" && move.before.kind === "file" && at === top) keepOwner(path, at);
+      builder.wantMode(at, entry);
     }
   }
-  // Last and innermost first: chown clears set-id bits, and a folder may become read-only.
-  for (const [at, mode] of modes.reverse()) {
-    chmodSync(at, mode);
-    await pause();
-  }
-  return staged;
+  await builder.setModes();
 }
 
 function keepOwner(old: string, made: string): void {
   const [{ uid, gid }, now] = [lstatSync(old), lstatSync(made)];
   if (now.uid !== uid || now.gid !== gid) chownSync(made, uid, gid);
-}
-
-async function create(path: string, entry: Entry): Promise<void> {
-  if (entry.kind === "dir") mkdirSync(path, 0o700);
-  if (entry.kind === "symlink") symlinkSync(entry.target, path);
-  if (entry.kind !== "file") return;
-  // Not copyFile, which on some systems brings the blob's mode, group, times and attributes along.
-  if (statSync(entry.blob).size <= SMALL_FILE_BYTES) {
-    writeFileSync(path, readFileSync(entry.blob), { flag: "wx", mode: 0o600 });
-  } else {
-    const from = createReadStream(entry.blob, { highWaterMark: SMALL_FILE_BYTES });
-    await pipeline(from, createWriteStream(path, { flags: "wx", mode: 0o600 }));
-  }
 }

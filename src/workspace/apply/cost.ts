@@ -1,0 +1,52 @@
+import type { Observation } from "../../overlay/observation.ts";
+import type { Parcel } from "./parcels.ts";
+
+/** Milliseconds for each, from profiles of `npm run bench -- tab` on ext4. */
+const MS = {
+  observation: 0.007,
+  /** A file whose content must be read to check it. */
+  digest: 0.03,
+  listing: 0.03,
+  listedName: 0.001,
+  move: 0.13,
+  /** More for a move that displaces something. */
+  displaced: 0.05,
+  patch: 0.2,
+  patchedMegabyte: 15,
+  made: 0.12,
+  madeMegabyte: 2,
+  dated: 0.01,
+} as const;
+
+export function checkingMs(observations: readonly Observation[]): number {
+  let ms = observations.length * MS.observation;
+  for (const seen of observations) {
+    if (seen.kind === "listing") ms += MS.listing + seen.entries.size * MS.listedName;
+    else if (seen.kind === "file" && seen.digest !== undefined && seen.stamp === undefined) ms += MS.digest;
+  }
+  return ms;
+}
+
+/** Making a parcel's files, which can be done ahead. */
+export function buildingMs(parcel: Parcel): number {
+  if (parcel.entry.kind === "absent" || isPatch(parcel)) return 0;
+  return (1 + parcel.content.length) * MS.made + megabytesOf(parcel) * MS.madeMegabyte;
+}
+
+/** What is left to do for a parcel when its step retires. */
+export function placingMs(parcel: Parcel): number {
+  if (isPatch(parcel)) return MS.patch + megabytesOf(parcel) * MS.patchedMegabyte;
+  const names = 1 + parcel.content.length;
+  const displaced = parcel.before === "dir" ? names : Number(parcel.before !== "absent");
+  return MS.move + displaced * MS.displaced + names * MS.dated;
+}
+
+export function megabytesOf({ blobs }: Parcel): number {
+  let bytes = 0;
+  for (const { size } of blobs.values()) bytes += Number(size);
+  return bytes / (1 << 20);
+}
+
+function isPatch({ path, entry }: Parcel): boolean {
+  return entry.kind === "file" && entry.origin?.path === path;
+}

@@ -1,0 +1,81 @@
+import { type BigIntStats, lstatSync, renameSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { realNode } from "../../base/files/node.ts";
+import { outputOf } from "../../base/process.ts";
+
+const SET_GROUP = 0o2000n;
+const FOLDERS_PER_LS = 200;
+/** After the mode, `ls` prints `+` for an access list and `.` for a security label. */
+const PLAIN_FOLDER = /^d[\w-]{9}[ @]/;
+
+/**
+ * The real folders into which files that were built in `workshop` may be renamed. A renamed file does not get
+ * the group, access list or security label that a folder gives to a file that is made in it.
+ */
+export class Destinations {
+  readonly #workshop: string;
+  readonly #own: BigIntStats;
+  readonly #verdicts = new Map<string, boolean>();
+  readonly #ctimes = new Map<string, bigint>();
+
+  constructor(workshop: string) {
+    this.#workshop = workshop;
+    this.#own = lstatSync(workshop, { bigint: true });
+  }
+
+  /** A folder that an earlier step makes is judged by the real one above it. */
+  admits(folder: string): boolean {
+    const verdict =
+      this.#verdicts.get(folder) ??
+      (realNode(folder).kind === "dir" ? this.#judge(folder) : this.admits(dirname(folder)));
+    this.#verdicts.set(folder, verdict);
+    return verdict;
+  }
+
+  /** Whether none of the admitted folders has an access list or a label. Node cannot read either. */
+  async arePlain(signal: AbortSignal): Promise<boolean> {
+    const folders = [this.#workshop, ...this.#ctimes.keys()];
+    // On macOS `@` can hide the `+`, and `-e` prints the list on lines of its own.
+    const flags = process.platform === "darwin" ? "-ndqe" : "-ndq";
+    for (let at = 0; at < folders.length; at += FOLDERS_PER_LS) {
+      const argv = ["ls", flags, ...folders.slice(at, at + FOLDERS_PER_LS)];
+      const lines = await outputOf(argv, { env: { PATH: "/usr/bin:/bin" }, signal });
+      if (
+        !lines
+          .trimEnd()
+          .split("\n")
+          .every((line) => PLAIN_FOLDER.test(line))
+      )
+        return false;
+    }
+    return true;
+  }
+
+  /** Changing a folder's attributes sets only its ctime, while a new name in it sets both times. */
+  areAsJudged(): boolean {
+    return [...this.#ctimes].every(([folder, ctimeNs]) => {
+      const now = lstatSync(folder, { bigint: true, throwIfNoEntry: false });
+      return now !== undefined && (now.ctimeNs === ctimeNs || now.ctimeNs === now.mtimeNs);
+    });
+  }
+
+  #judge(folder: string): boolean {
+    const { dev, gid, mode, ctimeNs } = lstatSync(folder, { bigint: true });
+    // Outside Linux every folder passes its group on.
+    const sameGroup =
+      process.platform === "linux" ? !((mode | this.#own.mode) & SET_GROUP) : gid === this.#own.gid;
+    if (dev !== this.#own.dev || !sameGroup || !this.#sharesMount(folder)) return false;
+    this.#ctimes.set(folder, ctimeNs);
+    return true;
+  }
+
+  /** One disk may be mounted twice. Linux compares a rename's mounts before it finds the source missing. */
+  #sharesMount(folder: string): boolean {
+    try {
+      renameSync(join(this.#workshop, "missing"), join(folder, ".forerun-missing"));
+      return false;
+    } catch (error) {
+      return (error as NodeJS.ErrnoException).code === "ENOENT";
+    }
+  }
+}

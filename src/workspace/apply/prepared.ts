@@ -1,0 +1,189 @@
+import { mkdirSync } from "node:fs";
+import { statfs } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { nextTurn } from "../../base/clock.ts";
+import { removeTree } from "../../base/files/remove-tree.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { type Dated, setExactMtimes } from "../../base/files/times.ts";
+import type { Observation } from "../../overlay/observation.ts";
+import type { Effects } from "../../overlay/recorder.ts";
+import type { Scratch } from "../../overlay/scratch.ts";
+import { type ApplyResult, applyEffects } from "./apply.ts";
+import { Builder } from "./build.ts";
+import { buildingMs, checkingMs, megabytesOf, placingMs } from "./cost.ts";
+import { Destinations } from "./destinations.ts";
+import { plannedFingerprint } from "./fingerprint.ts";
+import { type Parcel, parcelsOf } from "./parcels.ts";
+import type { Built, Dating } from "./plan.ts";
+
+/** Less than this is built when the step retires: it is about what asking `ls` about the folders takes. */
+const LEAST_BUILDING_MS = 5;
+/** The second copy must not bring the scratch disk near to where the sandbox stops. */
+const SPARE_MEGABYTES = 1024;
+/**
+ * A smaller loss is within the estimates' error and is not felt, while a step that runs live may print
+ * something else, and so cost the model calls after it.
+ */
+const TOLERATED_LOSS_MS = 50;
+
+/**
+ * A finished step, made ready to retire while the user reads. Its new files and folders are built in the
+ * scratch folder, so that applying has only to rename and date them. Nothing touches the project before then.
+ */
+export class Prepared {
+  /** Resolves when nothing more is being built. Never rejects. */
+  readonly settled: Promise<void>;
+  readonly #effects: Effects;
+  readonly #root: string;
+  readonly #liveMs: number;
+  readonly #stop = new AbortController();
+  readonly #surveyed: Promise<Parcel[]>;
+  #observations: Observation[];
+  #workshop: string | undefined;
+  #ahead: { built: Map<string, Built>; rest: Effects["changes"]; destinations: Destinations } | undefined;
+  #discarded: Promise<void> | undefined;
+  #costMs = 0;
+  /** The part of `#costMs` that building has taken off so far. */
+  #builtMs = 0;
+
+  constructor(effects: Effects, liveMs: number, { root, scratch }: { root: string; scratch: Scratch }) {
+    [this.#effects, this.#root, this.#observations] = [effects, root, effects.observations];
+    this.#liveMs = liveMs;
+    this.#surveyed = this.#survey().catch(() => []);
+    this.settled = this.#surveyed
+      .then((parcels) => this.#build(parcels, scratch))
+      .catch(() => this.#unbuild());
+  }
+
+  /** An estimate of how long `apply` would take if it were called now. */
+  async costMs(): Promise<number> {
+    await this.#surveyed;
+    return this.#costMs - this.#builtMs;
+  }
+
+  /**
+   * Whether the host had better run the call itself. That may lose the steps after it, which took `laterMs`
+   * live and of which `later` have yet to be applied.
+   */
+  async isQuickerLive(laterMs: number, later: readonly Prepared[] = []): Promise<boolean> {
+    const lossMs = (await this.costMs()) - this.#liveMs - TOLERATED_LOSS_MS;
+    if (lossMs <= 0) return false;
+    let atStakeMs = laterMs;
+    for (const step of later) atStakeMs -= Math.min(await step.costMs(), step.#liveMs);
+    return lossMs > atStakeMs;
+  }
+
+  /** As `applyEffects`. */
+  async apply(): Promise<ApplyResult> {
+    await this.settled;
+    const ahead = this.#ahead?.destinations.areAsJudged() ? this.#ahead : undefined;
+    const effects = { observations: this.#observations, changes: ahead?.rest ?? this.#effects.changes };
+    const result = await applyEffects(effects, { root: this.#root, built: ahead?.built });
+    // An apply that fails may have used up part of what was built.
+    if (result.kind !== "applied") void this.discard();
+    return result;
+  }
+
+  /** Stops building and removes what was built. The step can still be applied. Never rejects. */
+  discard(): Promise<void> {
+    this.#stop.abort();
+    this.#ahead = undefined;
+    this.#discarded ??= this.settled.then(nextTurn).then(() => this.#unbuild());
+    return this.#discarded;
+  }
+
+  async #survey(): Promise<Parcel[]> {
+    const isLarge = this.#effects.observations.length > 1000;
+    if (isLarge) await nextTurn();
+    this.#observations = withoutImplied(this.#effects.observations);
+    if (isLarge) await nextTurn();
+    const parcels = await parcelsOf(this.#effects, this.#stop.signal);
+    this.#costMs = checkingMs(this.#observations) + sum(parcels, buildingMs) + sum(parcels, placingMs);
+    return parcels;
+  }
+
+  async #build(all: readonly Parcel[], scratch: Scratch): Promise<void> {
+    const { signal } = this.#stop;
+    if (sum(all.filter(isNew), buildingMs) < LEAST_BUILDING_MS) return;
+    signal.throwIfAborted();
+    const workshop = scratch.newPath();
+    mkdirSync(workshop);
+    this.#workshop = workshop;
+    const destinations = new Destinations(workshop);
+    const parcels = all.filter((parcel) => isNew(parcel) && destinations.admits(dirname(parcel.path)));
+    if (parcels.length === 0 || sharesBlob(parcels, all)) return;
+    const { bavail, bsize } = await statfs(workshop);
+    if ((bavail * bsize) / (1 << 20) < sum(parcels, megabytesOf) + SPARE_MEGABYTES) return;
+    if (!(await destinations.arePlain(signal))) return;
+
+    const [builder, pause] = [new Builder(signal), timeSlicer()];
+    const built = new Map<string, Built>();
+    const keptTimes: Dated[] = [];
+    const inside = new Set<string>();
+    for (const [index, parcel] of parcels.entries()) {
+      const top = join(workshop, String(index));
+      const content = parcel.entry.kind === "dir" ? parcel.content : [];
+      const made = content.filter(({ entry }) => entry.kind !== "absent");
+      const shareMs = buildingMs(parcel) / (1 + made.length);
+      const times: Dating[] = [];
+      for (const { path, entry } of [parcel, ...made]) {
+        await pause();
+        signal.throwIfAborted();
+        const at = top + path.slice(parcel.path.length);
+        await builder.make(at, entry);
+        // A folder that its owner cannot write cannot be renamed into another, so the top's mode comes later.
+        if (at !== top) builder.wantMode(at, entry);
+        const mtimeNs = parcel.blobs.get(path)?.mtimeNs ?? 0n;
+        if (entry.kind === "file" && entry.keepMtime) keptTimes.push({ path: at, mtimeNs });
+        else times.push({ path, mtimeNs, isNow: true });
+        this.#builtMs += shareMs;
+      }
+      for (const { path } of content) inside.add(path);
+      times.sort((a, b) => Number(a.mtimeNs - b.mtimeNs));
+      // A step of one rename needs no fingerprint.
+      const fingerprint = all.length > 1 ? await plannedFingerprint({ ...parcel, content: made }) : undefined;
+      built.set(parcel.path, { at: top, content: made, times, fingerprint });
+    }
+    await setExactMtimes(keptTimes);
+    await builder.setModes();
+    signal.throwIfAborted();
+    this.#ahead = {
+      built,
+      destinations,
+      rest: this.#effects.changes.filter(({ path }) => !inside.has(path)),
+    };
+  }
+
+  async #unbuild(): Promise<void> {
+    const workshop = this.#workshop;
+    [this.#workshop, this.#builtMs] = [undefined, 0];
+    // Whatever cannot be removed now goes with the scratch folder.
+    if (workshop) await removeTree(workshop).catch(() => {});
+  }
+}
+
+/** Whether all of a parcel can be made from blobs alone, with no help from the real tree. */
+function isNew(parcel: Parcel): boolean {
+  return (
+    parcel.entry.kind !== "absent" &&
+    [parcel, ...parcel.content].every(({ entry }) => entry.kind !== "file" || !(entry.origin ?? entry.timeOf))
+  );
+}
+
+/** Hard links to one blob must all be built together. */
+function sharesBlob(some: readonly Parcel[], all: readonly Parcel[]): boolean {
+  const inodesOf = ({ blobs }: Parcel): bigint[] => [...blobs.values()].map(({ ino }) => ino);
+  const chosen = new Set(some);
+  const others = new Set(all.filter((parcel) => !chosen.has(parcel)).flatMap(inodesOf));
+  return others.size > 0 && some.some((parcel) => inodesOf(parcel).some((inode) => others.has(inode)));
+}
+
+/** What lies below an absent path is absent too. */
+function withoutImplied(observations: readonly Observation[]): Observation[] {
+  const absent = new Set(observations.flatMap(({ kind, path }) => (kind === "absent" ? path : [])));
+  return observations.filter(({ kind, path }) => kind !== "absent" || !absent.has(dirname(path)));
+}
+
+function sum(parcels: readonly Parcel[], measure: (parcel: Parcel) => number): number {
+  return parcels.reduce((total, parcel) => total + measure(parcel), 0);
+}
