@@ -76,6 +76,7 @@ export const BOUNDARY_WORDS = {
   "watches-files": "watches files",
   "disk-full": "the scratch disk is nearly full",
   "too-much-memory": "needs too much memory to run ahead",
+  "too-many-processes": "starts too many processes to run ahead",
   "stale-index": "needs git's index refreshed",
   "too-many-files": "writes too many files to run ahead",
   "writes-too-much": "writes too much to run ahead",

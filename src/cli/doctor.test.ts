@@ -58,11 +58,11 @@ it.for(REMEDIES)("knows the remedy when $cause", (remedy) => {
 
 describe.skipIf(process.platform !== "linux")("without a sandbox", () => {
   it("names what is lacking, what still works and the command that mends it", async () => {
-    machine({ bwrap: "echo bubblewrap 0.8.0", micromamba: "" });
+    machine({ bwrap: "echo bubblewrap 0.6.1", micromamba: "" });
     const { code, text } = await consult();
     expect(code).toBe(1);
     expect(text).toMatch(
-      /0\.8\.0 is older than 0\.11[\s\S]*strace is not installed[\s\S]* {2}forerun doctor --fix/,
+      /0\.6\.1 is older than 0\.8[\s\S]*strace is not installed[\s\S]* {2}forerun doctor --fix/,
     );
     expect(text).toContain("read-only commands still run ahead");
   });

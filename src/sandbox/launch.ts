@@ -1,4 +1,4 @@
-import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import type { Duplex } from "node:stream";
 import { type ProcessOptions, type Started, startProcess } from "../base/process.ts";
 
@@ -6,13 +6,17 @@ const O_CLOEXEC = 0o2000000;
 
 /**
  * Makes the sandbox the kernel's first choice when memory runs out. Then it leaves a watcher on our pipe:
- * when this process dies, by whatever signal, the pipe closes and the watcher kills the group.
+ * when this process dies, by whatever signal, the pipe closes and the watcher kills the group. A second
+ * watcher does so when this process is suspended, as by Ctrl-Z, since nobody then checks the command's limits.
  *
  * The priority stays as it is. A lower one cannot be raised again on Tab, and starves on a busy machine.
  */
 const SUPERVISOR = `echo 1000 2>/dev/null >/proc/self/oom_score_adj
 exec 4<&0 </dev/null
 { read -r _; kill -KILL 0; } <&4 >/dev/null 2>&1 3<&- &
+while sleep 0.2 && read -r own </proc/$PPID/stat; do
+  case \${own##*) } in T*) kill -KILL 0;; esac
+done >/dev/null 2>&1 3<&- 4<&- &
 "$@" 4<&-`;
 
 /**
@@ -24,19 +28,14 @@ export function launch(
   input: string,
   options: Pick<ProcessOptions, "signal" | "onOutput">,
 ): Started {
-  const nothing = openSync("/dev/null", "r");
-  try {
-    const given: ("pipe" | number)[] = ["pipe", "pipe", "pipe", "pipe"];
-    // What our own parent left open would be a way out of the sandbox.
-    for (const descriptor of inheritable()) given[descriptor] ??= nothing;
-    const stdio = Array.from(given, (io) => io ?? "ignore");
-    const supervised = ["/bin/sh", "-c", SUPERVISOR, "forerun", ...argv];
-    const started = startProcess(supervised, { ...options, cwd: "/", env: {}, stdio });
-    (started.child.stdio[3] as Duplex).end(input);
-    return started;
-  } finally {
-    closeSync(nothing);
-  }
+  const given: "pipe"[] = ["pipe", "pipe", "pipe", "pipe"];
+  // What our own parent left open would be a way out of the sandbox.
+  for (const descriptor of inheritable()) given[descriptor] = "pipe";
+  const stdio = Array.from(given, (io) => io ?? "ignore");
+  const supervised = ["/bin/sh", "-c", SUPERVISOR, "forerun", ...argv];
+  const started = startProcess(supervised, { ...options, cwd: "/", env: {}, stdio });
+  (started.child.stdio[3] as Duplex).end(input);
+  return started;
 }
 
 function inheritable(): number[] {

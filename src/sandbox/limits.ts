@@ -12,6 +12,8 @@ export interface Limits {
   spareBytes: number;
   /** What the command's processes have in use together. */
   memoryBytes: number;
+  /** How many processes and threads the command has at once. */
+  processes: number;
   /** How long background processes may go on after the command's first process has ended. */
   lingerMs: number;
 }
@@ -26,5 +28,6 @@ export const LIMITS: Limits = {
   layerFiles: 50_000,
   spareBytes: 256 * MB,
   memoryBytes: Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2,
+  processes: 4096,
   lingerMs: 500,
 };

@@ -1,74 +1,113 @@
-import { readFileSync } from "node:fs";
 import { statfs, writeFile } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { boundary } from "../base/boundary.ts";
+import { timeSlicer } from "../base/files/slices.ts";
+import { Census, sharedMemory, useOf } from "./isolate/census.ts";
 import type { Isolation } from "./isolate/isolation.ts";
 import type { Limits } from "./limits.ts";
 import type { Processes } from "./trace/processes.ts";
 
-/** Where a command takes up room. `folder` is on the scratch disk. */
-export interface Usage {
-  folder: string;
-  isolation: Isolation;
-  processes: Processes;
-}
-
 const SPARE_INODES = 1000;
 const TRIAL_BYTES = 64 << 10;
+/** How much other programs may write during a command before the command is suspected of it. */
+const OTHERS_BYTES = 4 * 2 ** 30;
 
-/** Watches disk, memory and layer size. Each promise rejects past its limit, or when `signal` aborts. */
-export function watchRoom(usage: Usage, limits: Limits, signal: AbortSignal): Promise<never>[] {
-  const every = async (ms: number, check: () => unknown): Promise<never> => {
-    for (let waitMs = ms; ; ) {
-      await setTimeout(waitMs, undefined, { signal });
-      const since = performance.now();
-      await check();
-      waitMs = Math.max(ms, 10 * (performance.now() - since));
+/**
+ * The disk, memory and processes that one command takes. Each is counted where it can be, and the machine's
+ * own totals catch what a command keeps from the count.
+ */
+export class Room {
+  readonly #folder: string;
+  readonly #limits: Limits;
+  readonly #atStart: { disk: number; memory: number; shared: number };
+
+  private constructor(folder: string, limits: Limits, disk: number) {
+    this.#folder = folder;
+    this.#limits = limits;
+    this.#atStart = { disk, memory: freemem(), shared: sharedMemory() };
+  }
+
+  /** Call before the command starts. `folder` is on the scratch disk. */
+  static async measure(folder: string, limits: Limits): Promise<Room> {
+    return new Room(folder, limits, await checkDisk(folder, limits));
+  }
+
+  /** Each promise rejects past a limit, or when `signal` aborts. */
+  watch(isolation: Isolation, processes: Processes, signal: AbortSignal): Promise<never>[] {
+    const census = new Census(() => processes.reaper);
+    const every = async (ms: number, check: () => unknown): Promise<never> => {
+      for (let waitMs = ms; ; ) {
+        await setTimeout(waitMs, undefined, { signal });
+        const since = performance.now();
+        await check();
+        waitMs = Math.max(ms, 10 * (performance.now() - since));
+      }
+    };
+    return [
+      every(10, () => this.#checkMachine()),
+      every(50, () => this.#checkProcesses(census)),
+      every(250, async () => this.#checkLayers(isolation, await census.removedBytes())),
+    ];
+  }
+
+  async checkAfter(isolation: Isolation): Promise<void> {
+    // A user's quota does not show in the free space, only in a write that fails.
+    const trial = writeFile(join(this.#folder, "trial"), Buffer.alloc(TRIAL_BYTES, 1));
+    await Promise.all([trial, this.#checkLayers(isolation, 0)]);
+  }
+
+  async #checkMachine(): Promise<void> {
+    if (freemem() < this.#atStart.memory / 4) throw boundary("too-much-memory");
+    if ((await this.#lostBytes()) > this.#limits.layerBytes + OTHERS_BYTES) throw boundary("writes-too-much");
+  }
+
+  /**
+   * Counts memory in use. A limit on address space would stop Go, the JVM and V8, which reserve far more than
+   * they touch, and would show to the command as a failure of its own.
+   */
+  async #checkProcesses(census: Census): Promise<void> {
+    const processes = census.processes();
+    const pause = timeSlicer();
+    let [threads, own, mapped] = [processes.length, 0, 0];
+    for (const folder of processes) {
+      const use = useOf(folder);
+      [threads, own, mapped] = [threads + use.otherThreads, own + use.ownBytes, mapped + use.sharedBytes];
+      if (threads > this.#limits.processes) throw boundary("too-many-processes");
+      await pause();
     }
-  };
-  return [
-    every(10, () => checkDisk(usage.folder, limits)),
-    every(100, () => checkMemory(usage.processes.pids, limits)),
-    every(250, () => usage.isolation.checkSize(limits)),
-  ];
-}
+    // Shared memory that no process has mapped shows only in the machine's total.
+    const bytes = own + Math.max(mapped, sharedMemory() - this.#atStart.shared);
+    // Using more than is still free means that the command has taken over half of what was free before.
+    if (bytes > Math.min(this.#limits.memoryBytes, freemem())) throw boundary("too-much-memory");
+  }
 
-export async function checkRoomAfter({ folder, isolation }: Usage, limits: Limits): Promise<void> {
-  await checkDisk(folder, limits);
-  // A user's quota does not show in the free space, only in a write that fails.
-  await writeFile(join(folder, "trial"), Buffer.alloc(TRIAL_BYTES, 1));
-  await isolation.checkSize(limits);
+  async #checkLayers(isolation: Isolation, removedBytes: number): Promise<void> {
+    const { bytes, isWhole } = await isolation.measure();
+    const lost = await this.#lostBytes();
+    if (Math.max(bytes + removedBytes, isWhole ? 0 : lost) > this.#limits.layerBytes)
+      throw boundary("writes-too-much");
+  }
+
+  async #lostBytes(): Promise<number> {
+    return this.#atStart.disk - (await checkDisk(this.#folder, this.#limits));
+  }
 }
 
 /**
  * Writes are not traced, and a script may swallow their errors. So the command is stopped while there is
- * still more room than it can fill between two checks.
+ * still more room than it can fill between two checks. Returns the bytes that are free.
  */
-export async function checkDisk(folder: string, { spareBytes }: Limits): Promise<void> {
+export async function checkDisk(folder: string, { spareBytes }: Limits): Promise<number> {
   const { bavail, bsize, files, ffree } = await statfs(folder);
   // File systems that make inodes as needed report none.
   if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw boundary("disk-full");
+  return bavail * bsize;
 }
 
-/**
- * Counts memory in use. A limit on address space would stop Go, the JVM and V8, which reserve far more than
- * they touch, and would show to the command as a failure of its own.
- */
-function checkMemory(pids: Iterable<number>, { memoryBytes }: Limits): void {
-  let bytes = 0;
-  for (const pid of pids) bytes += memoryOf(pid);
-  // Using more than is still free means that the command has taken over half of what was free before.
-  if (bytes > Math.min(memoryBytes, freemem())) throw boundary("too-much-memory");
-}
-
+/** The bytes that a process has in use. */
 export function memoryOf(pid: number): number {
-  try {
-    const sizes = readFileSync(`/proc/${pid}/status`, "latin1").match(/(?<=^Rss(Anon|Shmem):\s+)\d+/gm) ?? [];
-    return sizes.reduce((sum, kilobytes) => sum + Number(kilobytes) * 1024, 0);
-  } catch {
-    // The process has ended.
-    return 0;
-  }
+  const { ownBytes, sharedBytes } = useOf(`/proc/${pid}`);
+  return ownBytes + sharedBytes;
 }

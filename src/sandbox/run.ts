@@ -15,7 +15,7 @@ import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
 import { Project } from "./project.ts";
 import { boundaryAbout } from "./reason.ts";
-import { checkDisk, checkRoomAfter, type Usage, watchRoom } from "./room.ts";
+import { Room } from "./room.ts";
 import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
 import { Pace } from "./trace/join.ts";
 import { Ports } from "./trace/network.ts";
@@ -90,7 +90,6 @@ export class Run {
     try {
       folder = this.#options.recorder.overlay.scratch.newPath();
       mkdirSync(folder);
-      await checkDisk(folder, this.#limits);
       tracing = await this.#seams.tracer(folder);
       return await this.#performIn(folder, tracing, command);
     } catch (error) {
@@ -113,7 +112,9 @@ export class Run {
     const locking = Locks.read();
     // It is awaited below, unless something else has failed by then.
     locking.catch(() => {});
-    const isolation = await this.#seams.isolator(command, { project, overlay, folder, signal });
+    const limits = this.#limits;
+    const room = await Room.measure(folder, limits);
+    const isolation = await this.#seams.isolator(command, { project, overlay, folder, limits, signal });
     const processes = new Processes(isolation.cwd);
     const scene = {
       project,
@@ -133,10 +134,11 @@ export class Run {
       this.#output.add(stream, chunk);
       if (this.#output.bytes > this.#limits.outputBytes) this.#stopper.abort(boundary("too-much-output"));
     };
-    const launched = launch([...tracing.argv, ...isolation.argv], isolation.input, { signal, onOutput });
+    const argv = [...isolation.before, ...tracing.argv, ...isolation.argv];
+    const launched = launch(argv, isolation.input, { signal, onOutput });
     this.#launchedAt = performance.now();
-    const usage = { folder, isolation, processes };
-    this.#watch(usage, Math.min(command.timeoutMs ?? Infinity, this.#limits.timeMs));
+    const timeMs = Math.min(command.timeoutMs ?? Infinity, limits.timeMs);
+    this.#watch(timeMs, (until) => room.watch(isolation, processes, until));
     onStart?.({
       worthJoining: () => {
         const isWorth = (): boolean =>
@@ -158,7 +160,7 @@ export class Run {
     if (this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(result.output))
       throw boundaryAbout("own-timeout", "", "/");
 
-    await checkRoomAfter(usage, this.#limits);
+    await room.checkAfter(isolation);
     const changes = await isolation.collect({ recorder, observer, judge, scene, signal });
     signal.throwIfAborted();
     const pause = timeSlicer();
@@ -210,12 +212,12 @@ export class Run {
   }
 
   /** Stops the command as soon as it passes a limit. */
-  #watch(usage: Usage, timeMs: number): void {
+  #watch(timeMs: number, watchRoom: (until: AbortSignal) => Promise<never>[]): void {
     const signal = AbortSignal.any([this.#signal, this.#ended.signal]);
     const timed = setTimeout(timeMs, undefined, { signal }).then(() => {
       throw boundary("takes-too-long");
     });
-    for (const watcher of [timed, ...watchRoom(usage, this.#limits, signal)])
+    for (const watcher of [timed, ...watchRoom(signal)])
       watcher.catch((reason) => signal.aborted || this.#stopper.abort(reason));
   }
 

@@ -1,10 +1,7 @@
 import type { Command } from "../base/host.ts";
-import { bubblewrap } from "./isolate/isolation.ts";
 import { LIMITS, type Limits } from "./limits.ts";
-import { type Report, Run, type RunOptions, type Seams } from "./run.ts";
-import { probe } from "./setup/probe.ts";
-import { findProgram } from "./setup/programs.ts";
-import { strace } from "./trace/tracing.ts";
+import { type Report, Run, type RunOptions } from "./run.ts";
+import { bubblewrapSeams } from "./setup/seams.ts";
 
 export type { RunOptions };
 
@@ -28,14 +25,10 @@ export async function openSandbox(limits: Partial<Limits> = {}): Promise<Sandbox
   const reason = ruledOut();
   if (reason) return { kind: "unavailable", reason };
   try {
-    // One after the other: each spawn holds the event loop while the process is copied.
-    const bwrap = await findProgram("bwrap");
-    if (bwrap.kind === "lacking") return { kind: "unavailable", reason: bwrap.problem };
-    const found = await findProgram("strace");
-    if (found.kind === "lacking") return { kind: "unavailable", reason: found.problem };
-    const seams = { isolator: bubblewrap(bwrap.path), tracer: strace(found.path) };
-    await probe(sandboxOf(seams, LIMITS));
-    return { kind: "ready", sandbox: sandboxOf(seams, { ...LIMITS, ...limits }) };
+    const { confines, ...seams } = await bubblewrapSeams();
+    const run: Sandbox["run"] = (command, options) =>
+      new Run(seams, { ...LIMITS, ...limits }, options).perform(command);
+    return { kind: "ready", sandbox: { confines, run } };
   } catch (error) {
     const { message, cause } = error as Error;
     return { kind: "unavailable", reason: typeof cause === "string" && cause ? cause : message };
@@ -46,8 +39,4 @@ export async function openSandbox(limits: Partial<Limits> = {}): Promise<Sandbox
 export function ruledOut(): string | undefined {
   if (process.env.FORERUN_SANDBOX === "off") return "FORERUN_SANDBOX is off";
   return process.platform === "linux" ? undefined : "the sandbox needs Linux";
-}
-
-function sandboxOf(seams: Seams, limits: Limits): Sandbox {
-  return { confines: true, run: (command, options) => new Run(seams, limits, options).perform(command) };
 }

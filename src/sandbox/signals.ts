@@ -183,7 +183,9 @@ export const SIGNALS: readonly Signal[] = [
     example: "ls /run",
     path: ({ path, before, uses }, { call }, { layout, project }) => {
       if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
-      if (/^\/dev\/(?!shm|fd|std)/.test(path)) return call.error === "ENOENT" && existsSync(path);
+      // The sandbox has terminals of its own, and refuses to create a name among them.
+      const missing = call.error === "ENOENT" || (call.error === "EACCES" && path.startsWith("/dev/pts/"));
+      if (/^\/dev\/(?!shm|fd|std)/.test(path)) return missing && existsSync(path);
       if (!before || !layout.hides(path) || NAME_CACHES.test(path) || project.drops(path)) return false;
       return (
         before.kind !== "absent" ||
@@ -233,6 +235,7 @@ export const SIGNALS: readonly Signal[] = [
     call: ({ call }) =>
       /^(ptrace|setns|mount|chroot|pivot_root|add_key|request_key|keyctl)$/.test(call.name) ||
       (/^(unshare|clone)/.test(call.name) && call.flags.includes("CLONE_NEW")),
+    end: ({ processes: { refused } }) => refused !== undefined && (refused || true),
   },
   {
     code: "own-timeout",

@@ -1,5 +1,4 @@
-import { lstatSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
@@ -12,28 +11,37 @@ export function isWhiteout(path: string): boolean {
   return stats.isCharacterDevice() && stats.rdev === 0;
 }
 
-/** Throws once the layers hold more than the limits allow. The command may be changing them meanwhile. */
-export async function checkLayerSize(layers: readonly Layer[], limits: Limits): Promise<void> {
+export interface LayerSize {
+  bytes: number;
+  /** False if a folder could not be listed, for its mode or for its depth. */
+  isWhole: boolean;
+}
+
+/** Throws once the layers hold more files than the limits allow. The command may be changing them meanwhile. */
+export async function measureLayers(layers: readonly Layer[], limits: Limits): Promise<LayerSize> {
   const folders = layers.map(({ upper }) => upper);
   const pause = timeSlicer();
-  let bytes = 0;
+  const size = { bytes: 0, isWhole: true };
+  const unlessHidden = <T>(look: () => T): T | undefined => {
+    try {
+      return look();
+    } catch (error) {
+      const { code, path = "" } = error as NodeJS.ErrnoException;
+      // A name that is not UTF-8 comes back from a listing as one that does not exist.
+      size.isWhole &&= code === "ENOENT" && !path.includes("\uFFFD");
+      return undefined;
+    }
+  };
   let files = 0;
   for (const folder of folders) {
-    for (const entry of await readdir(folder, { withFileTypes: true }).catch(() => [])) {
+    for (const entry of unlessHidden(() => readdirSync(folder, { withFileTypes: true })) ?? []) {
       const path = join(folder, entry.name);
-      if (entry.isDirectory()) folders.push(path);
-      else bytes += sizeOf(path);
+      const stats = entry.isDirectory() ? void folders.push(path) : unlessHidden(() => lstatSync(path));
+      // Space can be reserved beyond a file's end.
+      if (stats) size.bytes += Math.max(stats.size, stats.blocks * 512);
       if (++files > limits.layerFiles) throw boundary("too-many-files");
-      if (bytes > limits.layerBytes) throw boundary("writes-too-much");
       await pause();
     }
   }
-}
-
-function sizeOf(path: string): number {
-  try {
-    return lstatSync(path).size;
-  } catch {
-    return 0;
-  }
+  return size;
 }

@@ -9,7 +9,7 @@ export type Mount = { path: string } & (
   | { kind: "overlay"; writable: boolean }
   /** A folder made afresh. Its children are mounts of their own. */
   | { kind: "frame"; writable: boolean; mode: number }
-  | { kind: "bind" }
+  | { kind: "file" }
   /** A folder that the user may not enter. */
   | { kind: "closed" }
   | { kind: "symlink"; target: string }
@@ -102,13 +102,13 @@ export class Layout {
     const wanted =
       this.#overlay.entries.has(path) ||
       [...writableFolders, ...visible].some((want) => isInside(path, want));
-    const system = SYSTEM_FOLDERS.includes(path);
+    const system = isSystem(path);
     const foreign = !LOCAL_FILE_SYSTEMS.has(this.#hostMounts.get(path) ?? "ext4");
     if (isInside(scratch, path) || (!wanted && !system && (parentShows !== "all" || foreign))) return false;
 
     const node = this.#overlay.lookup(path);
     if (node.kind === "symlink") return this.#add({ path, kind: "symlink", target: node.target });
-    if (node.kind === "file") return this.#add({ path, kind: "bind" });
+    if (node.kind === "file") return this.#add({ path, kind: "file" });
     if (node.kind !== "dir") return false;
 
     const inWritable = writableFolders.some((folder) => isInside(folder, path));
@@ -120,12 +120,11 @@ export class Layout {
     if (!holdsMount && path !== "/run") {
       return this.#add({ path, kind: "overlay", writable: inWritable || holdsWritable });
     }
-    if (system && !holdsWritable) return this.#add({ path, kind: "bind" });
 
     this.#add({ path, kind: "frame", writable: inWritable, mode: node.mode });
     // A sticky folder is shared, like /tmp. If an entry vanished before its mount, bubblewrap would fail.
     const usual = node.mode & STICKY ? "wanted children" : "all";
-    const bare = parentShows === "wanted paths" || path === "/run" || !(wanted || inWritable);
+    const bare = parentShows === "wanted paths" || path === "/run" || !(wanted || inWritable || system);
     await this.#placeChildren(path, bare ? "wanted paths" : usual);
     return true;
   }
@@ -134,6 +133,10 @@ export class Layout {
     this.mounts.push(mount);
     return true;
   }
+}
+
+function isSystem(path: string): boolean {
+  return SYSTEM_FOLDERS.some((folder) => isInside(folder, path));
 }
 
 /** Each mount point and its file system. */

@@ -1,7 +1,5 @@
-import { chmodSync, existsSync, lstatSync, mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, lstatSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
-import { isInside } from "../../base/files/inside.ts";
-import { realPathOf } from "../../base/files/real-path.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import type { Mount } from "./layout.ts";
 
@@ -11,14 +9,38 @@ export interface Layer {
   upper: string;
 }
 
-/** bubblewrap's arguments for a layout, with the writable layers made in `folder`. */
+export interface OverlayMount {
+  path: string;
+  /** The folders that show through, the lowest first. */
+  lowers: string[];
+  /** Without these the mount is read-only. */
+  writes?: { upper: string; work: string };
+}
+
+export interface Mounts {
+  /** bubblewrap's arguments for all but the overlays, for which they make empty folders. */
+  args: string[];
+  overlays: OverlayMount[];
+  layers: Layer[];
+}
+
+/** The mounts that build a layout under `top`, with the writable layers made in `folder`. */
 export async function prepareMounts(
   mounts: readonly Mount[],
-  stage: string,
-  folder: string,
-): Promise<{ args: string[]; layers: Layer[] }> {
-  const args = ["--dev", "/dev", "--proc", "/proc", "--ro-bind-try", "/sys", "/sys"];
+  { stage, folder, top }: { stage: string; folder: string; top: string },
+): Promise<Mounts> {
+  const args = [
+    "--dev",
+    join(top, "dev"),
+    "--dir",
+    join(top, "proc"),
+    "--ro-bind-try",
+    "/sys",
+    join(top, "sys"),
+  ];
+  const overlays: OverlayMount[] = [];
   const layers: Layer[] = [];
+  // An overlay with no upper folder needs two lower ones.
   const empty = join(folder, "empty");
   mkdirSync(empty);
   const newLayer = (path: string, mode: number): string => {
@@ -32,36 +54,25 @@ export async function prepareMounts(
   const pause = timeSlicer();
   for (const mount of mounts) {
     const { path } = mount;
-    const staged = join(stage, path);
-    if (mount.kind === "symlink") args.push("--symlink", mount.target, path);
-    else if (mount.kind === "closed") args.push("--perms", "0000", "--dir", path);
-    else if (mount.kind === "bind") args.push(...bindArgs(path, staged));
+    const [staged, at] = [join(stage, path), join(top, path)];
+    if (mount.kind === "symlink") args.push("--symlink", mount.target, at);
+    else if (mount.kind === "closed") args.push("--perms", "0000", "--dir", at);
+    else if (mount.kind === "file") args.push("--ro-bind-try", existsSync(staged) ? staged : path, at);
     else if (mount.kind === "frame") {
-      if (mount.writable) args.push("--bind", newLayer(path, mount.mode), path);
-      else args.push("--perms", (mount.mode | 0o700).toString(8).padStart(4, "0"), "--dir", path);
+      if (mount.writable) args.push("--bind", newLayer(path, mount.mode), at);
+      else args.push("--perms", (mount.mode | 0o700).toString(8).padStart(4, "0"), "--dir", at);
     } else {
-      const sources = [path, staged].filter(isFolder);
-      const lower = sources.flatMap((source) => ["--overlay-src", source]);
+      const lowers = [path, staged].filter(isFolder);
+      args.push("--dir", at);
       if (mount.writable) {
-        const upper = newLayer(path, lstatSync(sources.at(-1) ?? path).mode);
+        const upper = newLayer(path, lstatSync(lowers.at(-1) ?? path).mode);
         mkdirSync(`${upper}-work`);
-        args.push(...lower, "--overlay", upper, `${upper}-work`, path);
-      } else args.push("--overlay-src", empty, ...lower, "--ro-overlay", path);
+        overlays.push({ path, lowers, writes: { upper, work: `${upper}-work` } });
+      } else overlays.push({ path, lowers: [empty, ...lowers] });
     }
     await pause();
   }
-  return { args: [...args, "--remount-ro", "/dev", "--remount-ro", "/"], layers };
-}
-
-function bindArgs(path: string, staged: string): string[] {
-  if (!isFolder(path)) return ["--ro-bind-try", existsSync(staged) ? staged : path, path];
-  const masks = hostSockets().filter((socket) => isInside(path, socket));
-  return ["--ro-bind", path, path, ...masks.flatMap((socket) => ["--ro-bind", "/dev/null", socket])];
-}
-
-function hostSockets(): string[] {
-  const names = readFileSync("/proc/net/unix", "utf8").match(/(?<=\d )\/.*/g) ?? [];
-  return [...new Set(names)].flatMap((name) => realPathOf(name) ?? []);
+  return { args: [...args, "--remount-ro", join(top, "dev"), "--remount-ro", top], overlays, layers };
 }
 
 function isFolder(path: string): boolean {

@@ -10,7 +10,7 @@ const SCRIPT = 'read -r word < real && test ! -e gone && echo "$word" > made && 
 const TIME_MS = 20_000;
 
 /** Throws unless a command sees the overlay, is seen to read and write, and leaves the real folder alone. */
-export async function probe(sandbox: Sandbox): Promise<void> {
+export async function probe(sandbox: Pick<Sandbox, "run">): Promise<void> {
   const root = await realpath(await mkdtemp(join(tmpdir(), "forerun-probe-")));
   const overlay = new Overlay(root);
   try {

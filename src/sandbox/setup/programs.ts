@@ -1,7 +1,8 @@
 import { constants } from "node:fs";
-import { delimiter, isAbsolute, join } from "node:path";
-import envPaths from "env-paths";
+import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { cacheFolder } from "../../base/files/folders.ts";
 import { mayAccess } from "../../base/files/node.ts";
+import { realPath } from "../../base/files/real-path.ts";
 import { outputOf } from "../../base/process.ts";
 
 export interface Programs {
@@ -12,9 +13,9 @@ export interface Programs {
 export type ProgramSearch =
   { kind: "found"; path: string; version: string } | { kind: "lacking"; problem: string };
 
-/** These versions brought `--overlay` and `--decode-pids`. */
+/** These versions are the oldest that have been tried, and the first with `--decode-pids`. */
 const NEEDED = {
-  bwrap: { title: "bubblewrap", least: "0.11" },
+  bwrap: { title: "bubblewrap", least: "0.8" },
   strace: { title: "strace", least: "5.15" },
 } as const;
 
@@ -22,7 +23,7 @@ const NEEDED = {
 export const PACKAGES = Object.values(NEEDED).map(({ title, least }) => `${title}>=${least}`);
 
 export function sandboxFolder(): string {
-  return join(process.env.FORERUN_CACHE_DIR ?? envPaths("forerun", { suffix: "" }).cache, "sandbox");
+  return join(cacheFolder(), "sandbox");
 }
 
 /** Relative PATH entries are passed over: they would let a project supply its own sandbox. */
@@ -33,18 +34,38 @@ export function executablesNamed(name: string, first: readonly string[] = []): s
     .filter((path) => mayAccess(path, constants.X_OK));
 }
 
-/** The first copy that is new enough, in forerun's cache folder and then on PATH. */
-export async function findProgram(name: keyof Programs): Promise<ProgramSearch> {
+/** Where the remedy for AppArmor puts a copy of the system's bubblewrap that only root can change. */
+export const PERMITTED_BWRAP = "/usr/local/libexec/forerun/bwrap";
+
+/** A program that every Linux has, even where PATH leaves it out. */
+export function systemProgram(name: string): string | undefined {
+  return executablesNamed(name, ["/usr/bin", "/bin"])[0];
+}
+
+/**
+ * Each copy that is new enough, and last of all what is wrong with the rest. The system's come first, so that
+ * one in forerun's cache folder never hides them.
+ */
+export async function* copiesOf(name: keyof Programs): AsyncGenerator<ProgramSearch> {
   const { title, least } = NEEDED[name];
   let problem = `${title} is not installed`;
-  for (const path of executablesNamed(name, [join(sandboxFolder(), "bin")])) {
+  const own = [dirname(PERMITTED_BWRAP), join(sandboxFolder(), "bin")].map((folder) => join(folder, name));
+  const paths = [...executablesNamed(name), ...own.filter((path) => mayAccess(path, constants.X_OK))];
+  for (const path of new Set(paths.map(realPath))) {
     const version = await versionOf(path);
     if (version === undefined) problem = `${path} does not run`;
-    else if (version.localeCompare(least, "en", { numeric: true }) >= 0)
-      return { kind: "found", path, version };
+    else if (isAtLeast(version, least)) yield { kind: "found", path, version };
     else problem = `${title} ${version} is older than ${least}`;
   }
-  return { kind: "lacking", problem };
+  yield { kind: "lacking", problem };
+}
+
+export async function findProgram(name: keyof Programs): Promise<ProgramSearch> {
+  return (await copiesOf(name).next()).value;
+}
+
+export function isAtLeast(version: string, least: string): boolean {
+  return version.localeCompare(least, "en", { numeric: true }) >= 0;
 }
 
 async function versionOf(path: string): Promise<string | undefined> {

@@ -9,7 +9,6 @@ export interface Process {
   /** What its parent was running when it was started. */
   parent: string | undefined;
   hasExeced: boolean;
-  isThread?: boolean;
 }
 
 export interface Event {
@@ -31,6 +30,8 @@ export class Processes {
   started = false;
   /** Whether the command watches files. Changes made outside the sandbox would never reach it. */
   watches = false;
+  /** A program that was killed for a call that the sandbox refuses. */
+  refused: string | undefined;
   /** The numbers by which the command's processes know each other. */
   readonly innerPids = new Set([COMMAND_PID]);
   readonly #cwd: string;
@@ -52,9 +53,9 @@ export class Processes {
     return [...[...this.#live.values()].map(programOf), ...strays.map(() => "")];
   }
 
-  /** The running processes, by their pids outside the sandbox. */
-  get pids(): number[] {
-    return [...this.#live].flatMap(([pid, { isThread }]) => (isThread ? [] : pid));
+  /** The sandbox's process 1, by its pid outside, once the command has started. */
+  get reaper(): number | undefined {
+    return this.#root === undefined ? undefined : [...this.#setUp][1];
   }
 
   /** A program that got SIGKILL although the command sent none, as when the machine runs out of memory. */
@@ -80,6 +81,7 @@ export class Processes {
       this.#live.delete(line.pid);
       if (line.kind === "killed" && line.signal === "SIGKILL" && !this.ending)
         this.#killed = programOf(process);
+      if (line.kind === "killed" && line.signal === "SIGSYS") this.refused ??= programOf(process);
       if (line.pid === this.#root) this.ending ??= line;
     }
   }
@@ -127,7 +129,6 @@ export class Processes {
         programs: process.programs,
         parent,
         hasExeced: false,
-        isThread,
       });
     } else if (call.descriptor && call.flags.startsWith("AT_FDCWD<")) {
       process.folder.cwd = call.descriptor;

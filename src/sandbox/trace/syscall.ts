@@ -36,6 +36,8 @@ export function traceParser(begun = new Map<number, string>()): (line: string) =
     const gap = line.indexOf(" ");
     const pid = Number(line.slice(0, gap));
     let text = line.slice(gap).trimStart();
+    // Writes are not traced, but one that passes the limit on a file's size also raises this signal.
+    if (text.startsWith("--- SIGXFSZ")) text = "write() = -1 EFBIG";
     if (text.startsWith("---")) return undefined;
     if (text.startsWith("+++")) {
       const [, how, what = ""] = /(exited with|killed by|superseded by execve in pid) (\w+)/.exec(text) ?? [];

@@ -1,0 +1,85 @@
+import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { join, relative } from "node:path";
+import type { Mount } from "./layout.ts";
+import { type Layer, type OverlayMount, prepareMounts } from "./mounts.ts";
+
+/** A way to build the tree that a command sees. */
+export type Assembler = (mounts: readonly Mount[], stage: string, folder: string) => Promise<Assembly>;
+
+export interface Assembly {
+  /** A program that runs the rest of the command line. It goes before the tracer, so it is not traced. */
+  before: string[];
+  /** Arguments for the bubblewrap that starts the command. */
+  args: string[];
+  layers: Layer[];
+}
+
+const OTHER_NAMESPACES = ["--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"];
+/** What `--dev` binds from the host. Root owns them, so it could change their modes through a writable mount. */
+const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
+const MOUNT_AND_RUN = '"$0" -n -c -i -a -T mounts && exec "$@" </dev/null';
+const PLAIN_PATH = /^[\w./+@-]{1,100}$/;
+
+/**
+ * An outer bubblewrap builds the tree in a folder, and `mount` adds the overlays, which bubblewrap can do only
+ * since 0.11. None of that is traced, which also halves the time to start.
+ */
+export function inTwoStages(bwrap: string, mount: string): Assembler {
+  return async (mounts, stage, folder) => {
+    const top = join(folder, "root");
+    mkdirSync(top);
+    const { args, overlays, layers } = await prepareMounts(mounts, { stage, folder, top });
+    // The first is for standard input.
+    const devices = ["/dev/null", ...DEVICES.map((name) => join(top, "dev", name))];
+    const rows = [
+      ...overlays.map((overlay, at) =>
+        row(join(top, overlay.path), "overlay", optionsOf(overlay, folder, at)),
+      ),
+      ...devices.map((path) => row(path, "none", "remount,bind,ro,nosuid,noexec")),
+    ];
+    writeFileSync(join(folder, "mounts"), rows.join(""));
+    const before = [
+      // `mount` works only for user 0.
+      ...[bwrap, "--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", ...OTHER_NAMESPACES],
+      ...["--dev-bind", "/", "/", "--dev-bind", "/dev/null", "/dev/null"],
+      // The command can reach bubblewrap's own file as /proc/1/exe.
+      ...["--ro-bind", bwrap, bwrap, "--tmpfs", top, ...args, "--chdir", folder],
+      ...["--", "/bin/sh", "-c", MOUNT_AND_RUN, mount],
+    ];
+    const user = ["--uid", String(process.getuid?.()), "--gid", String(process.getgid?.())];
+    return { before, args: [...user, "--dev-bind", top, "/"], layers };
+  };
+}
+
+/**
+ * For a bubblewrap that AppArmor lets use a user namespace but not hand it on, as in Ubuntu since 25.04. It
+ * leaves the devices and its own file on writable mounts, so the user must own neither.
+ */
+export const inOneStage: Assembler = async (mounts, stage, folder) => {
+  const { args, overlays, layers } = await prepareMounts(mounts, { stage, folder, top: "/" });
+  const overlaid = overlays.flatMap(({ path, lowers, writes }) => [
+    ...lowers.flatMap((lower) => ["--overlay-src", lower]),
+    ...(writes ? ["--overlay", writes.upper, writes.work, path] : ["--ro-overlay", path]),
+  ]);
+  return { before: [], args: [...OTHER_NAMESPACES, ...args, ...overlaid], layers };
+};
+
+/** A line in the format of fstab. */
+function row(target: string, type: string, options: string): string {
+  const escaped = target.replace(/[\0- \\]/g, (odd) => `\\${odd.charCodeAt(0).toString(8).padStart(3, "0")}`);
+  return `${type} ${escaped} ${type} ${options} 0 0\n`;
+}
+
+/** `volatile` keeps the unmount from flushing the whole disk. */
+function optionsOf({ lowers, writes }: OverlayMount, folder: string, number: number): string {
+  // Versions of `mount` differ in how they quote commas and colons, so such a path goes by a symlink.
+  const names = lowers.map((lower, at) => {
+    if (PLAIN_PATH.test(lower)) return lower;
+    symlinkSync(lower, join(folder, `lower-${number}-${at}`));
+    return `lower-${number}-${at}`;
+  });
+  const writing = writes
+    ? `volatile,upperdir=${relative(folder, writes.upper)},workdir=${relative(folder, writes.work)}`
+    : "ro";
+  return `nosuid,nodev,userxattr,lowerdir=${names.reverse().join(":")},${writing}`;
+}

@@ -1,0 +1,22 @@
+import { readFileSync } from "node:fs";
+import type { Limits } from "../limits.ts";
+
+/**
+ * Arguments for `prlimit`. The limits themselves are watched from outside; these bound what a command can do
+ * between two looks. The trace shows when one is reached.
+ */
+export function hardLimits({ layerBytes, traceBytes, processes }: Limits): string[] {
+  const table = readFileSync("/proc/self/limits", "latin1");
+  const current = (name: string): number[] =>
+    (new RegExp(`^Max ${name} +(\\w+) +(\\w+)`, "m").exec(table) ?? [])
+      .slice(1)
+      .map((value) => (value === "unlimited" ? Infinity : Number(value)));
+  // The kernel counts all of the user's threads against this limit, and it does not apply to root.
+  const threads = Number(/\/(\d+)/.exec(readFileSync("/proc/loadavg", "latin1"))?.[1]);
+  return [
+    `--nproc=${Math.min(threads + 2 * processes, ...current("processes"))}`,
+    `--fsize=${Math.min(2 * Math.max(layerBytes, traceBytes), ...current("file size"))}`,
+    // At exactly one byte, the kernel hands no crash to the system's reporter, which would record it outside.
+    ...(current("core file size")[1] === 0 ? [] : ["--core=1:"]),
+  ];
+}
