@@ -439,3 +439,135 @@ describe("what is remembered", () => {
     expect(existsSync(join(state, "history.json"))).toBe(history);
   });
 });
+
+describe("the user's own words and habits", () => {
+  const settings = { maxWasteShare: 10 };
+  const guesses = (requests) => requests.filter(({ isSuggestion }) => isSuggestion).length;
+  const texts = (lines) => lines.map(({ text }) => text);
+
+  test.each([true, false])("with looseMatch %s, other words are served or not", async (looseMatch) => {
+    const { forerun, say } = await conversation({ settings: { ...settings, looseMatch } });
+    await say("hi");
+    forerun.input.type("Run the tests, please.");
+    await say(forerun.input.reword() ?? forerun.input.typed);
+    expect(forerun.report().tally.usedTokens).toBe(looseMatch ? 8200 : 0);
+  });
+
+  test("words are not changed for a guess that has no work", async () => {
+    const { forerun, say } = await conversation({ settings: { minConfidence: 0.9 } });
+    await say("hi");
+    forerun.input.type("Run the tests.");
+    expect(forerun.input.wording).toBeUndefined();
+  });
+
+  test("guesses that the model doubts are run once this user has kept taking them, and the reverse", async () => {
+    const rated = (rating) => (request) =>
+      request.isSuggestion ? { text: `${rating} ${GUESS}` } : plain(request);
+    const taking = await conversation({ script: rated(0.1), settings });
+    expect((await taking.many(11, () => GUESS)).slice(-2)).toEqual([
+      "the guess is unsure (10%)",
+      "speculated",
+    ]);
+    const { forerun, say } = await conversation({ script: rated(0.3), settings });
+    for (let n = 0; n < 10; n++)
+      expect(await say(`task ${n}`, () => forerun.configure({}))).toBe("speculated");
+    expect(await say("task")).toBe("you take about 15% of such guesses");
+  });
+
+  test("a guess that typing kept back is made when the box is empty, once", async () => {
+    const script = (request) => (request.isSuggestion ? { fault: "hang" } : plain(request));
+    const { forerun, say, clock, requests, until } = await conversation({ script, settings });
+    expect(await say("hi", () => forerun.input.type("x"))).toBe("you were typing");
+    forerun.input.type("");
+    clock.advance(300);
+    await until(() => guesses(requests) === 1);
+    for (const text of ["x", ""]) forerun.input.type(text);
+    clock.advance(300);
+    expect(forerun.input.waiting).toBe(false);
+  });
+
+  test("a guess that is asked for is made over the budget, once at a time, and says what became of it", async () => {
+    const { forerun, say, requests, until } = await conversation({ settings: { maxWasteShare: 0 } });
+    forerun.ask();
+    expect(forerun.status()).toBe("no guess · there is no finished turn to guess from");
+    await say("hi");
+    expect(await say("other")).toContain("over the 0% budget");
+    const before = guesses(requests);
+    forerun.ask();
+    forerun.ask();
+    expect(forerun.status()).toBe("guessing…");
+    await until(() => forerun.input.ghost);
+    expect([guesses(requests) - before, forerun.status()]).toEqual([
+      1,
+      expect.stringMatching(/^not run ahead · waste/),
+    ]);
+  });
+
+  test("a changed conversation keeps its guess while its last answer stands, and the new work is served", async () => {
+    const { forerun, say, play, accept, params, events, until } = await conversation({ settings });
+    const count = (type) => events.filter((event) => event.type === type).length;
+    await say("hi");
+    forerun.conversationChanged(params);
+    expect(count("started")).toBe(1);
+    params.model = "other";
+    forerun.conversationChanged(params);
+    await until(() => count("pipelined") === 2);
+    expect(count("suggested")).toBe(1);
+    await play(accept());
+    expect(forerun.report().tally).toMatchObject({ offers: 1, usedTokens: 8200, wastedTokens: 8200 });
+    forerun.turnEnded(params);
+    params.history.splice(3);
+    await until(() => count("suggested") === 2);
+    forerun.conversationChanged(params);
+    await until(() => count("suggested") === 3);
+  });
+
+  test("the log tells each turn, with what to do about each setback", async () => {
+    const fetch = { calls: [{ name: "web_fetch", args: { url: "a\x1b[2Jb" } }] };
+    const script = (request, live) =>
+      !live && !request.isSuggestion && request.step === 1 ? fetch : plain(request);
+    const { host, forerun, say, accept } = await conversation({ script, settings });
+    await say("hi");
+    writeFileSync(join(host.cwd, "a.txt"), "changed");
+    await say(accept(), () => forerun.configure({ suggestions: false }));
+    expect(texts(forerun.log(2))).toEqual([
+      'Turn 2: "run the tests"',
+      '  Guessed "run the tests" 60%',
+      '  Ran "run the tests" ahead on main',
+      "    read_file: a.txt",
+      "    web_fetch: ab (not finished)",
+      "  Stopped: web_fetch uses the network",
+      "    → Have the agent do this last, so that the steps before it run ahead.",
+      expect.stringMatching(/^ {2}Served 1 step, saving [\d.]+ s$/),
+      "  Went live: a.txt has changed",
+      "    → Nothing to do if you changed it. Otherwise stop the watcher or formatter that did.",
+      "  Cost: guesses 4,100 tokens · served 4,100 tokens · thrown away 4,100 tokens · live 4,100 tokens",
+      "Turn 3: to come",
+      "  No guess: suggestions are off",
+      "    → Turn them on.",
+    ]);
+  });
+
+  test("the preview has a whole command, the end of its output and the whole answer, but nothing that is held", async () => {
+    const commands = ["echo 'subject\n\nbody'; cat long.txt", "cat held.txt"];
+    const script = (request, live) => {
+      if (live || request.isSuggestion) return plain(request);
+      const command = commands[request.step];
+      return { text: "First.\n\nSecond.", calls: [{ name: "run_shell_command", args: { command } }] };
+    };
+    const { host, forerun, say } = await conversation({ script, settings: { sandbox: false } });
+    host.veto = ({ args }) =>
+      args.command === commands[1] ? { reason: "it may ask", hold: true } : undefined;
+    writeFileSync(
+      join(host.cwd, "long.txt"),
+      Array.from({ length: 100 }, (_, n) => `line ${n + 1}\n`).join(""),
+    );
+    writeFileSync(join(host.cwd, "held.txt"), "swordfish");
+    await say("hi");
+    const preview = texts(await forerun.preview()).join("\n");
+    expect(preview).toMatch(
+      /First\.\n\n +Second\.\n.*echo 'subject\n\n +body'.*earlier lines\n +│ line 95\n.*│ line 100\n.*\(held\)/s,
+    );
+    expect(preview + texts(forerun.log())).not.toContain("swordfish");
+  });
+});

@@ -126,7 +126,7 @@ describe("keys", () => {
     await pi.terminal.waitFor("see ./a.txt");
   });
 
-  test("Down cycles, typing a start selects, and speculation follows without repeating a call", async () => {
+  test("Down cycles, typing a start selects, Tab completes it, and speculation follows without repeating a call", async () => {
     const turns = { "commit this": { steps: ["Committed."] }, "run the tests": { steps: ["Passed."] } };
     const pi = await suggesting(["Fixed."], { guess: "fix it\n0.3 commit this\n0.1 run the tests", turns });
     await pi.terminal.waitFor(READY);
@@ -139,6 +139,11 @@ describe("keys", () => {
     pi.terminal.type("fi");
     await pi.waitForSuggestion("fix it");
     expect([pi.terminal.isDim("fi"), pi.terminal.isDim("x it")]).toEqual([false, true]);
+    pi.terminal.press("tab");
+    await pi.terminal.waitFor("Tab accept");
+    expect([pi.terminal.isDim("x it"), prompts(pi)]).toEqual([false, ["hi"]]);
+    // Tabs closer together than this are taken for a key that is held down.
+    await new Promise((resolve) => setTimeout(resolve, 120));
     pi.terminal.press("tab");
     await pi.terminal.waitFor("Fixed.");
     expect(["fix it", ...Object.keys(turns)].map((prompt) => stepsAsked(pi, prompt))).toEqual([[0], [0], []]);

@@ -168,7 +168,7 @@ describe("a host's veto", () => {
     });
     await stopped();
     const accepted = await forerun.inject(forerun.input.accept());
-    expect(accepted).toMatchObject({ pendingCalls: [call], reason: "kept for Tab: it may ask" });
+    expect(accepted).toMatchObject({ pendingCalls: [call], reason: "result held back: it may ask" });
     expect(JSON.stringify([accepted, requests])).not.toContain("private");
     expect(await forerun.retire(accepted.pendingCalls[0])).toMatchObject({ text: "private" });
     expect(execute).toHaveBeenCalledOnce();

@@ -17,7 +17,7 @@ export const BOUNDARY_WORDS = {
   "command-not-read-only": "{why}",
   "no-sandbox": "no sandbox{why}",
   unconfined: "an unapproved command runs only in a sandbox that confines it",
-  held: "kept for Tab: {why}",
+  held: "result held back: {why}",
 
   // The engine
   "message-limit": "reached the limit of {limit} messages",

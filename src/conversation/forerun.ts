@@ -19,7 +19,7 @@ import { type PreviewLine, previewOf } from "./screen/preview.ts";
 import { joinedLine } from "./screen/status.ts";
 import { checkSettings, DEFAULT_SETTINGS, type Settings } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
-import { Suggester } from "./suggester.ts";
+import { type Ended, Suggester } from "./suggester.ts";
 import { Turn } from "./turn.ts";
 
 export interface ForerunOptions {
@@ -187,29 +187,57 @@ export class Forerun<Message, Config = unknown> {
 
   /** `conversation` is the last request with its answer appended, or undefined after an error or an abort. */
   turnEnded(conversation: ModelRequest<Message, Config> | undefined, options: TurnEnd = {}): void {
-    const [ledger, { messages }] = [this.#ledger, this.#host];
+    const ledger = this.#ledger;
     this.#suggester.end("the conversation went on");
     const { speculation, next } = this.#turn ?? {};
     const served = conversation && speculation && !speculation.shape.difference(conversation);
     const pipelined = served && !next?.closed ? next : undefined;
     if (pipelined && this.#turn) this.#turn.next = undefined;
     this.#endTurn("the turn ended early");
-    ledger.throttle.turnEnded(options);
-    const params = conversation && this.#base.save(conversation, messages);
-    this.#foreseen = params && RequestShape.of(params, messages);
-    const ended = params && { conversation: params, shape: this.#foreseen };
+    ledger.throttle.turnEnded();
+    ledger.log.turnEnded();
+    ledger.throttle.limit(options);
+    const ended = conversation && this.#foresee(conversation);
+    this.#foreseen = ended?.shape;
     this.#suggester.suggest(ended, { withhold: options.withhold, pipelined });
     ledger.emit({ type: "redraw" });
     this.#speculator.tidy(this.#speculator.tidied.then(() => void ledger.history.save()));
   }
 
-  /** The conversation changed outside a turn, as by a model switch. The suggestion stays; its work is dropped. */
-  invalidate(reason: string): void {
+  /**
+   * The conversation is changing, as by a model switch. The suggestion stays, and its work is dropped.
+   * `keepCommands` spares finished commands, where the change is to the messages alone.
+   */
+  invalidate(reason: string, { keepCommands = false }: { keepCommands?: boolean } = {}): void {
     this.#suggester.invalidate(reason);
     this.#turn?.discard(reason);
-    this.#speculator.discardAll(reason);
+    if (!keepCommands) this.#speculator.discardAll(reason);
     this.#foreseen = undefined;
     this.#ledger.throttle.conversationChanged();
+    this.#ledger.emit({ type: "redraw" });
+  }
+
+  /**
+   * Between turns: what the conversation is now, after a model switch, a compaction, a resume or a command of the
+   * user's. A suggestion that still applies is run ahead again. Otherwise there is a new guess.
+   */
+  conversationChanged(conversation: ModelRequest<Message, Config>, options: TurnEnd = {}): void {
+    const [before, { throttle }] = [this.params, this.#ledger];
+    if (!this.#turn && this.#foreseen && !this.#foreseen.difference(conversation)) return;
+    const sameModel = before?.model === conversation.model;
+    if (this.#turn || !sameModel) this.#endTurn("the model changed");
+    if (!sameModel || conversation.history.length < before.history.length) throttle.startedAfresh();
+    throttle.conversationChanged();
+    throttle.limit(options);
+    const ended = this.#foresee(conversation);
+    this.#foreseen = ended.shape;
+    this.#suggester.move(ended, options.withhold);
+    this.#ledger.emit({ type: "redraw" });
+  }
+
+  /** The user wants a suggestion: brings back a dismissed one, or else guesses, whatever the budget says. */
+  ask(): void {
+    if (!this.#turn) this.#suggester.ask();
     this.#ledger.emit({ type: "redraw" });
   }
 
@@ -220,7 +248,7 @@ export class Forerun<Message, Config = unknown> {
 
   /** For a new, resumed or switched conversation. A resumed one goes on from its `figures`. */
   reset(figures?: unknown): void {
-    this.#suggester.end("the conversation was replaced");
+    this.#suggester.forget("the conversation was replaced");
     this.#endTurn("the conversation was replaced");
     this.#foreseen = undefined;
     this.#base.clear();
@@ -228,7 +256,7 @@ export class Forerun<Message, Config = unknown> {
   }
 
   async close(): Promise<void> {
-    this.#suggester.end("forerun closed");
+    this.#suggester.forget("forerun closed");
     this.#endTurn("forerun closed");
     await this.#speculator.tidied;
     await Promise.all([this.#speculator.reads?.stop(), this.#ledger.history.save()]);
@@ -236,7 +264,8 @@ export class Forerun<Message, Config = unknown> {
 
   /** One plain line that says what Tab would do, or undefined when there is nothing to say. */
   status(width = 60): string | undefined {
-    if (this.input.ghost) return this.#suggester.status(width);
+    const offered = this.#suggester.status(width);
+    if (offered || this.input.ghost) return offered;
     const joined = this.#turn?.speculation?.joined;
     if (joined) return joinedLine(joined, width);
     const pause = this.#turn
@@ -262,6 +291,11 @@ export class Forerun<Message, Config = unknown> {
     return reportOf(this.#ledger, this.#speculator.reads?.stats());
   }
 
+  /** The last turns: the guesses, what ran, why it stopped, what was served, the cost, and what to do about it. */
+  log(turns = 10): PreviewLine[] {
+    return this.#ledger.log.lines(turns);
+  }
+
   /** For the host's live read tool: `readFile`, through the cache that speculation warms. */
   read(path: string): Promise<Buffer> {
     return this.#speculator.read(path);
@@ -278,6 +312,11 @@ export class Forerun<Message, Config = unknown> {
     this.mention(prompt);
     this.#ledger.emit({ type: "redraw" });
     return this.#turn;
+  }
+
+  #foresee(conversation: ModelRequest<Message, Config>): Ended<Message, Config> {
+    const params = this.#base.save(conversation, this.#host.messages);
+    return { conversation: params, shape: RequestShape.of(params, this.#host.messages) };
   }
 
   #endTurn(reason: string): void {

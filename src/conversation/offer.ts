@@ -30,6 +30,8 @@ export interface Ahead<Message, Config> {
 /** The candidates of one guess, between two turns. The one on show is run ahead, and the others are paused. */
 export class Offer<Message, Config> {
   readonly guess: Guess<Message, Config>;
+  /** Whether the candidates have reached the input box. */
+  offered = false;
   shown = false;
   /** Whether the prompt came by Tab or in the guess's wording, which says nothing of how the user words things. */
   tabbed = false;

@@ -13,6 +13,7 @@ export interface Settings {
   fastModel: string;
   speculateOn: "main" | "fast";
   acceptOnEnter: boolean;
+  looseMatch: boolean;
   deniedPaths: readonly string[];
   safeTools: readonly string[];
   fixedAnswers: readonly FixedAnswer[];
@@ -110,6 +111,7 @@ const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
   fastModel: { fallback: "", schema: v.pipe(v.string(), v.trim()), wants: "a model's name" },
   speculateOn: oneOf("main", ["main", "fast"]),
   acceptOnEnter: flag(false, both),
+  looseMatch: flag(true, both),
   deniedPaths: {
     fallback: [],
     schema: v.array(v.pipe(v.string(), v.trim(), v.nonEmpty(), v.maxLength(1000), v.regex(/^[^!]/))),

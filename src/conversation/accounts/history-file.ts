@@ -23,6 +23,8 @@ const Schema = v.object({
   boundaries: v.record(v.string(), count),
   /** From the digest of a short prompt, oldest first. Its text is stored from the second time on. */
   prompts: v.record(v.string(), v.object({ count, text: v.optional(v.string()) })),
+  /** By the band of a first guess's self-rating. Files of the first release have none. */
+  ratings: v.optional(v.record(v.string(), v.object({ shown: count, hits: count })), () => ({})),
 });
 
 export type HistoryData = v.InferOutput<typeof Schema>;
@@ -35,7 +37,14 @@ export function historyPath(): string {
 }
 
 export function emptyHistory(): HistoryData {
-  return { version: VERSION, salt: randomBytes(12).toString("hex"), days: {}, boundaries: {}, prompts: {} };
+  return {
+    version: VERSION,
+    salt: randomBytes(12).toString("hex"),
+    days: {},
+    boundaries: {},
+    prompts: {},
+    ratings: {},
+  };
 }
 
 export async function readHistory(path: string): Promise<StoredHistory> {

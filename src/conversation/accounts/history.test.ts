@@ -88,7 +88,23 @@ test("version 1 opens whole", async () => {
   writeFileSync(path, JSON.stringify(file));
   const history = await open();
   history.addTally({ offers: 1 }, NOON);
+  history.addRating(0.5, true);
   await history.save();
   expect(history.habits).toEqual(["go on"]);
   expect(JSON.parse(text())).toMatchObject(file);
+});
+
+test("learns how often this user takes guesses of each rating, and follows a change of habit", async () => {
+  const { open } = stored();
+  const first = await open();
+  for (let n = 0; n < 10; n++) {
+    expect(first.chanceOf(0.1)).toBeUndefined();
+    first.addRating(0.1, n < 6);
+    first.addRating(0.3, false);
+  }
+  await first.save();
+  const history = await open();
+  expect([0.1, 0.3, 0.5].map((rating) => history.chanceOf(rating))).toEqual([0.35, 0.15, undefined]);
+  for (let n = 0; n < 1150; n++) history.addRating(0.3, n >= 1000);
+  expect(history.chanceOf(0.3)).toBeGreaterThan(0.7);
 });

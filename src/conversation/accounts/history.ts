@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import type { BoundaryCode } from "../../base/boundary.ts";
+import { addRating, learntChance } from "./calibration.ts";
 import { emptyHistory, type HistoryData, loadLocking, readHistory, updateHistory } from "./history-file.ts";
 import { sumTallies, type Tally } from "./tally.ts";
 
@@ -41,6 +42,15 @@ export class History {
   recent(now: number): Tally {
     const days = Array.from({ length: RECENT_DAYS }, (_, back) => localDate(now - back * 86_400_000));
     return sumTallies(...days.map((day) => this.#data.days[day] ?? {}));
+  }
+
+  /** The chance that this user submits a guess with this self-rating, once there have been enough to tell. */
+  chanceOf(confidence: number): number | undefined {
+    return learntChance(this.#data.ratings, confidence);
+  }
+
+  addRating(confidence: number, hit: boolean): void {
+    this.#change(({ ratings }) => addRating(ratings, confidence, hit));
   }
 
   addTally(part: Partial<Tally>, at: number): void {

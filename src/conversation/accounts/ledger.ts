@@ -7,6 +7,7 @@ import type { ModelStep } from "../../engine/step.ts";
 import type { ForerunEvent } from "../events.ts";
 import { History } from "./history.ts";
 import { StoredTally } from "./history-file.ts";
+import { Log } from "./log.ts";
 import { type Account, percent, spending, sumTallies, type Tally, wasteShare } from "./tally.ts";
 import { Throttle } from "./throttle.ts";
 
@@ -21,6 +22,7 @@ export class Ledger {
   lastReason: string | undefined;
   /** The kinds of boundary that speculations have stopped at. */
   readonly met = new Set<BoundaryCode>();
+  log = new Log();
   readonly history = new History();
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
@@ -35,6 +37,7 @@ export class Ledger {
 
   emit(event: ForerunEvent): void {
     this.#hear(event);
+    this.log.hear(event);
     callSafely("onEvent", () => this.#onEvent?.(event));
   }
 
@@ -96,6 +99,7 @@ export class Ledger {
   reset(figures: unknown): void {
     this.tally = sumTallies(v.is(Figures, figures) ? figures.tally : {});
     this.throttle = new Throttle(this.#clock);
+    this.log = new Log();
     this.#lastUsage.clear();
     this.lastReason = this.#beforeLastSpeculation = undefined;
   }

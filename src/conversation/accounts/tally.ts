@@ -74,12 +74,13 @@ export function counted(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+export function amount({ tokens, cost }: { tokens: number; cost: number }): string {
+  const count = `${Math.round(tokens).toLocaleString("en")} tokens`;
+  return cost > 0 ? `$${cost.toFixed(cost < 0.1 ? 4 : 2)}, ${count}` : count;
+}
+
 /** Rows of a label and a value, for a screen of 60 columns. */
 export function tallyRows(tally: Tally): [string, string][] {
-  const amount = ({ tokens, cost }: { tokens: number; cost: number }): string => {
-    const count = `${Math.round(tokens).toLocaleString("en")} tokens`;
-    return cost > 0 ? `$${cost.toFixed(cost < 0.1 ? 4 : 2)}, ${count}` : count;
-  };
   const spend = (account: Account): string =>
     amount({ tokens: tally[`${account}Tokens`], cost: tally[`${account}Cost`] });
   const estimated = amount({ tokens: tally.estimatedTokens, cost: 0 });

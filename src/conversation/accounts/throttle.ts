@@ -2,9 +2,6 @@ import type { Clock } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import type { Usage } from "../../base/host.ts";
 import { MIN_PATIENCE_MS } from "../../engine/limits.ts";
-import type { Candidate } from "../guess/generate.ts";
-import type { Settings } from "../settings.ts";
-import { percent } from "./tally.ts";
 
 /** Ignored suggestions in a row before speculation stops, and before suggestions thin out. */
 const IGNORED_TO_STOP_SPECULATING = 4;
@@ -64,8 +61,7 @@ export class Throttle {
     return Math.max(MIN_PATIENCE_MS, 2 * this.#slowestCallMs);
   }
 
-  turnEnded(limits: TurnLimits): void {
-    this.#limits = limits;
+  turnEnded(): void {
     this.#thinnedTurns = this.#ignored >= IGNORED_TO_THIN_OUT ? this.#thinnedTurns + 1 : 0;
     if (this.#pause && this.#pause.turnsLeft-- === 0) this.#pause = undefined;
   }
@@ -89,6 +85,15 @@ export class Throttle {
   /** The host changed the conversation, so its next call says nothing about ours. */
   conversationChanged(): void {
     this.#forks = "none";
+  }
+
+  /** The host has rewritten the conversation or moved it to another model, so its size and its cache are unknown. */
+  startedAfresh(): void {
+    [this.#contextTokens, this.#warmAt] = [0, undefined];
+  }
+
+  limit(limits: TurnLimits): void {
+    this.#limits = limits;
   }
 
   liveCall(usage: Usage, ms = 0): void {
@@ -143,9 +148,7 @@ export class Throttle {
     return this.whyNoFork(onMainModel);
   }
 
-  whyNotSpeculate(candidate: Candidate, settings: Settings, onMainModel: boolean): string | undefined {
-    if (candidate.confidence < settings.minConfidence)
-      return `the guess is unsure (${percent(candidate.confidence)})`;
+  whyNotSpeculate(onMainModel: boolean): string | undefined {
     if (this.#drifts >= STRIKES) return "the system prompt or context changes every turn";
     if (this.#ignored >= IGNORED_TO_STOP_SPECULATING)
       return `the last ${this.#ignored} suggestions were ignored`;

@@ -77,6 +77,11 @@ export class FollowupController {
     return { text: current.text, rest, position: fitting.indexOf(current) + 1, count: fitting.length };
   }
 
+  /** Whether a guess is on its way. */
+  get waiting(): boolean {
+    return this.#state.phase === "waiting";
+  }
+
   /** The box's text, as `type` was last given it. */
   get typed(): string {
     return this.#typed;

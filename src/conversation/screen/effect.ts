@@ -1,11 +1,10 @@
-import { printable } from "../../base/printable.ts";
 import type { Speculation } from "../../engine/speculation.ts";
 import type { ToolStep } from "../../engine/step.ts";
 import type { Effect } from "../../workspace/workspace.ts";
 import { counted } from "../accounts/tally.ts";
 import type { Question } from "../question.ts";
 import { callLabel } from "./command-label.ts";
-import type { PreviewLine } from "./preview.ts";
+import { line, type PreviewLine } from "./preview.ts";
 
 const OUTPUT_LINES = 6;
 const NAMED_FILES = 3;
@@ -13,11 +12,6 @@ const INTRODUCTION = [
   "forerun works ahead on a private copy while you decide. Only a yes applies it.",
   'Its setting "approvals": false turns this off.',
 ];
-
-const line = (tone: PreviewLine["tone"], text: string): PreviewLine => ({
-  tone,
-  text: printable(text.replaceAll("\t", "  ")).trimEnd(),
-});
 
 /** What a yes will do, in about `rows` lines. A warning is never cut. */
 export function effectLines<Message, Config>(

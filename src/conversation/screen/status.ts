@@ -79,7 +79,8 @@ function savableMs<Message>(steps: readonly Step<Message>[]): number {
   let [answeredAt, total] = [0, 0];
   for (const step of steps) {
     if (step.kind === "model") answeredAt = total += step.value?.liveMs ?? 0;
-    else if (step.value && !step.value.runsAgain) total = Math.max(total, answeredAt + step.value.liveMs);
+    else if (step.value && !step.value.runsAgain && !step.expired)
+      total = Math.max(total, answeredAt + step.value.liveMs);
   }
   return total;
 }

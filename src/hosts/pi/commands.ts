@@ -3,6 +3,7 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { truncateToWidth } from "@earendil-works/pi-tui";
 import { type Forerun, printable, type ResolvedSettings as Settings } from "../../index.ts";
 import { modelName, type PiConfig } from "./model/forks.ts";
+import { drawnLine } from "./screen/lines-widget.ts";
 import type { PreviewPanel } from "./screen/preview-panel.ts";
 import { loadSettings, saveSetting } from "./settings-file.ts";
 
@@ -12,33 +13,40 @@ export class Commands {
   readonly #ctx: ExtensionContext;
   readonly #forerun: Forerun<Message, PiConfig>;
   readonly #preview: PreviewPanel;
+  readonly #ask: () => void;
 
   constructor(
     ctx: ExtensionContext,
     forerun: Forerun<Message, PiConfig>,
-    preview: PreviewPanel,
+    { preview, ask }: { preview: PreviewPanel; ask(): void },
     settings: Settings,
   ) {
     this.#ctx = ctx;
     this.#forerun = forerun;
     this.#preview = preview;
+    this.#ask = ask;
     this.settings = settings;
   }
 
   async forerun(argument: string): Promise<void> {
     const { ui } = this.#ctx;
-    if (argument === "")
+    const log = /^log(?: +([1-9]\d*))?$/.exec(argument);
+    if (log) this.#log(log[1] === undefined ? undefined : Number(log[1]));
+    else if (argument === "guess") this.#guess();
+    else if (argument === "")
       ui.notify([`forerun is ${this.#state()}`, ...this.#forerun.report().lines].join("\n"));
     else if (argument === "preview") {
       if (this.#preview.available) this.#preview.open();
       else
-        ui.notify(`Nothing to preview${this.#forerun.report().lastReason ? ": see /forerun for why" : ""}`);
+        ui.notify(
+          `Nothing to preview${this.#forerun.report().lastReason ? ": see /forerun log for why" : ""}`,
+        );
     } else if (argument === "on" || argument === "off") {
       if (await this.#change("suggestions", argument === "on")) ui.notify(`forerun is ${this.#state()}`);
     } else
       warn(
         this.#ctx,
-        `/forerun takes preview, on, off or nothing, not "${truncateToWidth(argument, 30, "…")}"`,
+        `/forerun takes guess, preview, log [TURNS], on, off or nothing, not "${truncateToWidth(argument, 30, "…")}"`,
       );
   }
 
@@ -56,6 +64,17 @@ export class Commands {
     );
   }
 
+  #guess(): void {
+    if (this.#ctx.isIdle()) this.#ask();
+    else this.#ctx.ui.notify("A guess is made when this turn ends");
+  }
+
+  #log(turns: number | undefined): void {
+    const { ui } = this.#ctx;
+    const rows = this.#forerun.log(turns).flatMap((each) => drawnLine(each, ui.theme, this.#preview.columns));
+    ui.notify(rows.join("\n") || "Nothing has happened since this conversation was opened");
+  }
+
   #state(): string {
     const { suggestions, speculation, approvalMode } = this.settings;
     if (!suggestions) return "off";
@@ -68,7 +87,7 @@ export class Commands {
     } catch (error) {
       warn(this.#ctx, `forerun.${key} was not saved: ${(error as Error).message}`);
       // Turning forerun off takes effect even though it could not be saved.
-      if (value === false) this.#use({ ...this.settings, [key]: value });
+      if (value === false) this.#use({ ...this.settings, [key]: value, approvals: false });
       return false;
     }
     this.#use(await settingsFor(this.#ctx));

@@ -4,6 +4,8 @@ import type { Session } from "./session.ts";
 
 const SUBCOMMANDS = [
   { value: "preview", description: "Show the steps and the diff that Tab would apply" },
+  { value: "guess", description: "Bring the suggestion back, or ask for one" },
+  { value: "log", description: "Show what was guessed, run, served and spent in each turn" },
   { value: "on", description: "Suggest prompts and run them ahead" },
   { value: "off", description: "Stop suggesting" },
 ];
@@ -32,7 +34,7 @@ export default function forerun(pi: ExtensionAPI): void {
   );
 
   pi.registerCommand("forerun", {
-    description: "Show what forerun saved and spent; preview, on, off",
+    description: "Show what forerun saved and spent; guess, preview, log, on, off",
     getArgumentCompletions(prefix) {
       const found = SUBCOMMANDS.filter(({ value }) => value.startsWith(prefix) && value !== prefix);
       // An open list would take the Enter that is meant to run the command.

@@ -2,11 +2,10 @@ import {
   type AssistantMessage,
   contentText,
   createAssistantMessageEventStream,
-  getPromptCacheTtlMs,
   lazyStream,
   type Message,
 } from "@earendil-works/pi-ai";
-import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import {
   Forerun,
   type ForerunEvent,
@@ -14,9 +13,10 @@ import {
   printable,
   type ResolvedSettings as Settings,
 } from "../../index.ts";
+import { BetweenTurns, inPlanMode } from "./between-turns.ts";
 import { Commands, settingsFor } from "./commands.ts";
 import { withCacheMarkers } from "./model/dashscope.ts";
-import { Forks, type MainCall, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
+import { Forks, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
 import { piMessages, toPiUsage } from "./model/messages.ts";
 import { ProviderTap, type Stream } from "./model/provider.ts";
 import { serve } from "./model/serve.ts";
@@ -41,6 +41,7 @@ export class Session {
   readonly #figures: Saved;
   readonly #tap: ProviderTap;
   readonly #forks: Forks;
+  readonly #between: BetweenTurns;
   /** The answer to pi's latest request. Undefined once anything else has changed the conversation. */
   #answer: AssistantMessage | undefined;
   #withhold: string | undefined;
@@ -50,6 +51,8 @@ export class Session {
   static async open(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor): Promise<Session> {
     const session = new Session(pi, ctx, editor, await settingsFor(ctx));
     await session.#forerun.ready;
+    // It may be a resumed conversation.
+    session.#between.changed();
     return session;
   }
 
@@ -83,7 +86,11 @@ export class Session {
     forerun.reset(this.#figures.value);
     this.#tap = new ProviderTap(ctx.modelRegistry, (inner) => this.#intercepting(inner));
     this.#preview = new PreviewPanel(ctx, editor, forerun);
-    this.commands = new Commands(ctx, forerun, this.#preview, settings);
+    this.#between = new BetweenTurns(pi, ctx, { forerun, forks: this.#forks }, (reason) => {
+      [this.#answer, this.#withhold] = [undefined, reason];
+    });
+    const ask = (): void => this.#between.ask();
+    this.commands = new Commands(ctx, forerun, { preview: this.#preview, ask }, settings);
     this.#approvals = new Approvals(pi, ctx, {
       forerun,
       hooks,
@@ -95,6 +102,7 @@ export class Session {
     editor.actions = {
       input: forerun.input,
       preview: this.#preview,
+      ask,
       acceptsOnEnter: () => this.commands.settings.acceptOnEnter,
       resized: () => this.#redraw(),
     };
@@ -108,6 +116,7 @@ export class Session {
   }
 
   submitted(text: string): void {
+    this.#between.cancel();
     this.#forerun.submit(text);
   }
 
@@ -122,6 +131,7 @@ export class Session {
     this.#editor.actions = undefined;
     this.#preview.close();
     this.#closed = true;
+    this.#between.cancel();
     this.#ctx.ui.setStatus("forerun", undefined);
     await this.#forerun.close();
     this.#tap.remove();
@@ -131,24 +141,17 @@ export class Session {
 
   #listen(): void {
     const [pi, forerun] = [this.#pi, this.#forerun];
-    const outdate = (reason: string): void => {
-      [this.#answer, this.#withhold] = [undefined, reason];
-      forerun.invalidate(reason);
-    };
+    // Before a compaction that the turn may set off.
+    pi.on("agent_end", () => {
+      const history = this.#conversation?.history;
+      if (history) this.#between.rebuilder.learn(history);
+    });
     pi.on("agent_settled", ({ aborted }) => {
       this.#settled(aborted);
       this.#figures.save(forerun.figures());
     });
     pi.on("turn_start", () => {
       if (this.#ctx.model && !this.#closed) this.#tap.follow(this.#ctx.model);
-    });
-    pi.on("model_select", () => outdate("the model changed"));
-    pi.on("thinking_level_select", () => outdate("the thinking level changed"));
-    pi.on("session_compact", () => outdate("the conversation was compacted"));
-    pi.on("user_bash", () => outdate("you ran a command"));
-    pi.on("session_tree", () => {
-      forerun.input.dismiss();
-      outdate("the conversation moved to another branch");
     });
     pi.on("ui_prompt_start", () => {
       if (!forerun.input.ghost) forerun.input.dismiss();
@@ -169,6 +172,7 @@ export class Session {
       if (options.maxTokens === 1) this.#forerun.recordCacheRefresh();
       if (options.disableContinuation || options.maxTokens === 1 || this.#ctx.isIdle()) return live();
 
+      this.#between.cancel();
       const call = mainCall(model, context.messages, options);
       [this.#forks.main, this.#answer, this.#withhold] = [call, undefined, undefined];
       const out = createAssistantMessageEventStream();
@@ -189,14 +193,9 @@ export class Session {
       this.#forerun.turnEnded(undefined, { withhold: aborted ? undefined : this.#withhold });
       return;
     }
-    const { enabled, reserveTokens } = SettingsManager.inMemory(this.#pi.getSettings()).getCompactionSettings(
-      main.model,
-    );
-    this.#forerun.turnEnded(this.#conversation, {
-      withhold: inPlanMode(main) ? "plan mode is on" : this.#editor.focused ? undefined : "a dialog was open",
-      cacheTtlMs: getPromptCacheTtlMs(main.model, main.options),
-      contextLimit: main.model.contextWindow - (enabled ? reserveTokens : 0),
-    });
+    const limits = this.#between.limitsOf(main);
+    const withhold = limits.withhold ?? (this.#editor.focused ? undefined : "a dialog was open");
+    this.#forerun.turnEnded(this.#conversation, { ...limits, withhold });
   }
 
   #show(event: ForerunEvent): void {
@@ -212,7 +211,9 @@ export class Session {
         model: id.join("/"),
         usage: toPiUsage(event.usage),
       });
-      if (this.#ctx.isIdle()) this.#figures.save(this.#forerun.figures());
+      if (!this.#ctx.isIdle()) return;
+      this.#figures.save(this.#forerun.figures());
+      this.#between.rebuilder.remember();
     }
   }
 
@@ -224,10 +225,4 @@ export class Session {
     void this.#preview.refresh();
     this.#editor.redraw();
   }
-}
-
-/** pi has no plan mode of its own. Its example extension, and those based on it, send this marker. */
-function inPlanMode({ request }: MainCall): boolean {
-  const last = request.history.findLast(({ role }) => role === "user");
-  return last?.role === "user" && contentText(last.content).trimStart().startsWith("[PLAN MODE ACTIVE]");
 }

@@ -48,7 +48,7 @@ export function mainCall(
 
 /** Makes the background calls. */
 export class Forks {
-  /** pi's latest own request. */
+  /** pi's latest own request, or the one that it would make now if the conversation has changed since. */
   main: MainCall | undefined;
   readonly rewrites = new Rewrites();
   readonly #registry: ModelRegistry;
@@ -106,9 +106,9 @@ export class Forks {
     // Copilot bills each request whose last message is a user's, unless it is told otherwise.
     if (model.provider === "github-copilot") options.headers = { ...options.headers, "X-Initiator": "agent" };
     if (purpose === "suggestion") {
-      options.onPayload = (payload, to) => {
+      options.onPayload = async (payload, to) => {
         markBeforeQuestion(payload);
-        return hooks?.(payload, to);
+        return (await this.rewrites.through(hooks, payload, to)).sent;
       };
     }
     if (maxOutputTokens === undefined) return options;

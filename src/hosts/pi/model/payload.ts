@@ -19,22 +19,35 @@ const MAX_RECORDS = 64;
  * hooks, to run them again and compare.
  */
 export class Rewrites {
+  /** Whether the hooks have changed any background call's payload. Undefined before the first such call. */
+  altered: boolean | undefined;
   readonly #records = new Map<string, { model: Model<Api>; given: unknown; sent: unknown }>();
 
   recording(history: readonly Message[], hooks: OnPayload): OnPayload {
     return async (payload, model) => {
-      const given = copy(payload);
-      const sent = (await hooks?.(payload, model)) ?? payload;
+      const { given, sent, same } = await this.through(hooks, payload, model);
       this.#records.delete(keyOf(history));
       this.#records.set(keyOf(history), {
         model,
         given,
-        sent: isDeepStrictEqual(given, sent) ? given : copy(sent),
+        sent: same ? given : copy(sent),
       });
       const [oldest = ""] = this.#records.keys();
       if (this.#records.size > MAX_RECORDS) this.#records.delete(oldest);
       return sent;
     };
+  }
+
+  async through(
+    hooks: OnPayload,
+    payload: unknown,
+    model: Model<Api>,
+  ): Promise<{ given: unknown; sent: unknown; same: boolean }> {
+    const given = copy(payload);
+    const sent = (await hooks?.(payload, model)) ?? payload;
+    const same = isDeepStrictEqual(given, sent);
+    this.altered ||= !same;
+    return { given, sent, same };
   }
 
   /** Whether the hooks would now rewrite the payload of this history's fork differently. */

@@ -5,6 +5,7 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { type EditorComponent, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { FollowupController } from "../../../index.ts";
+import { ghostHints } from "../../ghost-hints.ts";
 import { withGhost } from "./ghost.ts";
 import { carryPromptHistory } from "./prompt-history.ts";
 
@@ -23,6 +24,7 @@ type Editor = EditorComponent & {
 
 export interface EditorActions {
   input: FollowupController;
+  ask(): void;
   acceptsOnEnter(): boolean;
   preview: { readonly available: boolean; turnPage(): void; close(): boolean };
   resized(): void;
@@ -38,7 +40,7 @@ export class GhostEditor {
   readonly #onDrawn: () => void;
   /** pi's editor factory when we last wrapped the editor: ours, or another extension's around ours. */
   #outermost: unknown;
-  /** Delays the Tab that confirms destructive work. Any key that comes before the timer fires cancels it. */
+  /** Delays a second Tab, which confirms destructive work or submits a completion. Any key that comes before the timer fires cancels it. */
   #confirmation: NodeJS.Timeout | undefined;
   /** When Tab was last pressed, in a run of Tabs that began with an accept. */
   #tabbedAt: number | undefined;
@@ -46,6 +48,8 @@ export class GhostEditor {
   #editor: Editor | undefined;
   #width = 0;
   #ghostDrawn = false;
+  /** What the screen has said that Enter sends. */
+  #wordingDrawn: string | undefined;
 
   constructor(ctx: ExtensionContext, onFastModel: (name: string) => void) {
     this.#onFastModel = onFastModel;
@@ -104,10 +108,18 @@ export class GhostEditor {
     this.#width = width;
     if (resized) this.actions?.resized();
     this.sync();
-    const ghost = this.#atEnd() ? this.actions?.input.ghost : undefined;
-    const canPreview = Boolean(this.actions?.preview.available) && this.#editor?.getText() === "";
-    const decorated = ghost && withGhost(lines, ghost, canPreview);
-    this.#ghostDrawn = decorated !== undefined;
+    const text = this.#editor?.getText() ?? "";
+    const { ghost, wording } = (this.#atEnd() && this.actions?.input) || {};
+    let decorated: string[] | undefined;
+    // pi trims a prompt itself.
+    const sends = wording === text.trim() ? undefined : wording;
+    if (sends) decorated = withGhost(lines, `${ghost?.rest ?? ""}  Enter sends "${sends}"`, ["Esc as typed"]);
+    else if (ghost) {
+      const canPreview = Boolean(this.actions?.preview.available) && text === "";
+      decorated = withGhost(lines, ghost.rest, ghostHints(ghost, canPreview));
+    }
+    this.#ghostDrawn = decorated !== undefined && ghost !== undefined;
+    this.#wordingDrawn = decorated && sends;
     return decorated ?? lines;
   }
 
@@ -136,7 +148,15 @@ export class GhostEditor {
       input.dismiss();
     }
     if (data.includes(PASTE_START)) input.dismiss();
+    const reworded = submits && this.#wordingDrawn && this.#wordingDrawn === input.wording && input.reword();
+    if (reworded) {
+      this.#submit(editor, reworded);
+      return true;
+    }
     const { ghost } = input;
+    const down = matchesKey(data, "down");
+    // pi's editor has a use for this key on an empty line only while it browses the history, and then it has text.
+    if (down && !ghost && text === "") this.actions.ask();
     // Only what has been on the screen can be accepted.
     const onShow = ghost && this.#ghostDrawn && this.#atEnd();
     const tab = matchesKey(data, "tab");
@@ -151,18 +171,25 @@ export class GhostEditor {
 
     if (accepts) {
       this.#tabbedAt = performance.now();
+      const completion = input.complete();
+      if (completion !== undefined) editor.setText(completion);
       // A held key's first repeat looks like a second press, until the next repeat follows it.
-      if (input.confirming) this.#confirmation = setTimeout(() => this.#accept(editor), KEY_REPEAT_MS);
+      else if (input.confirming || (text && lastTab !== undefined))
+        this.#confirmation = setTimeout(() => this.#accept(editor), KEY_REPEAT_MS);
       else this.#accept(editor);
     } else if (matchesKey(data, "right") && ghost.rest) editor.setText(ghost.text);
     else if (matchesKey(data, "left") && text === "" && preview.available) preview.turnPage();
-    else return matchesKey(data, "down") && input.cycle();
+    else return down && input.cycle();
     return true;
   }
 
   #accept(editor: Editor): void {
     const prompt = this.actions?.input.accept();
-    if (prompt === undefined) return;
+    if (prompt !== undefined) this.#submit(editor, prompt);
+  }
+
+  #submit(editor: Editor, prompt: string): void {
+    this.#wordingDrawn = undefined;
     this.#ghostDrawn = false;
     editor.setText("");
     editor.onSubmit?.(prompt);

@@ -5,14 +5,19 @@ import {
   stripTerminalSequences,
   visibleWidth,
 } from "@earendil-works/pi-tui";
-import type { Ghost } from "../../../index.ts";
-import { ghostHints } from "../../ghost-hints.ts";
 
 /** Faint is an attribute and not a colour, so it shows under NO_COLOR and in every theme. */
 const faint = (text: string): string => text && `\x1b[2m${text}\x1b[22m`;
 
-/** An editor's lines with the suggestion drawn at the cursor. Undefined if there is no free space there. */
-export function withGhost(lines: readonly string[], ghost: Ghost, canPreview: boolean): string[] | undefined {
+/**
+ * An editor's lines with `ghost` drawn whole at the cursor, and after it the first of `hints` that fits. Undefined if
+ * there is no free space there.
+ */
+export function withGhost(
+  lines: readonly string[],
+  ghost: string,
+  hints: readonly string[],
+): string[] | undefined {
   const at = lines.findIndex((line) => line.includes(CURSOR_MARKER));
   const [before, after] = lines[at]?.split(CURSOR_MARKER) ?? [];
   if (before === undefined || after === undefined) return undefined;
@@ -24,14 +29,14 @@ export function withGhost(lines: readonly string[], ghost: Ghost, canPreview: bo
   const lineWidth = visibleWidth(before) + blank - indent.length;
 
   const rows = wrapped(
-    [...new Intl.Segmenter().segment(ghost.rest)].map(({ segment }) => segment),
+    [...new Intl.Segmenter().segment(ghost)].map(({ segment }) => segment),
     blank,
     lineWidth,
   );
   const room = (rows.length > 1 ? lineWidth : blank) - visibleWidth(rows.at(-1)?.join("") || " ");
-  const hint = ghostHints(ghost, canPreview).find((text) => text.length + 2 <= room);
-  if (hint) rows.at(-1)?.push(...(ghost.rest ? [] : [" "]), `  ${hint}`);
-  else rows.push(["Tab"]);
+  const hint = hints.find((text) => text.length + 2 <= room);
+  if (hint) rows.at(-1)?.push(...(ghost ? [] : [" "]), `  ${hint}`);
+  else rows.push(hints.slice(-1));
 
   const drawn = rows.map((row, index) => {
     const padding = " ".repeat(Math.max(0, (index ? lineWidth : blank) - visibleWidth(row.join("") || " ")));

@@ -1,7 +1,7 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { PreviewLine } from "../../../index.ts";
 import type { GhostEditor } from "./editor.ts";
-import { linesWidget } from "./lines-widget.ts";
+import { linesWidget, wrappedLine } from "./lines-widget.ts";
 
 const WIDGET = "forerun-preview";
 /** The rows taken by the editor, the footer and the panel's own two lines. */
@@ -31,6 +31,11 @@ export class PreviewPanel {
     return this.#source.canPreview;
   }
 
+  /** The width of the screen, less pi's margins. */
+  get columns(): number {
+    return this.#editor.size.columns - 2;
+  }
+
   open(): void {
     this.#page = 0;
     void this.refresh();
@@ -57,7 +62,7 @@ export class PreviewPanel {
     const lines = await this.#source.preview();
     if (refresh !== this.#refreshes || this.#page === undefined) return;
     if (!lines) return void this.close();
-    this.#lines = lines;
+    this.#lines = lines.flatMap((line) => wrappedLine(line, this.columns));
     this.#ctx.ui.setWidget(
       WIDGET,
       linesWidget(() => this.#visible()),
