@@ -55,11 +55,12 @@ export class GhostPrompt {
       if (!isAsking) return;
       const typed = readline.line;
       forerun.input.type(typed);
-      const accepted = key.name === "tab" ? forerun.input.accept() : undefined;
-      if (accepted === undefined) return this.#draw();
+      const completed = key.name === "tab" ? forerun.input.complete() : undefined;
+      const text = completed ?? (key.name === "tab" ? forerun.input.accept() : undefined);
+      if (text === undefined) return this.#draw();
       readline.write(null, { ctrl: true, name: "e" });
       readline.write(null, { ctrl: true, name: "u" });
-      readline.write(`${accepted}\n`);
+      readline.write(completed ?? `${text}\n`);
     });
 
     const ask = (): void => {
