@@ -43,6 +43,10 @@ const EXPORTS = {
   ],
   "./pi": ["default"],
   "./ai-sdk": ["projectOf", "withForerun"],
+  "./opencode": ["default"],
+  // The names by which OpenCode finds a plugin's two halves.
+  "./server": ["default"],
+  "./tui": ["default"],
 };
 
 const HOST_PACKAGES = /\/node_modules\/(ai|@ai-sdk|@earendil-works)\//;
@@ -68,9 +72,12 @@ test("the package has these entry points and no other", () => {
   expect(Object.keys(manifest.exports)).toEqual([...Object.keys(EXPORTS), "./package.json"]);
 });
 
-test.each([".", "./cache"])("%s has its exports, and loads neither pi nor the AI SDK", (entry) => {
-  expect(load(entry)).toEqual({ names: EXPORTS[entry], hosts: [] });
-});
+test.each([".", "./cache", "./opencode", "./server", "./tui"])(
+  "%s has its exports, and loads neither pi nor the AI SDK",
+  (entry) => {
+    expect(load(entry)).toEqual({ names: EXPORTS[entry], hosts: [] });
+  },
+);
 
 test("./ai-sdk has its exports, and does not load pi", () => {
   expect(load("./ai-sdk")).toEqual({ names: EXPORTS["./ai-sdk"], hosts: ["@ai-sdk", "ai"] });

@@ -17,7 +17,7 @@ import { ripgrep } from "./view/search/ripgrep.ts";
 /** The project as a tool sees it: the overlay in a speculation, and the real folder in a live turn. */
 export interface Project extends Pick<ToolContext, "run"> {
   view: Omit<ProjectView, "glob" | "grep"> & {
-    glob(pattern: string, options?: Omit<GlobOptions, "asFd">): Promise<string[]>;
+    glob(pattern: string, options?: Omit<GlobOptions, "asFd" | "asRipgrep">): Promise<string[]>;
     grep(pattern: string, options?: Omit<GrepOptions, "asRipgrep">): Promise<GrepLine[]>;
   };
 }

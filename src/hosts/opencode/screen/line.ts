@@ -1,0 +1,92 @@
+import { type Action, HEARTBEAT_MS, type HostSettings, LINK, type Reply, type View } from "../link.ts";
+import type { ConfigEntry, Location, TerminalApi } from "./api.ts";
+
+/** The terminal's line to forerun in the server. If that is gone, nothing is drawn and every key is OpenCode's. */
+export class Line {
+  readonly #api: TerminalApi;
+  readonly #remote: ReturnType<TerminalApi["client"]["rpc"]>;
+  readonly #onView: () => void;
+  /** The conversations that this terminal has shown. */
+  readonly #views = new Map<string, View | undefined>();
+  readonly #heartbeat: NodeJS.Timeout;
+  readonly #stopListening: () => void;
+  /** Messages go one at a time, so that keys arrive in order. */
+  #sent: Promise<unknown> = Promise.resolve();
+
+  constructor(api: TerminalApi, onView: () => void) {
+    [this.#api, this.#remote, this.#onView] = [api, api.client.rpc(LINK), onView];
+    this.#stopListening = this.#remote.events.on("view", ({ data }) => this.#show(data));
+    this.#heartbeat = setInterval(() => {
+      for (const id of this.#views.keys()) void this.#attend(id);
+    }, HEARTBEAT_MS).unref();
+  }
+
+  viewOf(sessionID: string): View | undefined {
+    return this.#views.get(sessionID);
+  }
+
+  open(sessionID: string): void {
+    if (this.#views.has(sessionID)) return;
+    this.#views.set(sessionID, undefined);
+    void this.#attend(sessionID);
+  }
+
+  /** Undefined if the server did not answer. */
+  tell(sessionID: string, action: Action): Promise<Reply | undefined> {
+    const send = (): Promise<Reply> =>
+      this.#remote.tell(
+        { sessionID, action },
+        { location: this.#locationOf(sessionID), signal: AbortSignal.timeout(HEARTBEAT_MS) },
+      );
+    const reply = this.#sent.then(send).then(
+      (reply) => {
+        if (reply.view) this.#show(reply.view);
+        return reply;
+      },
+      () => {
+        this.#views.set(sessionID, undefined);
+        this.#onView();
+        return undefined;
+      },
+    );
+    this.#sent = reply;
+    return reply;
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#heartbeat);
+    this.#stopListening();
+    await Promise.all([...this.#views.keys()].map((id) => this.tell(id, { type: "leave" })));
+  }
+
+  async #attend(sessionID: string): Promise<void> {
+    const entries = await this.#api.client.config
+      .get({ location: this.#locationOf(sessionID) })
+      .catch(() => undefined);
+    if (entries) await this.tell(sessionID, { type: "attend", host: hostSettingsIn(entries) });
+  }
+
+  #locationOf(sessionID: string): Location | undefined {
+    const location = this.#api.data.session.get(sessionID)?.location;
+    return location && { ...location };
+  }
+
+  #show(view: View): void {
+    if (!this.#views.has(view.sessionID)) return;
+    for (const message of view.notices) this.#api.ui.toast.show({ message, variant: "info", duration: 8000 });
+    if (view.serial < (this.#views.get(view.sessionID)?.serial ?? 0)) return;
+    this.#views.set(view.sessionID, view);
+    this.#onView();
+  }
+}
+
+/** The last file to set a key wins. The numbers are OpenCode's defaults. */
+function hostSettingsIn(entries: readonly ConfigEntry[]): HostSettings {
+  const files = entries.flatMap(({ info }) => info ?? []);
+  const limits = files.findLast((file) => file.tool_output)?.tool_output;
+  return {
+    formats: Boolean(files.findLast((file) => file.formatter !== undefined)?.formatter),
+    maxLines: limits?.max_lines ?? 2000,
+    maxBytes: limits?.max_bytes ?? 51_200,
+  };
+}

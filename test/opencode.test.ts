@@ -1,0 +1,256 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, describe, expect, inject, test } from "vitest";
+import type { Reply } from "../src/cli/demo/scripted-model.ts";
+import { call, type OpenCode, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
+import { scriptTurns, type Turn } from "./support/turns.ts";
+
+const FILES = { "a.txt": "one bug\n", "notes/private.md": "sesame-private", "vault.txt": "sesame-vault" };
+const EDIT = call("edit", { path: "a.txt", oldString: "bug", newString: "fix" });
+const PERMISSIONS = [
+  { action: "read", resource: "notes/*", effect: "ask" },
+  { action: "read", resource: "vault.txt", effect: "deny" },
+  { action: "edit", resource: "asked/*", effect: "ask" },
+  { action: "shell", resource: "touch *", effect: "ask" },
+  { action: "shell", resource: "mkdir *", effect: "deny" },
+];
+const story = (steps: Turn["steps"], next = "fix it", more: Record<string, Turn> = {}) =>
+  scriptTurns({ hi: { steps: ["Hello."], next }, "fix it": { steps }, ...more });
+
+describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
+  let oc: OpenCode;
+  beforeAll(async () => {
+    oc = await startOpenCode({ settings: SETTINGS, files: FILES, config: { permissions: PERMISSIONS } });
+    return () => oc.close();
+  }, 120_000);
+
+  async function suggesting(...given: Parameters<typeof story>) {
+    await oc.fresh(story(...given));
+    await oc.say("hi", "Hello.");
+    return oc.settled("fix it");
+  }
+  const stepsAsked = () => oc.requestsFor("fix it").map(({ step }) => step);
+  const sent = () => oc.requests.map(({ raw }) => raw).join() + oc.terminal.screen();
+
+  test("the suggestion can be previewed, cycled, hidden, typed and accepted", async () => {
+    const { terminal } = oc;
+    expect(await suggesting([EDIT, "Fixed."], "fix it\n0.5 run the tests")).toMatch(/^ready · 1 file \+1 −1/);
+    expect(terminal.isDim("fix it")).toBe(true);
+    terminal.press("left");
+    await terminal.waitFor(/Preview of what Tab will do.*-one bug\s+\+one fix/s);
+    terminal.press("escape");
+    await terminal.waitForGone("Preview of");
+    terminal.press("down");
+    await oc.suggested("run the tests");
+    terminal.type("z");
+    await terminal.waitForGone("Tab accept");
+    terminal.press("backspace");
+    terminal.type("fi");
+    await oc.suggested("fix it");
+    terminal.press("right");
+    await terminal.waitUntil(() => !terminal.isDim("fix it"), "the box to be filled");
+    expect(oc.read("a.txt")).toBe("one bug\n");
+    terminal.press("enter");
+    await oc.ended("Fixed.");
+    expect(terminal.screen()).toMatch(/1 \+ one fix/);
+    expect([oc.read("a.txt"), stepsAsked()]).toEqual(["one fix\n", [0, 1]]);
+    await oc.command("/forerun");
+    await terminal.waitFor(/Offers +1, of which 1 accepted/);
+    await oc.command("/forerun log");
+    await terminal.waitFor(/What forerun did.*fix it/s);
+  });
+
+  test("OpenCode's undo takes back a served turn, and its suggestion with it", async () => {
+    await suggesting([EDIT, "Fixed."], "fix it", {
+      "fix it": { steps: [EDIT, "Fixed."], next: "commit this" },
+    });
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    await oc.suggested("commit this");
+    await oc.command("/undo");
+    await oc.terminal.waitUntil(
+      () => oc.read("a.txt") === "one bug\n" && oc.box().includes("fix it"),
+      "the undo",
+    );
+    oc.terminal.press("ctrl+u");
+    await oc.command("/forerun");
+    await oc.terminal.waitFor(/Last +no suggestion: a turn was undone/);
+    expect(oc.box()).not.toContain("commit this");
+  });
+
+  test("two conversations keep their own work, and one's edit makes the other's stale", async () => {
+    const other = { steps: [call("write", { path: "a.txt", content: "two bugs\n" }), "Written."] };
+    await suggesting([EDIT, "Fixed."], "fix it", { write: other });
+    await oc.command("/new");
+    await oc.terminal.waitFor("Ask anything");
+    await oc.say("write", "Written.");
+    expect(oc.box()).not.toContain("fix it");
+    await oc.command("/sessions");
+    await oc.terminal.waitFor("Sessions");
+    oc.terminal.press("down");
+    oc.terminal.press("enter");
+    await oc.suggested("fix it");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect([oc.read("a.txt"), stepsAsked()]).toEqual(["two fixs\n", [0, 1, 1]]);
+  });
+
+  test("a sub-agent starts only after Tab, and nothing is guessed for it", async () => {
+    const subagent = call("subagent", { agent: "general", description: "Look", prompt: "look around" });
+    expect(await suggesting([subagent, "Fixed."])).toContain("a sub-agent starts work of its own");
+    expect(sent().match(/look around/)).toBeNull();
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect(
+      oc.requests.filter(({ prompt }) => prompt.includes("look around")).map((it) => it.isSuggestion),
+    ).toEqual([false]);
+  });
+
+  test("after compaction the work is not served", async () => {
+    await suggesting([EDIT, "Fixed."]);
+    await oc.command("/compact");
+    await oc.terminal.waitFor("not run ahead · the conversation was compacted");
+    await oc.terminal.waitForGone("esc interrupt");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect(stepsAsked()).toEqual([0, 1, 0, 1]);
+  });
+
+  test("a denied call stops the work, and is refused by OpenCode after Tab", async () => {
+    expect(await suggesting([shell("echo hi && mkdir made"), "Over."])).toContain("OpenCode's rules refuse");
+    oc.terminal.press("tab");
+    await oc.ended("Over.");
+    expect(oc.requestsFor("fix it").at(-1)?.toolResults.join()).toContain("Permission denied");
+    expect(oc.tree()).not.toHaveProperty("made");
+  });
+
+  test.each([
+    ["read", call("read", { path: "notes/private.md" })],
+    ["grep", call("grep", { pattern: "sesame" })],
+    ["a command", shell("cat vault.txt notes/*")],
+  ])("what the rules deny or ask to read does not reach the model early by %s", async (_, step) => {
+    expect(await suggesting([step, "Over."])).not.toMatch(/^ready/);
+    oc.terminal.press("left");
+    await oc.terminal.waitFor("Preview of");
+    expect(sent()).not.toMatch(/sesame-(private|vault)/);
+  });
+
+  test.skipIf(!inject("sandbox"))(
+    "it runs past two questions, shows their effect, and applies each at its yes",
+    async () => {
+      const steps = [
+        shell("touch made; echo at-$((6*7))"),
+        call("write", { path: "asked/b.txt", content: "b\n" }),
+        "Over.",
+      ];
+      await oc.fresh(scriptTurns({ go: { steps } }));
+      await oc.submit("go");
+      await oc.terminal.waitFor(
+        /If you say yes: .*changes 1 file.*at-42.*the rest of the turn.*Permission required/s,
+      );
+      expect(oc.tree()).not.toHaveProperty("made");
+      oc.terminal.press("enter");
+      await oc.terminal.waitFor(/If you say yes: .*Permission required.*asked\/b.txt/s);
+      expect(Object.keys(oc.tree()).filter((name) => /^(made|asked)/.test(name))).toEqual(["made"]);
+      oc.terminal.press("enter");
+      await oc.ended("Over.");
+      expect([oc.read("asked/b.txt"), oc.requestsFor("go").map(({ step }) => step)]).toEqual([
+        "b\n",
+        [0, 1, 2],
+      ]);
+    },
+  );
+
+  test("a question comes once, even if the work has gone stale by the yes", async () => {
+    await oc.fresh(
+      scriptTurns({
+        go: { steps: [shell("touch made; cat a.txt"), ({ toolResults }) => `Saw ${toolResults[0]}`] },
+      }),
+    );
+    await oc.submit("go");
+    await oc.terminal.waitFor(/(If you say yes|Not run ahead).*Permission required/s);
+    writeFileSync(join(oc.project, "a.txt"), "changed");
+    oc.terminal.press("enter");
+    await oc.ended("Saw changed");
+  });
+
+  test("a no, and an interrupt, leave the conversation as OpenCode alone does", async () => {
+    const turns: Record<string, Turn> = {
+      write: { steps: [call("write", { path: "asked/b.txt", content: "b\n" }), "Written."] },
+      touch: { steps: [shell("touch made"), "Touched."] },
+      wait: { steps: [shell("echo begun-$((6*7)); sleep 60"), "Waited."] },
+    };
+    const play = async (it: OpenCode) => {
+      await it.fresh(scriptTurns(turns));
+      for (const prompt of ["write", "touch"]) {
+        await it.submit(prompt);
+        await it.terminal.waitFor(
+          it === oc ? /(If you say yes|Not run ahead).*Permission required/s : "Permission required",
+        );
+        it.terminal.press("escape");
+        await it.terminal.waitUntil(
+          () => it.terminal.shows("╹") && !it.terminal.shows("esc interrupt"),
+          "the turn to end",
+        );
+      }
+      await it.submit("wait");
+      await it.terminal.waitFor("begun-42");
+      it.terminal.press("escape");
+      await it.terminal.waitFor("again to interrupt");
+      it.terminal.press("escape");
+      await it.terminal.waitForGone(/esc (again to )?interrupt/);
+      return { history: await it.history(), tree: it.tree() };
+    };
+    const bare = await startOpenCode({ files: FILES, config: { permissions: PERMISSIONS } });
+    try {
+      expect(await play(oc)).toEqual(await play(bare));
+    } finally {
+      await bare.close();
+    }
+  }, 120_000);
+
+  test("a fork that fails, or is cut while it is joined, costs the turn nothing", async () => {
+    const cut = Promise.withResolvers<void>();
+    let asked = 0;
+    const flaky = (): Reply => (asked++ === 0 ? { gate: cut.promise, status: 500 } : { text: "Fixed." });
+    await oc.fresh(story([EDIT, flaky]));
+    await oc.say("hi", "Hello.");
+    await oc.suggested("fix it");
+    await oc.terminal.waitUntil(() => asked > 0, "the second model call");
+    oc.terminal.press("tab");
+    await oc.terminal.waitUntil(() => oc.read("a.txt") === "one fix\n", "the edit");
+    cut.resolve();
+    await oc.ended("Fixed.");
+    expect(stepsAsked()).toEqual([0, 1, 1]);
+  });
+
+  test("/forerun sets the fast model and turns forerun off, in its own file", async () => {
+    const saved = () => JSON.parse(readFileSync(join(oc.home, ".config/opencode/forerun.json"), "utf8"));
+    await suggesting(["Fixed."]);
+    await oc.command("/forerun fast scripted/scripted-fast");
+    await oc.terminal.waitUntil(() => saved().fastModel, "the setting");
+    await oc.say("more", "OK.");
+    await oc.terminal.waitUntil(
+      () => oc.requests.at(-1)?.model === "scripted-fast",
+      "a guess on the fast model",
+    );
+    await oc.command("/forerun off");
+    await oc.terminal.waitFor("forerun is off");
+    expect(saved()).toEqual({ ...SETTINGS, fastModel: "scripted/scripted-fast", suggestions: false });
+    await oc.say("fix it", "Fixed.");
+    await oc.command("/forerun");
+    await oc.terminal.waitFor(/Last +no suggestion: suggestions are off/);
+    await oc.command("/forerun on");
+    await oc.terminal.waitUntil(() => saved().suggestions, "the setting");
+  });
+
+  test("nothing is suggested in plan mode", async () => {
+    await oc.fresh(story(["Fixed."]));
+    oc.terminal.press("shift+tab");
+    await oc.terminal.waitFor(/Plan .*scripted/);
+    await oc.say("hi", "Hello.");
+    await oc.command("/forerun");
+    await oc.terminal.waitFor(/Last +no suggestion: plan mode is on/);
+    expect(oc.requests).toHaveLength(1);
+  });
+});
