@@ -1,14 +1,20 @@
 // The differential test at any length: `--count N`, `--seed N`, `--sandbox PERCENT`. The model is scripted.
+// `--clone` takes user namespaces away, so that commands run in a clone, and `--untraced` also hides their reads.
+import { spawnSync } from "node:child_process";
 import { parseArgs } from "node:util";
+import { openSandbox } from "../src/sandbox/sandbox.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
 import { prove } from "../test/support/differential/property.ts";
 import { openWorkbench } from "../test/support/differential/workbench.ts";
+import { mayMakeNamespace, withoutNamespaces } from "../test/support/no-namespaces.ts";
 
 const { values: flags } = parseArgs({
   options: {
     count: { type: "string", default: "50" },
     seed: { type: "string", default: "1" },
     sandbox: { type: "string", default: "15" },
+    clone: { type: "boolean" },
+    untraced: { type: "boolean" },
     json: { type: "boolean" },
     data: { type: "string" },
   },
@@ -26,7 +32,16 @@ const [count, seed, percent] = [
   whole("seed", 0, 2 ** 31 - 1),
   whole("sandbox", 0, 100),
 ];
-const sandboxPercent = (await ensureSandboxPrograms(console.error)) ? percent : 0;
+const inClone = flags.clone || flags.untraced;
+if (inClone && mayMakeNamespace()) {
+  const [program = "", ...args] = withoutNamespaces(process.argv);
+  process.exit(spawnSync(program, args, { stdio: "inherit" }).status ?? 1);
+}
+if (flags.untraced) process.env.FORERUN_SANDBOX = "clone-untraced";
+const status = inClone ? await openSandbox() : undefined;
+if (status?.kind === "unavailable") throw new Error(status.cloneReason ?? status.reason);
+if (status) console.error(`Commands run in the ${status.isolator}: ${status.missed}`);
+const sandboxPercent = status || (await ensureSandboxPrograms(console.error)) ? percent : 0;
 const bench = await openWorkbench();
 try {
   const onCase = (done: number) => done % 500 === 0 && console.error(`${done} of ${count}`);

@@ -2,34 +2,39 @@
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
+import { withoutNamespaces } from "../test/support/no-namespaces.ts";
 import { prepareMachine } from "./toolchains/machine.ts";
 import { PROJECTS } from "./toolchains/projects/all.ts";
 import { markdown, type Row, totalsOf } from "./toolchains/table.ts";
 
-const USAGE = `usage: npm run bench -- toolchains [--only NAME[,NAME]] [--json] [--live] [--cache DIR] [--user NAME]
+const USAGE = `usage: npm run bench -- toolchains [--only NAME[,NAME]] [--json] [--live] [--clone] [--untraced] [--cache DIR] [--user NAME]
 
   --only   some of: ${Object.keys(PROJECTS).join(", ")}
   --json   print the rows and totals as JSON, with each difference in full
   --live   run both twins live, to show that the comparison finds no difference where there is none
+  --clone  take user namespaces away, so that commands run in a clone; with --untraced, as on macOS
   --cache  where installs are kept between runs; outside the temporary folders
   --user   when started as root, the account that runs the rows`;
 
 const text = { type: "string" } as const;
 const flag = { type: "boolean" } as const;
-const options = { only: text, cache: text, user: text, json: flag, live: flag };
+const options = { only: text, cache: text, user: text, json: flag, live: flag, clone: flag, untraced: flag };
 const flags = orExit(() => parseArgs({ options }).values, `\n${USAGE}`);
 const names = flags.only?.split(",") ?? Object.keys(PROJECTS);
 const unknown = names.find((name) => !Object.hasOwn(PROJECTS, name));
 if (unknown !== undefined) fail(`There is no project ${JSON.stringify(unknown)}.\n${USAGE}`);
 
 const began = performance.now();
+if (flags.untraced) process.env.FORERUN_SANDBOX = "clone-untraced";
 const machine = orExit(() => prepareMachine(flags));
 
 /** Each job has a process of its own, since forerun takes the home and temporary folders from its process. */
 function work(job: string): Row[] | string {
   const script = join(machine.checkout, "bench/toolchains/job.ts");
-  const args = [script, machine.cache, job, flags.live ? "live" : "ahead"];
-  const { output, status, signal, error } = spawnSync(machine.node, args, {
+  const argv = [machine.node, script, machine.cache, job, flags.live ? "live" : "ahead"];
+  const [program = "", ...args] =
+    flags.clone || flags.untraced ? withoutNamespaces(argv, machine.asUser.uid) : argv;
+  const { output, status, signal, error } = spawnSync(program, args, {
     ...machine.asUser,
     stdio: ["ignore", 2, 2, "pipe"],
     encoding: "utf8",

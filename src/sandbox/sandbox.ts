@@ -11,6 +11,8 @@ export interface Sandbox {
    * outside, writes only to its own layers, and has limits on memory, processes and disk.
    */
   readonly confines: boolean;
+  /** False for a clone, which is slow to start and lies at another path: what needs no sandbox should skip it. */
+  readonly inPlace: boolean;
   /**
    * Runs a command on the recorder's overlay, and records what it observed and changed. At a boundary it
    * throws `Boundary` and leaves the overlay as it was.
@@ -18,25 +20,51 @@ export interface Sandbox {
   run(command: Command, options: RunOptions): Promise<Report>;
 }
 
-export type SandboxStatus = { kind: "ready"; sandbox: Sandbox } | { kind: "unavailable"; reason: string };
+export type SandboxStatus =
+  /** `missed` says why bubblewrap was passed over. */
+  | { kind: "ready"; sandbox: Sandbox; isolator: "bubblewrap" | "clone"; missed?: string }
+  /** `reason` is bubblewrap's, where the system could have it. */
+  | { kind: "unavailable"; reason: string; cloneReason?: string };
 
-/** Finds the programs and tries them on a real command. Never throws. */
-export async function openSandbox(limits: Partial<Limits> = {}): Promise<SandboxStatus> {
+/** Opens the first isolator that works on this machine. Never throws. */
+export async function openSandbox(given: Partial<Limits> = {}): Promise<SandboxStatus> {
   const reason = ruledOut();
   if (reason) return { kind: "unavailable", reason };
+  const limits = { ...LIMITS, ...given };
+  let missed: string;
   try {
-    const { confines, ...seams } = await bubblewrapSeams();
-    const run: Sandbox["run"] = (command, options) =>
-      new Run(seams, { ...LIMITS, ...limits }, options).perform(command);
-    return { kind: "ready", sandbox: { confines, run } };
+    return { kind: "ready", isolator: "bubblewrap", sandbox: await openBubblewrap(limits) };
   } catch (error) {
-    const { message, cause } = error as Error;
-    return { kind: "unavailable", reason: typeof cause === "string" && cause ? cause : message };
+    missed = reasonOf(error);
+  }
+  try {
+    const { openClone } = await import("./clone/open.ts");
+    return { kind: "ready", isolator: "clone", missed, sandbox: await openClone(limits) };
+  } catch (error) {
+    const cloneReason = reasonOf(error);
+    return { kind: "unavailable", reason: process.platform === "linux" ? missed : cloneReason, cloneReason };
   }
 }
 
 /** Why no install could give this process a sandbox. */
 export function ruledOut(): string | undefined {
   if (process.env.FORERUN_SANDBOX === "off") return "FORERUN_SANDBOX is off";
-  return process.platform === "linux" ? undefined : "the sandbox needs Linux";
+  return /^(linux|darwin)$/.test(process.platform) ? undefined : "the sandbox needs Linux or macOS";
+}
+
+async function openBubblewrap(limits: Limits): Promise<Sandbox> {
+  if (process.platform !== "linux") throw new Error("bubblewrap needs Linux");
+  const chosen = process.env.FORERUN_SANDBOX;
+  if (chosen === "clone" || chosen === "clone-untraced") throw new Error(`FORERUN_SANDBOX is ${chosen}`);
+  const { confines, ...seams } = await bubblewrapSeams();
+  return {
+    confines,
+    inPlace: true,
+    run: (command, options) => new Run(seams, limits, options).perform(command),
+  };
+}
+
+function reasonOf(error: unknown): string {
+  const { message, cause } = error as Error;
+  return typeof cause === "string" && cause ? cause : message;
 }

@@ -6,6 +6,7 @@ import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResul
 import type { Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
+import { whyNotReadOnly } from "../policy/shell/read-only.ts";
 import { type CommandVerdict, judgeCommand } from "../policy/verdict.ts";
 import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
@@ -56,7 +57,8 @@ export class StepCommands {
     this.#signal = signal;
   }
 
-  async run(given: Command, sandbox: Sandbox | undefined): Promise<CommandResult> {
+  async run(given: Command, offered: Sandbox | undefined): Promise<CommandResult> {
+    const sandbox = offered?.inPlace || !this.#readsRealTree(given) ? offered : undefined;
     const command = { ...given, cwd: resolve(this.#guard.root, given.cwd ?? "") };
     const startedAt = performance.now();
     let liveMs = (): number => 0;
@@ -138,6 +140,11 @@ export class StepCommands {
       return exitCode === result.exitCode && stdout.equals(result.stdout) && stderr.equals(result.stderr);
     });
     return result;
+  }
+
+  #readsRealTree(command: Command): boolean {
+    const isPlain = "script" in command && SHELLS_LIKE_BASH.includes(shellOf(command));
+    return isPlain && this.#recorder.overlay.entries.size === 0 && !whyNotReadOnly(command.script);
   }
 
   #screened(result: CommandResult, command: Command): CommandResult {

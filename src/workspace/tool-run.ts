@@ -122,7 +122,8 @@ export class ToolRun {
 
     const runsCommands = tool.files === "view" && (kind === "shell" || kind === "search");
     const status = runsCommands ? await guard.sandbox() : undefined;
-    const sandbox = status?.kind === "ready" ? status.sandbox : undefined;
+    const ready = status?.kind === "ready" ? status.sandbox : undefined;
+    const sandbox = ready?.inPlace || kind === "shell" ? ready : undefined;
     const view = new OverlayView(recorder, {
       denied: guard.denied,
       writable: kind === "write",

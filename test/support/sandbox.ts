@@ -15,8 +15,12 @@ import { removeTree } from "../../src/base/files/remove-tree.ts";
 import type { Command } from "../../src/base/host.ts";
 import { Overlay } from "../../src/overlay/overlay.ts";
 import { Recorder } from "../../src/overlay/recorder.ts";
+import type { Confiner } from "../../src/sandbox/clone/confinement.ts";
+import { landlock } from "../../src/sandbox/clone/linux/landlock.ts";
+import { cloneSandbox } from "../../src/sandbox/clone/open.ts";
+import { seatbelt } from "../../src/sandbox/clone/seatbelt.ts";
 import type { Limits } from "../../src/sandbox/limits.ts";
-import { openSandbox, type RunOptions } from "../../src/sandbox/sandbox.ts";
+import { openSandbox, type RunOptions, type Sandbox } from "../../src/sandbox/sandbox.ts";
 import { applyEffects } from "../../src/workspace/apply/apply.ts";
 import { OverlayView } from "../../src/workspace/view/view.ts";
 
@@ -26,11 +30,23 @@ export interface WorkshopOptions {
   /** The project, relative to the workshop, whose `home` is the commands' HOME. */
   project?: string;
   limits?: Partial<Limits>;
+  /** Defaults to the one that forerun would choose. */
+  sandbox?: Sandbox;
+}
+
+/** macOS has only the second. */
+export const WAYS_TO_CLONE = process.platform === "linux" ? ["traced", "untraced"] : ["untraced"];
+
+/** A workshop whose commands run in a clone. */
+export function cloneWorkshop(way: string | Confiner, setUp = "") {
+  const ofSystem = process.platform === "linux" ? landlock(way === "traced") : seatbelt;
+  return workshop(setUp, { sandbox: cloneSandbox(typeof way === "string" ? ofSystem : way) });
 }
 
 /** A project made by a live script, with a home folder of its own and a sandbox to run commands in. */
 export async function workshop(setUp = "", options: WorkshopOptions = {}) {
-  const status = await openSandbox(options.limits);
+  const { sandbox } = options;
+  const status = sandbox ? ({ kind: "ready", sandbox } as const) : await openSandbox(options.limits);
   if (status.kind !== "ready") throw new Error(status.reason);
   const base = realpathSync(mkdtempSync(join(options.under ?? tmpdir(), "forerun-workshop-")));
   const root = join(base, options.project ?? "mon projet é");

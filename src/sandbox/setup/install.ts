@@ -11,21 +11,20 @@ const LOCK_RETRY_MS = 250;
 
 /**
  * Installs bubblewrap and strace from conda-forge into forerun's cache folder, if they are lacking and
- * micromamba is there. Returns whether a sandbox works afterwards. Never throws.
+ * micromamba is there. Returns whether bubblewrap works afterwards. Never throws.
  */
 export async function ensureSandboxPrograms(say: (line: string) => void): Promise<boolean> {
-  let status = await openSandbox();
-  if (status.kind === "ready") return true;
   await installPrograms(say);
-  status = await openSandbox();
-  if (status.kind === "unavailable") say(`No sandbox: ${status.reason}. \`forerun doctor\` says more.`);
-  return status.kind === "ready";
+  const status = await openSandbox();
+  const lack = status.kind === "ready" ? status.missed : status.reason;
+  if (lack) say(`No bubblewrap: ${lack}. \`forerun doctor\` says more.`);
+  return !lack;
 }
 
 /** The install alone, with no probe. Never throws. */
 export async function installPrograms(say: (line: string) => void): Promise<void> {
   const [micromamba] = executablesNamed("micromamba");
-  if (ruledOut() || !micromamba) return;
+  if (ruledOut() || process.platform !== "linux" || !micromamba) return;
   try {
     await installOnce(micromamba, say);
   } catch (error) {

@@ -1,0 +1,59 @@
+import { mkdirSync, realpathSync } from "node:fs";
+import { boundary } from "../../base/boundary.ts";
+import { scratchParent } from "../../base/files/folders.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { Scratch } from "../../overlay/scratch.ts";
+import type { Project } from "../project.ts";
+import { Clone } from "./clone.ts";
+import { Mirror } from "./mirror.ts";
+
+/** A clone with fewer paths takes about as long to make again as to bring in step. */
+export const LEAST_KEPT_PATHS = 300;
+const KEPT_MS = 30 * 60_000;
+
+interface Kept {
+  key: string;
+  clone: Clone;
+  scratch: Scratch;
+}
+
+/** Lends each command a clone of its own, and keeps one from a command to the next, also between speculations. */
+export class Clones {
+  #idle: Kept | undefined;
+  #expiry: NodeJS.Timeout | undefined;
+
+  async lend<T>(project: Project, temporary: string, use: (clone: Clone) => Promise<T>): Promise<T> {
+    const folders = [...new Set([project.workTree, ...project.gitFolders])];
+    const trees = folders.filter((path) => !folders.some((other) => other !== path && isInside(other, path)));
+    const key = JSON.stringify([trees, temporary]);
+    const kept = (this.#idle?.key === key && this.#take()) || make(key, trees, temporary);
+    try {
+      return await use(kept.clone);
+    } finally {
+      if (kept.clone.size < LEAST_KEPT_PATHS) await kept.scratch.remove();
+      else this.#keep(kept);
+    }
+  }
+
+  #take(): Kept | undefined {
+    const idle = this.#idle;
+    this.#idle = undefined;
+    clearTimeout(this.#expiry);
+    return idle;
+  }
+
+  #keep(kept: Kept): void {
+    void this.#take()?.scratch.remove();
+    this.#idle = kept;
+    this.#expiry = setTimeout(() => void this.#take()?.scratch.remove(), KEPT_MS).unref();
+  }
+}
+
+function make(key: string, trees: readonly string[], temporary: string): Kept {
+  const parent = realpathSync(scratchParent());
+  if (trees.some((tree) => isInside(tree, parent))) throw boundary("scratch-in-project");
+  const scratch = new Scratch();
+  const folder = scratch.newPath();
+  mkdirSync(folder);
+  return { key, scratch, clone: new Clone(new Mirror(folder, trees, temporary)) };
+}

@@ -1,0 +1,179 @@
+import { chmodSync, lstatSync, readdirSync, readlinkSync, renameSync } from "node:fs";
+import { join } from "node:path";
+import { boundary } from "../../base/boundary.ts";
+import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
+import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { isSameTime } from "../../base/files/times.ts";
+import { digestOfFile } from "../../overlay/observation.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
+import { dater } from "../isolate/collect.ts";
+import type { Limits } from "../limits.ts";
+import type { Project } from "../project.ts";
+import { boundaryAbout, type SubjectCode } from "../reason.ts";
+import { SIGNALS } from "../signals.ts";
+import { Clone, rewrite, type Start } from "./clone.ts";
+import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
+import type { Reads } from "./reads.ts";
+import type { Scan, Seen } from "./scan.ts";
+
+export interface Comparing {
+  clone: Clone;
+  start: Start;
+  /** The file system's time when the command began. */
+  startNs: bigint;
+  project: Project;
+  recorder: Recorder;
+  reads: Reads;
+  limits: Limits;
+  signal: AbortSignal;
+}
+
+/** Turns what a command did to the clone into changes. Inode numbers tell a write in place from a move. */
+export class Differences {
+  readonly #given: Comparing;
+  readonly #timeOf: ReturnType<typeof dater>;
+  /** Where each file and folder lay before the command. */
+  readonly #places = new Map<string, string>();
+
+  constructor(given: Comparing) {
+    this.#given = given;
+    this.#timeOf = dater(given.recorder, given.startNs);
+  }
+
+  /** In an order in which they can be applied. They are not committed to the overlay. */
+  async collect(): Promise<Change[]> {
+    const { clone, start, signal } = this.#given;
+    this.#requireTidy(clone.mirror.temporary);
+    const now = await clone.scan(signal);
+    const pause = timeSlicer();
+    const gone = [...start.copies.keys()].filter((path) => !now.has(path)).sort();
+    const touched = [...now].filter(([path, seen]) => !isAlike(start.copies.get(path), seen));
+    this.#requireRoom(touched);
+    for (const path of [...gone, ...touched.map(([path]) => path)]) {
+      const before = start.copies.get(path);
+      if (before) this.#places.set(before.identity, path);
+    }
+    const changes: Change[] = [];
+    for (const [path, seen] of [...gone.reverse().map((path) => [path, undefined] as const), ...touched]) {
+      signal.throwIfAborted();
+      const entry = await this.#entryOf(path, seen);
+      if (entry) changes.push({ path, entry });
+      await pause();
+    }
+    return this.#takeOut(changes, now);
+  }
+
+  async #entryOf(path: string, seen: Seen | undefined): Promise<Entry | undefined> {
+    const { clone, project, reads, start } = this.#given;
+    const first = seen && this.#places.get(seen.identity);
+    if (seen?.kind === "dir" && first !== undefined && first !== path) this.#refuse("moves-folder", first);
+    if (clone.relocation.shows(path)) this.#refuse("shows-clone", "");
+    const before = await reads.beforeChange(path);
+    const after = seen ? realNode(clone.mirror.cloned(path)) : ({ kind: "absent" } as const);
+    if (seen?.kind === "dir" && start.copies.get(path)?.mode === seen.mode && before.kind === "dir")
+      return undefined;
+    if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(after.source, after.mode | 0o400);
+    if (after.kind === "file" && first === path && (await this.#isUnchanged(path, before, after)))
+      return undefined;
+    for (const signal of SIGNALS) {
+      if (signal.left?.({ path, before, after: after.kind, locked: false }, { project }))
+        this.#refuse(signal.code, path);
+    }
+    if (after.kind === "file") return this.#fileEntry(path, after, first);
+    if (after.kind === "dir") return { kind: "dir", mode: seen?.mode ?? after.mode };
+    if (after.kind === "symlink" && clone.relocation.shows(after.target)) this.#refuse("shows-clone", path);
+    return after.kind === "special" ? undefined : after;
+  }
+
+  async #fileEntry(path: string, file: FileNode, first: string | undefined): Promise<FileEntry> {
+    const { clone, reads, recorder, signal } = this.#given;
+    const before = first === undefined ? undefined : await reads.beforeChange(first);
+    const old = before?.kind === "file" ? before : undefined;
+    const { nlink, uid } = file.stats;
+    // The clone may have split a file's names, or some of them may lie outside it.
+    if (old && old.source === first && old.stats.nlink > 1n) this.#refuse("writes-hard-link", old.source);
+    if (nlink > 1n) this.#refuse("makes-hard-link", path);
+    // A copy of another user's file is ours, and may be written where the real one may not.
+    if (uid !== (old?.stats.uid ?? BigInt(process.getuid?.() ?? uid))) this.#refuse("other-user", path);
+    const origin = old && first !== undefined ? recorder.originOf(first) : undefined;
+    const times = this.#timeOf(file, origin);
+    if (await clone.relocation.leaksInto(file.source, signal))
+      rewrite(
+        file.source,
+        clone.relocation.fileOutward(path, file.source) ?? this.#refuse("shows-clone", path),
+      );
+    return { kind: "file", blob: recorder.overlay.scratch.newPath(), mode: file.mode, origin, ...times };
+  }
+
+  /** Moves the changed files to their blobs. An index goes last, and then describes the files on the overlay. */
+  async #takeOut(changes: Change[], now: Scan): Promise<Change[]> {
+    const { clone, recorder } = this.#given;
+    const pause = timeSlicer();
+    const files = new Map(
+      changes.flatMap(({ path, entry }) => (entry.kind === "file" ? [[path, entry.blob]] : [])),
+    );
+    const inClone = (path: string) => (now.has(path) ? clone.mirror.cloned(path) : undefined);
+    const indexes = [...files].flatMap(([path, blob]) => {
+      const workTree = workTreeOfIndex(path, recorder.overlay);
+      return workTree ? { blob, workTree } : [];
+    });
+    // A rename sets a file's ctime, by which the index knows it.
+    const moved = new Map(
+      [...files.keys()].map((path) => [path, indexes.length > 0 ? statsAt(inClone(path)) : undefined]),
+    );
+    for (const [path, blob] of files) {
+      renameSync(clone.mirror.cloned(path), blob);
+      await pause();
+    }
+    for (const { blob, workTree } of indexes) {
+      const from = (path: string) => moved.get(path) ?? statsAt(inClone(path));
+      const to = (path: string) => statsAt(files.get(path) ?? Clone.sourceOf(recorder.overlay, path));
+      rewrite(blob, await carryIndex(blob, workTree, from, to));
+    }
+    return changes;
+  }
+
+  /** A file's ctime also moves when it is opened for writing, moved and moved back, or loses another name. */
+  async #isUnchanged(path: string, before: Node, after: FileNode): Promise<boolean> {
+    const copy = this.#given.start.copies.get(path);
+    if (before.kind !== "file" || before.mode !== after.mode || before.stats.size !== after.stats.size)
+      return false;
+    if (!copy || !isSameTime(copy.mtimeNs, after.stats.mtimeNs) || after.stats.nlink > before.stats.nlink)
+      return false;
+    if (before.stats.uid !== after.stats.uid || before.stats.gid !== after.stats.gid)
+      this.#refuse("other-user", path);
+    return (await digestOfFile(before.source)) === (await digestOfFile(after.source));
+  }
+
+  /** The temporary folder is not applied, so it must hold its links, tools' caches and nothing else. */
+  #requireTidy(folder: string): void {
+    const { mirror } = this.#given.clone;
+    const names = new Set(readdirSync(folder));
+    for (const name of [...this.#given.start.temporaryNames, ...names]) {
+      const path = join(folder, name);
+      const real = mirror.real(path);
+      const isLink = names.has(name) && lstatSync(path).isSymbolicLink() && readlinkSync(path) === real;
+      if (real !== undefined && !isLink) this.#refuse("writes-outside", real);
+    }
+  }
+
+  #requireRoom(touched: readonly (readonly [string, Seen])[]): void {
+    const { layerFiles, layerBytes } = this.#given.limits;
+    if (touched.length > layerFiles) throw boundary("too-many-files");
+    if (touched.reduce((sum, [, { size }]) => sum + size, 0) > layerBytes) throw boundary("writes-too-much");
+  }
+
+  #refuse(code: SubjectCode, path: string): never {
+    throw boundaryAbout(code, path, this.#given.project.root);
+  }
+}
+
+function isAlike(before: Seen | undefined, after: Seen): boolean {
+  return (
+    before?.kind === after.kind &&
+    before.stamp === after.stamp &&
+    before.mode === after.mode &&
+    before.identity === after.identity
+  );
+}

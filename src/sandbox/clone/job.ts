@@ -1,0 +1,130 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import { isInside } from "../../base/files/inside.ts";
+import { realPath, realPathOf } from "../../base/files/real-path.ts";
+import type { Command } from "../../base/host.ts";
+import { argvOf } from "../../base/process.ts";
+import { QUIET_ENV } from "../isolate/setting.ts";
+import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
+import type { Project } from "../project.ts";
+import { boundaryAbout } from "../reason.ts";
+import type { Clone } from "./clone.ts";
+import type { Job, Rules } from "./confinement.ts";
+import { ancestorsOf, type Mirror } from "./mirror.ts";
+
+/** A script that asks where it is could do anything with the answer, such as count or hash it. */
+const ASKS_PLACE =
+  /\b(pwd|(OLD)?PWD|TMPDIR|realpath|readlink +-\w*[efm]|getcwd|cwd ?\(|abspath|__dirname|__file__)(?!\w)|--(show-toplevel|absolute)|~\+/;
+/** Where a path is sure to be a place to go, and not text to seek or print. */
+const GOES_TO =
+  /(?<=(?:^|[\s;&|(])(?:cd|pushd|(?:git|make) +-C) +)(?:"[^"$`\\]*"|'[^']*'|[^\s;&|()<>"'$`]+)/g;
+/** Tools carry on if they cannot write these. */
+const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS];
+/** Besides the home folder and its dot-folders, these are searched for denied files. */
+const CREDENTIAL_FOLDERS = [".pi/agent", ".local/share", "Library"];
+const GIT_SETTINGS = ["$HOME/.gitconfig", "$XDG_CONFIG_HOME/git/config", "$GIT_CONFIG_GLOBAL"];
+
+/** The command's arguments, moved to the clone. Throws for a command that would notice where it runs. */
+export function argvIn({ mirror, relocation }: Clone, command: Command): readonly string[] {
+  const mayMove = !/[^\w./-]/.test(mirror.prefix);
+  const moved =
+    "script" in command && mayMove
+      ? { ...command, script: command.script.replace(GOES_TO, (place) => relocation.inward(place)) }
+      : command;
+  const argv = argvOf(moved);
+  const [asks] = ASKS_PLACE.exec("script" in command ? command.script : "") ?? [];
+  if (asks) throw boundaryAbout("shows-clone", asks, "/");
+  if (argv.some((arg) => relocation.inward(arg) !== arg)) throw boundaryAbout("needs-real-project", "", "/");
+  return argv;
+}
+
+export function jobIn(
+  { mirror, relocation }: Clone,
+  command: Command,
+  {
+    project,
+    closed,
+    isDenied,
+  }: { project: Project; closed: readonly string[]; isDenied(path: string): boolean },
+): Pick<Job, "cwd" | "env" | "rules" | "temporary"> {
+  const cwd = realPath(resolve(project.root, command.cwd ?? "."));
+  if (!mirror.holds(cwd)) throw boundaryAbout("hidden-path", cwd, project.root);
+  const given = Object.entries(command.env ?? process.env);
+  const env: Environment = Object.fromEntries(
+    given.map(([name, value]) => [name, value && relocation.inward(value)]),
+  );
+  const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
+  const rules: Rules = {
+    writable: [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary],
+    hidden: mirror.trees,
+    closed: [
+      ...closed.map((path) => mirror.cloned(path)),
+      ...deniedOutside(mirror, project, isDenied),
+      ...settingsByPlace(project),
+    ],
+    // They hold links where the real folders hold files and folders.
+    unlisted: [...above, ...ancestorsOf(mirror.prefix).filter((path) => mirror.real(path) === undefined)],
+    quiet: quietPlaces(project),
+  };
+  const own = { PWD: mirror.cloned(cwd), ...temporaryEnv(mirror.temporary, env) };
+  return { cwd: own.PWD, env: { ...env, ...QUIET_ENV, ...own }, rules, temporary: mirror.temporary };
+}
+
+function temporaryEnv(folder: string, env: Environment): Environment {
+  return {
+    TMPDIR: folder,
+    TMP: env.TMP && folder,
+    TEMP: env.TEMP && folder,
+    // uv needs a cache that it can write, even to run what is installed.
+    UV_CACHE_DIR: join(folder, "forerun-uv-cache"),
+    // Java does not read TMPDIR, and says so on its output when it is given options for every program.
+    MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Djava.io.tmpdir=${folder}`.trim(),
+  };
+}
+
+/** npm also tries to make its folder for the sake of its log. */
+function quietPlaces({ places }: Project): string[] {
+  const paths = QUIET_PLACES.map((place) => places.pathOf(place));
+  const npm = places.pathOf("$npm_config_cache");
+  return realPathOf(npm) ? paths : [...paths, npm];
+}
+
+/** A confinement needs a list, and `isDenied` is a test. So it is put to the places where credentials are kept. */
+function deniedOutside(mirror: Mirror, { places }: Project, isDenied: (path: string) => boolean): string[] {
+  const home = places.pathOf("$HOME");
+  const dotted = pathsIn(home).filter((path) => basename(path).startsWith("."));
+  const folders = [
+    home,
+    ...dotted,
+    ...CREDENTIAL_FOLDERS.map((name) => join(home, name)),
+    ...mirror.ancestors,
+  ];
+  const found = [...new Set(folders)]
+    .flatMap(pathsIn)
+    .filter((path) => isDenied(path) || isDenied(join(path, "any")))
+    .map(realPath);
+  // A folder with such a name may hold the project, or an install that it uses.
+  const needed = [mirror.folder, ...mirror.trees];
+  return [...new Set(found)].filter(
+    (path) => !mirror.holds(path) && !needed.some((at) => isInside(path, at)),
+  );
+}
+
+/** Git would miss settings that apply by the repository's path, such as the address to commit under. */
+function settingsByPlace({ places }: Project): string[] {
+  return GIT_SETTINGS.map((place) => places.pathOf(place)).filter((file) => {
+    try {
+      return /\[\s*includeIf\s+"gitdir/i.test(readFileSync(file, "utf8"));
+    } catch {
+      return false;
+    }
+  });
+}
+
+function pathsIn(folder: string): string[] {
+  try {
+    return readdirSync(folder).map((name) => join(folder, name));
+  } catch {
+    return [];
+  }
+}

@@ -1,0 +1,82 @@
+import { mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { isInside } from "../../base/files/inside.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+
+/** What tools keep in the temporary folder only to be quicker next time. A command starts without them. */
+const TEMPORARY_CACHES =
+  /^(node-compile-cache|v8-compile-cache.*|jest(_\w+)?|pytest-of-.+|tsx-\d+|hsperfdata_.+|surefire-.+|forerun-(\d+|user)|uv-\w+\.lock|forerun-uv-cache)$/;
+
+/**
+ * Where a clone lies. Each cloned folder keeps its whole real path below a prefix, so that its name and those of
+ * its parents stay the same, and taking the prefix away gives the real path back.
+ */
+export class Mirror {
+  /** The real folders that are cloned. None holds another. */
+  readonly trees: readonly string[];
+  /** What the mirror's paths start with, and no real path has. */
+  readonly folder: string;
+  readonly prefix: string;
+  /** The command's own temporary folder, and the real one that it stands for. */
+  readonly temporary: string;
+  readonly realTemporary: string;
+
+  constructor(folder: string, trees: readonly string[], realTemporary: string) {
+    this.folder = folder;
+    this.trees = trees;
+    this.prefix = join(folder, "p");
+    this.temporary = join(folder, "t");
+    this.realTemporary = realTemporary;
+  }
+
+  holds(real: string): boolean {
+    return this.trees.some((tree) => isInside(tree, real));
+  }
+
+  cloned(real: string): string {
+    return real === "/" ? this.prefix : this.prefix + real;
+  }
+
+  /** The path that a live run would have used. Undefined for forerun's own folders and for tools' caches. */
+  real(path: string): string | undefined {
+    if (isInside(this.prefix, path)) return path.slice(this.prefix.length) || "/";
+    if (!isInside(this.temporary, path))
+      return isInside(dirname(dirname(dirname(this.folder))), path) ? undefined : path;
+    const rest = path.slice(this.temporary.length);
+    return TEMPORARY_CACHES.test(rest.split("/")[1] ?? "") ? undefined : join(this.realTemporary, rest);
+  }
+
+  /** The real folders above the trees. */
+  get ancestors(): string[] {
+    return [...new Set(this.trees.flatMap(ancestorsOf))].sort();
+  }
+
+  /**
+   * Fills the folders above the trees, and the temporary folder, with links to what the real ones hold. Tools
+   * look upward for settings and packages, and a script may name `../other` or a temporary file.
+   */
+  async surround(): Promise<void> {
+    const { ancestors, trees } = this;
+    for (const folder of ancestors) {
+      const isLinked = (name: string): boolean => ![...ancestors, ...trees].includes(join(folder, name));
+      await linkNames(folder, this.cloned(folder), isLinked);
+    }
+    await linkNames(this.realTemporary, this.temporary, (name) => !TEMPORARY_CACHES.test(name));
+  }
+}
+
+export function ancestorsOf(path: string): string[] {
+  return path === "/" ? [] : [...ancestorsOf(dirname(path)), dirname(path)];
+}
+
+async function linkNames(real: string, folder: string, isLinked: (name: string) => boolean): Promise<void> {
+  const pause = timeSlicer();
+  mkdirSync(folder, { recursive: true });
+  const missing = new Set(readdirSync(real).filter(isLinked));
+  for (const name of readdirSync(folder).filter(isLinked))
+    if (!missing.delete(name)) rmSync(join(folder, name));
+  for (const name of missing) {
+    symlinkSync(join(real, name), join(folder, name));
+    await pause();
+  }
+}

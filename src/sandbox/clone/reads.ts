@@ -1,0 +1,102 @@
+import { resolve } from "node:path";
+import type { DeniedCheck } from "../../base/boundary.ts";
+import type { Locks } from "../../base/files/locks.ts";
+import type { Node } from "../../base/files/node.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import type { Recorder } from "../../overlay/recorder.ts";
+import type { Project } from "../project.ts";
+import { boundaryAbout } from "../reason.ts";
+import { Observer } from "../trace/observer.ts";
+import type { Touch } from "./confinement.ts";
+import type { Mirror } from "./mirror.ts";
+import type { Scan } from "./scan.ts";
+
+export interface Reading {
+  mirror: Mirror;
+  /** What the clone was made from, at a time after `sinceNs`. */
+  sources: Scan;
+  sinceNs: bigint;
+  project: Project;
+  recorder: Recorder;
+  locks: Locks;
+  denied: DeniedCheck;
+}
+
+/** Records what a command in a clone relied on, as observations of the real paths. */
+export class Reads {
+  /** Why the command's result must not reach the model yet. */
+  held: string | undefined;
+  readonly #given: Reading;
+  readonly #observer: Observer;
+  readonly #met = new Set<string>();
+
+  constructor(given: Reading) {
+    this.#given = given;
+    this.#observer = new Observer(given.recorder, given.project, given.sinceNs);
+    for (const tree of given.mirror.trees) this.#observer.resolve(tree, false);
+  }
+
+  async touched({ path: used, use, found, programs }: Touch): Promise<void> {
+    const { mirror, denied } = this.#given;
+    const path = mirror.real(used);
+    if (path === undefined) return;
+    const node = await this.#observe(path, use);
+    // A file that the command made itself counts too: it may have come out of git or an archive.
+    if (use === "read" && found && node?.kind !== "dir") this.held ??= denied(path, programs);
+    // Outside the project the command used the real path, a moment before we did.
+    const isFirst = !mirror.holds(path) && !this.#met.has(path);
+    if (isFirst && node && found === (node.kind === "absent")) throw this.#changed(path);
+    this.#met.add(path);
+  }
+
+  /** Where reads cannot be traced, the whole project counts, and so does each denied file that a script names. */
+  async everything(script: string, cwd: string, signal: AbortSignal): Promise<void> {
+    const { sources, denied, project } = this.#given;
+    const pause = timeSlicer();
+    for (const [path, { kind }] of sources) {
+      await this.#observe(path, kind === "dir" ? "list" : "read");
+      await pause()?.then(() => signal.throwIfAborted());
+    }
+    for (const word of script.split(/[\s"'`;|&<>()=]+/)) {
+      const path = resolve(
+        cwd,
+        word.replace(/^(~|\$\{?HOME\}?)/, () => project.places.pathOf("$HOME")),
+      );
+      if (!word.startsWith("process.")) this.held ??= denied(path);
+    }
+  }
+
+  /** Observes what a path held that the command has changed. */
+  async beforeChange(path: string): Promise<Node> {
+    const isFolder = this.#given.sources.get(path)?.kind === "dir";
+    return (await this.#observe(path, isFolder ? "list" : "read")) ?? { kind: "absent" };
+  }
+
+  /** Call when the command is over. */
+  settle(): void {
+    this.#observer.settle();
+  }
+
+  async #observe(path: string, use: Touch["use"]): Promise<Node | undefined> {
+    const { mirror, sources, locks, project, recorder } = this.#given;
+    if (project.drops(path)) return undefined;
+    const isCloned = mirror.holds(path);
+    // The command may have put a folder where there was a symlink or a file, below which nothing was.
+    const { path: reached, before } = this.#observer.resolve(path, false);
+    const node = reached === path ? before : ({ kind: "absent" } as const);
+    if (isCloned && node?.kind !== (sources.get(path)?.kind ?? "absent")) throw this.#changed(path);
+    if (node?.kind === "dir" && use === "list") await this.#observer.list(path);
+    if (node?.kind !== "file" || use === "probe") return node;
+    await this.#observer.read(path, node);
+    if (!isCloned || use !== "read" || project.inGit(path)) return node;
+    // The copy is another file, on which the command would get a lock that it would have waited for live.
+    if (node.source === path && locks.has(node.stats.ino))
+      throw boundaryAbout("lock-outside", path, project.root);
+    recorder.qualify(path, { unlocked: true });
+    return node;
+  }
+
+  #changed(path: string): Error {
+    return boundaryAbout("changed-while-running", path, this.#given.project.root);
+  }
+}

@@ -1,0 +1,105 @@
+import { type BigIntStats, lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { kindOf, type NodeKind } from "../../base/files/node.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { stampOf } from "../../overlay/observation.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
+import { boundaryAbout } from "../reason.ts";
+
+/** What a path held when it was scanned. A project has too many paths to keep each one's `stat`. */
+export interface Seen {
+  kind: NodeKind;
+  mode: number;
+  /** Changes with any write to a file or symlink. Empty for a folder. */
+  stamp: string;
+  /** Stays the same through a rename. */
+  identity: string;
+  size: number;
+  mtimeNs: bigint;
+}
+
+/** By real path, each folder before what it holds. */
+export type Scan = Map<string, Seen>;
+
+export function seenAt(path: string): Seen | undefined {
+  const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
+  return stats && seenOf(stats);
+}
+
+function seenOf(stats: BigIntStats): Seen {
+  const kind = kindOf(stats);
+  return {
+    kind,
+    mode: Number(stats.mode) & 0o7777,
+    stamp: kind === "dir" ? "" : stampOf(stats),
+    identity: `${stats.ino}:${stats.birthtimeNs}`,
+    size: Number(stats.size),
+    mtimeNs: stats.mtimeNs,
+  };
+}
+
+/** The trees as they lie below `prefix`. `enter` may open a folder that its mode closes. */
+export function scanClone(
+  prefix: string,
+  trees: readonly string[],
+  signal: AbortSignal,
+  enter: (folder: string, mode: number) => void,
+): Promise<Scan> {
+  return scan(
+    trees,
+    signal,
+    Infinity,
+    (path) => seenAt(prefix + path),
+    (folder, { mode }) => {
+      enter(prefix + folder, mode);
+      return readdirSync(prefix + folder);
+    },
+  );
+}
+
+/** The trees as the speculation sees them. Stops once it has more than `most` paths. */
+export function scanOverlay(
+  overlay: Overlay,
+  trees: readonly string[],
+  signal: AbortSignal,
+  most: number,
+): Promise<Scan> {
+  const see = (path: string): Seen | undefined => {
+    const entry = overlay.entries.get(path);
+    if (!entry) return seenAt(path);
+    const made = { mode: 0o777, stamp: "", identity: "", size: 0, mtimeNs: 0n };
+    if (entry.kind === "absent") return undefined;
+    if (entry.kind === "dir") return { ...made, ...entry };
+    if (entry.kind === "symlink") return { ...made, kind: "symlink", stamp: `to ${entry.target}` };
+    const blob = seenAt(entry.blob);
+    return blob && { ...blob, mode: entry.mode, stamp: `${blob.stamp}:${entry.mode}` };
+  };
+  return scan(trees, signal, most, see, async (folder) => [...(await overlay.list(folder)).keys()]);
+}
+
+export function targetOf(overlay: Overlay, path: string): string {
+  const entry = overlay.entries.get(path);
+  return entry?.kind === "symlink" ? entry.target : readlinkSync(path);
+}
+
+async function scan(
+  trees: readonly string[],
+  signal: AbortSignal,
+  most: number,
+  see: (path: string) => Seen | undefined,
+  namesIn: (folder: string, seen: Seen) => string[] | Promise<string[]>,
+): Promise<Scan> {
+  const found: Scan = new Map();
+  const pause = timeSlicer();
+  const paths = [...trees];
+  for (let path = paths.pop(); path !== undefined && found.size <= most; path = paths.pop()) {
+    // Node cannot open such a name.
+    if (path.includes("\uFFFD")) throw boundaryAbout("name-not-utf8", path, trees[0] ?? "/");
+    const seen = see(path);
+    if (!seen) continue;
+    found.set(path, seen);
+    if (seen.kind === "dir") for (const name of await namesIn(path, seen)) paths.push(`${path}/${name}`);
+    const turn = pause();
+    if (turn) await turn.then(() => signal.throwIfAborted());
+  }
+  return found;
+}

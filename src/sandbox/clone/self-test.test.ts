@@ -1,0 +1,56 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, it, onTestFinished, vi } from "vitest";
+import { cloneWorkshop } from "../../../test/support/sandbox.ts";
+import { LIMITS } from "../limits.ts";
+import type { Confiner } from "./confinement.ts";
+import { cloneSandbox, openClone, runSelfTest } from "./open.ts";
+import { profileOf, underStopRules } from "./seatbelt.ts";
+import { selfTest } from "./self-test.ts";
+
+/** macOS's way of following a command, with no Seatbelt to stop it. */
+const unconfined: Confiner = { traces: false, start: (job, listeners) => underStopRules([], job, listeners) };
+
+it("keeps the clone off on macOS until the self-test has passed there", { timeout: 180_000 }, async () => {
+  const cache = mkdtempSync(join(tmpdir(), "forerun-cache-"));
+  vi.stubEnv("FORERUN_CACHE_DIR", cache);
+  const { platform } = process;
+  const pretend = (value: string) => void Object.defineProperty(process, "platform", { value });
+  onTestFinished(() => {
+    pretend(platform);
+    vi.unstubAllEnvs();
+    rmSync(cache, { recursive: true });
+  });
+  pretend("darwin");
+  await expect(openClone(LIMITS)).rejects.toThrow("off until `forerun doctor --fix`");
+  pretend(platform);
+  const { passed, checks } = await runSelfTest();
+  expect(checks.filter((check) => !check.passed)).toEqual([]);
+  expect(passed).toBe(true);
+  expect(await openClone(LIMITS)).toMatchObject({ confines: false, inPlace: false });
+});
+
+it("fails each check of the confinement where nothing confines", { timeout: 180_000 }, async () => {
+  const checks = await selfTest(cloneSandbox(unconfined));
+  expect(checks.filter(({ passed }) => passed).map(({ name }) => name)).toEqual([
+    "a command reads and writes its clone",
+    "no process left behind",
+  ]);
+  expect(checks.filter(({ detail }) => detail === "it got through")).toHaveLength(8);
+});
+
+it("takes a process that has been stopped, as Seatbelt does it, for a refusal", async () => {
+  const { run } = await cloneWorkshop(unconfined);
+  await expect(run("sh -c 'kill -STOP $$' 2>/dev/null & true")).rejects.toThrow(
+    "needs more than a clone allows",
+  );
+});
+
+it("gives Seatbelt paths only as parameters, and no rule without a filter for an empty list", () => {
+  const hostile = '/p") (allow default';
+  const args = profileOf({ writable: ["/w"], hidden: [hostile], closed: [], unlisted: [], quiet: [] });
+  expect(args.slice(0, 2)).toEqual(["-D", "P0=/w"]);
+  expect(args.filter((arg) => arg.includes(hostile))).toEqual([expect.stringMatching(/^P\d+=\/p"/)]);
+  expect(args.at(-1)).not.toContain("deny file-read-data");
+});
