@@ -10,6 +10,10 @@ export interface Call {
   path?: string;
   command?: string;
   error?: boolean;
+  /** For the tool `other`: `ask` is a question to the user. */
+  sub?: string;
+  /** An approval prompt, inferred from a refusal or a wait. `tool_ms` includes the dwell. */
+  approval?: { dwell_ms: number; approved: boolean };
   /** The project files that its output names. */
   out_paths?: string[];
 }
@@ -31,6 +35,8 @@ export interface Turn {
   prompt_paths?: string[];
   end: string;
   asks?: boolean;
+  /** `default` asks before edits and commands, and `acceptEdits` before commands. */
+  mode?: string;
   steps: Step[];
 }
 

@@ -1,18 +1,16 @@
 // The share of the wait on recorded stock follow-ups that a correct guess removes. No command is run.
 import { parseArgs } from "node:util";
-import { MAX_DIRECT_MS } from "../src/workspace/direct.ts";
 import { readRecords, type Turn } from "./data.ts";
-import { type Assumptions, liveMs, type Outcome, play, playWhole } from "./traces/clock.ts";
-import { stepsOf, type Tier, type TimedStep } from "./traces/steps.ts";
-
-const ASSUMED: Assumptions = {
-  suggestionMs: 2000,
-  tracingFactor: 2,
-  tracedCallMs: 0.08,
-  sandboxStartMs: 20,
-  retireMs: 25,
-  maxDirectMs: MAX_DIRECT_MS,
-};
+import { ASSUMED, type Assumptions, liveMs, type Outcome, play, playWhole } from "./traces/clock.ts";
+import {
+  limited,
+  OPT_INS,
+  type OptIns,
+  stepsOf,
+  type Tier,
+  type TimedStep,
+  withFileToolsCapped,
+} from "./traces/steps.ts";
 
 const FREE = { ...ASSUMED, suggestionMs: 0, tracingFactor: 1, sandboxStartMs: 0, retireMs: 0 };
 
@@ -21,6 +19,8 @@ const METHOD = [
   "A command needs the network if the gate's table says so, or if it runs curl, wget, doppler, claude, go mod tidy or a package fetched on the spot.",
   "The sandbox is taken to stop a command that looks at other processes, leaves one running, or may write and names a path outside the project.",
   "What a script or a git hook does inside is unknown, and taken to be local. The token limit is not applied: the recordings have no counts.",
+  "An expired command runs again live. A read-only one is taken to print the same then, and any other something else.",
+  "The opt-ins are a fixed answer for the todo tool, and gh's read-only commands, which are taken to print the same on accept.",
   "Sibling calls run one after another. Recorded tool times include waits for permission, and are capped at ten minutes.",
 ];
 
@@ -55,8 +55,11 @@ function measure(folder: string) {
   const turns = readRecords<Turn>(folder, "turns").filter(
     (turn) => turn.end === "done" && typeof turn.think_ms === "number" && turn.prompt_kind !== "other",
   );
-  const casesOf = (tier: Tier, maxFileToolMs?: number): Case[] =>
-    turns.map((turn) => ({ steps: stepsOf(turn, tier, maxFileToolMs), tabMs: turn.think_ms ?? 0 }));
+  const casesOf = (tier: Tier, optIns?: OptIns): Case[] =>
+    turns.map((turn) => ({
+      steps: limited(stepsOf(turn, tier, optIns), "guess"),
+      tabMs: turn.think_ms ?? 0,
+    }));
   const [spec, direct, sandbox] = [casesOf("spec"), casesOf("no sandbox"), casesOf("sandbox")];
   const policies = (assumed: Assumptions) => ({
     waitRemoved: removed(sandbox, assumed),
@@ -66,6 +69,11 @@ function measure(folder: string) {
   const saved = sandbox.map(({ steps, tabMs }) => play(steps, tabMs, ASSUMED).savedMs);
   return {
     ...policies(ASSUMED),
+    withOptIns: removed(casesOf("sandbox", OPT_INS), ASSUMED),
+    ifNoExpiredCommandRepeats: removed(
+      sandbox.map((each) => ({ ...each, steps: each.steps.map((step) => ({ ...step, repeats: false })) })),
+      ASSUMED,
+    ),
     turns: turns.length,
     turnsMadeSlower: saved.filter((ms) => ms < 0).length,
     withoutOverheads: policies(FREE),
@@ -79,7 +87,10 @@ function measure(folder: string) {
         removed(sandbox, { ...ASSUMED, tracingFactor }),
       ]),
     ),
-    withFileToolsCappedAtOneSecond: removed(casesOf("sandbox", 1000), ASSUMED),
+    withFileToolsCappedAtOneSecond: removed(
+      sandbox.map((each) => ({ ...each, steps: withFileToolsCapped(each.steps, 1000) })),
+      ASSUMED,
+    ),
     withNoBoundary: removed(sandbox, ASSUMED, () => true),
     boundaries: boundariesOf(sandbox),
     assumptions: ASSUMED,
@@ -101,6 +112,8 @@ function print(figures: ReturnType<typeof measure>): void {
     "forerun, no sandbox": row("noSandbox"),
     "forerun, sandbox": row("waitRemoved"),
   });
+  console.log(`With the opt-ins: ${percent(figures.withOptIns)}.`);
+  console.log(`If no expired command prints the same again: ${percent(figures.ifNoExpiredCommandRepeats)}.`);
   const factors = Object.entries(figures.byTracingFactor).map(
     ([factor, each]) => `${factor} ${percent(each)}`,
   );

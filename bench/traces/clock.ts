@@ -1,11 +1,14 @@
 // Plays a turn's steps against the moment of Tab, on a virtual clock.
 
-import { DEFAULT_EXPIRY_MS } from "../../src/engine/limits.ts";
+import { DEFAULT_EXPIRY_MS, MAX_LIFE_MS } from "../../src/engine/limits.ts";
 import { LIMITS } from "../../src/sandbox/limits.ts";
 import { Pace } from "../../src/sandbox/trace/join.ts";
+import { MAX_DIRECT_MS } from "../../src/workspace/direct.ts";
 import type { TimedStep } from "./steps.ts";
 
-const EXPIRED = "the trace expired before Tab";
+const EXPIRED = "the trace expired after a day";
+const RUNS_AGAIN = "an expired command runs again";
+const DIFFERS = "an expired command prints something else";
 const TOO_SLOW = "a command's time limit";
 
 /** What the recordings cannot tell. */
@@ -23,6 +26,15 @@ export interface Assumptions {
   maxDirectMs: number;
 }
 
+export const ASSUMED: Assumptions = {
+  suggestionMs: 2000,
+  tracingFactor: 2,
+  tracedCallMs: 0.08,
+  sandboxStartMs: 20,
+  retireMs: 25,
+  maxDirectMs: MAX_DIRECT_MS,
+};
+
 export interface Outcome {
   /** Negative if the user waits longer than without forerun. */
   savedMs: number;
@@ -37,26 +49,47 @@ export function play(
   assumed: Assumptions,
   passes: (boundary: string) => boolean = () => false,
 ): Outcome {
-  if (tabMs > DEFAULT_EXPIRY_MS && !passes(EXPIRED)) return { savedMs: 0, boundary: EXPIRED };
+  if (tabMs > MAX_LIFE_MS && !passes(EXPIRED)) return { savedMs: 0, boundary: EXPIRED };
   let now = assumed.suggestionMs;
   let savedMs = 0;
-  for (const { ms, runs, boundary: judged } of steps) {
+  for (const step of steps) {
     if (now >= tabMs) break;
-    const aheadMs = runs === "sandbox" ? assumed.sandboxStartMs + ms * assumed.tracingFactor : ms;
-    const limitMs = { sandbox: LIMITS.timeMs, direct: assumed.maxDirectMs, model: Infinity, view: Infinity }[
-      runs
-    ];
-    const boundary = [judged, aheadMs > limitMs && TOO_SLOW].find((reason) => reason && !passes(reason));
-    if (boundary) return { savedMs, boundary };
-
-    const elapsedMs = Math.min(aheadMs, tabMs - now);
-    if (runs === "sandbox" && elapsedMs < aheadMs && !isJoined(elapsedMs, assumed)) break;
-    // With no sandbox, a command is checked by running it again.
-    const checkMs = { sandbox: assumed.retireMs, direct: ms, model: 0, view: 0 }[runs];
-    savedMs += ms - (aheadMs - elapsedMs) - checkMs;
-    now += aheadMs;
+    const outcome = take(step, { startMs: now, wantedMs: tabMs }, assumed, passes);
+    savedMs += outcome.savedMs;
+    if (!outcome.goesOn) return { savedMs, boundary: outcome.boundary };
+    now += aheadMsOf(step, assumed);
   }
   return { savedMs };
+}
+
+export function aheadMsOf({ ms, runs }: TimedStep, assumed: Assumptions): number {
+  if (runs === "on accept") return 0;
+  return runs === "sandbox" ? assumed.sandboxStartMs + ms * assumed.tracingFactor : ms;
+}
+
+/** What the host gains from a step that speculation came to at `startMs`, and that it wants at `wantedMs`. */
+export function take(
+  step: TimedStep,
+  { startMs, wantedMs }: { startMs: number; wantedMs: number },
+  assumed: Assumptions,
+  passes: (boundary: string) => boolean,
+): Outcome & { goesOn: boolean } {
+  const { ms, runs } = step;
+  const aheadMs = aheadMsOf(step, assumed);
+  const limitMs = runs === "sandbox" ? LIMITS.timeMs : runs === "direct" ? assumed.maxDirectMs : Infinity;
+  const boundary = [step.boundary, aheadMs > limitMs && TOO_SLOW].find((reason) => reason && !passes(reason));
+  if (boundary) return { savedMs: 0, boundary, goesOn: false };
+
+  const elapsedMs = Math.min(aheadMs, wantedMs - startMs);
+  if (runs === "sandbox" && elapsedMs < aheadMs && !isJoined(elapsedMs, assumed))
+    return { savedMs: 0, goesOn: false };
+  if (runs === "sandbox" && wantedMs - (startMs + aheadMs) > DEFAULT_EXPIRY_MS && !passes(RUNS_AGAIN)) {
+    const goesOn = step.repeats || passes(DIFFERS);
+    return { savedMs: 0, boundary: goesOn ? undefined : DIFFERS, goesOn };
+  }
+  // Outside the sandbox, a command is checked by running it again.
+  const checkMs = { sandbox: assumed.retireMs, direct: ms, "on accept": ms, model: 0, view: 0 }[runs];
+  return { savedMs: ms - (aheadMs - elapsedMs) - checkMs, goesOn: true };
 }
 
 /** Asks the shipped rule, about a command that makes its calls at an even pace. */

@@ -1,12 +1,13 @@
 // A recorded turn as the steps of a trace, each with the shipped gate's verdict.
 
 import { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "../../src/engine/limits.ts";
+import { isShellCommandReadOnlyAST } from "../../src/policy/shell/read-only.ts";
 import { judgeCommand, judgeTool } from "../../src/policy/verdict.ts";
 import { type Call, projectPath, type Turn } from "../data.ts";
 import { DENIED, isDenied, whyFolderRefuses, whySandboxStops } from "./unseen-stops.ts";
 
 /** The recordings' `tool_ms` includes waits for permission, some of them hours long. */
-const MAX_RECORDED_MS = 10 * 60_000;
+export const MAX_RECORDED_MS = 10 * 60_000;
 
 /** The gate's names for the recordings' kinds of tool. */
 const TOOL_NAMES: Readonly<Record<string, string>> = {
@@ -19,37 +20,67 @@ const TOOL_NAMES: Readonly<Record<string, string>> = {
 export interface TimedStep {
   /** How long it took live. */
   ms: number;
-  runs: "model" | "view" | "sandbox" | "direct";
+  runs: "model" | "view" | "sandbox" | "direct" | "on accept";
   /** Why speculation stops before it. */
   boundary?: string;
+  /** For a command: whether running it again on the same files is taken to print the same. */
+  repeats?: boolean;
+  /** Undefined for a model step. */
+  call?: Call;
 }
+
+/** What the user has listed in the settings. */
+export interface OptIns {
+  networkCommands?: readonly string[];
+  /** The recordings' kinds of tool. */
+  fixedAnswers?: readonly string[];
+}
+
+export const OPT_INS: OptIns = {
+  networkCommands: [
+    ...["view", "list", "diff", "checks", "status"].map((verb) => `gh pr ${verb}`),
+    ...["issue", "run", "release"].flatMap((noun) => [`gh ${noun} view`, `gh ${noun} list`]),
+    "gh repo view",
+    "gh api repos/*",
+  ],
+  fixedAnswers: ["todo"],
+};
 
 /** `spec` lets a read-only command run after an edit, where it sees the tree without that edit. */
 export type Tier = "spec" | "no sandbox" | "sandbox";
 
-export function stepsOf(turn: Turn, tier: Tier, maxFileToolMs = MAX_RECORDED_MS): TimedStep[] {
-  const steps: TimedStep[] = [];
+export function stepsOf(turn: Turn, tier: Tier, optIns: OptIns = {}): TimedStep[] {
   let written = false;
-  const add = (step: TimedStep): void => {
-    // The prompt is a message, and so is each answer and each result.
-    const isOver = steps.length + 2 > MAX_SPECULATION_MESSAGES;
-    steps.push(isOver ? { ...step, boundary: `the limit of ${MAX_SPECULATION_MESSAGES} messages` } : step);
+  const judge = (call: Call): Omit<TimedStep, "ms"> => {
+    const name = call.sub === "ask" ? "ask" : call.tool;
+    if (optIns.fixedAnswers?.includes(name)) return { runs: "on accept" };
+    const verdict = judgeTool(TOOL_NAMES[name] ?? name, {}, "yolo");
+    if (verdict.kind === "boundary") return { runs: "view", boundary: verdict.boundary.message };
+    if (verdict.kind === "shell") return judgeShell(call, tier, written && tier !== "spec", optIns);
+    written ||= verdict.kind === "write";
+    return { runs: "view", boundary: whyPathStops(call) };
   };
-  for (const [index, { model_ms, calls }] of turn.steps.entries()) {
-    const boundary =
-      index < MAX_SPECULATION_TURNS ? undefined : `the limit of ${MAX_SPECULATION_TURNS} turns`;
-    add({ ms: model_ms, runs: "model", boundary });
-    for (const call of calls) {
-      const ms = Math.min(call.tool_ms ?? 0, MAX_RECORDED_MS);
-      const name = call.tool === "other" && "sub" in call && call.sub === "ask" ? "ask" : call.tool;
-      const verdict = judgeTool(TOOL_NAMES[name] ?? name, {}, "yolo");
-      if (verdict.kind === "boundary") add({ ms, runs: "view", boundary: verdict.boundary.message });
-      else if (verdict.kind === "shell") add({ ms, ...judgeShell(call, tier, written && tier !== "spec") });
-      else add({ ms: Math.min(ms, maxFileToolMs), runs: "view", boundary: whyPathStops(call) });
-      written ||= verdict.kind === "write";
-    }
-  }
-  return steps;
+  return turn.steps.flatMap(({ model_ms, calls }): TimedStep[] => [
+    { ms: model_ms, runs: "model" },
+    ...calls.map((call) => ({ ms: Math.min(call.tool_ms ?? 0, MAX_RECORDED_MS), call, ...judge(call) })),
+  ]);
+}
+
+/** The steps of one speculation, with a boundary where they pass a limit. A guessed prompt is a message too. */
+export function limited(steps: readonly TimedStep[], seed: "guess" | "approval"): TimedStep[] {
+  let modelCalls = 0;
+  return steps.map((step, index) => {
+    if (index + (seed === "guess" ? 2 : 1) > MAX_SPECULATION_MESSAGES)
+      return { ...step, boundary: `the limit of ${MAX_SPECULATION_MESSAGES} messages` };
+    const isOver = step.runs === "model" && ++modelCalls > MAX_SPECULATION_TURNS;
+    return isOver ? { ...step, boundary: `the limit of ${MAX_SPECULATION_TURNS} turns` } : step;
+  });
+}
+
+/** A file tool that took longer was probably waiting for a permission that the recording does not mark. */
+export function withFileToolsCapped(steps: readonly TimedStep[], maxMs: number): TimedStep[] {
+  const isFileTool = ({ call }: TimedStep): boolean => /^(read|edit|write|grep|glob)$/.test(call?.tool ?? "");
+  return steps.map((step) => (isFileTool(step) ? { ...step, ms: Math.min(step.ms, maxMs) } : step));
 }
 
 function whyPathStops(call: Call): string | undefined {
@@ -59,10 +90,25 @@ function whyPathStops(call: Call): string | undefined {
   return isDenied(path) ? DENIED : undefined;
 }
 
-function judgeShell({ command }: Call, tier: Tier, written: boolean): Omit<TimedStep, "ms"> {
+function judgeShell(
+  { command }: Call,
+  tier: Tier,
+  written: boolean,
+  { networkCommands }: OptIns,
+): Omit<TimedStep, "ms"> {
   if (command === undefined) return { runs: "sandbox", boundary: "a command that was not recorded" };
-  const verdict = judgeCommand(command, { mode: "yolo", sandboxed: tier === "sandbox", written });
+  const verdict = judgeCommand(command, {
+    mode: "yolo",
+    sandboxed: tier === "sandbox",
+    written,
+    networkCommands,
+  });
   if (verdict.kind === "boundary") return { runs: "sandbox", boundary: verdict.boundary.message };
-  if (verdict.kind === "sandbox") return { runs: "sandbox", boundary: whySandboxStops(command) };
-  return { runs: "direct", boundary: tier === "spec" ? undefined : whyFolderRefuses(command) };
+  // A commit prints a hash that depends on the time, and a test run prints how long it took.
+  const repeats = isShellCommandReadOnlyAST(command);
+  if (verdict.kind === "sandbox") return { runs: "sandbox", boundary: whySandboxStops(command), repeats };
+  return {
+    runs: "direct",
+    boundary: tier === "spec" ? undefined : whyFolderRefuses(command, networkCommands),
+  };
 }

@@ -48,17 +48,22 @@ export function whySandboxStops(script: string): string | undefined {
   const stop = STOPS.find(({ matches }) => invocations.some(matches));
   if (stop || isShellCommandReadOnlyAST(script)) return stop?.reason;
   if (/[^&>]&\s*$/m.test(script)) return "a process left running";
-  const namesOutside = invocations.some(({ args, folders }) =>
+  return namesOutside(script) ? "a write outside the project" : undefined;
+}
+
+/** Whether a command names a path outside the project, which it is then taken to touch. */
+export function namesOutside(script: string): boolean {
+  const inArguments = invocationsOf(script).some(({ args, folders }) =>
     texts(args).some(
       (text) => /^\S*$/.test(text) && !/^\/\^|\/[a-z]$/.test(text) && isOutside([...texts(folders), text]),
     ),
   );
-  return namesOutside || /[>=] ?(\/tmp|\/home|~)\//.test(script) ? "a write outside the project" : undefined;
+  return inArguments || /[>=] ?(\/tmp|\/home|~)\//.test(script);
 }
 
 /** Why the look at the folder would have refused a read-only command. */
-export function whyFolderRefuses(script: string): string | undefined {
-  for (const { access, route } of accessesOf(script)) {
+export function whyFolderRefuses(script: string, networkCommands?: readonly string[]): string | undefined {
+  for (const { access, route } of accessesOf(script, networkCommands)) {
     if (route.some(({ succeeded }) => !succeeded)) continue;
     const from = texts([...route.map(({ to }) => to), ...(access.kind === "git" ? access.call.folders : [])]);
     const paths = "path" in access ? [access.path.text] : "paths" in access ? texts(access.paths) : ["."];
