@@ -232,6 +232,26 @@ describe("approval", () => {
       expect([program.read("b.txt"), program.asked()]).toEqual(["new\n", [0, 1, 2]]);
     });
 
+    test("a sibling that needs no approval does not cost the asked call its work", async () => {
+      const other = call("read_file", { path: "other.txt" });
+      const script = story({ calls: [write("a.txt")] }, { calls: [write("b.txt"), other] }, "Done.");
+      const program = await agent({ script, tools: asks, files: { "a.txt": "old\n", "other.txt": "other" } });
+      await program.say("fix it");
+      await (await ask(program)).say(true);
+      const second = await ask(program);
+      await second.say(true);
+      expect([second.effect.includes("+new"), program.asked()]).toEqual([true, [0, 1, 2]]);
+    });
+
+    test("a read that waits for approval beside the asked call is held", async () => {
+      const sdk = { toolApproval: { write_file: "user-approval", read_file: "user-approval" } };
+      const program = await agent({ script: story({ calls: [write("b.txt"), READ] }, "Done."), sdk });
+      await program.say("fix it");
+      const { toolCall } = program.parts.find(({ type }) => type === "tool-approval-request");
+      await program.asking(toolCall.toolCallId);
+      expect([(await program.eventOf("stopped")).state.code, program.asked()]).toEqual(["held", [0]]);
+    });
+
     test("a no applies nothing", async () => {
       const program = await agent({ script, tools: asks });
       await program.say("fix it");

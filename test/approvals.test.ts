@@ -201,6 +201,42 @@ describe("at an approval prompt", () => {
   });
 });
 
+describe("a question that the trace cannot answer", () => {
+  sandboxed("starts afresh after a no to a sibling, and warns of a loss that takes two calls", async () => {
+    const calls = [sh("mv notes.txt moved.txt"), FIX, sh("rm moved.txt")];
+    const agent = await askingHost({ go: [calls] }, { files });
+    const [move, edit, remove] = await agent.next("go");
+    await agent.ask(move);
+    await agent.ask(edit);
+    agent.no(edit);
+    await agent.ask(remove);
+    expect(agent.effect(remove)).toContain("Warning: it destroys the untracked file notes.txt");
+  });
+
+  test("takes the freer mode after a guess stopped at the gate", async () => {
+    const turns = { fix: [[read("a.txt"), FIX]] };
+    const agent = await askingHost(turns, { files, guess: "fix", settings: { approvalMode: "default" } });
+    await agent.speculate();
+    const [, edit] = await agent.next("fix");
+    await agent.ask(edit, { approvalMode: "auto-edit" });
+    expect(agent.effect(edit)).toContain("+no bug");
+  });
+
+  sandboxed("keeps the later steps of a command that is only too old", async () => {
+    const agent = await askingHost({ fix: [[FIX], [sh("cat a.txt")]] }, { files });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    await agent.stopped();
+    agent.clock.advance(31 * 60_000);
+    await agent.yes(edit);
+    const [run] = await agent.next();
+    await agent.ask(run);
+    await agent.yes(run);
+    await agent.next();
+    expect([agent.ranLive, agent.stepsAsked("fix")]).toEqual([["cat a.txt"], [0, 1, 2]]);
+  });
+});
+
 describe("before a yes", () => {
   const leaked = (agent) => agent.requests.some(({ raw }) => raw.includes("private notes"));
 
@@ -231,6 +267,21 @@ describe("before a yes", () => {
       false,
       expect.not.stringContaining("private notes"),
     ]);
+  });
+
+  sandboxed("a guess's command is held too, once the host has asked about one", async () => {
+    const other = mkdtempSync(join(tmpdir(), "forerun-other-"));
+    onTestFinished(() => rmSync(other, { recursive: true }));
+    writeFileSync(join(other, "notes.txt"), "private notes\n");
+    const turns = { first: [[sh("echo hi")]], go: [[sh(`cat ${other}/notes.txt`)]] };
+    const agent = await askingHost(turns, { files, guess: "go" });
+    const [call] = await agent.next("first");
+    await agent.ask(call);
+    await agent.stopped();
+    await agent.yes(call);
+    await agent.next();
+    agent.forerun.turnEnded(agent.params);
+    expect([(await agent.stopped(2)).code, leaked(agent)]).toEqual(["held", false]);
   });
 
   test("not even a read-only command runs without a sandbox", async () => {

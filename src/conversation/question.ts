@@ -44,23 +44,22 @@ export class Question<Message, Config> {
     this.#closed.abort();
   }
 
-  /** Waits for the speculation to come to the call. False if it has run the call, but that result is stale. */
+  /** Waits for the speculation to come to the call. False if it does not, or its result there is stale. */
   async follow(speculation: Speculation<Message, Config>): Promise<boolean> {
     [this.speculation, this.prospect] = [speculation, { kind: "running" }];
     speculation.asked(this.call);
     const step = await speculation.reach(this.call);
-    if (!step?.value) {
-      const { state } = speculation;
-      this.prospect = {
-        kind: "live",
-        reason: state.status === "boundary" ? state.reason : "its work was dropped",
-      };
-      return true;
-    }
-    const effect = step.expired
-      ? undefined
-      : await speculation.effectOf(step, this.#closed.signal).catch(() => {});
-    this.prospect = effect ? { kind: "ready", step, effect } : { kind: "live", reason: "a file has changed" };
-    return effect !== undefined;
+    const live = (reason: string, settled: boolean): boolean => {
+      this.prospect = { kind: "live", reason };
+      return settled;
+    };
+    const { state } = speculation;
+    if (!step?.value) return live(state.status === "boundary" ? state.reason : "its work was dropped", false);
+    // The later steps are kept, since they hold if the output comes out the same.
+    if (step.expired) return live("its result is too old, so it runs again", true);
+    const effect = await speculation.effectOf(step, this.#closed.signal).catch(() => undefined);
+    if (!effect) return live("a file has changed", false);
+    this.prospect = { kind: "ready", step, effect };
+    return true;
   }
 }

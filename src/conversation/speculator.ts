@@ -17,6 +17,8 @@ export class Speculator<Message, Config> {
   readonly host: Host<Message, Config>;
   readonly clock: Clock;
   readonly ledger: Ledger;
+  /** Whether the host asked the user about its latest command. If so, it may well ask about the next. */
+  asksAboutCommands = false;
   /** Those that still have an overlay: under way, or ended with commands to spare. */
   readonly #open = new Set<Speculation<Message, Config>>();
   #settings: Settings;
@@ -71,6 +73,7 @@ export class Speculator<Message, Config> {
         model,
         mode,
         noModel,
+        wary: this.asksAboutCommands,
         pastApprovals: settings.approvals,
         maxTokens: settings.maxTokens,
         expiryMs: settings.expiryMinutes * 60_000,

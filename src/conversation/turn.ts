@@ -1,12 +1,25 @@
+import type { BoundaryCode } from "../base/boundary.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { sameCall } from "../engine/match.ts";
 import type { Speculation } from "../engine/speculation.ts";
 import type { AnswerOptions } from "../engine/trace.ts";
-import { onlyReads } from "../policy/verdict.ts";
+import { kindOfCall, onlyReads } from "../policy/verdict.ts";
 import type { Guess } from "./guess/guess.ts";
 import type { Ahead } from "./offer.ts";
 import { type PendingCall, Question } from "./question.ts";
 import type { Speculator } from "./speculator.ts";
+
+/** Boundaries that a fresh start may get past. */
+const PASSING: readonly BoundaryCode[] = [
+  "quicker-live",
+  "message-limit",
+  "changed-meanwhile",
+  "changed-while-read",
+  "changed-in-search",
+  "changed-while-running",
+  "changed-after-step",
+];
+const OF_THE_MODE: readonly BoundaryCode[] = ["tool-needs-approval", "command-needs-approval"];
 
 /** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
 export class Turn<Message, Config> {
@@ -65,6 +78,7 @@ export class Turn<Message, Config> {
     signal?: AbortSignal,
     onOutput?: (text: string) => void,
   ): Promise<ToolResult | undefined> {
+    this.#noteCommand(call, this.questionAbout(call) !== undefined);
     this.#decided(call, true);
     const [trace, earlier] = [this.#speculation?.trace, [...this.#begun]];
     const serve = async (): Promise<ToolResult | undefined> => {
@@ -91,12 +105,12 @@ export class Turn<Message, Config> {
     const question = known ?? new Question<Message, Config>(call);
     if (!known) {
       this.#questions.push(question);
+      this.#noteCommand(call, true);
       ledger.emit({ type: "asked", call });
     }
     const current = this.#speculation;
     if (!current || current.trace.over || !(await question.follow(current))) {
       if (!question.open || current !== this.#speculation) return;
-      current?.part("a file changed");
       const made = this.#speculate(pending);
       if (typeof made === "object") await question.follow(made);
       else question.prospect = { kind: "live", reason: made };
@@ -145,9 +159,8 @@ export class Turn<Message, Config> {
     approvalMode,
   }: PendingCall<Message, Config>): Speculation<Message, Config> | string {
     const { ledger, settings } = this.#speculator;
-    const stopped = this.#speculation?.state;
-    const metAlready = stopped?.status === "boundary" && stopped.call && sameCall(stopped.call, call);
-    if (metAlready && !approvalMode && stopped.code !== "quicker-live") return stopped.reason;
+    const lasting = this.#lastingBoundary(call, approvalMode);
+    if (lasting) return lasting;
     if (this.#begun.some((begun) => !results.some((it) => sameCall(it.call, begun.call))))
       return "another call is still running";
     // Trying the call itself costs no tokens, so its effect is shown whatever the budget says.
@@ -155,6 +168,7 @@ export class Turn<Message, Config> {
       ledger.throttle.whyNoFork(true) ?? ledger.whyOverBudget("speculation", settings.maxWasteShare);
     const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;
     const seed = { conversation, prompt: this.#prompt, results };
+    this.#speculation?.part("it no longer held at a question");
     const made = this.#speculator.speculate(seed, conversation.model, { mode, noModel });
     if (typeof made === "string") return made;
     this.#take(made, true);
@@ -183,6 +197,20 @@ export class Turn<Message, Config> {
     for (const { call, served } of [...earlier, ...unseen.map((call) => ({ call, served: undefined }))])
       if (!(await served) && !onlyReads(call, tools[call.name])) return undefined;
     return this.#speculator.retireSpare(call, signal);
+  }
+
+  /** The reason of a boundary at or before this call, which a fresh start would only meet again. */
+  #lastingBoundary(call: ToolCall, approvalMode: PendingCall<Message>["approvalMode"]): string | undefined {
+    const { state, trace } = this.#speculation ?? {};
+    if (state?.status !== "boundary" || PASSING.includes(state.code)) return undefined;
+    if (approvalMode && OF_THE_MODE.includes(state.code)) return undefined;
+    const isBefore = trace?.mayGrow && !trace.stepOf(call)?.value;
+    return isBefore || (state.call && sameCall(state.call, call)) ? state.reason : undefined;
+  }
+
+  #noteCommand(call: ToolCall, asked: boolean): void {
+    const { tools } = this.#speculator.host;
+    if (kindOfCall(call, tools[call.name]) === "shell") this.#speculator.asksAboutCommands = asked;
   }
 
   #decided(call: ToolCall, approved: boolean): void {

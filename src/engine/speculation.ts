@@ -53,6 +53,8 @@ export interface SpeculationOptions<Message> {
   expiryMs: number;
   /** Whether a command that the host will ask about is run past. Otherwise it is held. */
   pastApprovals?: boolean;
+  /** Whether every command counts as unapproved, since the host has been asking about commands. */
+  wary?: boolean;
   /** Why the model may not be called, if it may not. */
   noModel?: string;
   /** Whether to keep `summary` up to date. */
@@ -286,7 +288,7 @@ export class Speculation<Message, Config> {
   /** Takes the verdicts of the gate and of the host on a call. Throws at a boundary. */
   async #judge(step: ToolStep): Promise<ToolRequest> {
     const { call, number } = step;
-    const { mode, pastApprovals = false } = this.#options;
+    const { mode, pastApprovals = false, wary = false } = this.#options;
     const { tools } = this.#host;
     const verdict = judgeTool(
       call.name,
@@ -300,7 +302,13 @@ export class Speculation<Message, Config> {
     step.asks = veto?.asks === true || this.#asked.some((asked) => sameCall(asked, call));
     const holds = veto?.hold || (step.asks && !mayRunPast(verdict.kind, pastApprovals));
     const hold = holds ? (veto?.reason ?? `${call.name} waits for your approval`) : undefined;
-    return { step: number, call, kind: verdict.kind, hold, unapproved: step.asks || this.#asked.length > 0 };
+    return {
+      step: number,
+      call,
+      kind: verdict.kind,
+      hold,
+      unapproved: wary || step.asks || this.#asked.length > 0,
+    };
   }
 
   /** Keeps a started step in the trace and waits for it. Throws its error, unless it was only cancelled. */

@@ -157,7 +157,10 @@ export class Trace<Message> {
         const step = siblings.find((each) => this.#arrivalFor(each) >= 0);
         if (!step) return `${head.call.name} was blocked or rewritten`;
         [arrival] = this.#arrivals.splice(this.#arrivalFor(step), 1) as [Arrival];
-        for (const each of siblings.slice(0, siblings.indexOf(step))) this.#advance(each, "dropped");
+        const overtaken = siblings.slice(0, siblings.indexOf(step));
+        // A call that waits for the user keeps its place, and the host runs this one itself.
+        if (overtaken.some(({ asks }) => asks)) return undefined;
+        for (const each of overtaken) this.#advance(each, "dropped");
         return this.#apply(step, arrival);
       });
       void retiring.then((result) => (arrival ?? this.#arrivals.shift())?.resolve(result));

@@ -86,9 +86,13 @@ export function mayRunPast(kind: RunnableKind, pastCommands: boolean): boolean {
   return kind === "write" || (kind === "shell" && pastCommands);
 }
 
+export function kindOfCall({ name }: ToolCall, tool: Pick<HostTool, "kind"> | undefined): ToolKind {
+  return tool ? (tool.kind ?? kindOfTool(name)) : "boundary";
+}
+
 /** Whether a call is known to change no file. */
-export function onlyReads({ name, args }: ToolCall, tool: Pick<HostTool, "kind"> | undefined): boolean {
-  const kind = tool && (tool.kind ?? kindOfTool(name));
+export function onlyReads(call: ToolCall, tool: Pick<HostTool, "kind"> | undefined): boolean {
+  const [kind, { args }] = [kindOfCall(call, tool), call];
   if (kind === "shell") return typeof args.command === "string" && whyNotReadOnly(args.command) === undefined;
   return kind === "read" || kind === "search" || kind === "lsp";
 }

@@ -95,7 +95,7 @@ export class Workspace {
         this.#disturbed === run && error instanceof Boundary && DISTURBED.includes(error.code);
       if (!wasOurDoing || this.#joined?.run === run || this.#runs.get(request.step) !== run) throw error;
       this.drop(request.step);
-      return this.run(request);
+      return this.run({ ...request, unapproved: run.commands.unapproved });
     }
   }
 
@@ -189,11 +189,14 @@ export class Workspace {
     const { effects, held } = this.#runs.get(step)?.finished ?? {};
     const unapplied = this.#before(step).flatMap(({ applied, changes }) => (applied ? [] : changes));
     if (!effects || (await firstBroken(checkableNow(effects.observations, unapplied)))) return undefined;
+    const known = await lossesOf(unapplied, this.#root, signal);
     const shown = held ? [] : effects.changes;
     return {
       files: await netChanges(shown, this.#root, unapplied),
       others: await otherPlaces(shown, this.#root),
-      losses: await lossesOf(effects.changes, this.#root, signal),
+      losses: (await lossesOf([...unapplied, ...effects.changes], this.#root, signal)).filter(
+        (loss) => !known.includes(loss),
+      ),
     };
   }
 

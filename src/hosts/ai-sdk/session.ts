@@ -135,7 +135,8 @@ export class Session {
     const conversation = this.#setups.sofar([...step.request.history, answer]);
     if (!conversation || !results) return undefined;
     step.asked.push(call);
-    this.#askedTools.add(call.name);
+    // The SDK has run every call that needs no approval.
+    for (const { id, name } of standing.calls) if (!step.endings.has(id)) this.#askedTools.add(name);
     await this.forerun.asking({ conversation, call, results, approvalMode });
     return this.forerun.effect(call);
   }
