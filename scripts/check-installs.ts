@@ -16,8 +16,12 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import PQueue from "p-queue";
 import { cacheFolder } from "../src/base/files/folders.ts";
+import { inOpenCode } from "../src/cli/demo/in-opencode.ts";
+import { inPi } from "../src/cli/demo/in-pi.ts";
 import { play } from "../src/cli/demo/play.ts";
+import type { Stage } from "../src/cli/demo/stage.ts";
 import { onStoryStage } from "../src/cli/demo/story.ts";
+import { testedOpenCode } from "../src/cli/opencode-package.ts";
 import { findPi, PI } from "../src/cli/pi-package.ts";
 
 const checkout = resolve(import.meta.dirname, "..");
@@ -100,9 +104,25 @@ async function installsIntoPi(source: string, env: Record<string, string> = {}):
   const bin = join(project, "node_modules/.bin/pi");
   await onStoryStage(true, async (stage) => {
     await run(project, [process.execPath, bin, "--agent-dir", stage.agentDir, "install", source], env);
-    const { turns } = await play(stage, { speculation: true, bin });
+    const { turns } = await play(stage, { speculation: true, host: inPi(bin) });
     assert.equal(turns[0]?.callsAfterTab, 0, "the first turn was speculated");
   });
+}
+
+/** OpenCode installs what its settings name when it starts, with install scripts off. */
+async function installsIntoOpenCode(source: string): Promise<void> {
+  const host = inOpenCode(await testedOpenCode(console.error), source);
+  // The stage has a home folder of its own, and must still reach the registry as this machine does.
+  const forNpm = Object.entries(process.env).filter(([name]) =>
+    /^npm_config_|_proxy$|_CA_CERTS$/i.test(name),
+  );
+  const userconfig = (await run(root, ["npm", "config", "get", "userconfig"])).trim();
+  const playIt = async (stage: Stage): Promise<void> => {
+    Object.assign(stage.env, Object.fromEntries(forNpm), { npm_config_userconfig: userconfig });
+    const { turns } = await play(stage, { speculation: true, host });
+    assert.equal(turns[0]?.callsAfterTab, 0, "the first turn was speculated");
+  };
+  await onStoryStage(true, playIt, host.story);
 }
 
 const clone = join(root, "clone");
@@ -127,6 +147,8 @@ const CHECKS: Record<string, () => Promise<unknown>> = {
       GIT_CONFIG_KEY_0: `url.${pathToFileURL(clone)}.insteadOf`,
       GIT_CONFIG_VALUE_0: "https://localhost/example/forerun",
     }),
+  "OpenCode, TARBALL": () => installsIntoOpenCode(`forerun@${pathToFileURL(tarball)}`),
+  "OpenCode, GIT_URL": () => installsIntoOpenCode(gitUrl),
   publint: () => run(root, [...tool("publint"), "run", "--strict", tarball]),
   attw: () => run(root, [...tool("attw"), "--profile", "esm-only", tarball]),
 };

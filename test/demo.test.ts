@@ -4,6 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, inject, onTestFinished, test } from "vitest";
+import { settledInOpenCode, suggestsInOpenCode } from "../src/cli/demo/opencode-stage.ts";
 import { verdict } from "../src/cli/demo/report.ts";
 import { FORERUN_BIN, showsSuggestion, submit } from "../src/cli/demo/stage.ts";
 import { Terminal } from "../src/cli/demo/terminal.ts";
@@ -97,3 +98,22 @@ test("trees that differ, or a change before Tab, fail the comparison", () => {
   });
   expect(verdict(play({}), play({}, false)).passed).toBe(false);
 });
+
+test.skipIf(!inject("opencode"))(
+  "in OpenCode it says what to press, serves Tab, and leaves nothing",
+  SLOW,
+  async () => {
+    const { env, leftovers } = ownTempFolder();
+    const argv = [process.execPath, FORERUN_BIN, "demo", "--host", "opencode"] as const;
+    const terminal = new Terminal({ argv, cwd: env.TMPDIR, env, columns: 110 });
+    onTestFinished(() => terminal.close());
+    await terminal.waitUntil(() => settledInOpenCode(terminal), "the first speculation", 180_000);
+    expect(terminal.screen()).toMatch(/scripted model.*press Tab/);
+    expect(settledInOpenCode(terminal)).toMatch(/^ready · 1 file/);
+    terminal.press("tab");
+    await terminal.waitUntil(() => suggestsInOpenCode(terminal, "run the tests"));
+    terminal.press("ctrl+d");
+    expect(await terminal.exited).toMatchObject({ exitCode: 0 });
+    expect([terminal.shows("That was a scripted model"), leftovers()]).toEqual([true, []]);
+  },
+);

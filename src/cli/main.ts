@@ -12,8 +12,8 @@ const COMMANDS = new Map<string | undefined, Command>([
   [
     "demo",
     {
-      usage: "demo [--headless]",
-      summary: "Try it on a sample project, with a scripted model and no key",
+      usage: "demo [--host NAME]",
+      summary: "Try it in pi or opencode, with a scripted model and no key",
       run: async (args) => (await import("./demo/demo.ts")).demo(args),
     },
   ],

@@ -1,13 +1,11 @@
-import { mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../base/error.ts";
 import { cacheFolder } from "../base/files/folders.ts";
-import { outputOf } from "../base/process.ts";
+import { fetchPackage } from "./fetch-package.ts";
 
 export const PI = "@earendil-works/pi-coding-agent";
-const FETCH_TIMEOUT_MS = 15 * 60_000;
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
 export interface Pi {
   version: string;
@@ -49,7 +47,12 @@ export async function ensurePi(say: (line: string) => void): Promise<Pi> {
   const folder = fetchedFolder();
   say(`forerun: fetching pi from npm into ${folder}, once.`);
   try {
-    await fetchInto(folder);
+    await fetchPackage(PI, `^${oldestPi()}`, (fetched) => {
+      // Another forerun may have finished first, and be running from its copy.
+      if (installedPi()) return;
+      rmSync(folder, { recursive: true, force: true });
+      renameSync(fetched, folder);
+    });
     return findPi();
   } catch (error) {
     const remedy = `Try again, or install ${PI}@${oldestPi()} or later where forerun is installed.`;
@@ -74,29 +77,5 @@ function piAt(locate: () => string): Pi | undefined {
     return isNewEnough ? { version, bin: join(manifest, "..", bin.pi), manifest } : undefined;
   } catch {
     return undefined;
-  }
-}
-
-/** Installs in a folder apart and moves it into place, so that nobody sees half an install. */
-async function fetchInto(folder: string): Promise<void> {
-  mkdirSync(cacheFolder(), { recursive: true });
-  const cwd = mkdtempSync(`${folder}-`);
-  const stop = new AbortController();
-  const interrupt = (): void => stop.abort(new Error("It was interrupted."));
-  for (const name of STOP_SIGNALS) process.on(name, interrupt);
-  try {
-    writeFileSync(join(cwd, "package.json"), JSON.stringify({ dependencies: { [PI]: `^${oldestPi()}` } }));
-    // Windows's npm is a batch file. The npm on PATH may run on an older Node than pi will.
-    const npm = process.platform === "win32" ? ["cmd", "/c", "npm"] : ["npm"];
-    const flags = ["--prefix=.", "--global=false", "--ignore-scripts", "--engine-strict=false", "--no-audit"];
-    const options = { cwd, signal: stop.signal, timeoutMs: FETCH_TIMEOUT_MS };
-    await outputOf([...npm, "install", ...flags, "--loglevel=error"], options);
-    // Another forerun may have finished first, and be running from its copy.
-    if (installedPi()) return;
-    rmSync(folder, { recursive: true, force: true });
-    renameSync(cwd, folder);
-  } finally {
-    for (const name of STOP_SIGNALS) process.off(name, interrupt);
-    rmSync(cwd, { recursive: true, force: true, maxRetries: 3 });
   }
 }

@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import envPaths from "env-paths";
 import type { TestProject } from "vitest/node";
+import { testedOpenCode } from "../../src/cli/opencode-package.ts";
 import { ensureSandboxPrograms } from "../../src/sandbox/setup/install.ts";
 import { ensureFd } from "./fd.ts";
-import { ensureOpenCode } from "./opencode-program.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -25,6 +25,9 @@ export default async function setUp(project: TestProject) {
   process.env.FORERUN_STATE_DIR = state;
   project.provide("sandbox", await ensureSandboxPrograms(console.error));
   project.provide("fd", await ensureFd(process.env.FORERUN_CACHE_DIR));
-  project.provide("opencode", await ensureOpenCode(process.env.FORERUN_CACHE_DIR));
+  const opencode = await testedOpenCode(console.error).catch((error) =>
+    console.error(`No OpenCode, so its tests are skipped: ${error}`),
+  );
+  project.provide("opencode", opencode || "");
   return () => rmSync(state, { recursive: true, force: true });
 }

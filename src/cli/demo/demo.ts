@@ -3,29 +3,45 @@ import { once } from "node:events";
 import { constants } from "node:os";
 import { parseArgs } from "node:util";
 import { ensureSandboxPrograms } from "../../sandbox/setup/install.ts";
+import { ensureOpenCode } from "../opencode-package.ts";
 import { ensurePi } from "../pi-package.ts";
-import { type Play, play, STORY_ARGS } from "./play.ts";
+import type { DemoHost } from "./demo-host.ts";
+import { inOpenCode } from "./in-opencode.ts";
+import { inPi } from "./in-pi.ts";
+import { type Play, play } from "./play.ts";
 import { timeline, verdict } from "./report.ts";
-import { FORERUN_BIN, type Stage } from "./stage.ts";
+import type { Stage } from "./stage.ts";
 import { MODEL_CALL_MS, onStoryStage } from "./story.ts";
 
-const USAGE = `Usage: forerun demo [--headless]
+const USAGE = `Usage: forerun demo [--host pi|opencode] [--headless]
 
-Starts real pi on a sample repository in a temp folder, with a scripted model. It needs no key.
+Starts a real agent on a sample repository in a temp folder, with a scripted model. It needs no key.
 
+  --host      The agent, pi by default. It is fetched from npm if forerun finds none that it knows.
   --headless  Play the story with speculation off and on, and compare the results.
               This is also what happens without a terminal.`;
 
+const HOSTS = new Map<string, () => Promise<DemoHost>>([
+  ["pi", () => ensurePi(console.error).then(() => inPi())],
+  ["opencode", () => ensureOpenCode(console.error).then((program) => inOpenCode(program))],
+]);
+
 export async function demo(args: string[]): Promise<number> {
-  const options = { headless: { type: "boolean" }, help: { type: "boolean", short: "h" } } as const;
+  const options = {
+    host: { type: "string", default: "pi" },
+    headless: { type: "boolean" },
+    help: { type: "boolean", short: "h" },
+  } as const;
   const { values } = parseArgs({ args, options });
   if (values.help) {
     console.log(USAGE);
     return 0;
   }
+  const findHost = HOSTS.get(values.host);
+  if (!findHost) throw new Error(`--host takes ${[...HOSTS.keys()].join(" or ")}`);
   if (spawnSync("git", ["--version"]).error)
     throw new Error("the sample repository needs git, which is not installed");
-  await ensurePi(console.error);
+  const host = await findHost();
   await ensureSandboxPrograms(console.error);
 
   // Caught, so that the temp folder is removed whatever ends the demo.
@@ -34,29 +50,34 @@ export async function demo(args: string[]): Promise<number> {
   const interactive = !values.headless && process.stdin.isTTY && process.stdout.isTTY;
   try {
     return await (interactive
-      ? onStoryStage(true, (stage) => handOver(stage, stop.signal))
-      : compare(stop.signal));
+      ? onStoryStage(true, (stage) => handOver(host, stage, stop.signal), host.story)
+      : compare(host, stop.signal));
   } catch (error) {
     if (stop.signal.aborted) return 128 + constants.signals[stop.signal.reason as NodeJS.Signals];
     throw error;
   }
 }
 
-async function handOver({ project, env }: Stage, signal: AbortSignal): Promise<number> {
-  const pi = spawn(process.execPath, [FORERUN_BIN, ...STORY_ARGS], { cwd: project, env, stdio: "inherit" });
-  signal.addEventListener("abort", () => pi.kill());
-  const [code] = (await once(pi, "exit")) as [number | null];
+async function handOver(host: DemoHost, stage: Stage, signal: AbortSignal): Promise<number> {
+  const { argv, env } = host.launch(stage, true);
+  const agent = spawn(argv[0], argv.slice(1), { cwd: stage.project, env, stdio: "inherit" });
+  signal.addEventListener("abort", () => agent.kill());
+  const [code] = (await once(agent, "exit")) as [number | null];
   signal.throwIfAborted();
-  console.log("That was a scripted model. To use your own, run `forerun` in a project, as you would `pi`.");
+  console.log(`That was a scripted model. To use your own, ${host.story.nextStep}.`);
   return code ?? 1;
 }
 
-async function compare(signal: AbortSignal): Promise<number> {
+async function compare(host: DemoHost, signal: AbortSignal): Promise<number> {
   console.log(
-    `Playing one story twice in real pi, with a scripted model that takes ${MODEL_CALL_MS} ms a call.\n`,
+    `Playing one story twice in real ${host.name}, with a scripted model that takes ${MODEL_CALL_MS} ms a call.\n`,
   );
   const playAndPrint = async (speculation: boolean): Promise<Play> => {
-    const played = await onStoryStage(speculation, (stage) => play(stage, { speculation, signal }));
+    const played = await onStoryStage(
+      speculation,
+      (stage) => play(stage, { speculation, signal, host }),
+      host.story,
+    );
     console.log(timeline(`Speculation ${speculation ? "on" : "off"}`, played));
     return played;
   };

@@ -80,5 +80,5 @@ export function suggestsInOpenCode(terminal: Terminal, text: string): boolean {
 
 /** The status line, once the speculation has finished or stopped. */
 export function settledInOpenCode(terminal: Terminal): string | undefined {
-  return /^ *((?:ready|stopped|Tab twice|\d+ steps? ready)\b.*)$/m.exec(terminal.screen())?.[1];
+  return /^ *((?:ready|stopped|Tab twice|\d+ steps? ready)\b.*?)(?: {2}|$)/m.exec(terminal.screen())?.[1];
 }

@@ -1,22 +1,20 @@
-import { extname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { fileURLToPath } from "node:url";
 import { isDeepStrictEqual } from "node:util";
+import type { DemoHost } from "./demo-host.ts";
 import { sayYes } from "./questions.ts";
-import { FORERUN_BIN, openPi, type Stage, settledStatus, showsSuggestion } from "./stage.ts";
-import { FOLLOW_UPS, OPENING } from "./story.ts";
-import type { Terminal } from "./terminal.ts";
+import type { Stage } from "./stage.ts";
+import { Terminal } from "./terminal.ts";
 import { snapshotTree } from "./tree.ts";
 
-const GUIDE = fileURLToPath(new URL(`guide${extname(import.meta.url)}`, import.meta.url));
-export const STORY_ARGS = ["--no-session", "--extension", GUIDE, OPENING.prompt];
+/** An agent may install its plugins when it first starts. */
+const START_MS = 300_000;
 
 /** Longer than the debounce that keeps a stray Tab from accepting. */
 export const GLANCE_MS = 300;
 
 export interface PlayedTurn {
   prompt: string;
-  /** When Tab was pressed, since pi started. */
+  /** When Tab was pressed, since the agent started. */
   atMs: number;
   /** From Tab to the turn's last line on the screen, less the time spent at questions. */
   waitMs: number;
@@ -35,43 +33,48 @@ export interface Play {
 /** Presses Tab through the story in a terminal of its own. */
 export async function play(
   stage: Stage,
-  { speculation, signal, bin = FORERUN_BIN }: { speculation: boolean; signal?: AbortSignal; bin?: string },
+  { speculation, signal, host }: { speculation: boolean; signal?: AbortSignal; host: DemoHost },
 ): Promise<Play> {
-  const terminal = await openPi(stage, { argv: [process.execPath, bin, ...STORY_ARGS], columns: 160 });
+  const terminal = new Terminal({ ...host.launch(stage, speculation), cwd: stage.project, columns: 160 });
   const stop = (): Promise<void> => terminal.close();
   signal?.addEventListener("abort", stop);
   try {
     signal?.throwIfAborted();
-    return { turns: await playTurns(stage, terminal, speculation), outcome: outcomeOf(stage) };
+    return { turns: await playTurns(stage, terminal, host, speculation), outcome: outcomeOf(stage) };
   } finally {
     signal?.removeEventListener("abort", stop);
     await stop();
   }
 }
 
-async function playTurns(stage: Stage, terminal: Terminal, speculation: boolean): Promise<PlayedTurn[]> {
+async function playTurns(
+  stage: Stage,
+  terminal: Terminal,
+  host: DemoHost,
+  speculation: boolean,
+): Promise<PlayedTurn[]> {
   const start = performance.now();
   const turns: PlayedTurn[] = [];
-  await terminal.waitFor(OPENING.closing);
-  for (const { prompt, closing, questions } of FOLLOW_UPS) {
+  await terminal.waitFor(host.story.opening.closing, START_MS);
+  for (const { prompt, closing, questions } of host.story.followUps) {
     const calls = (): number =>
       stage.model.requests.filter((r) => r.prompt === prompt && !r.isSuggestion).length;
     const before = outcomeOf(stage);
-    await terminal.waitUntil(() => showsSuggestion(terminal, prompt), `the suggestion "${prompt}"`);
+    await terminal.waitUntil(() => host.suggests(terminal, prompt), `the suggestion "${prompt}"`);
     await sleep(GLANCE_MS);
     if (speculation && !questions)
-      await terminal.waitUntil(() => settledStatus(terminal), "the speculation to end");
-    const atTab = { status: settledStatus(terminal), traceless: isDeepStrictEqual(outcomeOf(stage), before) };
+      await terminal.waitUntil(() => host.settled(terminal), "the speculation to end");
+    const atTab = { status: host.settled(terminal), traceless: isDeepStrictEqual(outcomeOf(stage), before) };
     const callsBefore = calls();
 
     const tab = performance.now();
     terminal.press("tab");
-    await terminal.waitFor(questions ? "Allow " : closing);
+    await terminal.waitFor(questions?.[0] ? host.question(questions[0]) : closing);
     let waitMs = performance.now() - tab;
     if (questions) {
       waitMs += await sayYes(
         terminal,
-        { tools: questions, closing },
+        { tools: questions, closing, question: host.question },
         { speculation, weigh: () => sleep(GLANCE_MS) },
       );
       atTab.status = `asks ${questions.length} questions`;

@@ -3,16 +3,22 @@ import type { Terminal } from "./terminal.ts";
 /** What stands beside a question once the work ahead has gone as far as it can. */
 const SETTLED = /the rest of the turn|Then live|Not run ahead|hidden until then/;
 
+export const piQuestion = (tool: string): string => `Allow ${tool}?`;
+
 /**
  * Says yes to a question about each of these tools, and gives the time from each yes to the next question or the
  * closing line. `weigh` is the user's time at a question; with `speculation` it begins when the work has settled.
  */
 export async function sayYes(
   terminal: Terminal,
-  { tools, closing }: { tools: readonly string[]; closing: string },
+  {
+    tools,
+    closing,
+    question = piQuestion,
+  }: { tools: readonly string[]; closing: string; question?: (tool: string) => string | RegExp },
   { speculation, weigh }: { speculation: boolean; weigh: () => Promise<unknown> },
 ): Promise<number> {
-  const [first = closing, ...later] = [...tools.map((tool) => `Allow ${tool}?`), closing];
+  const [first = closing, ...later] = [...tools.map(question), closing];
   await terminal.waitFor(first);
   let waitMs = 0;
   for (const next of later) {

@@ -1,5 +1,5 @@
 import { ASKING_PROMPT } from "./guide.ts";
-import { type Reply, type Script, textOf } from "./scripted-model.ts";
+import { type Reply, type ScriptedRequest, textOf } from "./scripted-model.ts";
 import { onStage, type Stage } from "./stage.ts";
 
 export const MODEL_CALL_MS = 900;
@@ -33,6 +33,13 @@ export interface Beat {
   closing: string;
   /** The tools that the demo asks about, in order. Such a turn is not run ahead of Tab, only of each yes. */
   questions?: string[];
+}
+
+export interface Story {
+  opening: Beat;
+  followUps: readonly Beat[];
+  /** How to use forerun for real. It follows "then". */
+  nextStep: string;
 }
 
 const bash = (command: string): Reply => ({ calls: [{ name: "bash", args: { command } }] });
@@ -99,48 +106,62 @@ export const FOLLOW_UPS: readonly Beat[] = [
   },
 ];
 
-const BEATS = [OPENING, ...FOLLOW_UPS];
+export const STORY: Story = {
+  opening: OPENING,
+  followUps: FOLLOW_UPS,
+  nextStep: "run `forerun` in a project of your own",
+};
+
 const TOOL_FAILED = /Command exited with code|Could not find|ENOENT|You said no|✖/;
 
 /** The story goes on when the user sends its next prompt, by Tab or by hand, whatever came between. */
-const storyScript: Script = ({ messages, prompt, step, toolResults, isSuggestion }) => {
+function tell(
+  story: Story,
+  { messages, prompt, step, toolResults, isSuggestion }: ScriptedRequest,
+): Reply | string {
+  const beats = [story.opening, ...story.followUps];
   const advance = (played: number, said: string): number =>
-    said.trim().toLowerCase() === BEATS[played]?.prompt ? played + 1 : played;
+    said.trim().toLowerCase() === beats[played]?.prompt ? played + 1 : played;
   const earlier = messages.filter(({ role }) => role === "user").slice(0, isSuggestion ? -2 : -1);
   const before = earlier.map(textOf).reduce(advance, 0);
   const after = advance(before, prompt);
-  const next = BEATS[after];
+  const next = beats[after];
   if (isSuggestion) return next ? `${next.questions ? UNSURE : 0.9} ${next.prompt}` : "";
 
-  const beat = after > before ? BEATS[before] : undefined;
+  const beat = after > before ? beats[before] : undefined;
   const paced = (reply: Reply): Reply => ({ ...reply, delayMs: MODEL_CALL_MS, pieceDelayMs: WORD_MS });
-  if (!beat) return paced({ text: offScript(next) });
+  if (!beat) return paced({ text: offScript(next, story) });
   if (toolResults.some((result) => TOOL_FAILED.test(result)))
     return paced({ text: "That failed: see above." });
   return paced(beat.steps[step] ?? { text: beat.closing });
-};
+}
 
-function offScript(next: Beat | undefined): string {
+function offScript(next: Beat | undefined, { nextStep }: Story): string {
   const way = next
     ? `The work done ahead has left no trace. Press Tab to go on with "${next.prompt}".`
-    : "The story is over: press Ctrl+D, then run `forerun` in a project of your own.";
+    : `The story is over: press Ctrl+D, then ${nextStep}.`;
   return `I am a scripted model and know only one story. ${way}`;
 }
 
+/** A high waste share, so that the budget never stops the story, whatever the user types in between. */
+export function storySettings(speculation: boolean): Record<string, unknown> {
+  return { suggestions: true, speculation, maxWasteShare: 10 };
+}
+
 /** The sample repository, with a bare one beside it to push to. */
-export function onStoryStage<T>(speculation: boolean, use: (stage: Stage) => Promise<T>): Promise<T> {
+export function onStoryStage<T>(
+  speculation: boolean,
+  use: (stage: Stage) => Promise<T>,
+  story = STORY,
+): Promise<T> {
   // With the date fixed, two plays make the same commits.
   const date = "2025-01-01T12:00:00Z";
   const options = {
     name: "basket",
     files: FILES,
     git: true,
-    script: storyScript,
-    // A high waste share, so that the budget never stops the story, whatever the user types in between.
-    settings: {
-      forerun: { suggestions: true, speculation, maxWasteShare: 10 },
-      fullscreenExitOutput: "resume-hint",
-    },
+    script: (request: ScriptedRequest) => tell(story, request),
+    settings: { forerun: storySettings(speculation), fullscreenExitOutput: "resume-hint" },
     // pi warns when it has no fd, which only its find tool and @ completion use.
     agentFiles: { "bin/fd": { content: "#!/bin/sh\nexit 1\n", mode: 0o755 } },
     env: { GIT_AUTHOR_DATE: date, GIT_COMMITTER_DATE: date },

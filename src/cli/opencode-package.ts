@@ -1,0 +1,40 @@
+import { existsSync, renameSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../base/error.ts";
+import { cacheFolder } from "../base/files/folders.ts";
+import { outputOf } from "../base/process.ts";
+import { judgeVersion, TESTED_VERSION } from "../hosts/opencode/version.ts";
+import { executablesNamed } from "../sandbox/setup/programs.ts";
+import { fetchPackage } from "./fetch-package.ts";
+
+const VERSION_TIMEOUT_MS = 30_000;
+
+/** The OpenCode on PATH. Its version is undefined if it does not say. */
+export async function installedOpenCode(): Promise<{ program: string; version?: string } | undefined> {
+  const [program] = executablesNamed("opencode");
+  if (!program) return undefined;
+  const said = await outputOf([program, "--version"], { timeoutMs: VERSION_TIMEOUT_MS }).catch(() => "");
+  return { program, version: /\d+\.\d+\.\d+[\w.-]*/.exec(said)?.[0] };
+}
+
+/** The user's OpenCode if forerun knows its version, or else the one that the tests run. */
+export async function ensureOpenCode(say: (line: string) => void): Promise<string> {
+  const { program, version } = (await installedOpenCode()) ?? {};
+  return program && version && judgeVersion(version).support === "full" ? program : testedOpenCode(say);
+}
+
+/** Fetched into the cache folder once. */
+export async function testedOpenCode(say: (line: string) => void): Promise<string> {
+  const program = join(cacheFolder(), `opencode-${TESTED_VERSION}`);
+  if (existsSync(program)) return program;
+  say(`forerun: fetching OpenCode ${TESTED_VERSION} from npm into ${program}, once.`);
+  // `@opencode/cli` would fetch three builds of 240 MB, to pick one in its install script.
+  const name = `@opencode/cli-${process.platform}-${process.arch}`;
+  const keep = (folder: string): void =>
+    renameSync(join(folder, "node_modules", name, "bin/opencode"), program);
+  await fetchPackage(name, TESTED_VERSION, keep).catch((error: unknown) => {
+    const remedy = `Try again, or put OpenCode ${TESTED_VERSION} on your PATH.`;
+    throw new Error(`could not fetch OpenCode. ${remedy}\n${messageOf(error)}`);
+  });
+  return program;
+}
