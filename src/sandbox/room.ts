@@ -4,10 +4,9 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { boundary } from "../base/boundary.ts";
 import { timeSlicer } from "../base/files/slices.ts";
-import { Census, sharedMemory, useOf } from "./isolate/census.ts";
+import { type Census, sharedMemory, useOf } from "./isolate/census.ts";
 import type { Isolation } from "./isolate/isolation.ts";
 import type { Limits } from "./limits.ts";
-import type { Processes } from "./trace/processes.ts";
 
 const SPARE_INODES = 1000;
 const TRIAL_BYTES = 64 << 10;
@@ -35,8 +34,7 @@ export class Room {
   }
 
   /** Each promise rejects past a limit, or when `signal` aborts. */
-  watch(isolation: Isolation, processes: Processes, signal: AbortSignal): Promise<never>[] {
-    const census = new Census(() => processes.reaper);
+  watch(isolation: Isolation, census: Census, signal: AbortSignal): Promise<never>[] {
     const every = async (ms: number, check: () => unknown): Promise<never> => {
       for (let waitMs = ms; ; ) {
         await setTimeout(waitMs, undefined, { signal });

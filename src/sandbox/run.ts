@@ -8,6 +8,7 @@ import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
 import type { Started, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
+import { Census } from "./isolate/census.ts";
 import type { Isolator } from "./isolate/isolation.ts";
 import { Judge } from "./judge.ts";
 import { launch } from "./launch.ts";
@@ -138,7 +139,8 @@ export class Run {
     const launched = launch(argv, isolation.input, { signal, onOutput });
     this.#launchedAt = performance.now();
     const timeMs = Math.min(command.timeoutMs ?? Infinity, limits.timeMs);
-    this.#watch(timeMs, (until) => room.watch(isolation, processes, until));
+    const census = new Census(() => (processes.reaper ? tracing.folderOf(processes.reaper) : undefined));
+    this.#watch(timeMs, (until) => room.watch(isolation, census, until));
     onStart?.({
       worthJoining: () => {
         const isWorth = (): boolean =>

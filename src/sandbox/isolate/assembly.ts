@@ -1,5 +1,6 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
+import { TRACER_PID_FILE } from "../trace/tracing.ts";
 import type { Mount } from "./layout.ts";
 import { type Layer, type OverlayMount, prepareMounts } from "./mounts.ts";
 
@@ -17,7 +18,14 @@ export interface Assembly {
 const OTHER_NAMESPACES = ["--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"];
 /** What `--dev` binds from the host. Root owns them, so it could change their modes through a writable mount. */
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
-const MOUNT_AND_RUN = '"$0" -n -c -i -a -T mounts && exec "$@" </dev/null';
+/** The shell becomes the tracer. Until the mounts are made, /proc is the host's and gives its number there. */
+const MOUNT_AND_RUN = `read -r pid _ </proc/self/stat && echo "$pid" >${TRACER_PID_FILE} &&
+"$0" -n -c -i -a -T mounts && exec "$@" </dev/null`;
+/**
+ * At every fork strace reads all of /proc to translate the child's number, so it gets a /proc that lists only
+ * the sandbox. `mount` would pass over a source called `proc`, as mounted already.
+ */
+const OWN_PROC = "tracer /proc proc nosuid,nodev,noexec 0 0\n";
 const PLAIN_PATH = /^[\w./+@-]{1,100}$/;
 
 /**
@@ -36,12 +44,13 @@ export function inTwoStages(bwrap: string, mount: string): Assembler {
         row(join(top, overlay.path), "overlay", optionsOf(overlay, folder, at)),
       ),
       ...devices.map((path) => row(path, "none", "remount,bind,ro,nosuid,noexec")),
+      OWN_PROC,
     ];
     writeFileSync(join(folder, "mounts"), rows.join(""));
     const before = [
       // `mount` works only for user 0.
       ...[bwrap, "--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", ...OTHER_NAMESPACES],
-      ...["--dev-bind", "/", "/", "--dev-bind", "/dev/null", "/dev/null"],
+      ...["--unshare-pid", "--dev-bind", "/", "/", "--dev-bind", "/dev/null", "/dev/null"],
       // The command can reach bubblewrap's own file as /proc/1/exe.
       ...["--ro-bind", bwrap, bwrap, "--tmpfs", top, ...args, "--chdir", folder],
       ...["--", "/bin/sh", "-c", MOUNT_AND_RUN, mount],

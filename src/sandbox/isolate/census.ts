@@ -6,10 +6,10 @@ import { timeSlicer } from "../../base/files/slices.ts";
  * reading of the trace fall seconds behind.
  */
 export class Census {
-  readonly #reaper: () => number | undefined;
+  readonly #reaper: () => string | undefined;
 
-  /** `reaper` gives the sandbox's process 1 by its number outside, once the command has started. */
-  constructor(reaper: () => number | undefined) {
+  /** `reaper` gives the folder in /proc of the sandbox's process 1, once the command has started. */
+  constructor(reaper: () => string | undefined) {
     this.#reaper = reaper;
   }
 
@@ -17,7 +17,7 @@ export class Census {
   processes(): string[] {
     const reaper = this.#reaper();
     if (reaper === undefined) return [];
-    const proc = `/proc/${reaper}/root/proc`;
+    const proc = `${reaper}/root/proc`;
     const names = unlessEnded(() => readdirSync(proc), []);
     return names.flatMap((name) => (Number(name) > 1 ? `${proc}/${name}` : []));
   }

@@ -53,7 +53,7 @@ export class Processes {
     return [...[...this.#live.values()].map(programOf), ...strays.map(() => "")];
   }
 
-  /** The sandbox's process 1, by its pid outside, once the command has started. */
+  /** The sandbox's process 1, as the trace numbers it, once the command has started. */
   get reaper(): number | undefined {
     return this.#root === undefined ? undefined : [...this.#setUp][1];
   }

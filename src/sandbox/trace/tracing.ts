@@ -1,4 +1,4 @@
-import { fstatSync, readFileSync } from "node:fs";
+import { existsSync, fstatSync, readFileSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { CLONE_CALLS } from "./processes.ts";
@@ -18,6 +18,8 @@ export interface Tracing {
   overheadMs(): number | undefined;
   /** How long ago the last call was traced. Reading can be well behind. */
   quietMs(): number;
+  /** The folder in /proc of a process that the trace has named. */
+  folderOf(pid: number): string;
   /** Opens that have begun and not returned. */
   blocked(): Iterable<TraceLine>;
   /** What the tracer had to say about a failure of its own, given the command's standard error. */
@@ -28,6 +30,9 @@ export interface Tracing {
 /** `folder` is where the trace may be kept. */
 export type Tracer = (folder: string) => Promise<Tracing>;
 
+/** Where the tracer has a /proc of its own, this file in its folder gives its number on the host. */
+export const TRACER_PID_FILE = "tracer-pid";
+
 /** io_uring would open files unseen, and the kernel's key rings outlive the sandbox. */
 const REFUSED_CALLS = ["io_uring_setup", "add_key", "request_key", "keyctl"];
 const TRACED_CALLS = [
@@ -37,6 +42,8 @@ const TRACED_CALLS = [
   ...["kill", "pidfd_open", "pidfd_send_signal", "flock", "fallocate"],
   ...["ptrace", "unshare", "setns", "setuid", "setgid", "setgroups", "fchown"],
 ];
+/** strace would copy these calls' structures out of the process and print them, and nothing reads them. */
+const TERSE_CALLS = ["%%stat", "%%statfs", "?getdents", "?getdents64", "?utimensat"];
 
 /**
  * A command's delay, for each unit of time that strace ran or waited for a core. The rest is the command's own
@@ -64,16 +71,23 @@ export function strace(program: string): Tracer {
     /** The last line while it has no end, as when its call has not returned. */
     let partial = "";
     let [bytes, caughtUp] = [0, true];
+    let proc: string | undefined;
+    const folderOf = (pid: number | string): string => {
+      const file = join(folder, TRACER_PID_FILE);
+      proc ??= existsSync(file) ? `/proc/${Number(readFileSync(file, "latin1"))}/root/proc` : "/proc";
+      return `${proc}/${pid}`;
+    };
     let tracer: string | undefined;
     let tracerMs: number | undefined;
     const sampling = setInterval(() => {
-      const [running, waiting] = (tracer && fromProc(tracer, "schedstat", /^(\d+) (\d+)/)) || [];
+      const [running, waiting] = (tracer && fromProc(folderOf(tracer), "schedstat", /^(\d+) (\d+)/)) || [];
       if (Number(running) > 0) tracerMs = (Number(running) + Number(waiting)) / 1e6;
     }, SAMPLE_MS).unref();
     return {
       argv: [
         ...[program, "-o", path, "-f", "--seccomp-bpf", "--quiet=attach,personality,thread-execve"],
         ...["-y", "--decode-pids=pidns", "-s", "64", "-e", "signal=!SIGCHLD,SIGURG,SIGPROF"],
+        ...["-e", `verbose=!${TERSE_CALLS.join(",")}`],
         ...[
           "-e",
           `trace=%file,${optional(TRACED_CALLS)}`,
@@ -91,11 +105,16 @@ export function strace(program: string): Tracer {
         const texts = (partial + buffer.toString("latin1", 0, bytesRead)).split("\n");
         partial = texts.pop() ?? "";
         if (texts[0])
-          tracer ??= fromProc(Number.parseInt(texts[0], 10), "status", /^TracerPid:\s*([1-9]\d*)/m)?.[0];
+          tracer ??= fromProc(
+            folderOf(Number.parseInt(texts[0], 10)),
+            "status",
+            /^TracerPid:\s*([1-9]\d*)/m,
+          )?.[0];
         return { lines: parsed(texts), calls: texts.filter(endsCall).length, caughtUp };
       },
       overheadMs: () => tracerMs && tracerMs * DELAY_PER_TRACER_MS,
       quietMs: () => Math.max(0, Date.now() - fstatSync(file.fd).mtimeMs),
+      folderOf,
       blocked: () => blockedOpens(begun, caughtUp ? partial : ""),
       complaint(stderr) {
         const at = stderr.indexOf(`${program}: `);
@@ -110,9 +129,9 @@ export function strace(program: string): Tracer {
 }
 
 /** The pattern's groups in one of a process's files, or undefined if the process has ended. */
-function fromProc(pid: string | number, name: string, pattern: RegExp): string[] | undefined {
+function fromProc(folder: string, name: string, pattern: RegExp): string[] | undefined {
   try {
-    return pattern.exec(readFileSync(`/proc/${pid}/${name}`, "latin1"))?.slice(1);
+    return pattern.exec(readFileSync(`${folder}/${name}`, "latin1"))?.slice(1);
   } catch {
     return undefined;
   }
