@@ -1,5 +1,5 @@
-import { expect, test } from "vitest";
-import { EDIT, stepsAsked, suggesting } from "./support/fix-story.ts";
+import { expect, inject, test } from "vitest";
+import { call, EDIT, stepsAsked, suggesting } from "./support/fix-story.ts";
 
 const READY = /^ready/m;
 const settings = { forerun: { maxWasteShare: 10 }, compaction: { keepRecentTokens: 1 } };
@@ -68,6 +68,20 @@ test("after a command, a model switch and a compaction the guess is run again on
   await isServed(pi);
   const [, afterCommand, afterSwitch] = pi.requestsFor("fix it").filter(({ step }) => step === 0);
   expect([afterCommand.raw.includes("echo marker"), afterSwitch.model]).toEqual([true, "scripted-fast"]);
+});
+
+test.skipIf(!inject("sandbox"))("over the budget, a finished command outlasts the user's own", async () => {
+  const steps = [call("bash", { command: "echo once >> log.txt" }), "Fixed."];
+  const pi = await suggesting(steps, { git: true });
+  await pi.terminal.waitFor(READY);
+  enter(pi, "!git status");
+  await pi.terminal.waitFor("1 command kept · waste is");
+  await pi.waitForSuggestion("fix it");
+  pi.terminal.press("tab");
+  await pi.terminal.waitFor("Fixed.");
+  pi.submit("/forerun log");
+  await pi.terminal.waitFor(/you ran a command\s+→ Start it with !!.*Served bash: echo once/s);
+  expect(pi.read("log.txt")).toBe("once\n");
 });
 
 test("what the user's command read from a denied file is not sent ahead", async () => {

@@ -16,6 +16,7 @@ const QUIET = "Stop whatever writes to the project while you are idle, such as a
 const OTHER_PROGRAM = "Let the other program finish, or stop it.";
 const SMALLER = "Ask for less in one turn. The finished steps are still served.";
 const NO_CLONE = "On Linux, bubblewrap needs no clone: forerun doctor says how to get it.";
+const INSIDE = "Point the tool's output or cache into the project.";
 const ABOVE = "Start the agent in a folder that holds this path too.";
 
 /** What the user can do about each boundary. Where the answer is nothing, it says so. */
@@ -110,7 +111,7 @@ export const BOUNDARY_REMEDIES: Record<BoundaryCode, string> = {
   "needs-network-state": LIVE,
   "hidden-path": LIVE,
   "cannot-move": LIVE,
-  "cannot-write": LIVE,
+  "cannot-write": INSIDE,
   "other-user": LIVE,
   "needs-privilege": LIVE,
   "own-timeout": "Raise the command's own time limit: it runs slower ahead.",
@@ -120,7 +121,7 @@ export const BOUNDARY_REMEDIES: Record<BoundaryCode, string> = {
   "killed-by-signal": PASSING,
   "killed-by-system": "Free some memory.",
   "left-process": ONE_SHOT,
-  "writes-outside": "Point the tool's output or cache into the project.",
+  "writes-outside": INSIDE,
   "left-socket": ONE_SHOT,
   "file-in-use": OTHER_PROGRAM,
   "moves-folder": LIVE,

@@ -2,6 +2,7 @@ import type { Clock } from "../base/clock.ts";
 import type { ModelRequest } from "../base/host.ts";
 import { clipped, printable } from "../base/printable.ts";
 import type { Speculation } from "../engine/speculation.ts";
+import { counted } from "./accounts/tally.ts";
 import type { ForerunEvent } from "./events.ts";
 import type { Candidate } from "./guess/generate.ts";
 import type { Guess } from "./guess/guess.ts";
@@ -18,6 +19,8 @@ export interface OfferOptions<Message, Config> {
   speculate(candidate: Candidate): Speculation<Message, Config> | string | undefined;
   /** Asks for the guess that follows a conversation, or says why not. */
   guess(conversation: ModelRequest<Message, Config>): Guess<Message, Config> | string;
+  /** How many finished commands of dropped work can still be served. */
+  spareCount(): number;
   emit(event: ForerunEvent): void;
 }
 
@@ -101,11 +104,13 @@ export class Offer<Message, Config> {
   }
 
   status(prompt: string, width: number, confirming: boolean): string | undefined {
-    const { model, tellOfSandbox } = this.#options;
+    const { model, tellOfSandbox, spareCount } = this.#options;
     const found = this.#outdated ?? this.#speculations.get(prompt);
     if (found === undefined) return undefined;
-    if (typeof found === "string" || found.fate)
-      return clipped(printable(`not run ahead · ${typeof found === "string" ? found : "it expired"}`), width);
+    if (typeof found === "string" || found.fate) {
+      const kept = spareCount() > 0 ? `${counted(spareCount(), "command")} kept` : "not run ahead";
+      return clipped(printable(`${kept} · ${typeof found === "string" ? found : "it expired"}`), width);
+    }
     const { state, trace, summary } = found;
     const fastModel = found.model === model ? undefined : found.model;
     return statusLine({ state, steps: trace.steps, summary, fastModel, tellOfSandbox, confirming }, width);

@@ -92,6 +92,10 @@ export class Speculator<Message, Config> {
     }
   }
 
+  get spareCount(): number {
+    return [...this.#open].reduce((sum, { trace }) => sum + trace.spares.size, 0);
+  }
+
   hasSpare(call: ToolCall): boolean {
     return [...this.#open].some(({ trace }) => trace.spares.has(call));
   }

@@ -125,7 +125,8 @@ export class Suggester<Message, Config> {
 
   /** Drops the work. The suggestion stays. */
   invalidate(reason: string): void {
-    const prompt = this.input.current?.text;
+    // The command that changes the conversation has usually just covered the suggestion.
+    const prompt = (this.input.current ?? this.#offer?.guess.arrived?.candidates[0])?.text;
     this.#ended = reason;
     this.#offer?.discard(reason);
     if (prompt !== undefined) this.#speculator.ledger.emit({ type: "skipped", prompt, reason });
@@ -224,6 +225,7 @@ export class Suggester<Message, Config> {
       tellOfSandbox: !ledger.met.has("no-sandbox"),
       speculate: (candidate) => this.#speculate(ended, candidate),
       guess: (after) => this.#guess(after),
+      spareCount: () => this.#speculator.spareCount,
       emit: (event) => ledger.emit(event),
     });
     this.#offer = offer;

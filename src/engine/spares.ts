@@ -26,6 +26,10 @@ export class Spares {
     return wanted;
   }
 
+  get size(): number {
+    return [...this.#steps].filter(({ expired }) => !expired).length;
+  }
+
   has(call: ToolCall): boolean {
     return this.#find(call).length > 0;
   }

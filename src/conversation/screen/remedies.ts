@@ -55,12 +55,17 @@ export const REMEDIES: readonly { about: RegExp; example: string; remedy: string
     remedy: "If this recurs, turn off the extension that adds changing text, such as the time.",
   },
   {
+    about: /^you ran a command/,
+    example: "you ran a command",
+    remedy: "Start it with !! if the model need not see it, and the work is kept.",
+  },
+  {
     about: /may hold a secret/,
     example: "your command's output may hold a secret",
     remedy: "It reaches the model only with your next prompt.",
   },
   {
-    about: /^the (model|thinking level|settings) changed|compacted|another branch|^you ran a command/,
+    about: /^the (model|thinking level|settings) changed|compacted|another branch/,
     example: "the model changed",
     remedy: "Ask for a guess if none comes by itself.",
   },

@@ -34,7 +34,13 @@ export class Commands {
     if (log) this.#log(log[1] === undefined ? undefined : Number(log[1]));
     else if (argument === "guess") this.#guess();
     else if (argument === "")
-      ui.notify([`forerun is ${this.#state()}`, ...this.#forerun.report().lines].join("\n"));
+      ui.notify(
+        [
+          `forerun is ${this.#state()}`,
+          ...this.#forerun.report().lines,
+          "/forerun log has each turn, and what you can do",
+        ].join("\n"),
+      );
     else if (argument === "preview") {
       if (this.#preview.available) this.#preview.open();
       else

@@ -113,7 +113,10 @@ export class GhostEditor {
     let decorated: string[] | undefined;
     // pi trims a prompt itself.
     const sends = wording === text.trim() ? undefined : wording;
-    if (sends) decorated = withGhost(lines, `${ghost?.rest ?? ""}  Enter sends "${sends}"`, ["Esc as typed"]);
+    if (sends)
+      decorated = withGhost(lines, `${ghost?.rest ?? ""}  Enter sends "${sends}"`, [
+        "(Esc keeps your words)",
+      ]);
     else if (ghost) {
       const canPreview = Boolean(this.actions?.preview.available) && text === "";
       decorated = withGhost(lines, ghost.rest, ghostHints(ghost, canPreview));
