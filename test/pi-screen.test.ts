@@ -128,7 +128,12 @@ describe("keys", () => {
 
   test("Down cycles, typing a start selects, Tab completes it, and speculation follows without repeating a call", async () => {
     const turns = { "commit this": { steps: ["Committed."] }, "run the tests": { steps: ["Passed."] } };
-    const pi = await suggesting(["Fixed."], { guess: "fix it\n0.3 commit this\n0.1 run the tests", turns });
+    const pi = await suggesting(["Fixed."], {
+      guess: "fix it\n0.3 commit this\n0.1 run the tests",
+      turns,
+      // A guess made ahead that Down cuts short is waste, and would use up the default budget.
+      settings: { forerun: { maxWasteShare: 10 } },
+    });
     await pi.terminal.waitFor(READY);
     pi.terminal.press("down");
     await pi.waitForSuggestion("commit this");
