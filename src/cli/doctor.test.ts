@@ -1,10 +1,20 @@
-import { chmodSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { afterEach, describe, expect, inject, it, onTestFinished, vi } from "vitest";
+import { afterEach, beforeEach, describe, expect, inject, it, onTestFinished, vi } from "vitest";
 import { ensureSandboxPrograms } from "../sandbox/setup/install.ts";
-import { findProgram } from "../sandbox/setup/programs.ts";
-import { REMEDIES, remedyFor } from "../sandbox/setup/remedies.ts";
+import { findProgram, sandboxFolder } from "../sandbox/setup/programs.ts";
+import { remedyFor } from "../sandbox/setup/remedies.ts";
+import { bubblewrapSeams } from "../sandbox/setup/seams.ts";
 import { doctor } from "./doctor.ts";
 
 afterEach(() => {
@@ -51,28 +61,26 @@ it("refuses an unknown argument", async () => {
   });
 });
 
-it.for(REMEDIES)("knows the remedy when $cause", (remedy) => {
-  const [name, value] = remedy.setting ?? [];
-  expect(remedyFor(remedy.example, (asked) => (asked === name ? value : undefined))).toBe(remedy);
-});
-
 describe.skipIf(process.platform !== "linux")("without a sandbox", () => {
-  it("names what is lacking, what still works and the command that mends it", async () => {
-    machine({ bwrap: "echo bubblewrap 0.6.1", micromamba: "" });
+  // With nowhere to keep a clone, its self-test fails at once.
+  beforeEach(() => void vi.stubEnv("FORERUN_SCRATCH_DIR", "/dev/null"));
+
+  it("names what is lacking and how to mend it", async () => {
+    machine({ bwrap: "echo bubblewrap 0.4.1", micromamba: "" });
     const { code, text } = await consult();
     expect(code).toBe(1);
-    expect(text).toMatch(
-      /0\.6\.1 is older than 0\.8[\s\S]*strace is not installed[\s\S]* {2}forerun doctor --fix/,
-    );
     expect(text).toContain("read-only commands still run ahead");
+    expect(text).toMatch(
+      /0\.4\.1 is older than 0\.5[\s\S]*strace is not installed[\s\S]* {2}forerun doctor --fix/,
+    );
   });
 
-  it("does not offer --fix alone where there is no micromamba", async () => {
+  it("--fix runs the clone's self-test and prints this system's command, with no micromamba", async () => {
     machine({});
-    expect(await consult("--fix")).toMatchObject({
-      code: 1,
-      text: expect.stringContaining("Or install micromamba"),
-    });
+    const { text } = await consult("--fix");
+    expect(text).toMatch(/^FAIL +self-test/m);
+    expect(text).toContain(remedyFor("bubblewrap is not installed")?.command?.split("\n")[0] ?? "bubblewrap");
+    expect(text).not.toContain("micromamba");
   });
 
   it("reports an install that fails", async () => {
@@ -102,13 +110,26 @@ describe.skipIf(!inject("sandbox"))("with the real programs", () => {
       strace: `exec '${strace.path}' "$@"`,
     });
     const { code, text } = await consult();
-    expect(code).toBe(1);
-    expect(text).toMatch(/FAIL +sandbox .*setting up uid map: Permission denied[\s\S]*To mend it/);
+    expect(code).toBe(0);
+    expect(text).toMatch(/FAIL +sandbox .*setting up uid map: Permission denied\nok +clone/);
+  });
+
+  it("prefers the system's programs to its own, and uses its own where those fail", async () => {
+    const [bwrap, strace] = [await findProgram("bwrap"), await findProgram("strace")];
+    const folder = machine({ bwrap: `exec '${bwrap.path}' "$@"`, strace: `exec '${strace.path}' "$@"` });
+    mkdirSync(join(sandboxFolder(), "bin"), { recursive: true });
+    symlinkSync(bwrap.path, join(sandboxFolder(), "bin/bwrap"));
+    expect((await bubblewrapSeams()).bwrap).toBe(join(folder, "bin/bwrap"));
+    writeFileSync(join(folder, "bin/bwrap"), '#!/bin/sh\n[ "$1" = --version ] && echo 0.9.0');
+    expect((await bubblewrapSeams()).bwrap).toBe(bwrap.path);
   });
 
   it("--fix installs from conda-forge and then passes the probe", async () => {
     const folder = machine({ micromamba: await installer() });
-    expect(await consult("--fix")).toMatchObject({ code: 0, text: expect.stringMatching(/ok +sandbox/) });
+    expect(await consult("--fix")).toMatchObject({
+      code: 0,
+      text: expect.stringMatching(/ok +self-test.*ok +sandbox/s),
+    });
     expect(readFileSync(join(folder, "calls"), "utf8")).toContain(
       "--override-channels -c conda-forge bubblewrap",
     );

@@ -1,18 +1,23 @@
-import { openSandbox, ruledOut } from "../sandbox/sandbox.ts";
+import { printable } from "../base/printable.ts";
+import { runSelfTest } from "../sandbox/clone/open.ts";
+import { openSandbox, ruledOut, type SandboxStatus } from "../sandbox/sandbox.ts";
 import { installPrograms } from "../sandbox/setup/install.ts";
 import { executablesNamed, findProgram } from "../sandbox/setup/programs.ts";
 import { remedyFor } from "../sandbox/setup/remedies.ts";
 
 const USAGE = `usage: forerun doctor [--fix]
 
-Tries the sandbox on a real command and says what works.
-  --fix  install bubblewrap and strace from conda-forge into forerun's cache folder (needs micromamba)`;
+Tries the sandbox on a real command, says what works, and prints the command that mends the rest.
+  --fix  test the clone sandbox, which turns it on if it passes; where there is micromamba, also
+         fetch a missing bubblewrap or strace into forerun's cache folder`;
 
-const WITH_SANDBOX = "Tests, builds and `git commit` can run ahead.";
-const WITHOUT_SANDBOX =
-  "Suggestions, reads, edits and read-only commands still run ahead. Other commands run after Tab.";
+const OUTLOOK = {
+  bubblewrap: "Tests, builds and `git commit` can run ahead.",
+  clone: "Tests, builds and `git commit` can run ahead in a clone, but not while they wait for approval.",
+  none: "Suggestions, reads, edits and read-only commands still run ahead. Other commands run after Tab.",
+};
 
-/** Exits 0 if the sandbox works, 1 if it does not, and 2 on a wrong argument. */
+/** Exits 0 if a sandbox works, 1 if none does, and 2 on a wrong argument. */
 export async function doctor(args: string[]): Promise<number> {
   if (args.includes("--help") || args.includes("-h")) {
     console.log(USAGE);
@@ -23,58 +28,62 @@ export async function doctor(args: string[]): Promise<number> {
     console.error(`forerun doctor: unknown argument ${JSON.stringify(unknown)}\n${USAGE}`);
     return 2;
   }
-  if (args.includes("--fix")) await installPrograms(console.log);
-  const works = await examine();
-  console.log(`\n${works ? WITH_SANDBOX : WITHOUT_SANDBOX}`);
-  return works ? 0 : 1;
+  if (args.includes("--fix") && !ruledOut()) await fix();
+  const status = await openSandbox();
+  await explain(status);
+  console.log(`\n${OUTLOOK[status.kind === "ready" ? status.isolator : "none"]}`);
+  return status.kind === "ready" ? 0 : 1;
 }
 
-async function examine(): Promise<boolean> {
-  const reason = ruledOut();
-  if (reason) {
-    report(false, "sandbox", reason);
-    if (process.platform === "linux") mend("unset FORERUN_SANDBOX");
-    return false;
-  }
+async function fix(): Promise<void> {
+  await installPrograms(console.log);
+  for (const { name, passed, detail } of (await runSelfTest()).checks)
+    report(passed, "self-test", passed || !detail ? name : `${name}: ${detail}`);
+}
 
-  const [bwrap, strace] = await Promise.all([findProgram("bwrap"), findProgram("strace")]);
-  for (const [title, found] of [
-    ["bubblewrap", bwrap],
-    ["strace", strace],
-  ] as const) {
+async function explain(status: SandboxStatus): Promise<void> {
+  const off = ruledOut();
+  if (off) {
+    report(false, "sandbox", off);
+    if (process.env.FORERUN_SANDBOX === "off") mend("unset FORERUN_SANDBOX");
+    return;
+  }
+  const onLinux = process.platform === "linux";
+  const hasPrograms = onLinux && (await reportPrograms());
+  if (status.kind === "ready" && status.isolator === "bubblewrap")
+    return report(true, "sandbox", "a trial command was traced and its write kept from the real folder");
+
+  const reason = status.kind === "ready" ? (status.missed ?? "") : status.reason;
+  if (hasPrograms) report(false, "sandbox", reason);
+  if (status.kind === "ready") report(true, "clone", "it has passed its self-test, and is in use");
+  else report(false, "clone", status.cloneReason ?? reason);
+  if (!onLinux) return;
+
+  const remedy = remedyFor(reason);
+  if (remedy && remedy.cause !== reason) console.log(`\nLikely cause: ${remedy.cause}.`);
+  if (remedy?.command) mend(remedy.command, remedy.note);
+  const isAboutPrograms = !hasPrograms && (!remedy || remedy.cause === reason);
+  if (!isAboutPrograms || remedy?.command) return;
+  if (executablesNamed("micromamba").length > 0) mend("forerun doctor --fix");
+  else console.log("\nTo mend it, install current versions of bubblewrap and strace.");
+}
+
+/** Whether both are there. */
+async function reportPrograms(): Promise<boolean> {
+  const programs = { bubblewrap: await findProgram("bwrap"), strace: await findProgram("strace") };
+  for (const [title, found] of Object.entries(programs))
     report(
       found.kind === "found",
       title,
       found.kind === "found" ? `${found.version} at ${found.path}` : found.problem,
     );
-  }
-  if (bwrap.kind === "lacking" || strace.kind === "lacking") {
-    if (executablesNamed("micromamba").length > 0) mend("forerun doctor --fix");
-    else {
-      mend("sudo apt install bubblewrap strace   # or dnf, pacman: bubblewrap must be 0.11 or later");
-      console.log("Or install micromamba (https://mamba.readthedocs.io) and run `forerun doctor --fix`.");
-    }
-    return false;
-  }
-
-  const status = await openSandbox();
-  if (status.kind === "ready") {
-    report(true, "sandbox", "a trial command was traced and its write kept from the real folder");
-    return true;
-  }
-  report(false, "sandbox", status.reason);
-  const remedy = remedyFor(status.reason);
-  if (remedy) {
-    console.log(`\nLikely cause: ${remedy.cause}.`);
-    mend(remedy.mend(bwrap.path));
-  }
-  return false;
+  return Object.values(programs).every(({ kind }) => kind === "found");
 }
 
 function report(works: boolean, subject: string, detail: string): void {
-  console.log(`${works ? "ok  " : "FAIL"}  ${subject.padEnd(10)}  ${detail}`);
+  console.log(`${works ? "ok  " : "FAIL"}  ${subject.padEnd(10)}  ${printable(detail)}`);
 }
 
-function mend(command: string): void {
-  console.log(`\nTo mend it:\n  ${command}`);
+function mend(command: string, note?: string): void {
+  console.log(`\nTo mend it:\n${command.replace(/^/gm, "  ")}${note ? `\n${note}` : ""}`);
 }

@@ -6,6 +6,8 @@ import { type CacheSafeParams, ForkBase } from "../engine/cache-safe-params.ts";
 import { type Accepted, inject } from "../engine/inject.ts";
 import { RequestShape } from "../engine/match.ts";
 import type { AnswerOptions } from "../engine/trace.ts";
+import { openSandbox } from "../sandbox/sandbox.ts";
+import { firstStartLine } from "../sandbox/setup/first-start.ts";
 import { recover } from "../workspace/apply/recover.ts";
 import { historyPath } from "./accounts/history-file.ts";
 import { Ledger } from "./accounts/ledger.ts";
@@ -67,6 +69,13 @@ export class Forerun<Message, Config = unknown> {
   /** What the last good turn left for forks, such as `runForkedQuery`. */
   get params(): CacheSafeParams<Message, Config> | undefined {
     return this.#base.params;
+  }
+
+  /** On the user's first start, one line on which sandbox is in use, or what is missed and how to get it. */
+  async introduce(): Promise<string | undefined> {
+    const { sandbox, speculation, history } = this.#speculator.settings;
+    // Remembering that it has been said takes a file, which `history` must allow.
+    return sandbox && speculation && history ? firstStartLine(openSandbox) : undefined;
   }
 
   /** Changes the given settings, drops work that was done under the old ones, and lifts any pause. */

@@ -11,13 +11,14 @@ import type { Orders } from "../../test/support/confining-host.ts";
 import { oldBubblewrap } from "../../test/support/old-bubblewrap.ts";
 import { removeTree } from "../base/files/remove-tree.ts";
 import type { Limits } from "./limits.ts";
-import { findProgram, sandboxFolder } from "./setup/programs.ts";
+import { copiesOf, isAtLeast, sandboxFolder } from "./setup/programs.ts";
 
 const HOST = join(import.meta.dirname, "../../test/support/confining-host.ts");
 /** Not `nobody`, to whom all other users' files seem to belong in the sandbox. */
 const OTHER_USER = 54321;
 const IS_ROOT = process.getuid?.() === 0;
-const [SECCOMP, CLONE, MEMFD, STATFS] = process.arch === "x64" ? [317, 56, 319, 137] : [277, 220, 279, 43];
+const [SECCOMP, CLONE, MEMFD, STATFS, PRCTL] =
+  process.arch === "x64" ? [317, 56, 319, 137, 157] : [277, 220, 279, 43, 167];
 const MB = 1 << 20;
 
 const perl = (code: string) => `perl -MSocket -e '${code}'; true`;
@@ -56,6 +57,13 @@ const ATTEMPTS: [what: string, script: string, outcome: string | RegExp, limits?
   ["clone3", perl("syscall 435, 0, 0; print $! + 0"), "served: 38"],
   ["an untraced child", perl(`syscall ${CLONE}, 0x800011, 0, 0, 0, 0`), "needs-privilege"],
   ["a seccomp listener", perl(`syscall ${SECCOMP}, 1, 8, 0`), "needs-privilege"],
+  [
+    "hiding a listing from the tracer",
+    perl(`opendir D, $ENV{HOME}; syscall ${PRCTL}, 4, 0; print readdir D`),
+    // Root's tracer sees it all the same.
+    /^(needs-privilege|held for .*home)$/,
+  ],
+  ["folders too deep to name", perl('for (1..30) { mkdir "a" x 200; chdir "a" x 200 }'), "sandbox-failed"],
   ["many processes", `for i in {1..30}; do ${STAY} & done; wait`, "too-many-processes", { processes: 20 }],
   ["much memory", perl(`$x = "a" x ${40 * MB}; ${STAY}`), "too-much-memory", { memoryBytes: 20 * MB }],
   [
@@ -80,6 +88,8 @@ const ATTEMPTS: [what: string, script: string, outcome: string | RegExp, limits?
 ];
 
 const old = inject("sandbox") ? await oldBubblewrap() : undefined;
+const copies = await Array.fromAsync(copiesOf("bwrap"));
+const recent = copies.find((copy) => copy.kind === "found" && isAtLeast(copy.version, "0.11"));
 
 /** Stands in for the AppArmor profile under which bubblewrap cannot hand on its rights. */
 const NO_HANDING_ON = (real: string) =>
@@ -94,7 +104,7 @@ describe.for([
     needs: old,
   },
   ...(IS_ROOT
-    ? [{ as: "another user than root, in one stage", user: OTHER_USER, bwrap: "restricted", needs: true }]
+    ? [{ as: "another user than root, in one stage", user: OTHER_USER, bwrap: "restricted", needs: recent }]
     : []),
 ])("a command run as $as", ({ user, bwrap, needs }) => {
   const test = it.skipIf(!inject("sandbox") || !needs);
@@ -144,8 +154,7 @@ describe.for([
     if (fs.existsSync(sandboxFolder())) execFileSync("cp", ["-a", sandboxFolder(), base]);
     if (bwrap === "old") fs.copyFileSync(old, join(bin, "bwrap"));
     if (bwrap === "restricted") {
-      const { path } = await findProgram("bwrap");
-      const real = path.replace(sandboxFolder(), join(base, "sandbox"));
+      const real = recent.path.replace(sandboxFolder(), join(base, "sandbox"));
       fs.writeFileSync(join(bin, "bwrap"), NO_HANDING_ON(real), { mode: 0o755 });
     }
 
@@ -153,7 +162,7 @@ describe.for([
       fs.writeSync(fifo, "own");
       const buffer = Buffer.alloc(100);
       const queued = buffer.toString("utf8", 0, fs.readSync(fifo, buffer));
-      const left = fs.readdirSync(scratch, { recursive: true }).filter((path) => path.includes("leak"));
+      const left = fs.readdirSync(scratch).flatMap((own) => fs.readdirSync(join(scratch, own)));
       return [queued, left, fs.readFileSync(join(home, "notes")), fs.readdirSync(root), bystander.signalCode];
     };
     untouched = outside();
@@ -176,7 +185,9 @@ describe.for([
     const { exitCode } = await new Promise<{ exitCode: number }>((ended) => host.onExit(ended));
     if (exitCode !== 0) throw new Error(screen);
     if (screen.includes("LEAK")) heard.push("terminal");
-    outcomes = JSON.parse(fs.readFileSync(orders, "utf8"));
+    const answer = JSON.parse(fs.readFileSync(orders, "utf8"));
+    if (bwrap) expect(answer.bwrap).toBe(join(bin, "bwrap"));
+    outcomes = answer.outcomes;
   }, 240_000);
 
   for (const [at, [what, , outcome]] of ATTEMPTS.entries()) {

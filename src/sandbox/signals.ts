@@ -13,6 +13,7 @@ import { accessesOf } from "./trace/accesses.ts";
 import { addressOf, type Ports } from "./trace/network.ts";
 import type { Touch } from "./trace/observer.ts";
 import { CLONE_CALLS, type Event, type Processes, programOf } from "./trace/processes.ts";
+import type { Syscall } from "./trace/syscall.ts";
 
 export interface Scene {
   project: Project;
@@ -234,7 +235,8 @@ export const SIGNALS: readonly Signal[] = [
     example: "unshare --user true",
     call: ({ call }) =>
       /^(ptrace|setns|mount|chroot|pivot_root|add_key|request_key|keyctl)$/.test(call.name) ||
-      (/^(unshare|clone)/.test(call.name) && call.flags.includes("CLONE_NEW")),
+      (/^(unshare|clone)/.test(call.name) && call.flags.includes("CLONE_NEW")) ||
+      hidesItsFiles(call),
     end: ({ processes: { refused } }) => refused !== undefined && (refused || true),
   },
   {
@@ -310,6 +312,14 @@ export const SIGNALS: readonly Signal[] = [
     left: ({ locked }) => locked,
   },
 ];
+
+/** The tracer cannot name the open files of a process that has made itself undumpable. */
+function hidesItsFiles({ name, flags, error, descriptor }: Syscall): boolean {
+  if (error || descriptor !== undefined) return false;
+  return (
+    name.startsWith("open") || (/^\d+(,|$)/.test(flags) && /^(getdents|fchdir|statx)|at(2|64)?$/.test(name))
+  );
+}
 
 /** Whether a failed write to this path makes no difference to the tool that tried it. */
 function mayFail(path: string, project: Project): boolean {

@@ -12,7 +12,8 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
     holds: "what the C library and shells read",
     at: `/etc/ld.so.* /etc/ld-musl-* /etc/alternatives /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts
       /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols /etc/localtime /etc/timezone
-      /etc/locale.* /etc/terminfo /etc/inputrc /etc/shells /etc/mtab /etc/selinux/config /etc/zshenv /etc/zsh/zshenv`,
+      /etc/locale.* /etc/terminfo /etc/inputrc /etc/shells /etc/mtab /etc/selinux/config /etc/zshenv /etc/zsh/zshenv
+      /run/systemd/userdb`,
   },
   {
     holds: "which system this is",

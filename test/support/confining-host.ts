@@ -32,10 +32,10 @@ for (const { script, limits } of scripts) {
   const run = new Run(seams, { ...LIMITS, ...limits }, options).perform({ script });
   outcomes.push(
     await run.then(
-      ({ output }) => `served: ${output}`.trim(),
+      ({ output, readOutside }) => (readOutside ? `held for ${readOutside}` : `served: ${output}`.trim()),
       (error) => error.code ?? error.message,
     ),
   );
   await overlay.dispose();
 }
-writeFileSync(file, JSON.stringify(outcomes));
+writeFileSync(file, JSON.stringify({ bwrap: seams.bwrap, outcomes }));

@@ -1,7 +1,11 @@
-import { chmodSync, lstatSync, readdirSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
+import { randomUUID } from "node:crypto";
+import { chmodSync, lstatSync, readdirSync, renameSync, rmdirSync, type Stats, unlinkSync } from "node:fs";
 import { rmdir, unlink } from "node:fs/promises";
 import { sep } from "node:path";
 import { SMALL_FILE_BYTES, timeSlicer } from "./slices.ts";
+
+/** A command can nest folders beyond the longest path, so those below this are first moved to the top. */
+const DEEPEST_BYTES = 400;
 
 /** Like `rm -rf`, but also through folders that are read-only or, as overlayfs leaves them, mode 000. */
 export async function removeTree(top: string): Promise<void> {
@@ -25,14 +29,25 @@ function removeOne(path: Buffer, stats: Stats): void {
 }
 
 /** Paths are bytes because a command may leave names that are not UTF-8. */
-function* innermostFirst(path: Buffer): Generator<{ path: Buffer; stats: Stats }> {
-  const stats = lstatSync(path, { throwIfNoEntry: false });
-  if (!stats) return;
-  if (stats.isDirectory()) {
-    if ((stats.mode & 0o700) !== 0o700) chmodSync(path, 0o700);
-    for (const name of readdirSync(path, "buffer")) {
-      yield* innermostFirst(Buffer.concat([path, Buffer.from(sep), name]));
+function* innermostFirst(top: Buffer): Generator<{ path: Buffer; stats: Stats }> {
+  const inside = (folder: Buffer, name: Buffer | string): Buffer =>
+    Buffer.concat([folder, Buffer.from(sep), Buffer.from(name)]);
+  const lifted: Buffer[] = [];
+  function* walk(path: Buffer): Generator<{ path: Buffer; stats: Stats }> {
+    const stats = lstatSync(path, { throwIfNoEntry: false });
+    if (!stats) return;
+    if (stats.isDirectory()) {
+      if ((stats.mode & 0o700) !== 0o700) chmodSync(path, 0o700);
+      if (path.length - top.length > DEEPEST_BYTES) {
+        const name = inside(top, randomUUID());
+        renameSync(path, name);
+        lifted.push(name);
+        return;
+      }
+      for (const name of readdirSync(path, "buffer")) yield* walk(inside(path, name));
+      if (path === top) for (const folder of lifted) yield* walk(folder);
     }
+    yield { path, stats };
   }
-  yield { path, stats };
+  yield* walk(top);
 }

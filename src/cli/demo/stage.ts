@@ -96,7 +96,7 @@ export async function onStage<T>(options: StageOptions, use: (stage: Stage) => P
   }
 }
 
-function furnish({ home, project, agentDir, model, git }: Stage, options: StageOptions): void {
+function furnish({ root, home, project, agentDir, model, git }: Stage, options: StageOptions): void {
   const cost = { input: 3, output: 15, cacheRead: 0.3, cacheWrite: 0 };
   const models = MODELS.map((id) => ({ id, contextWindow: 1_000_000, cost }));
   const scripted = { baseUrl: model.url, api: "openai-completions", apiKey: "none", models };
@@ -111,6 +111,8 @@ function furnish({ home, project, agentDir, model, git }: Stage, options: StageO
   writeFiles(home, {
     ".gitconfig": "[user]\nname = forerun\nemail = forerun@example.com\n[init]\ndefaultBranch = main\n",
   });
+  // This is not the user's first start, so nothing is said about the sandbox.
+  writeFiles(root, { "state/started": "" });
   mkdirSync(project, { recursive: true });
   writeFiles(project, options.files ?? {});
   if (!options.git) return;

@@ -83,6 +83,8 @@ export class Conversation {
       forerun.ready,
     ]);
     forerun.reset(figures);
+    const { desk } = conversation;
+    void desk.firstAttended.then(() => forerun.introduce()).then((line) => line && desk.notify(line));
     return conversation;
   }
 

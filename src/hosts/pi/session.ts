@@ -53,6 +53,9 @@ export class Session {
     await session.#forerun.ready;
     // It may be a resumed conversation.
     session.#between.changed();
+    void session.#forerun.introduce().then((line) => {
+      if (line && !session.#closed) ctx.ui.notify(`forerun: ${line}`, "info");
+    });
     return session;
   }
 

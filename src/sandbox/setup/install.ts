@@ -26,6 +26,7 @@ export async function installPrograms(say: (line: string) => void): Promise<void
   const [micromamba] = executablesNamed("micromamba");
   if (ruledOut() || process.platform !== "linux" || !micromamba) return;
   try {
+    if (await hasPrograms()) return;
     await installOnce(micromamba, say);
   } catch (error) {
     say(`The install failed: ${(error as Error).message.split("\n").slice(-3).join(" ")}`);
@@ -44,8 +45,8 @@ async function installOnce(micromamba: string, say: (line: string) => void): Pro
   });
   const downloads = await mkdtemp(`${folder}-downloads-`);
   try {
-    const found = await Promise.all([findProgram("bwrap"), findProgram("strace")]);
-    if (found.every(({ kind }) => kind === "found")) return;
+    // Another process may have installed them while this one waited for the lock.
+    if (await hasPrograms()) return;
     say(`Installing bubblewrap and strace from conda-forge into ${folder}`);
     await rm(folder, { recursive: true, force: true });
     const args = [
@@ -68,6 +69,11 @@ async function installOnce(micromamba: string, say: (line: string) => void): Pro
     await rm(downloads, { recursive: true, force: true });
     await release();
   }
+}
+
+async function hasPrograms(): Promise<boolean> {
+  const found = await Promise.all([findProgram("bwrap"), findProgram("strace")]);
+  return found.every(({ kind }) => kind === "found");
 }
 
 function inHome(name: string): string | undefined {

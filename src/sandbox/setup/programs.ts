@@ -13,9 +13,9 @@ export interface Programs {
 export type ProgramSearch =
   { kind: "found"; path: string; version: string } | { kind: "lacking"; problem: string };
 
-/** These versions are the oldest that have been tried, and the first with `--decode-pids`. */
+/** These versions brought `--perms` and `--decode-pids`. */
 const NEEDED = {
-  bwrap: { title: "bubblewrap", least: "0.8" },
+  bwrap: { title: "bubblewrap", least: "0.5" },
   strace: { title: "strace", least: "5.15" },
 } as const;
 

@@ -1,80 +1,115 @@
-import { readFileSync } from "node:fs";
+import { type Machine, thisMachine } from "./machine.ts";
+import { PERMITTED_BWRAP } from "./programs.ts";
 
-interface Remedy {
+export interface Remedy {
   cause: string;
-  /** What a failed probe says in this case. */
-  symptom: RegExp;
-  example: string;
-  /** A kernel setting and the value that confirms the cause. */
-  setting?: [name: string, value: string];
-  mend(bwrap: string): string;
+  /** Undefined where the only cure would weaken the whole system, or none is known. */
+  command?: string;
+  /** What the user should know before running the command. */
+  note?: string;
 }
 
-const NO_NAMESPACE = /namespace|uid map|RTM_NEWADDR/i;
+interface Rule {
+  /** What the failure to open the sandbox says in this case. */
+  symptom: RegExp;
+  /** What confirms the cause. */
+  applies?(machine: Machine): boolean;
+  remedy(machine: Machine, reason: string): Remedy;
+}
 
-/** Why the probe fails although both programs are there. The first row that fits counts. */
-export const REMEDIES: readonly Remedy[] = [
+const MISSING = /is not installed/;
+const REFUSED = /namespace|uid map|RTM_NEWADDR|permission|not permitted|superuser/i;
+const MISSING_OR_REFUSED = new RegExp(`${MISSING.source}|${REFUSED.source}`, "i");
+
+/** How each family of distributions installs a package. */
+const INSTALLERS: Readonly<Record<string, string>> = {
+  debian: "apt install",
+  ubuntu: "apt install",
+  fedora: "dnf install",
+  rhel: "dnf install",
+  arch: "pacman -S --needed",
+  suse: "zypper install",
+  alpine: "apk add",
+  void: "xbps-install",
+};
+
+/** Why bubblewrap cannot be used. The first row that fits counts, so what no install can mend comes first. */
+const RULES: readonly Rule[] = [
   {
-    cause: "AppArmor keeps bubblewrap from making a user namespace",
-    symptom: NO_NAMESPACE,
-    example: "loopback: Failed RTM_NEWADDR: Operation not permitted",
-    setting: ["kernel.apparmor_restrict_unprivileged_userns", "1"],
-    mend: (bwrap) => {
-      const profile = `abi <abi/4.0>, profile forerun-bwrap ${JSON.stringify(bwrap)} flags=(unconfined) { userns, }`;
-      const file = "/etc/apparmor.d/forerun-bwrap";
-      return `echo '${profile.replaceAll("'", "'\\''")}' | sudo tee ${file} && sudo apparmor_parser -r ${file}`;
+    symptom: MISSING_OR_REFUSED,
+    applies: ({ isFilteredContainer }) => isFilteredContainer,
+    remedy: () => ({ cause: "this container forbids namespaces" }),
+  },
+  {
+    symptom: MISSING_OR_REFUSED,
+    applies: ({ setting, isRoot }) =>
+      setting("user.max_user_namespaces") === "0" ||
+      (!isRoot && setting("kernel.unprivileged_userns_clone") === "0"),
+    remedy: () => ({ cause: "this system has turned user namespaces off" }),
+  },
+  {
+    symptom: /is not installed|ptrace/i,
+    applies: ({ setting }) => setting("kernel.yama.ptrace_scope") === "3",
+    remedy: () => ({ cause: "this system has turned tracing off" }),
+  },
+  {
+    symptom: MISSING,
+    remedy(machine, reason) {
+      const install = installCommand(machine, reason);
+      const needsProfile = install && isRestricted(machine) && !machine.hasBwrapProfile;
+      const permit = needsProfile ? permitBwrap(machine) : undefined;
+      return {
+        cause: reason,
+        command: permit ? `${install} &&\n${permit.command}` : install,
+        note: permit?.note,
+      };
     },
   },
+  { symptom: REFUSED, applies: isRestricted, remedy: permitBwrap },
   {
-    cause: "user namespaces are turned off",
-    symptom: NO_NAMESPACE,
-    example: "No permissions to create a new namespace",
-    setting: ["kernel.unprivileged_userns_clone", "0"],
-    mend: () => "sudo sysctl kernel.unprivileged_userns_clone=1",
-  },
-  {
-    cause: "no user namespaces are allowed",
-    symptom: NO_NAMESPACE,
-    example:
-      "Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded (ENOSPC)",
-    setting: ["user.max_user_namespaces", "0"],
-    mend: () => "sudo sysctl user.max_user_namespaces=15000",
-  },
-  {
-    cause: "the kernel lets no ordinary user trace a program",
-    symptom: /ptrace/i,
-    example: "ptrace(PTRACE_TRACEME, ...): Operation not permitted",
-    setting: ["kernel.yama.ptrace_scope", "2"],
-    mend: () => "sudo sysctl kernel.yama.ptrace_scope=1",
-  },
-  {
-    cause: "the scratch folder cannot hold an overlay's layers, or the kernel is older than 5.11",
-    symptom: /overlay|own folder/i,
-    example: "Can't make overlay mount on /newroot/tmp with options upperdir=...: Invalid argument",
-    mend: () => "export FORERUN_SCRATCH_DIR=/dev/shm   # or a folder on ext4, XFS or Btrfs",
-  },
-  {
-    cause: "this looks like a container that forbids namespaces or tracing",
-    symptom: /namespace|uid map|ptrace|mount proc/i,
-    example: "Can't mount proc on /newroot/proc: Operation not permitted",
-    mend: () =>
-      "docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined -v /var/tmp IMAGE",
+    symptom: /overlay|wrong fs type|own folder/i,
+    remedy: () => ({
+      cause: "the scratch folder cannot hold an overlay's layers, or the kernel is older than 5.11",
+      command: "export FORERUN_SCRATCH_DIR=/dev/shm",
+      note: "A folder on ext4, XFS or Btrfs does as well, and takes no memory.",
+    }),
   },
 ];
 
-export function remedyFor(
-  reason: string,
-  read: (setting: string) => string | undefined = sysctl,
-): Remedy | undefined {
-  return REMEDIES.find(
-    ({ symptom, setting }) => symptom.test(reason) && (!setting || read(setting[0]) === setting[1]),
-  );
+export function remedyFor(reason: string, machine: Machine = thisMachine()): Remedy | undefined {
+  const rule = RULES.find(({ symptom, applies }) => symptom.test(reason) && (applies?.(machine) ?? true));
+  return rule?.remedy(machine, reason);
 }
 
-function sysctl(name: string): string | undefined {
-  try {
-    return readFileSync(`/proc/sys/${name.replaceAll(".", "/")}`, "utf8").trim();
-  } catch {
-    return undefined;
-  }
+function isRestricted({ setting, isRoot }: Machine): boolean {
+  return !isRoot && setting("kernel.apparmor_restrict_unprivileged_userns") === "1";
+}
+
+function installCommand({ family, isRoot }: Machine, reason: string): string | undefined {
+  const known = family.find((name) => Object.hasOwn(INSTALLERS, name));
+  if (!known) return undefined;
+  const utilities =
+    known === "alpine" ? " mount util-linux-misc" : reason.includes("util-linux") ? " util-linux" : "";
+  const install = `${INSTALLERS[known]} bubblewrap strace${utilities}`;
+  if (!isRoot) return `sudo ${install}`;
+  // A container's image comes without apt's lists.
+  return install.startsWith("apt") ? `apt update && ${install}` : install;
+}
+
+/**
+ * A profile for /usr/bin/bwrap would lift the restriction for every account, and one for a path that the user
+ * can write would lift it for any program put there. So it is for a copy that root owns and one group may run.
+ */
+function permitBwrap({ group }: Machine): Remedy {
+  const file = "/etc/apparmor.d/forerun-bwrap";
+  const profile = `abi <abi/4.0>, profile forerun-bwrap ${PERMITTED_BWRAP} flags=(unconfined) { userns, }`;
+  return {
+    cause: "AppArmor keeps bubblewrap from using a user namespace",
+    command: [
+      `sudo install -D -o root -g ${group} -m 750 /usr/bin/bwrap ${PERMITTED_BWRAP}`,
+      `echo '${profile}' | sudo tee ${file}`,
+      `sudo apparmor_parser -r ${file}`,
+    ].join(" &&\n"),
+    note: "This permits one copy of bubblewrap, which only root can change and only your group can run. Run it again when bubblewrap is updated.",
+  };
 }

@@ -9,7 +9,7 @@ import { probe } from "./probe.ts";
 import { copiesOf, findProgram, isAtLeast, systemProgram } from "./programs.ts";
 
 /** The first bubblewrap that passes the probe, the system's first. Throws with the reason if none does. */
-export async function bubblewrapSeams(): Promise<Seams & { confines: boolean }> {
+export async function bubblewrapSeams(): Promise<Seams & { bwrap: string; confines: boolean }> {
   const found = await findProgram("strace");
   const [mount, prlimit, filter] = [systemProgram("mount"), systemProgram("prlimit"), seccompFilter()];
   let failure: unknown;
@@ -27,7 +27,7 @@ export async function bubblewrapSeams(): Promise<Seams & { confines: boolean }> 
       };
       try {
         await probe({ run: (command, options) => new Run(seams, LIMITS, options).perform(command) });
-        return { ...seams, confines: filter !== undefined };
+        return { ...seams, bwrap, confines: filter !== undefined };
       } catch (error) {
         failure ??= error;
       }
