@@ -110,6 +110,20 @@ describe("a clone", () => {
     );
   });
 
+  it("keeps a temporary file under its real name, and does not tell a later step that it is missing", async () => {
+    const { run, live, env, base } = await traced("mkdir ../tmp; echo old > ../tmp/old");
+    env.TMPDIR = join(base, "tmp");
+    const inTemporary = (code: string) => `node -e 'process.chdir(os.tmpdir()); ${code}'; true`;
+    const step = await run(
+      inTemporary('fs.writeFileSync("note", fs.readFileSync("old")); console.log(os.tmpdir())'),
+    );
+    expect(step.text).toBe(`${base}/tmp\n`);
+    await expect(run(`cat ${base}/tmp/note; true`)).rejects.toThrow("needs a path the sandbox hides");
+    await expect(run(inTemporary('fs.rmSync("old")'))).rejects.toThrow("writes outside the project");
+    expect(await step.apply()).toEqual(APPLIED);
+    expect(live("cat ../tmp/note")).toBe("old\n");
+  });
+
   const WHERE = "echo 'pwd -P' > where";
   it.for([
     ["asks where it is", "pwd | wc -c", "would show the clone's path: pwd"],
@@ -121,7 +135,6 @@ describe("a clone", () => {
     ["follows a link to the real project", "cat absolute; true", /real path|clone allows/],
     ["lists the folder above", "find .. -name a; true", /sandbox hides|clone allows/],
     ["writes to the home folder", "touch ~/note 2>/dev/null; true", /writes outside|clone allows/],
-    ["leaves a temporary file", "mktemp", /writes outside|clone allows/],
     ["moves a folder", "mv in out", "moves a folder: in"],
     ["writes to a hard-linked file", "echo 2 >> linked", "writes to a hard-linked file"],
     ["makes a hard link", "ln a again", "makes a hard link"],

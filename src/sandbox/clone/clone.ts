@@ -3,7 +3,6 @@ import {
   constants,
   lstatSync,
   mkdirSync,
-  readdirSync,
   readlinkSync,
   rmSync,
   symlinkSync,
@@ -34,7 +33,7 @@ export interface Start {
   /** The paths that the clone holds only a stand-in for: denied files, sockets and FIFOs. */
   closed: string[];
   /** The links in the command's temporary folder. */
-  temporaryNames: string[];
+  temporaryLinks: Map<string, string>;
 }
 
 export interface Keeping {
@@ -68,11 +67,8 @@ export class Clone {
     this.relocation = new Relocation(mirror);
   }
 
-  /** What the clone holds now. Leaves every folder open to its owner. */
   scan(signal: AbortSignal): Promise<Scan> {
-    return scanClone(this.mirror.prefix, this.mirror.trees, signal, (folder, mode) => {
-      if ((mode & 0o700) !== 0o700) chmodSync(folder, mode | 0o700);
-    });
+    return scanClone(this.mirror.prefix, this.mirror.trees, signal);
   }
 
   async bringInStep(keeping: Keeping): Promise<Start> {
@@ -80,7 +76,7 @@ export class Clone {
     const sources = await scanOverlay(overlay, this.mirror.trees, signal, MOST_PATHS);
     const closed = await this.#survey(sources, keeping);
     await removeTree(this.mirror.temporary);
-    await this.mirror.surround();
+    await this.mirror.surround(overlay);
     const wanted = (path: string): string => `${closed.has(path)} ${sources.get(path)?.stamp}`;
     const copies = await this.#removeStale(sources, wanted, keeping);
     const missing = [...sources].filter(([path]) => !copies.has(path));
@@ -90,7 +86,7 @@ export class Clone {
     for (const [path] of missing) this.#made.set(path, { source: wanted(path) });
     await this.#copy(missing, closed, keeping);
     await this.#finish(sources, copies, keeping);
-    return { sources, copies, closed: [...closed], temporaryNames: readdirSync(this.mirror.temporary) };
+    return { sources, copies, closed: [...closed], temporaryLinks: this.mirror.temporaryLinks() };
   }
 
   /** Where the overlay's bytes for a path lie. */

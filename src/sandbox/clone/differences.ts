@@ -1,5 +1,5 @@
-import { chmodSync, lstatSync, readdirSync, readlinkSync, renameSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, readdirSync, renameSync } from "node:fs";
+import { join, relative } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
@@ -15,7 +15,7 @@ import { SIGNALS } from "../signals.ts";
 import { Clone, rewrite, type Start } from "./clone.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { Reads } from "./reads.ts";
-import type { Scan, Seen } from "./scan.ts";
+import { type Scan, type Seen, scanClone } from "./scan.ts";
 
 export interface Comparing {
   clone: Clone;
@@ -44,11 +44,11 @@ export class Differences {
   /** In an order in which they can be applied. They are not committed to the overlay. */
   async collect(): Promise<Change[]> {
     const { clone, start, signal } = this.#given;
-    this.#requireTidy(clone.mirror.temporary);
     const now = await clone.scan(signal);
     const pause = timeSlicer();
     const gone = [...start.copies.keys()].filter((path) => !now.has(path)).sort();
     const touched = [...now].filter(([path, seen]) => !isAlike(start.copies.get(path), seen));
+    touched.push(...(await this.#newlyTemporary()));
     this.#requireRoom(touched);
     for (const path of [...gone, ...touched.map(([path]) => path)]) {
       const before = start.copies.get(path);
@@ -70,7 +70,8 @@ export class Differences {
     if (seen?.kind === "dir" && first !== undefined && first !== path) this.#refuse("moves-folder", first);
     if (clone.relocation.shows(path)) this.#refuse("shows-clone", "");
     const before = await reads.beforeChange(path);
-    const after = seen ? realNode(clone.mirror.cloned(path)) : ({ kind: "absent" } as const);
+    if (before.kind !== "absent" && !start.copies.has(path)) this.#refuse("changed-while-running", path);
+    const after = seen ? realNode(this.#left(path)) : ({ kind: "absent" } as const);
     if (seen?.kind === "dir" && start.copies.get(path)?.mode === seen.mode && before.kind === "dir")
       return undefined;
     if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(after.source, after.mode | 0o400);
@@ -123,7 +124,7 @@ export class Differences {
       [...files.keys()].map((path) => [path, indexes.length > 0 ? statsAt(inClone(path)) : undefined]),
     );
     for (const [path, blob] of files) {
-      renameSync(clone.mirror.cloned(path), blob);
+      renameSync(this.#left(path), blob);
       await pause();
     }
     for (const { blob, workTree } of indexes) {
@@ -146,16 +147,25 @@ export class Differences {
     return (await digestOfFile(before.source)) === (await digestOfFile(after.source));
   }
 
-  /** The temporary folder is not applied, so it must hold its links, tools' caches and nothing else. */
-  #requireTidy(folder: string): void {
+  /** What is new in the temporary folder, by its real paths. Its links stand for real files, and must stay. */
+  async #newlyTemporary(): Promise<[string, Seen][]> {
+    const { clone, start, signal } = this.#given;
+    const { mirror } = clone;
+    const links = mirror.temporaryLinks();
+    for (const [path, target] of start.temporaryLinks)
+      if (links.get(path) !== target) this.#refuse("writes-outside", mirror.real(path) ?? "");
+    const tops = readdirSync(mirror.temporary)
+      .map((name) => join(mirror.temporary, name))
+      .filter((path) => !start.temporaryLinks.has(path) && mirror.real(path) !== undefined);
+    return [...(await scanClone("", tops, signal))].map(([path, seen]) => [mirror.real(path) ?? "", seen]);
+  }
+
+  /** Where the command left a path. */
+  #left(path: string): string {
     const { mirror } = this.#given.clone;
-    const names = new Set(readdirSync(folder));
-    for (const name of [...this.#given.start.temporaryNames, ...names]) {
-      const path = join(folder, name);
-      const real = mirror.real(path);
-      const isLink = names.has(name) && lstatSync(path).isSymbolicLink() && readlinkSync(path) === real;
-      if (real !== undefined && !isLink) this.#refuse("writes-outside", real);
-    }
+    return mirror.holds(path)
+      ? mirror.cloned(path)
+      : join(mirror.temporary, relative(mirror.realTemporary, path));
   }
 
   #requireRoom(touched: readonly (readonly [string, Seen])[]): void {

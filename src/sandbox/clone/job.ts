@@ -4,6 +4,7 @@ import { isInside } from "../../base/files/inside.ts";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 import { QUIET_ENV } from "../isolate/setting.ts";
 import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
@@ -25,7 +26,7 @@ const CREDENTIAL_FOLDERS = [".pi/agent", ".local/share", "Library"];
 const GIT_SETTINGS = ["$HOME/.gitconfig", "$XDG_CONFIG_HOME/git/config", "$GIT_CONFIG_GLOBAL"];
 
 /** The command's arguments, moved to the clone. Throws for a command that would notice where it runs. */
-export function argvIn({ mirror, relocation }: Clone, command: Command): readonly string[] {
+export function argvIn({ mirror, relocation }: Clone, command: Command, overlay: Overlay): readonly string[] {
   const mayMove = !/[^\w./-]/.test(mirror.prefix);
   const moved =
     "script" in command && mayMove
@@ -35,17 +36,24 @@ export function argvIn({ mirror, relocation }: Clone, command: Command): readonl
   const [asks] = ASKS_PLACE.exec("script" in command ? command.script : "") ?? [];
   if (asks) throw boundaryAbout("shows-clone", asks, "/");
   if (argv.some((arg) => relocation.inward(arg) !== arg)) throw boundaryAbout("needs-real-project", "", "/");
+  // Seatbelt does not object to a look for a path that is not there.
+  const named = mirror.unseen(overlay).find((path) => argv.some((arg) => arg.includes(basename(path))));
+  if (named) throw boundaryAbout("hidden-path", named, overlay.root);
   return argv;
+}
+
+interface Setting {
+  project: Project;
+  overlay: Overlay;
+  /** What the clone holds only stand-ins for. */
+  closed: readonly string[];
+  isDenied(path: string): boolean;
 }
 
 export function jobIn(
   { mirror, relocation }: Clone,
   command: Command,
-  {
-    project,
-    closed,
-    isDenied,
-  }: { project: Project; closed: readonly string[]; isDenied(path: string): boolean },
+  { project, overlay, closed, isDenied }: Setting,
 ): Pick<Job, "cwd" | "env" | "rules" | "temporary"> {
   const cwd = realPath(resolve(project.root, command.cwd ?? "."));
   if (!mirror.holds(cwd)) throw boundaryAbout("hidden-path", cwd, project.root);
@@ -56,14 +64,14 @@ export function jobIn(
   const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
   const rules: Rules = {
     writable: [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary],
-    hidden: mirror.trees,
+    hidden: [...mirror.trees, ...mirror.unseen(overlay)],
     closed: [
       ...closed.map((path) => mirror.cloned(path)),
       ...deniedOutside(mirror, project, isDenied),
       ...settingsByPlace(project),
     ],
     // They hold links where the real folders hold files and folders.
-    unlisted: [...above, ...ancestorsOf(mirror.prefix).filter((path) => mirror.real(path) === undefined)],
+    unlisted: [...above, ...ancestorsOf(mirror.prefix)],
     quiet: quietPlaces(project),
   };
   const own = { PWD: mirror.cloned(cwd), ...temporaryEnv(mirror.temporary, env) };

@@ -1,7 +1,8 @@
-import { mkdirSync, readdirSync, rmSync, symlinkSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 
 /** What tools keep in the temporary folder only to be quicker next time. A command starts without them. */
 const TEMPORARY_CACHES =
@@ -55,13 +56,34 @@ export class Mirror {
    * Fills the folders above the trees, and the temporary folder, with links to what the real ones hold. Tools
    * look upward for settings and packages, and a script may name `../other` or a temporary file.
    */
-  async surround(): Promise<void> {
+  async surround(overlay: Overlay): Promise<void> {
     const { ancestors, trees } = this;
     for (const folder of ancestors) {
       const isLinked = (name: string): boolean => ![...ancestors, ...trees].includes(join(folder, name));
       await linkNames(folder, this.cloned(folder), isLinked);
     }
     await linkNames(this.realTemporary, this.temporary, (name) => !TEMPORARY_CACHES.test(name));
+    // An earlier step's temporary file is not cloned. A link to the real project makes its use a boundary.
+    for (const path of this.unseen(overlay).filter((path) => dirname(path) === this.realTemporary)) {
+      const link = join(this.temporary, basename(path));
+      rmSync(link, { force: true });
+      symlinkSync(overlay.root, link);
+    }
+  }
+
+  /** The outermost paths that earlier steps have changed outside the trees. */
+  unseen({ entries }: Overlay): string[] {
+    return [...entries.keys()].filter((path) => !this.holds(path) && !entries.has(dirname(path)));
+  }
+
+  /** Each link in the temporary folder, and its target. */
+  temporaryLinks(): Map<string, string> {
+    const links = readdirSync(this.temporary, { withFileTypes: true }).filter((entry) =>
+      entry.isSymbolicLink(),
+    );
+    return new Map(
+      links.map(({ name }) => join(this.temporary, name)).map((path) => [path, readlinkSync(path)]),
+    );
   }
 }
 

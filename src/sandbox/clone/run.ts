@@ -93,11 +93,15 @@ export class CloneRun {
   async #performIn(clone: Clone, project: Project, folder: string, command: Command): Promise<Report> {
     const { recorder, denied } = this.#options;
     const [{ confiner, limits }, { overlay }, signal] = [this.#cloning, recorder, this.#signal];
-    const argv = argvIn(clone, command);
+    const argv = argvIn(clone, command, overlay);
     const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined;
     const sinceNs = fileTime(join(folder, "cloned"));
     const start = await clone.bringInStep({ overlay, isDenied, limits, signal });
-    const job = { ...jobIn(clone, command, { project, closed: start.closed, isDenied }), argv, folder };
+    const job = {
+      ...jobIn(clone, command, { project, overlay, closed: start.closed, isDenied }),
+      argv,
+      folder,
+    };
     const locks = await Locks.read();
     const reads = new Reads({
       mirror: clone.mirror,

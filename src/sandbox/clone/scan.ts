@@ -1,4 +1,4 @@
-import { type BigIntStats, lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { type BigIntStats, chmodSync, lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { kindOf, type NodeKind } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { stampOf } from "../../overlay/observation.ts";
@@ -37,23 +37,13 @@ function seenOf(stats: BigIntStats): Seen {
   };
 }
 
-/** The trees as they lie below `prefix`. `enter` may open a folder that its mode closes. */
-export function scanClone(
-  prefix: string,
-  trees: readonly string[],
-  signal: AbortSignal,
-  enter: (folder: string, mode: number) => void,
-): Promise<Scan> {
-  return scan(
-    trees,
-    signal,
-    Infinity,
-    (path) => seenAt(prefix + path),
-    (folder, { mode }) => {
-      enter(prefix + folder, mode);
-      return readdirSync(prefix + folder);
-    },
-  );
+/** The trees as they lie below `prefix`. Leaves every folder open to its owner. */
+export function scanClone(prefix: string, trees: readonly string[], signal: AbortSignal): Promise<Scan> {
+  const namesIn = (folder: string, { mode }: Seen): string[] => {
+    if ((mode & 0o700) !== 0o700) chmodSync(prefix + folder, mode | 0o700);
+    return readdirSync(prefix + folder);
+  };
+  return scan(trees, signal, Infinity, (path) => seenAt(prefix + path), namesIn);
 }
 
 /** The trees as the speculation sees them. Stops once it has more than `most` paths. */

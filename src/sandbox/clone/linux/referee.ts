@@ -34,9 +34,11 @@ const SHEBANG_BYTES = 256;
 const SET_ID = 0o6000;
 /** An access list of this size has only the three entries that the mode has. */
 const PLAIN_ACL_BYTES = 28n;
-const QUIET = new RegExp(QUIET_ANYWHERE);
+/** A starting JVM also chooses what its core dump would hold. */
+const QUIET = new RegExp(`${QUIET_ANYWHERE}|^/proc/\\d+/coredump_filter$`);
 /** These list each folder above the project only to find a few names, for which the links there will do. */
 const LIST_ANCESTORS = /^(bunx?|esbuild)(\.exe)?$/;
+const SOUGHT_ABOVE = ["package.json", "tsconfig.json", "jsconfig.json", "node_modules"];
 const EDITORS = /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs|editor|sensible-editor|hx|micro)$/;
 
 /**
@@ -117,6 +119,10 @@ export class Referee {
       const done = index === walked.length - 1 ? act : "probe";
       const code = this.#objection(call, found, done);
       if (code) throw new Refusal(code, path);
+      if (done === "list" && this.#rules.unlisted.includes(path)) {
+        for (const name of SOUGHT_ABOVE) this.#path(call, `${path}/${name}`, "probe", false);
+        return;
+      }
       if (stats?.isDirectory() && (done === "remove" || done === "replace")) this.#tracees.forgetFolders();
       this.#onTouch({ path, use: learnt(found, done), found: stats !== undefined, programs });
     }
@@ -126,7 +132,8 @@ export class Referee {
     const { writable, hidden, closed, unlisted, quiet } = this.#rules;
     const within = (folders: readonly string[]): boolean => folders.some((folder) => isInside(folder, path));
     const program = (): string => this.#tracees.of(thread).programs.at(-1) ?? "";
-    if (path.includes("\uFFFD")) return "name-not-utf8";
+    // A name that is left in the clone is refused when the differences are collected.
+    if (path.includes("\uFFFD") && !within(writable)) return "name-not-utf8";
     if (within(hidden)) return "needs-real-project";
     const inProc = /^\/proc\/(\d+)(\/net\/(tcp|udp|unix)|\/fd\/)?/.exec(path);
     if (inProc && stats && !this.#isOwn(Number(inProc[1]))) return "needs-processes";
