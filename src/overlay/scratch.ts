@@ -16,6 +16,7 @@ export class Scratch {
   #folder: string | undefined;
   #count = 0;
   #removal: Promise<void> | undefined;
+  #discarding: Promise<unknown> = Promise.resolve();
 
   /** A path in the folder that nothing has used yet. */
   newPath(): string {
@@ -24,9 +25,18 @@ export class Scratch {
     return join(this.#folder, String(this.#count++));
   }
 
+  /** Removes one of its paths. Nobody need wait: whatever is left goes with the folder. Never rejects. */
+  discard(path: string): Promise<unknown> {
+    this.#discarding = this.#discarding.then(() => removeTree(path)).catch(() => {});
+    return this.#discarding;
+  }
+
   /** Never rejects: what cannot be removed now is tried again on exit, and swept after that. */
   remove(): Promise<void> {
-    this.#removal ??= this.#folder ? removeFolder(this.#folder).catch(() => {}) : Promise.resolve();
+    const folder = this.#folder;
+    this.#removal ??= this.#discarding
+      .then(() => (folder ? removeFolder(folder) : undefined))
+      .catch(() => {});
     return this.#removal;
   }
 

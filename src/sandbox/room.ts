@@ -6,6 +6,7 @@ import { boundary } from "../base/boundary.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import { type Census, sharedMemory, useOf } from "./isolate/census.ts";
 import type { Isolation } from "./isolate/isolation.ts";
+import type { LayerSize } from "./isolate/layer-files.ts";
 import type { Limits } from "./limits.ts";
 
 const SPARE_INODES = 1000;
@@ -46,14 +47,14 @@ export class Room {
     return [
       every(10, () => this.#checkMachine()),
       every(50, () => this.#checkProcesses(census)),
-      every(250, async () => this.#checkLayers(isolation, await census.removedBytes())),
+      every(250, async () => this.#checkLayers(isolation, await census.removed())),
     ];
   }
 
   async checkAfter(isolation: Isolation): Promise<void> {
     // A user's quota does not show in the free space, only in a write that fails.
     const trial = writeFile(join(this.#folder, "trial"), Buffer.alloc(TRIAL_BYTES, 1));
-    await Promise.all([trial, this.#checkLayers(isolation, 0)]);
+    await Promise.all([trial, this.#checkLayers(isolation, { bytes: 0, isWhole: true })]);
   }
 
   async #checkMachine(): Promise<void> {
@@ -81,10 +82,10 @@ export class Room {
     if (bytes > Math.min(this.#limits.memoryBytes, freemem())) throw boundary("too-much-memory");
   }
 
-  async #checkLayers(isolation: Isolation, removedBytes: number): Promise<void> {
+  async #checkLayers(isolation: Isolation, removed: LayerSize): Promise<void> {
     const { bytes, isWhole } = await isolation.measure();
     const lost = await this.#lostBytes();
-    if (Math.max(bytes + removedBytes, isWhole ? 0 : lost) > this.#limits.layerBytes)
+    if (Math.max(bytes + removed.bytes, isWhole && removed.isWhole ? 0 : lost) > this.#limits.layerBytes)
       throw boundary("writes-too-much");
   }
 

@@ -3,7 +3,6 @@ import { setTimeout } from "node:timers/promises";
 import { Boundary, boundary, type DeniedCheck } from "../base/boundary.ts";
 import { nextTurn } from "../base/clock.ts";
 import { Locks } from "../base/files/locks.ts";
-import { removeTree } from "../base/files/remove-tree.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
 import type { Started, Stream } from "../base/process.ts";
@@ -56,6 +55,8 @@ export interface Running {
 }
 
 const POLL_MS = 5;
+/** Until then the trace is read more often, since a wait would be much of the time. */
+const SHORT_RUN_MS = 60;
 const BLOCKED_CHECK_MS = 100;
 
 /** One command's run, from staging the overlay to recording its changes. */
@@ -86,13 +87,16 @@ export class Run {
 
   async perform(command: Command): Promise<Report> {
     this.#signal.throwIfAborted();
+    const { scratch } = this.#options.recorder.overlay;
     let folder: string | undefined;
+    let report: Report | undefined;
     let tracing: Tracing | undefined;
     try {
-      folder = this.#options.recorder.overlay.scratch.newPath();
+      folder = scratch.newPath();
       mkdirSync(folder);
       tracing = await this.#seams.tracer(folder);
-      return await this.#performIn(folder, tracing, command);
+      report = await this.#performIn(folder, tracing, command);
+      return report;
     } catch (error) {
       this.#signal.throwIfAborted();
       if (error instanceof Boundary) throw error;
@@ -101,8 +105,9 @@ export class Run {
     } finally {
       this.#stopper.abort();
       await tracing?.close();
-      // Whatever cannot be removed now goes with the overlay's folder.
-      if (folder) await removeTree(folder).catch(() => {});
+      // The removal waits on the kernel's unmounting, which a result need not do.
+      const removal = folder && scratch.discard(folder);
+      if (!report) await removal;
     }
   }
 
@@ -200,7 +205,7 @@ export class Run {
       if (processes.ending) endedAt = Math.min(endedAt, performance.now());
       if (exited || (processes.ending && processes.running.length === 0)) break;
       if (performance.now() - endedAt > this.#limits.lingerMs) break;
-      await setTimeout(POLL_MS, undefined, { signal: this.#signal });
+      await setTimeout(this.#elapsedMs < SHORT_RUN_MS ? 1 : POLL_MS, undefined, { signal: this.#signal });
     }
     this.#signal.throwIfAborted();
     for (const event of processes.strays()) await judge.event(event);

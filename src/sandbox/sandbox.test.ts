@@ -239,6 +239,25 @@ sandboxed("changes", () => {
   });
 });
 
+sandboxed("a system folder with a mount inside it", () => {
+  it("shows its files, and does not connect its FIFO", async () => {
+    const { root, base, env } = await workshop(
+      "mkdir -p ../opt/volume ../opt/tool; echo 1 > ../opt/tool/file; mkfifo ../opt/tool/queue",
+    );
+    const bwrap = await findProgram("bwrap");
+    const scripts = ["cat /opt/tool/file", "echo leak 1<> /opt/tool/queue"];
+    const outer = ["--dev-bind", "/", "/", "--bind", join(base, "opt"), "/opt", "--tmpfs", "/opt/volume"];
+    const argv = [bwrap.path, ...outer, process.execPath, "--input-type=module", "-e", runner(root)];
+    const script = 'exec 7<> ../opt/tool/queue; "$@" 7>&-; echo own >&7; head -n 1 <&7';
+    const output = execFileSync("bash", ["-c", script, "bash", ...argv], {
+      cwd: root,
+      env: { ...process.env, ...env, SCRIPTS: JSON.stringify(scripts) },
+      encoding: "utf8",
+    });
+    expect(output).toBe("1\nneeds a socket or pipe outside: /opt/tool/queue\nown\n");
+  });
+});
+
 sandboxed("on accept", () => {
   const PROJECT =
     "mkdir -p t sub; echo 1 > in; echo 1 > other; echo 1 > t/a; echo 1 > sub/in; ln -s in link; echo 1 > ~/rc";
@@ -340,6 +359,25 @@ sandboxed("stopping", () => {
     });
     await started(name).finally(() => host.kill("SIGKILL"));
     await gone(name);
+  });
+
+  it("a command does not run on unwatched while the host is suspended", async () => {
+    const { root, base } = await workshop();
+    const name = randomUUID();
+    const host = spawn(process.execPath, ["--input-type=module", "-e", runner(root)], {
+      env: {
+        ...process.env,
+        FORERUN_SCRATCH_DIR: join(base, "scratch"),
+        SCRIPTS: JSON.stringify([daemons(name)]),
+      },
+    });
+    try {
+      await started(name);
+      host.kill("SIGSTOP");
+      await gone(name);
+    } finally {
+      host.kill("SIGKILL");
+    }
   });
 
   it("a certain boundary does not wait for the command to end", async () => {

@@ -1,10 +1,11 @@
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 
 /** Undefined if the path cannot be resolved to its end. */
 export function realPathOf(path: string): string | undefined {
   try {
-    return realpathSync.native(path);
+    // Throwing costs ten times as much as asking.
+    return existsSync(path) ? realpathSync.native(path) : undefined;
   } catch {
     return undefined;
   }

@@ -1,5 +1,6 @@
-import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { timeSlicer } from "../../base/files/slices.ts";
+import type { LayerSize } from "./layer-files.ts";
 
 /**
  * A sandbox's processes, as its own /proc lists them. The trace names them too, but a command can make the
@@ -23,11 +24,15 @@ export class Census {
   }
 
   /** The disk space of files that are open and have no name, which no walk of the layers finds. */
-  async removedBytes(): Promise<number> {
+  async removed(): Promise<LayerSize> {
+    let isWhole = true;
     const sizes = new Map<string, number>();
     const pause = timeSlicer();
     for (const folder of this.processes().map((process) => `${process}/fd`)) {
-      for (const descriptor of unlessEnded(() => readdirSync(folder), [])) {
+      const descriptors = unlessEnded(() => readdirSync(folder), undefined);
+      // An undumpable process hides its descriptors.
+      isWhole &&= descriptors !== undefined || !existsSync(folder);
+      for (const descriptor of descriptors ?? []) {
         const link = `${folder}/${descriptor}`;
         const isRemoved = /^\/(?!memfd:).* \(deleted\)$/s.test(unlessEnded(() => readlinkSync(link), ""));
         const stats = isRemoved && unlessEnded(() => statSync(link), undefined);
@@ -35,7 +40,7 @@ export class Census {
         await pause();
       }
     }
-    return [...sizes.values()].reduce((sum, bytes) => sum + bytes, 0);
+    return { bytes: [...sizes.values()].reduce((sum, bytes) => sum + bytes, 0), isWhole };
   }
 }
 
