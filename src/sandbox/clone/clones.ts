@@ -1,7 +1,9 @@
-import { mkdirSync, realpathSync } from "node:fs";
+import { mkdirSync, realpathSync, renameSync } from "node:fs";
+import { dirname } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
+import { startProcess } from "../../base/process.ts";
 import { Scratch } from "../../overlay/scratch.ts";
 import type { Project } from "../project.ts";
 import { Clone } from "./clone.ts";
@@ -39,6 +41,7 @@ export class Clones {
     const idle = this.#idle;
     this.#idle = undefined;
     clearTimeout(this.#expiry);
+    process.off("exit", this.#abandon);
     return idle;
   }
 
@@ -46,7 +49,20 @@ export class Clones {
     void this.#take()?.scratch.remove();
     this.#idle = kept;
     this.#expiry = setTimeout(() => void this.#take()?.scratch.remove(), KEPT_MS).unref();
+    process.prependListener("exit", this.#abandon);
   }
+
+  /** Removing a large clone takes seconds, which the host's exit must not wait for. The next start sweeps too. */
+  readonly #abandon = (): void => {
+    if (!this.#idle) return;
+    const scratch = dirname(this.#idle.clone.mirror.folder);
+    try {
+      renameSync(scratch, `${scratch}-old`);
+      startProcess(["rm", "-rf", `${scratch}-old`], { stdio: "ignore" });
+    } catch {
+      // The scratch folder's own listener removes it.
+    }
+  };
 }
 
 function make(key: string, trees: readonly string[], temporary: string): Kept {

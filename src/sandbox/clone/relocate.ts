@@ -41,14 +41,18 @@ const PACKED: readonly { magic: RegExp; unpack?: () => Transform }[] = [
 /** Carries text and files between the real paths and the clone's. */
 export class Relocation {
   readonly #mirror: Mirror;
-  /** The start and the end of the clone's folder. A tool that shortens a long path leaves one or the other. */
+  /**
+   * The start and the end of the clone's folder, since a tool that shortens a long path leaves one or the other.
+   * And the climbs by which a relative path would leave the mirror.
+   */
   readonly #marks: readonly string[];
   readonly #trees: RegExp;
 
   constructor(mirror: Mirror) {
     this.#mirror = mirror;
     const [, base = "", own = ""] = /([^/]+\/[^/]{4})[^/]*\/([^/]+\/[^/]+)$/.exec(mirror.folder) ?? [];
-    this.#marks = [base, own];
+    const depth = Math.min(...mirror.trees.map((tree) => tree.split("/").length));
+    this.#marks = [base, own, `${"../".repeat(depth)}t/`, "../".repeat(depth + 3)];
     const trees = mirror.trees.map((tree) => bytesOf(tree).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
     this.#trees = new RegExp(`(?<![\\w.~\\x80-\\xff-])(${trees.join("|")})(?![\\w.\\x80-\\xff-])`, "g");
   }
@@ -104,7 +108,7 @@ export class Relocation {
       start ??= chunk.toString("hex", 0, 8);
       const bytes = Buffer.concat([tail, chunk]);
       if (this.shows(bytes)) return { found: true, start };
-      tail = bytes.subarray(-this.#mirror.folder.length);
+      tail = bytes.subarray(-Math.max(...this.#marks.map(({ length }) => length)));
     }
     return { found: false, start: start ?? "" };
   }

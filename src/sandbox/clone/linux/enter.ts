@@ -12,6 +12,7 @@ import {
 import { constants as os } from "node:os";
 import { join } from "node:path";
 import { isInside } from "../../../base/files/inside.ts";
+import { isPresent } from "../../../base/files/node.ts";
 import { HARMLESS_DEVICES, type Job, type Rules } from "../confinement.ts";
 import { callFilter } from "./calls.ts";
 import { addressOf, cFunction, checked, lastError } from "./libc.ts";
@@ -54,9 +55,9 @@ function restrictFiles({ writable, hidden, closed }: Rules): void {
   // Landlock only allows, so a path is left out by allowing its siblings and those of its folders.
   const unreadable = [...hidden, ...closed].filter((path) => !writable.some((top) => isInside(top, path)));
   const allowReading = (path: string): void => {
-    if (unreadable.includes(path)) return;
+    if (unreadable.includes(path) || !isPresent(path)) return;
     if (!unreadable.some((inner) => isInside(path, inner))) allow(path, EXECUTE | READ);
-    else for (const name of attempt(() => readdirSync(path)) ?? []) allowReading(join(path, name));
+    else for (const name of readdirSync(path)) allowReading(join(path, name));
   };
   allowReading("/");
   for (const device of HARMLESS_DEVICES) allow(device, write);
