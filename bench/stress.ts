@@ -10,6 +10,7 @@ import {
   searchedFile,
 } from "../test/support/differential/large.ts";
 import { openWorkbench } from "../test/support/differential/workbench.ts";
+import { untilIdle } from "./support/idle.ts";
 import { median } from "./support/median.ts";
 
 const ROUNDS = 7;
@@ -38,12 +39,13 @@ async function measure(load: Load) {
     await ahead.stopped;
     return ahead;
   });
+  const reading = await timed(untilIdle);
   const accept = await timed(speculation.value.accept);
   if (agent.served.calls.length !== load.calls.length) throw new Error("Not every call was served.");
   return {
     speculateMs: speculation.ms,
     acceptMs: accept.ms,
-    stallMs: Math.max(speculation.stallMs, accept.stallMs),
+    stallMs: Math.max(speculation.stallMs, reading.stallMs, accept.stallMs),
   };
 }
 

@@ -225,7 +225,10 @@ describe("large inputs", { timeout: TIMEOUT_MS }, () => {
   sandboxed(
     "commands that change and copy a 100 MB file are served (skipped without a sandbox)",
     async () => {
-      expect(await expectSameAsLive(rewrittenFile(100))).toBe(2);
+      const load = rewrittenFile(100);
+      // With nothing else at stake, a copy that has not been built yet would be quicker to run live.
+      load.calls.push(bash("sleep 1"));
+      expect(await expectSameAsLive(load)).toBe(3);
     },
   );
 });

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import { type BigIntStats, createReadStream, readFileSync, statSync } from "node:fs";
+import { type BigIntStats, createReadStream, readdirSync, readFileSync, statSync } from "node:fs";
 import { readdir, readFile } from "node:fs/promises";
 import { Locks } from "../base/files/locks.ts";
 import { type FileNode, kindOf, type NodeKind, realNode } from "../base/files/node.ts";
@@ -32,6 +32,9 @@ export interface FileTerms {
   unlocked?: boolean;
 }
 
+/** A folder up to this size is listed within one slice, and sooner than another thread could be woken for it. */
+const SMALL_FOLDER_BYTES = 16 << 10;
+
 /** ctime cannot be set back, so this also catches a rewrite that keeps size and mtime. */
 export function stampOf(stats: BigIntStats): string {
   return `${stats.dev}:${stats.ino}:${stats.size}:${stats.mtimeNs}:${stats.ctimeNs}`;
@@ -55,7 +58,8 @@ export async function digestOfBytes(bytes: Uint8Array): Promise<string> {
 }
 
 export async function realListing(path: string): Promise<Map<string, NodeKind>> {
-  const entries = await readdir(path, { withFileTypes: true });
+  const read = statSync(path).size <= SMALL_FOLDER_BYTES ? readdirSync : readdir;
+  const entries = await read(path, { withFileTypes: true });
   return new Map(entries.map((entry) => [entry.name, kindOf(entry)]));
 }
 

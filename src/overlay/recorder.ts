@@ -15,6 +15,11 @@ const MAX_SYMLINKS = 40;
 /** The coarsest common file clock (FAT) ticks every two seconds. */
 const CLOCK_TICK_MS = 2000;
 
+/** Whether this is the real file, and old enough that any later write will change its stamp. */
+export function hasRested(path: string, { source, stats }: FileNode): boolean {
+  return source === path && Date.now() - Number(stats.ctimeMs) > CLOCK_TICK_MS;
+}
+
 /**
  * Collects what one tool step observes and changes. The first observation of a path is kept, since that is
  * what the real tree must show before the step. Changes reach the overlay at once.
@@ -73,7 +78,7 @@ export class Recorder {
     const before = this.#seen.get(path);
     if (this.#changes.has(path) || (before?.kind === "file" && (before.stamp ?? before.digest))) return;
     if (before && before.kind !== "file") return;
-    const atRest = node.source === path && Date.now() - Number(node.stats.ctimeMs) > CLOCK_TICK_MS;
+    const atRest = hasRested(path, node);
     this.#seen.set(path, {
       path,
       kind: "file",

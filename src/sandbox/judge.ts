@@ -82,7 +82,8 @@ export class Judge {
     const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
     if (event.call.error || !isFile || !touch.uses.includes("read")) return;
     const { programs } = event.process;
-    this.held ??= this.#denied(resolve(touch.given), programs) ?? this.#denied(touch.path, programs);
+    if (touch.given !== touch.path) this.held ??= this.#denied(resolve(touch.given), programs);
+    this.held ??= this.#denied(touch.path, programs);
   }
 
   #ask(question: (signal: Signal) => string | boolean | undefined): void {

@@ -6,7 +6,7 @@ import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import { digestOfStaged } from "../../overlay/git-index.ts";
 import type { Listing } from "../../overlay/observation.ts";
-import type { Recorder } from "../../overlay/recorder.ts";
+import { hasRested, type Recorder } from "../../overlay/recorder.ts";
 import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
 import { boundaryAbout, type SubjectCode } from "../reason.ts";
@@ -46,6 +46,10 @@ export class Observer {
   readonly #created = new Set<string>();
   readonly #links = new Map<string, string>();
   readonly #nodes = new Map<string, Node | undefined>();
+  /** Where each spelling of a folder leads, until the command removes a name or makes a symlink. */
+  readonly #folders = new Map<string, { path: string; links: number }>();
+  /** A real file that was first looked at for the call in hand, and is older than the command. */
+  #justSeen: string | undefined;
   readonly #read = new Set<string>();
   readonly #listings = new Map<string, Listing>();
   /**
@@ -67,10 +71,16 @@ export class Observer {
 
   /** Walks a path as the kernel did at this point of the command, observing each component. */
   resolve(given: string, follow: boolean): Resolved {
-    const rest = given.split("/").reverse();
-    let path = "";
-    let links = 0;
+    const cut = given.lastIndexOf("/");
+    const folder = given.slice(0, Math.max(0, cut));
+    let known = this.#folders.get(folder);
+    const rest = known ? [given.slice(cut + 1)] : given.split("/").reverse();
+    let { path, links } = known ?? { path: "", links: 0 };
     for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
+      if (!known && rest.length === 0) {
+        known = { path, links };
+        this.#folders.set(folder, known);
+      }
       if (name === "" || name === ".") continue;
       if (name === "..") {
         path = path.slice(0, Math.max(0, path.lastIndexOf("/")));
@@ -110,6 +120,7 @@ export class Observer {
     this.#requireApplicable(call, touches);
     this.origins.note(call, touches);
     if (!call.error) this.#rename(call, touches);
+    this.#justSeen = undefined;
   }
 
   /** Call when the trace is over. */
@@ -125,13 +136,15 @@ export class Observer {
   async read(path: string, node: FileNode): Promise<void> {
     if (this.#read.has(path)) return;
     this.#read.add(path);
+    const isAtRest = hasRested(path, node);
     await this.#recorder.lookInside(path, node);
     this.#recorder.qualify(path, {
       mtimeNs: node.source === path ? node.stats.mtimeNs : undefined,
       staged: basename(path) === "index" ? await digestOfStaged(await readFile(node.source)) : undefined,
     });
     if (isInside(this.#project.root, path) && !this.#project.inGit(path)) this.#noteTime(path, node);
-    this.#requireUnchanged(path);
+    // A stamp from a moment ago needs no second look, as content that has been read since would.
+    if (path !== this.#justSeen || !isAtRest || basename(path) === "index") this.#requireUnchanged(path);
   }
 
   async list(path: string): Promise<Listing> {
@@ -159,7 +172,9 @@ export class Observer {
         return undefined;
       throw error;
     }
-    if (node.kind === "symlink") this.#requireUnchanged(path);
+    if (node.kind === "file" && node.source === path && node.stats.ctimeNs <= this.startNs)
+      this.#justSeen = path;
+    else if (node.kind === "symlink") this.#requireUnchanged(path);
     else if (node.kind !== "absent" && this.#project.keeps(path)) this.#requireSameThing(path);
     return node;
   }
@@ -208,16 +223,18 @@ export class Observer {
     for (const { path, before, uses } of touches) {
       if (uses.includes("remove")) {
         this.removed.add(path);
+        this.#folders.clear();
         this.emptied.add(dirname(path));
         this.#links.delete(path);
       } else if (uses.includes("create") && before?.kind === "absent") this.#created.add(path);
     }
     for (const [link, target] of moved) this.#links.set(link, target);
+    if (moved.size > 0) this.#folders.clear();
   }
 
   #isOwn(path: string): boolean {
     if (this.#created.size + this.removed.size === 0) return false;
-    for (let at = path; at !== "/"; at = dirname(at)) {
+    for (let at = path; at.length > 1; at = at.slice(0, at.lastIndexOf("/"))) {
       if (this.#created.has(at) || this.removed.has(at)) return true;
     }
     return false;

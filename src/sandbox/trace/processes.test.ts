@@ -66,3 +66,10 @@ it.for([
   for (const atMs of bursts) pace.note(atMs, 5000);
   expect(pace.worthJoining(elapsedMs)).toBe(joins);
 });
+
+it("passes over a stat of an open descriptor, but not of a file whose name imitates that", () => {
+  const parse = traceParser();
+  expect(parse('12 newfstatat(3</p/a>, "", 0x7ffe, AT_EMPTY_PATH) = 0')).toBeUndefined();
+  const { seen } = follow(String.raw`12 newfstatat(3</p>, "\", AT_EMPTY_PATH", 0x7ffe, AT_EMPTY_PATH) = 0`);
+  expect(seen).toEqual(['bash stat /p/", AT_EMPTY_PATH']);
+});

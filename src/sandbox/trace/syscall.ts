@@ -25,6 +25,8 @@ export type TraceLine = { pid: number } & (
 const UNFINISHED = / <(?:unfinished|pid changed to \d+) \.\.\.>$/;
 const QUOTED_OR_PATH = /"([^"\\]*(?:\\.[^"\\]*)*)"|(?<=\d|AT_FDCWD)<([^<>]*)>/g;
 const RESULT = /\) += (-?\d+|\?)(?: (E[A-Z0-9_]+)| \/\* (\d+) in strace|<>(\(deleted\))?)?/;
+/** The C library's `fstat`, a quarter of some traces. Its file was seen when it was opened. */
+const OWN_DESCRIPTOR = /^(?:newfstatat|statx)\(\d+<[^<>]*>, "", [^"]*AT_EMPTY_PATH[^"]*\) += 0$/;
 const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", r: "\r", v: "\v", f: "\f" };
 
 /**
@@ -55,6 +57,7 @@ export function traceParser(begun = new Map<number, string>()): (line: string) =
       begun.set(pid, text.replace(UNFINISHED, ""));
       return undefined;
     }
+    if (OWN_DESCRIPTOR.test(text)) return undefined;
     const call = parseCall(text);
     return call && { pid, kind: "call", call };
   };

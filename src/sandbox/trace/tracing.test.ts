@@ -21,3 +21,15 @@ it.skipIf(!inject("sandbox"))(
     expect(pids.length).toBeLessThan(10);
   },
 );
+
+it.skipIf(!inject("sandbox"))(
+  "a path is followed anew once a symlink among its folders leads elsewhere (skipped without a sandbox)",
+  async () => {
+    const { root, run } = await workshop("mkdir a b c; touch a/f b/f c/f; ln -s a link");
+    const { observations } = await run(
+      "test -x link/f; ln -sfn b link; test -x link/f; rm link; ln -s c link; test -x link/f",
+    );
+    const files = observations.filter(({ kind, path }) => kind === "file" && path.startsWith(root));
+    expect(files.map(({ path }) => path.slice(root.length))).toEqual(["/a/f", "/b/f", "/c/f"]);
+  },
+);

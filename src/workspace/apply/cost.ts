@@ -1,9 +1,9 @@
 import type { Observation } from "../../overlay/observation.ts";
 import type { Parcel } from "./parcels.ts";
 
-/** Milliseconds for each, from profiles of `npm run bench -- tab` on ext4. */
+/** Milliseconds for each, from profiles of `npm run bench -- speed` on ext4. */
 const MS = {
-  observation: 0.007,
+  observation: 0.01,
   /** A file whose content must be read to check it. */
   digest: 0.03,
   listing: 0.03,
