@@ -152,18 +152,18 @@ try {
       served: rounds.filter(({ served }) => served).length,
     });
   }
+
+  if (flags.json) console.log(JSON.stringify({ rows, toolchains }));
+  else {
+    console.log("| Command | Live | Tab ÷ live | Served | Traced ÷ live |\n|---|---|---|---|---|");
+    for (const { title, liveMs, tracedMs, tabRatio, tracedRatio, served } of rows) {
+      const traced = `${tracedRatio.toFixed(1)} (${tracedMs.toFixed(0)} ms)`;
+      console.log(
+        `| ${title} | ${liveMs.toFixed(0)} ms | ${tabRatio.toFixed(2)} | ${served} of ${flags.rounds} | ${traced} |`,
+      );
+    }
+    if (toolchains) console.log(`| The median of the toolchain table | | | | ${toolchains.toFixed(1)} |`);
+  }
 } finally {
   await removeTree(base);
-}
-
-if (flags.json) console.log(JSON.stringify({ rows, toolchains }));
-else {
-  console.log("| Command | Live | Tab ÷ live | Served | Traced ÷ live |\n|---|---|---|---|---|");
-  for (const { title, liveMs, tracedMs, tabRatio, tracedRatio, served } of rows) {
-    const traced = `${tracedRatio.toFixed(1)} (${tracedMs.toFixed(0)} ms)`;
-    console.log(
-      `| ${title} | ${liveMs.toFixed(0)} ms | ${tabRatio.toFixed(2)} | ${served} of ${flags.rounds} | ${traced} |`,
-    );
-  }
-  if (toolchains) console.log(`| The median of the toolchain table | | | | ${toolchains.toFixed(1)} |`);
 }
