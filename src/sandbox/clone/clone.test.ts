@@ -132,7 +132,11 @@ describe("a clone", () => {
     ["gives git its path", "sh where | git hash-object -w --stdin", "would show the clone's path"],
     ["links to its path", 'ln -s "$(sh where)" link', "would show the clone's path: link"],
     ["prints a part of its path", "sh where | cut -c 5-", "would show the clone's path: its output"],
-    ["prints a path relative to its own", "node -p 'path.relative(``, `/usr`)'", "would show the clone's path"],
+    [
+      "prints a path relative to its own",
+      "node -p 'path.relative(``, `/usr`)'",
+      "would show the clone's path",
+    ],
     ["follows a link to the real project", "cat absolute; true", /real path|clone allows/],
     ["lists the folder above", "find .. -name a; true", /sandbox hides|clone allows/],
     ["writes to the home folder", "touch ~/note 2>/dev/null; true", /writes outside|clone allows/],
