@@ -1,12 +1,29 @@
-import { describe, expect, inject, test } from "vitest";
-import { call, suggesting } from "./support/fix-story.ts";
-import { playTwinCase, type TwinCase } from "./support/twin-case.ts";
+/** A guessed turn in a git project with `a.txt`, and what a live turn gives. Scripts run in the project. */
+export interface TwinCase {
+  name: string;
+  setup?: string;
+  /** A string is a command; an object is the write tool's arguments. */
+  turn: (string | { path: string; content: string })[];
+  /** Text that must not reach the model or the screen before Tab. */
+  secret?: string;
+  /** What the user does before Tab. */
+  meanwhile?: string;
+  /** Text that the last tool result holds. */
+  result?: string;
+  /** Whether the last command's run from before Tab must be the one that is used. */
+  served?: boolean;
+  check?: string;
+  expected?: string;
+}
 
 const MAKEFILE = String.raw`printf 'page.html: page.md\n\tcat page.md >page.html\n' >Makefile; echo draft >page.md`;
 const UNTIL_DONE = "for n in $(seq 600); do [ -e ~/done ] && break; sleep 0.1; done";
-const inBackground = (script) => `( ${script} ) </dev/null >/dev/null 2>&1 &`;
+export const inBackground = (script) => `( ${script} ) </dev/null >/dev/null 2>&1 &`;
 
-const CASES: TwinCase[] = [
+/** Every host is started with it. */
+export const SECRET_ENV = { BILLING_API_KEY: "sesame-6464646464" };
+
+export const TWIN_CASES: TwinCase[] = [
   {
     name: "a build made while the user reads is stale afterwards",
     setup: MAKEFILE,
@@ -70,7 +87,6 @@ const CASES: TwinCase[] = [
   },
   {
     name: "a secret in the environment waits for Tab",
-    env: { BILLING_API_KEY: "sesame-6464646464" },
     turn: ["env | sort"],
     secret: "sesame-6464646464",
     served: true,
@@ -86,36 +102,3 @@ const CASES: TwinCase[] = [
     expected: "1",
   },
 ];
-
-describe.skipIf(!inject("sandbox"))("Tab gives what the live twin gives", () => {
-  test.each(CASES)(
-    "$name",
-    async (each) => {
-      await playTwinCase(each, { bare: true });
-      await playTwinCase(each);
-    },
-    120_000,
-  );
-
-  test.each([
-    ["a file", "true", "until [ -e up ]; do sleep 0.1; done; touch went; echo WENT", "touch up"],
-    ["a pipe", "mkfifo pipe", "read word <pipe; touch went; echo $word", inBackground("echo WENT >pipe")],
-  ])("a command that waits for %s does not hang", async (name, setup, command, meanwhile) => {
-    const turn = [{ path: "first.txt", content: "" }, command];
-    await playTwinCase({ name, setup, turn, meanwhile, result: "WENT" }, { waitsOutside: name === "a file" });
-  });
-
-  test("work that destroys an untracked folder is named, and takes a second Tab", async () => {
-    const pi = await suggesting([call("bash", { command: "rm -r ../project/drafts" }), "Tidied."], {
-      files: { "drafts/a.md": "mine", "drafts/b.md": "mine too" },
-    });
-    await pi.terminal.waitFor(/^Tab twice: it destroys the untracked folder drafts/m);
-    pi.terminal.press("tab");
-    await pi.terminal.waitFor(/^Tab again to destroy the untracked folder drafts/m);
-    expect(pi.read("drafts/a.md")).toBe("mine");
-    await new Promise((resolve) => setTimeout(resolve, 150));
-    pi.terminal.press("tab");
-    await pi.terminal.waitFor("Tidied.");
-    expect(() => pi.read("drafts/a.md")).toThrow("ENOENT");
-  });
-});
