@@ -90,7 +90,7 @@ export class Desk {
         return completed === undefined ? this.#sending(input.accept()) : { text: completed, send: false };
       }
       case "reword":
-        return this.#sending(input.reword() ?? input.typed);
+        return input.wording === action.shown ? this.#sending(input.reword()) : undefined;
       case "cycle":
         return void input.cycle();
       case "dismiss":

@@ -25,8 +25,8 @@ export type Action =
   | { type: "typed"; text: string }
   | { type: "resized"; columns: number }
   /** `shown` is the suggestion on the screen, which the server may have replaced meanwhile. */
-  | { type: "accept"; shown: string }
-  | { type: "reword" | "cycle" | "dismiss" | "preview" | "close" }
+  | { type: "accept" | "reword"; shown: string }
+  | { type: "cycle" | "dismiss" | "preview" | "close" }
   | { type: "command"; argument: string };
 
 export interface Message {

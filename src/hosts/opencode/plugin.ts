@@ -113,7 +113,11 @@ export class Plugin {
     if (known || this.#closed.signal.aborted) return known ?? Promise.resolve(undefined);
     const opening = this.#api.session
       .get({ sessionID: id })
-      .then(({ parentID }) => (parentID ? undefined : Conversation.open(id, this.#shared)))
+      .then(
+        ({ parentID }) => (parentID ? undefined : Conversation.open(id, this.#shared)),
+        // The session has been deleted, or is still being made.
+        () => void this.#conversations.delete(id),
+      )
       .catch((error: unknown) => {
         const notices = [printable(`forerun could not start, and OpenCode goes on without it: ${error}`)];
         this.#shared.publish({ sessionID: id, serial: Date.now(), notices });

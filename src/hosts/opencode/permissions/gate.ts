@@ -104,27 +104,34 @@ export class Gate {
     tool: Execute,
     input: Input,
     context: CallContext,
-    stops: (evaluation: Evaluation) => boolean,
-  ): Promise<{ outcome: Outcome } | { stopped: Question }> {
+    stops: (evaluation: Evaluation, earlier: number) => boolean,
+  ): Promise<{ outcome: Outcome } | { stopped: Question; passed: Question[] }> {
+    const passed: Question[] = [];
     let stopped: Question | undefined;
     const watch = (evaluation: Evaluation): void => {
-      if (!stops(evaluation)) return;
+      if (!stops(evaluation, passed.length)) return void passed.push(evaluation);
       stopped = evaluation;
       pin(evaluation, "effect", "deny");
     };
     try {
       return { outcome: await this.#watching(context, watch, () => tool(input, context)) };
     } catch (error) {
-      if (stopped) return { stopped };
+      if (stopped) return { stopped, passed };
       throw error;
     }
   }
 
   /** Puts a file tool's request as the tool would have, with its dialog if the rules ask. Rejects as the tool does. */
-  async ask({ sessionID, agent, action, resources, metadata, source }: Question): Promise<Passage> {
-    const question = { sessionID, agent, action, resources, metadata, source };
-    await this.#api.permission.assert({ ...question, save: ["*"] });
-    return { granted: [question] };
+  ask({ sessionID, agent, action, resources, metadata, source }: Question): Promise<void> {
+    return this.#api.permission.assert({
+      sessionID,
+      agent,
+      action,
+      resources,
+      metadata,
+      source,
+      save: ["*"],
+    });
   }
 
   /** Has the shell tool ask for all that the command needs, and start nothing. Rejects as the tool does. */

@@ -26,6 +26,7 @@ export class Composer {
   #drawn = "";
   /** The suggestion on the screen. Only that can be accepted. */
   #shown: string | undefined;
+  #wording: string | undefined;
   #tabbedAt = Number.NEGATIVE_INFINITY;
   #confirmation: NodeJS.Timeout | undefined;
 
@@ -68,10 +69,10 @@ export class Composer {
   tell(action: Action): void {
     const typed = this.#editor?.plainText;
     void this.#line.tell(this.sessionID, action).then((reply) => {
-      // Without the server's answer, Enter still sends what was typed.
-      const fill =
-        reply?.fill ?? (action.type === "reword" && typed ? { text: typed, send: true } : undefined);
-      if (fill && this.#editor?.plainText === typed) this.#fill(fill.text, fill.send);
+      if (this.#editor?.isDestroyed !== false || this.#editor.plainText !== typed) return;
+      if (reply?.fill) this.#fill(reply.fill.text, reply.fill.send);
+      // Whatever has become of the server, Enter sends what was typed.
+      else if (action.type === "reword") this.#api.keymap.dispatch("prompt.submit");
     });
   }
 
@@ -90,11 +91,13 @@ export class Composer {
     const [view, editor] = [this.#view, this.#editor];
     const completing = (editor?.traits.capture?.length ?? 0) > 1;
     if (!view || !editor || editor !== this.#api.renderer.currentFocusedEditor || completing) return false;
+    // What Enter would send in place of the text counts only if it was on the screen for this very text.
+    const wording = editor.plainText === this.#typed ? this.#wording : undefined;
     this.sync();
     const [shown, empty] = [this.#shown, editor.plainText === ""];
     if (key === "tab" || (key === "return" && empty && view.acceptOnEnter)) return this.#accept(view);
     clearTimeout(this.#confirmation);
-    if (key === "return" && view.wording !== undefined) this.tell({ type: "reword" });
+    if (key === "return" && wording !== undefined) this.tell({ type: "reword", shown: wording });
     else if (key === "escape" && view.panel) this.#closePanel();
     else if (key === "left" && empty && view.panel) this.#turnPage(view.panel.lines);
     else if (shown === undefined) return false;
@@ -164,6 +167,7 @@ export class Composer {
     this.#drawn = state;
     this.clear();
     const lines = [...this.#panelLines(view), ...(view?.effect ?? []), ...this.#drawGhost(view, typed)];
+    this.#wording = view?.wording;
     if (view?.wording !== undefined) lines.push({ tone: "faint", text: `Enter sends "${view.wording}"` });
     if (view?.status) lines.push({ tone: "faint", text: view.status });
     for (const child of this.box.getChildren()) child.destroyRecursively();

@@ -1,12 +1,15 @@
 import { type Action, HEARTBEAT_MS, type HostSettings, LINK, type Reply, type View } from "../link.ts";
 import type { ConfigEntry, Location, TerminalApi } from "./api.ts";
 
+/** How many of the conversations shown last keep their suggestions and their work. */
+const ATTENDED = 6;
+
 /** The terminal's line to forerun in the server. If that is gone, nothing is drawn and every key is OpenCode's. */
 export class Line {
   readonly #api: TerminalApi;
   readonly #remote: ReturnType<TerminalApi["client"]["rpc"]>;
   readonly #onView: () => void;
-  /** The conversations that this terminal has shown. */
+  /** The conversations that this terminal has shown, the latest last. */
   readonly #views = new Map<string, View | undefined>();
   readonly #heartbeat: NodeJS.Timeout;
   readonly #stopListening: () => void;
@@ -26,9 +29,11 @@ export class Line {
   }
 
   open(sessionID: string): void {
-    if (this.#views.has(sessionID)) return;
-    this.#views.set(sessionID, undefined);
-    void this.#attend(sessionID);
+    const [known, view] = [this.#views.has(sessionID), this.#views.get(sessionID)];
+    this.#views.delete(sessionID);
+    this.#views.set(sessionID, view);
+    for (const old of [...this.#views.keys()].slice(0, -ATTENDED)) this.#views.delete(old);
+    if (!known) void this.#attend(sessionID);
   }
 
   /** Undefined if the server did not answer. */
@@ -44,7 +49,7 @@ export class Line {
         return reply;
       },
       () => {
-        this.#views.set(sessionID, undefined);
+        if (this.#views.has(sessionID)) this.#views.set(sessionID, undefined);
         this.#onView();
         return undefined;
       },

@@ -1,8 +1,9 @@
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Forerun, PreviewLine, ToolCall, ToolResult } from "../../../index.ts";
 import { type WireConfig, type WireMessage, type WireRequest, wireMessages } from "../../wire/index.ts";
-import type { CallContext, Evaluation, Execute, Input, Outcome } from "../api.ts";
+import type { CallContext, Execute, Input, Outcome, Question } from "../api.ts";
 import type { Gate, Passage } from "../permissions/gate.ts";
 import { AHEAD_TOOLS, type ToolName } from "./ahead.ts";
 
@@ -26,9 +27,19 @@ export class Round {
   readonly asked = new Set<string>();
   /** Resolves when the calls so far have had their turn to retire. */
   queue: Promise<unknown> = Promise.resolve();
+  readonly #edited = new Set<string>();
 
   constructor(served: boolean, conversation: Promise<WireRequest | undefined>) {
     [this.served, this.conversation] = [served, conversation];
+  }
+
+  /** Whether an earlier call may edit the same file, so that this one's diff depends on it. */
+  follows({ name, args }: ToolCall): boolean {
+    if (AHEAD_TOOLS[name as ToolName].kind !== "write") return false;
+    const file = name === "patch" ? "" : basename(String(args.path));
+    const follows = this.#edited.has(file);
+    this.#edited.add(file);
+    return follows;
   }
 }
 
@@ -59,45 +70,36 @@ export class ToolService {
   async execute(name: ToolName, real: Execute, input: Input, context: CallContext): Promise<Outcome> {
     const { round } = this;
     const call = this.#callOf(name, input, context.id);
-    const { action, kind } = AHEAD_TOOLS[name];
-    const gate = this.#gate;
-    // The real read is as quick as serving, and it loads the AGENTS.md files above its path.
-    const permit = async (): Promise<Passage> => {
-      if (name === "read") return { outcome: await real(input, context) };
-      if (name === "shell") return gate.askForCommand(real, input, context);
-      const run = await gate.until(real, input, context, (evaluation) => evaluation.action === action);
-      return "stopped" in run ? gate.ask(run.stopped) : run;
-    };
-
-    const turn = Promise.withResolvers<void>();
-    let before: Promise<unknown> | undefined;
-    if (round.served || this.#recordOf(call)) [before, round.queue] = [round.queue, turn.promise];
-    else {
-      if ((kind !== "shell" && kind !== "write") || !this.#runsPastQuestions()) return real(input, context);
-      // A call that has had another question already would have it again.
-      let evaluations = 0;
-      const asks = (evaluation: Evaluation): boolean =>
-        ++evaluations === 1 && evaluation.action === action && evaluation.effect === "ask";
-      const run = await gate.until(real, input, context, asks);
-      if ("outcome" in run) return run.outcome;
+    if (!round.served && !this.#recordOf(call)) {
+      const outcome = await this.#unlessAsked(name, real, input, context);
+      if (outcome) return outcome;
     }
 
-    let passage: Passage;
+    // Siblings ask together, as they do live, and retire in order. Only a call that looks at a file waits sooner.
+    const [before, turn] = [round.queue, Promise.withResolvers<void>()];
+    const looks = name === "read" || round.follows(call);
+    round.queue = before.then(() => turn.promise);
+    round.waiting.set(context.id, call);
+    let granted: readonly Question[];
     try {
-      round.waiting.set(context.id, call);
-      await before;
-      passage = await permit().finally(() => round.waiting.delete(context.id));
+      if (looks) await before;
+      const passage = await this.#permit(name, real, input, context).finally(() =>
+        round.waiting.delete(context.id),
+      );
       if ("outcome" in passage && name !== "read") return passage.outcome;
+      await before;
       const recorded = await this.#forerun.retire(call, context.signal).catch(() => undefined);
       if ("outcome" in passage) return passage.outcome;
-      if (recorded?.data) return withDiffs(recorded.data as Outcome, passage.granted[0]?.metadata?.files);
+      granted = passage.granted;
+      if (recorded?.data) return withDiffs(recorded.data as Outcome, granted.at(-1)?.metadata?.files);
     } catch (error) {
       this.#forerun.refused(call);
       throw error;
     } finally {
       turn.resolve();
     }
-    return gate.runGranted(real, input, context, passage.granted);
+    context.signal.throwIfAborted();
+    return this.#gate.runGranted(real, input, context, granted);
   }
 
   /** A tool that forerun does not serve must find the project as the calls before it have left it. */
@@ -121,6 +123,36 @@ export class ToolService {
     await sleep(ASKED_MS);
     round.asked.add(id);
     await this.#runPast(round);
+  }
+
+  /** Runs the real tool, unless it is about to ask a question that forerun can run past. */
+  async #unlessAsked(
+    name: ToolName,
+    real: Execute,
+    input: Input,
+    context: CallContext,
+  ): Promise<Outcome | undefined> {
+    const { action, kind } = AHEAD_TOOLS[name];
+    if ((kind !== "shell" && kind !== "write") || !this.#runsPastQuestions()) return real(input, context);
+    // A call that has had another question already would have it again.
+    const run = await this.#gate.until(
+      real,
+      input,
+      context,
+      (evaluation, earlier) => earlier === 0 && evaluation.action === action && evaluation.effect === "ask",
+    );
+    return "outcome" in run ? run.outcome : undefined;
+  }
+
+  async #permit(name: ToolName, real: Execute, input: Input, context: CallContext): Promise<Passage> {
+    const gate = this.#gate;
+    // The real read is as quick as serving, and it loads the AGENTS.md files above its path.
+    if (name === "read") return { outcome: await real(input, context) };
+    if (name === "shell") return gate.askForCommand(real, input, context);
+    const run = await gate.until(real, input, context, ({ action }) => action === AHEAD_TOOLS[name].action);
+    if ("outcome" in run) return run;
+    await gate.ask(run.stopped);
+    return { granted: [...run.passed, run.stopped] };
   }
 
   /** Nothing is run past a question while a sibling call may still change the project. */

@@ -1,0 +1,146 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { judgeVersion } from "../src/hosts/opencode/version.ts";
+import { call, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
+import { scriptTurns } from "./support/turns.ts";
+import { startWire, type WireFormat, type WireReply } from "./support/wire.ts";
+
+const EDIT = call("edit", { path: "a.txt", oldString: "bug", newString: "fix" });
+const FILES = { "a.txt": "one bug\n" };
+const story = (...steps) => scriptTurns({ hi: { steps: ["Hello."], next: "fix it" }, "fix it": { steps } });
+
+async function start(options: Parameters<typeof startOpenCode>[0]) {
+  const oc = await startOpenCode({ settings: SETTINGS, files: FILES, ...options });
+  onTestFinished(oc.close);
+  return oc;
+}
+
+/** A plugin in the home folder, with these sources for its halves. */
+const plugin = (name: string, halves: Record<string, string>) =>
+  Object.fromEntries(
+    Object.entries(halves).map(([half, source]) => [`.config/opencode/${name}/${half}.ts`, source]),
+  );
+
+/** One half of forerun, given an API that `change` has altered. */
+const altered = (half: string, change: string) => `
+  import real from ${JSON.stringify(fileURLToPath(new URL(`../src/hosts/opencode/${half}.ts`, import.meta.url)))};
+  export default { id: "forerun", setup: (api) => real.setup(Object.create(api, Object.getOwnPropertyDescriptors(${change}))) };`;
+
+test.each([
+  ["2.2.9", "full"],
+  ["2.20.0", "no-tools"],
+  ["1.2.5", "none"],
+  ["local", "none"],
+])("OpenCode %s gets the support %s", (version, support) => {
+  expect(judgeVersion(version)).toEqual({
+    support,
+    message: support === "full" ? undefined : expect.stringContaining(version),
+  });
+});
+
+describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
+  test("of an unknown version is named, and gets suggestions but no tools run ahead", async () => {
+    const version = '{ app: { version: "2.9.0" } }';
+    const home = plugin("later", { server: altered("server", version), tui: altered("tui", version) });
+    const oc = await start({ home, source: "./later", script: story(EDIT, "Fixed.") });
+    await oc.terminal.waitFor(/forerun knows OpenCode 2.2, and this is.*2.9.0/s);
+    await oc.say("hi", "Hello.");
+    expect(await oc.settled("fix it")).toContain("forerun does not know this OpenCode's edit tool");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect(oc.read("a.txt")).toBe("one fix\n");
+  });
+
+  test("goes on with the turn when forerun fails", async () => {
+    const broken = '{ storage: { get: () => Promise.reject(new Error("the disk is gone")) } }';
+    const home = plugin("broken", { server: altered("server", broken), tui: altered("tui", "{}") });
+    const oc = await start({ home, source: "./broken", script: story(EDIT, "Fixed.") });
+    await oc.submit("fix it");
+    await oc.terminal.waitFor("forerun could not start");
+    await oc.ended("Fixed.");
+    expect(oc.read("a.txt")).toBe("one fix\n");
+  });
+
+  test("keeps its formatter, and other plugins keep their say", async () => {
+    const server = `export default { id: "other", async setup({ permission, shell }) {
+      await permission.hook("evaluate", (it) => { if (it.resources.includes("touch no")) it.effect = "deny"; });
+      await shell.hook("create.before", (it) => { it.shell = "/bin/sh"; it.env.OTHER = "set"; });
+    } };`;
+    const formatter = { upper: { command: ["perl", "-pi", "-e", "$_ = uc", "$FILE"], extensions: [".txt"] } };
+    const oc = await start({
+      home: plugin("other", { server }),
+      config: { formatter, plugins: ["./other"] },
+    });
+    await oc.fresh(story(EDIT, "Fixed."));
+    await oc.say("hi", "Hello.");
+    expect(await oc.settled("fix it")).toContain("OpenCode's formatter runs after each edit");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect(oc.read("a.txt")).toBe("ONE FIX\n");
+    if (!inject("sandbox")) return;
+
+    await oc.fresh(story(shell("echo $0 $OTHER >>made"), shell("touch no"), "Over."));
+    await oc.say("hi", "Hello.");
+    expect(await oc.settled("fix it")).toMatch(/^3 steps ready.*rules refuse/);
+    expect(existsSync(join(oc.project, "made"))).toBe(false);
+    oc.terminal.press("tab");
+    await oc.ended("Over.");
+    expect([oc.read("made"), existsSync(join(oc.project, "no"))]).toEqual(["/bin/sh set\n", false]);
+  });
+
+  test.skipIf(!inject("sandbox"))(
+    "is served in Anthropic's, OpenAI's responses and Gemini's formats",
+    async () => {
+      const packages = { anthropic: "anthropic", "openai-responses": "openai/responses", gemini: "google" };
+      const steps: WireReply[] = [
+        { reasoning: "Look first.", calls: [{ name: "read", args: { path: "a.txt" } }, ...EDIT.calls] },
+        { text: "Testing.", ...shell("grep fix a.txt; exit 1") },
+        { text: "Fixed." },
+      ];
+      const wires = await Promise.all(
+        Object.keys(packages).map((format) =>
+          startWire(format as WireFormat, ({ prompt, step, isSuggestion }) =>
+            isSuggestion
+              ? prompt === "hi"
+                ? "0.9 fix it"
+                : ""
+              : prompt === "hi"
+                ? "Hello."
+                : (steps[step] ?? "?"),
+          ),
+        ),
+      );
+      const names = Object.keys(packages);
+      const providers = Object.entries(packages).map(([format, name], at) => [
+        `via-${format}`,
+        {
+          package: `@opencode/ai/providers/${name}`,
+          settings: { baseURL: wires[at]?.url, apiKey: "none" },
+          models: { [`scripted-${format}`]: {} },
+        },
+      ]);
+      const oc = await start({
+        config: { providers: Object.fromEntries(providers), model: "via-anthropic/scripted-anthropic" },
+      });
+      for (const [at, format] of names.entries()) {
+        await oc.fresh(() => "");
+        if (at > 0) {
+          await oc.command("/models");
+          await oc.terminal.waitFor("Select model");
+          oc.terminal.type(`scripted-${format}`);
+          await oc.terminal.waitFor(new RegExp(`scripted-${format}.*scripted-${format}`, "s"));
+          oc.terminal.press("enter");
+          await oc.terminal.waitFor(new RegExp(`Build.* scripted-${format}`));
+        }
+        await oc.say("hi", "Hello.");
+        expect(await oc.settled("fix it"), format).toMatch(/^ready/);
+        oc.terminal.press("tab");
+        await oc.ended("Fixed.");
+        const asked = wires[at]?.requests.filter((it) => it.prompt === "fix it" && !it.isSuggestion);
+        expect([oc.read("a.txt"), asked?.map(({ step }) => step)], format).toEqual(["one fix\n", [0, 1, 2]]);
+      }
+    },
+  );
+});
