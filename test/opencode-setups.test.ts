@@ -132,6 +132,9 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
           oc.terminal.type(`scripted-${format}`);
           await oc.terminal.waitFor(new RegExp(`scripted-${format}.*scripted-${format}`, "s"));
           oc.terminal.press("enter");
+          await oc.terminal.waitFor("Select variant");
+          oc.terminal.press("enter");
+          await oc.terminal.waitForGone("Select variant");
           await oc.terminal.waitFor(new RegExp(`Build.* scripted-${format}`));
         }
         await oc.say("hi", "Hello.");

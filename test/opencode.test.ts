@@ -60,6 +60,15 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await terminal.waitFor(/What forerun did.*fix it/s);
   });
 
+  test("other words for the guess send the guess, and say so first", async () => {
+    await suggesting([EDIT, "Fixed."]);
+    oc.terminal.type("Please fix it.");
+    await oc.terminal.waitFor(/Enter sends "fix it".*Please fix it\./s);
+    oc.terminal.press("enter");
+    await oc.ended("Fixed.");
+    expect([stepsAsked(), sent().includes("Please")]).toEqual([[0, 1], false]);
+  });
+
   test("OpenCode's undo takes back a served turn, and its suggestion with it", async () => {
     await suggesting([EDIT, "Fixed."], "fix it", {
       "fix it": { steps: [EDIT, "Fixed."], next: "commit this" },

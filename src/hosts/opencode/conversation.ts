@@ -212,10 +212,10 @@ export class Conversation {
   }
 
   /** The conversation changed between turns. After an undo the suggestion no longer fits it either. */
-  outdated(reason: string, { undone = false } = {}): void {
+  outdated(reason: string, { undone = false, keepCommands = false } = {}): void {
     if (this.#running) return;
     if (undone) this.#forerun.turnEnded(undefined, { withhold: reason });
-    else this.#forerun.invalidate(reason);
+    else this.#forerun.invalidate(reason, { keepCommands });
   }
 
   async close(): Promise<void> {

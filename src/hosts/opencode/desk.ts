@@ -4,7 +4,7 @@ import type { WireConfig, WireMessage } from "../wire/index.ts";
 import { type Action, HEARTBEAT_MS, type HostSettings, type Reply, type View } from "./link.ts";
 
 const MISSED_HEARTBEATS = 4;
-const USAGE = "/forerun takes preview, log, guess, on, off, fast NAME, fast off or nothing";
+const USAGE = "/forerun takes preview, log [TURNS], guess, on, off, fast NAME, fast off or nothing";
 
 export interface DeskOptions {
   publish(view: View): void;
@@ -30,6 +30,7 @@ export class Desk {
   #notices: string[] = [];
   #lease: NodeJS.Timeout | undefined;
   #panel: "preview" | "log" | "report" | undefined;
+  #logTurns: number | undefined;
   #columns = 80;
   #redrawing: NodeJS.Immediate | undefined;
   #published = "";
@@ -128,7 +129,9 @@ export class Desk {
 
   async #command(argument: string): Promise<void> {
     const fast = /^fast\s+(\S.*)$/s.exec(argument)?.[1];
-    if (argument === "" || argument === "log") this.#panel = argument || "report";
+    const log = /^log(?:\s+([1-9]\d*))?$/.exec(argument);
+    if (argument === "") this.#panel = "report";
+    else if (log) [this.#panel, this.#logTurns] = ["log", log[1] ? Number(log[1]) : undefined];
     else if (argument === "preview") {
       if (this.#forerun.canPreview) this.#panel = argument;
       else this.#say("Nothing to preview: see /forerun for why");
@@ -190,7 +193,7 @@ export class Desk {
 
   async #panelNow(): Promise<View["panel"]> {
     const forerun = this.#forerun;
-    if (this.#panel === "log") return { title: "What forerun did", lines: forerun.log() };
+    if (this.#panel === "log") return { title: "What forerun did", lines: forerun.log(this.#logTurns) };
     if (this.#panel === "report")
       return { title: this.#state(), lines: forerun.report().lines.map((text) => ({ text, tone: "plain" })) };
     const lines = this.#panel && (await forerun.preview());

@@ -100,8 +100,8 @@ export class Composer {
     if (key === "return" && wording !== undefined) this.tell({ type: "reword", shown: wording });
     else if (key === "escape" && view.panel) this.#closePanel();
     else if (key === "left" && empty && view.panel) this.#turnPage(view.panel.lines);
+    else if (key === "escape" && (shown ?? wording) !== undefined) this.#dismiss();
     else if (shown === undefined) return false;
-    else if (key === "escape") this.tell({ type: "dismiss" });
     else if (key === "left" && empty && view.canPreview) this.tell({ type: "preview" });
     else if (key === "right" && shown !== editor.plainText) this.#fill(shown, false);
     else if (key === "down" && (view.ghost?.count ?? 0) > 1) this.tell({ type: "cycle" });
@@ -138,6 +138,11 @@ export class Composer {
     this.#editor.setText(text);
     this.#editor.gotoBufferEnd();
     if (send) this.#api.keymap.dispatch("prompt.submit");
+  }
+
+  #dismiss(): void {
+    this.#wording = undefined;
+    this.tell({ type: "dismiss" });
   }
 
   #turnPage(lines: readonly PreviewLine[]): void {
