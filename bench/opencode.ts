@@ -1,7 +1,6 @@
 // In real OpenCode's screen: Tab against the same turn run live, and what forerun adds to a turn that it does not
 // serve. The model is scripted.
 import { setTimeout as sleep } from "node:timers/promises";
-import { cacheFolder } from "../src/base/files/folders.ts";
 import {
   furnishOpenCode,
   type OpenCodeSetup,
@@ -11,8 +10,8 @@ import {
 } from "../src/cli/demo/opencode-stage.ts";
 import type { Reply, Script } from "../src/cli/demo/scripted-model.ts";
 import { onStage } from "../src/cli/demo/stage.ts";
+import { testedOpenCode } from "../src/cli/opencode-package.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
-import { ensureOpenCode } from "../test/support/opencode-program.ts";
 import { median } from "./support/median.ts";
 
 const CALL_MS = 1500;
@@ -131,9 +130,8 @@ function compare(snapshots: boolean) {
 const json = process.argv.includes("--json");
 const say = (line: string): void => (json ? undefined : console.log(line));
 const percent = (share: number): string => `${(share * 100).toFixed(1)}%`;
-const program = await ensureOpenCode(cacheFolder());
-if (!program || !(await ensureSandboxPrograms(console.error)))
-  throw new Error("This needs OpenCode and the sandbox.");
+const program = await testedOpenCode(console.error);
+if (!(await ensureSandboxPrograms(console.error))) throw new Error("This needs the sandbox.");
 say(`Key to the last line on screen, median of ${ROUNDS}. Scripted model, ${CALL_MS} ms a call.`);
 const turns = [
   ...(await compare(true)),
