@@ -1,5 +1,6 @@
 import { setTimeout } from "node:timers/promises";
 import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
+import { openSandbox } from "../src/sandbox/sandbox.ts";
 import { prove } from "./support/differential/property.ts";
 import { REGRESSIONS } from "./support/differential/regressions.ts";
 import { trial } from "./support/differential/trial.ts";
@@ -65,6 +66,19 @@ test.skipIf(!inject("sandbox"))(
     expectAtLeast(split, { "served a sandboxed command": 15, conflict: 3, abort: 5, git: 10 });
   },
   TIMEOUT_MS,
+);
+
+test.for(["clone", "clone-untraced"])(
+  "the same holds for commands in a %s",
+  { timeout: TIMEOUT_MS },
+  async (way) => {
+    vi.stubEnv("FORERUN_SANDBOX", way);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    // The first start runs the self-test, whose files no case should find.
+    expect(await openSandbox()).toMatchObject({ isolator: "clone" });
+    const split = await prove(bench, { seed: SEED, count: 12, sandboxPercent: 100 });
+    expectAtLeast(split, { "served a sandboxed command": 1 });
+  },
 );
 
 test(

@@ -1,4 +1,5 @@
 import { readFile } from "node:fs/promises";
+import { runProcess } from "../process.ts";
 
 const LOCK = /^\d+: (\w+) +\w+ +(READ|WRITE) +\S+ +(\w+):(\w+):(\d+)/gm;
 const MOUNTED_DEVICE = /(?<=^\d+ \d+ )\d+:\d+/gm;
@@ -13,6 +14,7 @@ export class Locks {
 
   /** Takes the kernel several milliseconds. */
   static async read(): Promise<Locks> {
+    if (process.platform === "darwin") return Locks.#ofWriters();
     const [table, mounts] = await Promise.all([
       readFile("/proc/locks", "latin1"),
       readFile("/proc/self/mountinfo", "latin1"),
@@ -25,6 +27,17 @@ export class Locks {
       const inode = BigInt(number);
       locks.#held.set(inode, [...(locks.#held.get(inode) ?? []), { kind, exclusive: mode === "WRITE" }]);
     }
+    return locks;
+  }
+
+  /** macOS has no table of locks. There, a file that one of the user's processes may write counts as locked. */
+  static async #ofWriters(): Promise<Locks> {
+    const argv = ["lsof", "-nPw", "-u", String(process.getuid?.()), "-F", "fai"];
+    // lsof fails if it could not look at some process, and lists the others all the same.
+    const { stdout } = await runProcess(argv, { env: { PATH: "/usr/sbin:/usr/bin" } });
+    const locks = new Locks();
+    for (const [inode] of String(stdout).matchAll(/(?<=^a[wu]\ni)\d+/gm))
+      locks.#held.set(BigInt(inode), [{ kind: "POSIX", exclusive: true }]);
     return locks;
   }
 

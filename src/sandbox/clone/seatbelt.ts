@@ -56,6 +56,7 @@ export function profileOf({ writable, hidden, closed, unlisted, quiet }: Rules):
     "(allow default)",
     `(deny file-write* file-link network* mach-lookup signal appleevent-send lsopen ipc-sysv* ${STOP})`,
     "(allow signal (target same-sandbox))",
+    '(deny network-outbound (literal "/private/var/run/syslog"))',
     ...rule(
       "allow mach-lookup",
       SERVICES.map((name) => `(global-name "${name}")`),

@@ -1,8 +1,9 @@
-import { mkdtempSync, rmSync } from "node:fs";
+import { closeSync, fstatSync, mkdtempSync, openSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, it, onTestFinished, vi } from "vitest";
+import { afterEach, expect, it, onTestFinished, vi } from "vitest";
 import { cloneWorkshop } from "../../../test/support/sandbox.ts";
+import { Locks } from "../../base/files/locks.ts";
 import { LIMITS } from "../limits.ts";
 import type { Confiner } from "./confinement.ts";
 import { cloneSandbox, openClone, runSelfTest } from "./open.ts";
@@ -11,14 +12,14 @@ import { selfTest } from "./self-test.ts";
 
 /** macOS's way of following a command, with no Seatbelt to stop it. */
 const unconfined: Confiner = { traces: false, start: (job, listeners) => underStopRules([], job, listeners) };
+const { platform } = process;
+const pretend = (value: string) => void Object.defineProperty(process, "platform", { value });
+afterEach(() => pretend(platform));
 
 it("keeps the clone off on macOS until the self-test has passed there", { timeout: 180_000 }, async () => {
   const cache = mkdtempSync(join(tmpdir(), "forerun-cache-"));
   vi.stubEnv("FORERUN_CACHE_DIR", cache);
-  const { platform } = process;
-  const pretend = (value: string) => void Object.defineProperty(process, "platform", { value });
   onTestFinished(() => {
-    pretend(platform);
     vi.unstubAllEnvs();
     rmSync(cache, { recursive: true });
   });
@@ -53,4 +54,13 @@ it("gives Seatbelt paths only as parameters, and no rule without a filter for an
   expect(args.slice(0, 2)).toEqual(["-D", "P0=/w"]);
   expect(args.filter((arg) => arg.includes(hostile))).toEqual([expect.stringMatching(/^P\d+=\/p"/)]);
   expect(args.at(-1)).not.toContain("deny file-read-data");
+});
+
+it("counts a file that is open for writing as locked on macOS", async () => {
+  const { root } = await cloneWorkshop(unconfined, "touch written read");
+  const files = [openSync(join(root, "written"), "a"), openSync(join(root, "read"), "r")];
+  onTestFinished(() => files.forEach(closeSync));
+  pretend("darwin");
+  const locks = await Locks.read();
+  expect(files.map((file) => locks.has(fstatSync(file, { bigint: true }).ino))).toEqual([true, false]);
 });
