@@ -217,11 +217,11 @@ describe("running live is quicker", () => {
     const entry = file("");
     const flat = (name: string) =>
       Object.fromEntries(Array.from({ length: 1000 }, (_, at) => [name + at, entry]));
-    const [quick, slow] = [prepare(flat("a"), 10), prepare(flat("b"), 1000)];
+    const [quick, slow] = [prepare(flat("a"), 10), prepare(flat("b"), 600_000)];
     await Promise.all([quick.settled, slow.settled]);
     const verdicts = [
       quick.isQuickerLive(0),
-      quick.isQuickerLive(1500),
+      quick.isQuickerLive(600_000),
       slow.isQuickerLive(0),
       // What is at stake is as dear to apply as it is to run.
       quick.isQuickerLive(100, [prepare(flat("c"), 100)]),

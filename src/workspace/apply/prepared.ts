@@ -45,6 +45,8 @@ export class Prepared {
   #costMs = 0;
   /** The part of `#costMs` that building has taken off so far. */
   #builtMs = 0;
+  /** How many times longer than estimated the building took, as on a slow disk or a busy machine. */
+  #slowness = 1;
 
   constructor(effects: Effects, liveMs: number, { root, scratch }: { root: string; scratch: Scratch }) {
     [this.#effects, this.#root, this.#observations] = [effects, root, effects.observations];
@@ -58,7 +60,9 @@ export class Prepared {
   /** An estimate of how long `apply` would take if it were called now. */
   async costMs(): Promise<number> {
     await this.#surveyed;
-    return this.#costMs - this.#builtMs;
+    const ms = this.#costMs - this.#builtMs;
+    // A small step is never in doubt, whatever a few stalls made of its building.
+    return ms > TOLERATED_LOSS_MS ? ms * this.#slowness : ms;
   }
 
   /**
@@ -120,6 +124,7 @@ export class Prepared {
     const built = new Map<string, Built>();
     const keptTimes: Dated[] = [];
     const inside = new Set<string>();
+    let tookMs = 0;
     for (const [index, parcel] of parcels.entries()) {
       const top = join(workshop, String(index));
       const content = parcel.entry.kind === "dir" ? parcel.content : [];
@@ -130,7 +135,9 @@ export class Prepared {
         await pause();
         signal.throwIfAborted();
         const at = top + path.slice(parcel.path.length);
+        const since = performance.now();
         await builder.make(at, entry);
+        tookMs += performance.now() - since;
         // A folder that its owner cannot write cannot be renamed into another, so the top's mode comes later.
         if (at !== top) builder.wantMode(at, entry);
         const mtimeNs = parcel.blobs.get(path)?.mtimeNs ?? 0n;
@@ -144,6 +151,7 @@ export class Prepared {
       const fingerprint = all.length > 1 ? await plannedFingerprint({ ...parcel, content: made }) : undefined;
       built.set(parcel.path, { at: top, content: made, times, fingerprint });
     }
+    this.#slowness = Math.max(1, tookMs / this.#builtMs);
     await setExactMtimes(keptTimes);
     await builder.setModes();
     signal.throwIfAborted();
