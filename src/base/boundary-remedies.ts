@@ -30,7 +30,7 @@ export const BOUNDARY_REMEDIES: Record<BoundaryCode, string> = {
   "tool-asks": "Nothing to do: you are asked once you accept.",
   "tool-needs-approval": MODE,
   "command-needs-approval": MODE,
-  "command-needs-outside": "If it only reads from the network, list it in networkCommands.",
+  "command-needs-outside": `${LAST} If it only reads, list it in networkCommands.`,
   "command-not-read-only": DOCTOR,
   "no-sandbox": DOCTOR,
   unconfined: DOCTOR,

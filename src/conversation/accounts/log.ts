@@ -87,7 +87,11 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
     case "withheld":
       return setback("withheld", "No guess", event.reason);
     case "skipped":
-      return setback("skipped", "Not run ahead", event.reason);
+      return setback(
+        "skipped",
+        ran.includes(event.prompt) ? "No longer ready" : "Not run ahead",
+        event.reason,
+      );
     case "started":
       return said(
         `Ran ${event.atQuestion ? "past the question" : `${quoted(event.prompt)} ahead`} on ${event.model}`,
