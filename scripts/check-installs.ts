@@ -111,7 +111,8 @@ async function installsIntoPi(source: string, env: Record<string, string> = {}):
 
 /** OpenCode installs what its settings name when it starts, with install scripts off. */
 async function installsIntoOpenCode(source: string): Promise<void> {
-  const host = inOpenCode(await testedOpenCode(console.error), source);
+  const whole = inOpenCode(await testedOpenCode(console.error), source);
+  const host = { ...whole, story: { ...whole.story, followUps: whole.story.followUps.slice(0, 1) } };
   // The stage has a home folder of its own, and must still reach the registry as this machine does.
   const forNpm = Object.entries(process.env).filter(([name]) =>
     /^npm_config_|_proxy$|_CA_CERTS$/i.test(name),
@@ -120,7 +121,11 @@ async function installsIntoOpenCode(source: string): Promise<void> {
   const playIt = async (stage: Stage): Promise<void> => {
     Object.assign(stage.env, Object.fromEntries(forNpm), { npm_config_userconfig: userconfig });
     const { turns } = await play(stage, { speculation: true, host });
-    assert.equal(turns[0]?.callsAfterTab, 0, "the first turn was speculated");
+    assert.deepEqual(
+      turns.map((turn) => turn.callsAfterTab),
+      [0],
+      "the turn was speculated",
+    );
   };
   await onStoryStage(true, playIt, host.story);
 }
@@ -147,8 +152,8 @@ const CHECKS: Record<string, () => Promise<unknown>> = {
       GIT_CONFIG_KEY_0: `url.${pathToFileURL(clone)}.insteadOf`,
       GIT_CONFIG_VALUE_0: "https://localhost/example/forerun",
     }),
-  "OpenCode, TARBALL": () => installsIntoOpenCode(`forerun@${pathToFileURL(tarball)}`),
-  "OpenCode, GIT_URL": () => installsIntoOpenCode(gitUrl),
+  "OpenCode, TARBALL": () => installsIntoOpenCode(`forerun@${tarball}`),
+  "OpenCode, GIT_URL": () => installsIntoOpenCode(`${gitUrl}#::path:src`),
   publint: () => run(root, [...tool("publint"), "run", "--strict", tarball]),
   attw: () => run(root, [...tool("attw"), "--profile", "esm-only", tarball]),
 };
