@@ -1,5 +1,6 @@
 import type { ModelRequest, ToolCall } from "../base/host.ts";
-import type { CallResult, Speculation } from "../engine/speculation.ts";
+import type { CallResult } from "../engine/seed.ts";
+import type { Speculation } from "../engine/speculation.ts";
 import type { ToolStep } from "../engine/step.ts";
 import type { ApprovalMode } from "../policy/verdict.ts";
 import type { Effect } from "../workspace/workspace.ts";

@@ -3,7 +3,8 @@ import { resolve } from "node:path";
 import type { Clock } from "../base/clock.ts";
 import type { Host, ToolCall, ToolResult } from "../base/host.ts";
 import { ProjectReads } from "../cache/project-reads.ts";
-import { type Seed, Speculation, type SpeculationOptions } from "../engine/speculation.ts";
+import type { Seed } from "../engine/seed.ts";
+import { Speculation, type SpeculationOptions } from "../engine/speculation.ts";
 import type { Step } from "../engine/step.ts";
 import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
 import { Workspace } from "../workspace/workspace.ts";
@@ -84,7 +85,7 @@ export class Speculator<Message, Config> {
       });
       this.#open.add(speculation);
       void speculation.closed.then(() => this.#open.delete(speculation));
-      ledger.emit({ type: "started", prompt, model, ...("results" in seed && { atQuestion: true }) });
+      ledger.emit({ type: "started", prompt, model, ...(seed.results && { atQuestion: true }) });
       this.#reads?.mention(prompt);
       return speculation;
     } catch (error) {

@@ -3,7 +3,8 @@ import { callSafely, ForerunError } from "../base/error.ts";
 import type { Host, MessageAccess, ModelRequest, Usage } from "../base/host.ts";
 import { type Accepted, inject } from "../engine/inject.ts";
 import { DEFAULT_EXPIRY_MS, DEFAULT_MAX_TOKENS, MIN_PATIENCE_MS } from "../engine/limits.ts";
-import { Speculation as Engine, type GuessSeed, type SpeculationState } from "../engine/speculation.ts";
+import type { Seed } from "../engine/seed.ts";
+import { Speculation as Engine, type SpeculationState } from "../engine/speculation.ts";
 import { APPROVAL_MODES } from "../policy/verdict.ts";
 import { recover } from "../workspace/apply/recover.ts";
 import { createGuard, type GuardOptions } from "../workspace/guard.ts";
@@ -42,7 +43,7 @@ export interface Speculation<Message, Config = unknown> {
   readonly settled: Promise<void>;
   readonly [INSIDE]: {
     engine: Engine<Message, Config>;
-    seed: GuessSeed<Message, Config>;
+    seed: Seed<Message, Config>;
     access: MessageAccess<Message>;
     accepted: boolean;
     aborted: boolean;

@@ -1,7 +1,8 @@
 import { nextTurn } from "../base/clock.ts";
 import type { ModelRequest } from "../base/host.ts";
 import { clipped, printable } from "../base/printable.ts";
-import type { Seed, Speculation } from "../engine/speculation.ts";
+import type { Seed } from "../engine/seed.ts";
+import type { Speculation } from "../engine/speculation.ts";
 import { percent } from "./accounts/tally.ts";
 import type { Candidate } from "./guess/generate.ts";
 import { Guess } from "./guess/guess.ts";

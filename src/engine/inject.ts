@@ -1,7 +1,8 @@
 import { ForerunError } from "../base/error.ts";
 import type { MessageAccess, ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { type DisplayItem, toolDisplay } from "./display.ts";
-import type { GuessSeed, Speculation } from "./speculation.ts";
+import type { Seed } from "./seed.ts";
+import type { Speculation } from "./speculation.ts";
 import type { AnswerOptions } from "./trace.ts";
 
 export interface Accepted<Message> {
@@ -36,7 +37,7 @@ type Server<Message, Config> = {
 export async function inject<Message, Config>(
   server: Server<Message, Config>,
   speculation: Speculation<Message, Config> | undefined,
-  turn: GuessSeed<Message, Config> & { access: MessageAccess<Message>; signal?: AbortSignal },
+  turn: Seed<Message, Config> & { access: MessageAccess<Message>; signal?: AbortSignal },
 ): Promise<Accepted<Message>> {
   const { conversation, prompt, access, signal } = turn;
   const trace = speculation?.fate === "accepted" ? speculation.trace : undefined;

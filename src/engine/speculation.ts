@@ -2,38 +2,15 @@ import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
 import { nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
-import type { Host, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import type { Host, ModelRequest, ToolCall } from "../base/host.ts";
 import { type ApprovalMode, judgeTool, mayRunPast } from "../policy/verdict.ts";
 import type { Effect, Summary, ToolRequest, Workspace } from "../workspace/workspace.ts";
 import { MAX_LIFE_MS, MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./limits.ts";
-import { RequestShape, sameCall } from "./match.ts";
+import { type RequestShape, sameCall } from "./match.ts";
+import type { Seed } from "./seed.ts";
 import { ModelStep, type Step, ToolStep } from "./step.ts";
 import { Trace } from "./trace.ts";
-
-export interface CallResult {
-  call: ToolCall;
-  result: ToolResult;
-}
-
-interface Sown<Message, Config> {
-  conversation: ModelRequest<Message, Config>;
-  /** The conversation's shape, if the caller has it already: copying a long history takes a while. */
-  shape?: RequestShape<Message>;
-}
-
-/** A conversation, and the prompt that may come next. */
-export interface GuessSeed<Message, Config> extends Sown<Message, Config> {
-  prompt: string;
-}
-
-/** A conversation that ends in an answer whose calls wait for approval, but for those that have a result. */
-export interface ApprovalSeed<Message, Config> extends Sown<Message, Config> {
-  /** The prompt of the turn that is under way. */
-  prompt: string;
-  results: readonly CallResult[];
-}
-
-export type Seed<Message, Config> = GuessSeed<Message, Config> | ApprovalSeed<Message, Config>;
+import { Transcript } from "./transcript.ts";
 
 export type SpeculationState =
   | { status: "running" }
@@ -78,16 +55,10 @@ export class Speculation<Message, Config> {
   /** Whether it has been accepted or discarded. */
   fate: "accepted" | "discarded" | undefined;
   summary: Summary = { files: [], losses: [] };
-  /** What a request must look like to follow on from the steps so far. */
-  shape: RequestShape<Message>;
   readonly #host: Host<Message, Config>;
-  readonly #conversation: ModelRequest<Message, Config>;
+  readonly #transcript: Transcript<Message, Config>;
   readonly #options: SpeculationOptions<Message>;
-  /** The prompt, and each answer with its results once they are all there. */
-  readonly #messages: Message[] = [];
   readonly #decided = new AbortController();
-  /** The calls of the last answer, each with its result once that is known. */
-  #calls: { call: ToolCall; result?: ToolResult }[] = [];
   /** The calls that the host has asked the user about. After the first, no call counts as approved. */
   readonly #asked: ToolCall[] = [];
   #looping: Promise<unknown> = Promise.resolve();
@@ -103,14 +74,9 @@ export class Speculation<Message, Config> {
     seed: Seed<Message, Config>,
     options: SpeculationOptions<Message>,
   ) {
-    const { conversation, prompt, shape } = seed;
     const { workspace, clock, onLeave } = options;
-    [this.prompt, this.model, this.#host, this.#options] = [prompt, options.model, host, options];
-    const { model, generationConfig, history } = conversation;
-    this.#conversation = { model, generationConfig, history: [...history] };
-    this.shape = shape ?? RequestShape.of(conversation, host.messages);
-    if ("results" in seed) this.#heard(history.at(-1), seed.results);
-    else this.#say([host.messages.user(prompt)]);
+    [this.prompt, this.model, this.#host, this.#options] = [seed.prompt, options.model, host, options];
+    this.#transcript = new Transcript(seed, host.messages);
     this.trace = new Trace({ workspace, clock, onLeave });
     const cancelExpiry = clock.after(MAX_LIFE_MS, () => void this.discard("it expired"));
     this.closed = this.trace.ended
@@ -121,7 +87,12 @@ export class Speculation<Message, Config> {
 
   /** The conversation as it would stand, under the model that the host will ask. */
   get request(): ModelRequest<Message, Config> {
-    return { ...this.#conversation, history: [...this.#conversation.history, ...this.#messages] };
+    return this.#transcript.request;
+  }
+
+  /** What a request must look like to follow on from the steps so far. */
+  get shape(): RequestShape<Message> {
+    return this.#transcript.shape;
   }
 
   /** Whether accepting destroys something that git cannot bring back, or a finished command has yet to be judged. */
@@ -219,16 +190,12 @@ export class Speculation<Message, Config> {
     this.#decided.abort();
   }
 
-  get #nextCall(): ToolCall | undefined {
-    return this.#calls.find(({ result }) => !result)?.call;
-  }
-
   async #loop(): Promise<SpeculationState> {
     while (this.#wanted && this.trace.mayGrow) {
-      const call = this.#nextCall;
+      const call = this.#transcript.nextCall;
       this.#checkLimits(call);
       const finished = await (call ? this.#execute(call) : this.#ask());
-      if (finished && this.#calls.length === 0) return { status: "completed" };
+      if (finished && !this.#transcript.hasCalls) return { status: "completed" };
       // One step's end and the next one's start together would hold the host's screen too long.
       if (finished) await nextTurn();
     }
@@ -237,14 +204,15 @@ export class Speculation<Message, Config> {
 
   async #ask(): Promise<boolean> {
     const { model, clock } = this.#options;
-    const request = { ...this.request, model };
+    const conversation = this.request;
+    const request = { ...conversation, model };
     const step = new ModelStep(request, this.shape, clock);
     step.start(async (signal) => {
       const since = clock.now();
       const answer = await this.#host.callModel(request, {
         signal,
         purpose: "speculation",
-        light: model !== this.#conversation.model,
+        light: model !== conversation.model,
         onChunk: (chunk) => step.hear(chunk),
         onUsage: (usage) => Object.assign(step, { reported: usage }),
       });
@@ -252,18 +220,8 @@ export class Speculation<Message, Config> {
     });
     await this.#record(step);
     if (!step.value) return false;
-    this.#say([step.value.answer.message]);
-    this.#heard(step.value.answer.message, []);
+    this.#transcript.addAnswer(step.value.answer.message);
     return true;
-  }
-
-  #heard(answer: Message | undefined, known: readonly CallResult[]): void {
-    const summary = answer === undefined ? undefined : this.#host.messages.read(answer);
-    const calls = summary?.role === "assistant" ? summary.calls : [];
-    this.#calls = calls.map((call) => ({
-      call,
-      result: known.find((it) => sameCall(it.call, call))?.result,
-    }));
   }
 
   async #execute(call: ToolCall): Promise<boolean> {
@@ -280,8 +238,7 @@ export class Speculation<Message, Config> {
     if (!step.value) return false;
     if (this.#options.summarise && step.value.changed) this.#summarise("command" in call.args);
     if (step.value.held) throw boundary("held", { why: step.value.held });
-    for (const each of this.#calls) if (each.call === call) each.result = step.value.result;
-    if (!this.#nextCall) this.#say(this.#host.messages.toolResults(this.#calls as CallResult[]));
+    this.#transcript.addResult(call, step.value.result);
     return true;
   }
 
@@ -335,11 +292,7 @@ export class Speculation<Message, Config> {
 
   #checkLimits(call: ToolCall | undefined): void {
     const { maxTokens, noModel } = this.#options;
-    const known = this.#calls.filter((each): each is CallResult => each.result !== undefined);
-    const more = call
-      ? this.#host.messages.toolResults([...known, { call, result: { text: "" } }]).length
-      : 1;
-    if (this.#messages.length + more > MAX_SPECULATION_MESSAGES)
+    if (this.#transcript.lengthAfterStep > MAX_SPECULATION_MESSAGES)
       throw boundary("message-limit", { limit: MAX_SPECULATION_MESSAGES });
     if (call) return;
     if (noModel) throw new Boundary(noModel);
@@ -355,13 +308,8 @@ export class Speculation<Message, Config> {
     if (tokens >= maxTokens) throw boundary("token-limit", { limit: maxTokens });
   }
 
-  #say(messages: Message[]): void {
-    this.#messages.push(...messages);
-    this.shape = this.shape.plus(messages);
-  }
-
   #stoppedBy(error: unknown): SpeculationState {
-    const call = this.#nextCall;
+    const call = this.#transcript.nextCall;
     if (error instanceof Boundary) {
       const { code, message: reason } = error;
       return { status: "boundary", code, reason, call: code === "held" ? undefined : call };
