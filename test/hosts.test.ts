@@ -1,8 +1,10 @@
 // One set of scenarios, played in every host.
 import { execFileSync } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
-import { afterAll, describe, expect, inject, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
 import { type Script, textOf } from "../src/cli/demo/scripted-model.ts";
+import { openClone } from "../src/sandbox/clone/open.ts";
+import { LIMITS } from "../src/sandbox/limits.ts";
 import { call, type OpenCode, SETTINGS, startOpenCode } from "./support/opencode.ts";
 import { FILES, type Seat, seatAtAiSdk, seatAtOpenCode, seatAtPi, until } from "./support/seats.ts";
 import { scriptTurns } from "./support/turns.ts";
@@ -122,6 +124,20 @@ describe.skipIf(!inject("sandbox"))("live, in pi alone", () => {
     seat: (script) => seatAtPi(script, { bare: true }),
   };
   test.each(TWIN_CASES)("$name", (each) => playTwinCase(bare, each, { live: true }));
+});
+
+describe("by Tab, in pi without user namespaces", { timeout: 120_000 }, () => {
+  const host: Host = {
+    name: "",
+    shell: "bash",
+    present: true,
+    seat: (script) => seatAtPi(script, { inClone: true }),
+  };
+  // Tests the machine once, and not in the first case.
+  beforeAll(() => openClone(LIMITS), 180_000);
+  test.each(TWIN_CASES)("$name", (each) =>
+    playTwinCase(host, { ...each, served: each.served && !each.writesHome }),
+  );
 });
 
 for (const host of HOSTS) {

@@ -11,6 +11,7 @@ import {
 } from "../../src/cli/demo/stage.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
 import { findPi } from "../../src/cli/pi-package.ts";
+import { withoutNamespaces } from "./no-namespaces.ts";
 
 export type { Reply, Script, ScriptedRequest } from "../../src/cli/demo/scripted-model.ts";
 export { scriptTurns } from "./turns.ts";
@@ -22,6 +23,8 @@ export interface PiOptions extends StageOptions {
   args?: string[];
   /** Plain pi, without forerun: the twin to compare with. */
   bare?: boolean;
+  /** Takes user namespaces away, so that commands run in a clone. */
+  inClone?: boolean;
   columns?: number;
   rows?: number;
 }
@@ -44,8 +47,13 @@ export async function startPi(options: PiOptions) {
     agentFiles: { ...Object.fromEntries(extensions), ...options.agentFiles },
   });
   const bin = options.bare ? findPi().bin : FORERUN_BIN;
+  const wrapped = (argv: string[]) => (options.inClone ? withoutNamespaces(argv) : argv);
   const open = (args = options.args ?? []) =>
-    openPi(stage, { argv: [process.execPath, bin, ...args], columns: options.columns, rows: options.rows });
+    openPi(stage, {
+      argv: wrapped([process.execPath, bin, ...args]),
+      columns: options.columns,
+      rows: options.rows,
+    });
 
   onTestFinished(() => stage.remove());
   const pi = {

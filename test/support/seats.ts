@@ -35,8 +35,8 @@ const onScreen = (terminal: Terminal) => ({
   screen: () => terminal.screen(),
 });
 
-export async function seatAtPi(script: Script, { bare = false } = {}): Promise<Seat> {
-  const pi = await startPi({ bare, git: true, env: SECRET_ENV, files: FILES, script });
+export async function seatAtPi(script: Script, { bare = false, inClone = false } = {}): Promise<Seat> {
+  const pi = await startPi({ bare, inClone, git: true, env: SECRET_ENV, files: FILES, script });
   const ended = (closing: string) =>
     pi.terminal.waitUntil(
       () => JSON.stringify(pi.sessionMessages()).includes(closing) && !pi.terminal.shows("Working"),

@@ -12,6 +12,8 @@ export interface TwinCase {
   result?: string;
   /** Whether the last command's run from before Tab must be the one that is used. */
   served?: boolean;
+  /** A clone may not, so there the command runs live. */
+  writesHome?: boolean;
   check?: string;
   expected?: string;
 }
@@ -94,6 +96,7 @@ export const TWIN_CASES: TwinCase[] = [
   },
   {
     name: "a tool's state and a temporary file are kept",
+    writesHome: true,
     turn: [
       "mkdir -p ~/.local/state/tool; echo 1 >~/.local/state/tool/runs; mktemp >~/.local/state/tool/last",
     ],

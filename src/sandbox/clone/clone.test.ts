@@ -124,6 +124,14 @@ describe("a clone", () => {
     expect(live("cat ../tmp/note")).toBe("old\n");
   });
 
+  it("drops a new cache entry that is named after its path, but not the removal of an old one", async () => {
+    const { run, root } = await traced(
+      "mkdir -p .ruff_cache/0.1; touch .ruff_cache/0.1/11; echo 'pwd' > where",
+    );
+    const { changes } = await run("sh where > .ruff_cache/0.1/22; rm .ruff_cache/0.1/11");
+    expect(changes).toEqual([{ path: `${root}/.ruff_cache/0.1/11`, entry: { kind: "absent" } }]);
+  });
+
   const WHERE = "echo 'pwd -P' > where";
   it.for([
     ["asks where it is", "pwd | wc -c", "would show the clone's path: pwd"],

@@ -15,6 +15,7 @@ import { SIGNALS } from "../signals.ts";
 import { Clone, rewrite, type Start } from "./clone.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { Reads } from "./reads.ts";
+import { KEYED_BY_PATH } from "./relocate.ts";
 import { type Scan, type Seen, scanClone } from "./scan.ts";
 
 export interface Comparing {
@@ -71,6 +72,7 @@ export class Differences {
     if (clone.relocation.shows(path)) this.#refuse("shows-clone", "");
     const before = await reads.beforeChange(path);
     if (before.kind !== "absent" && !start.copies.has(path)) this.#refuse("changed-while-running", path);
+    if (before.kind === "absent" && KEYED_BY_PATH.test(path)) return undefined;
     const after = seen ? realNode(this.#left(path)) : ({ kind: "absent" } as const);
     if (seen?.kind === "dir" && start.copies.get(path)?.mode === seen.mode && before.kind === "dir")
       return undefined;

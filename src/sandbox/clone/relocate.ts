@@ -24,6 +24,12 @@ const RELOCATABLE: readonly { holds: string; path: RegExp }[] = [
   },
   { holds: "Maven's lists and reports", path: /\/target\/(maven-status\/.+\.lst|surefire-reports\/[^/]+)$/ },
 ];
+/**
+ * Cache entries that are named by a hash of their project's path. No run at the real path would find them, so a
+ * new one is dropped, and its tool does that work again.
+ */
+export const KEYED_BY_PATH =
+  /\/\.ruff_cache\/[\d.]+\/\d+$|\/node_modules\/\.(experimental-)?vitest-cache\/([\da-f]{40}|_manifest-[^/]+)$/;
 /** Python mends the source's path when it loads compiled code, but pytest does not. */
 const PYTEST_BYTECODE = /\/__pycache__\/[^/]+-pytest-[^/]+\.pyc$/;
 const BYTECODE = /\/__pycache__\/[^/]+\.pyc$/;
