@@ -53,6 +53,13 @@ describe.skipIf(!inject("sandbox"))("a read outside the project and the toolchai
     expect(await run(`set -e; ${script}`)).toMatchObject({ exitCode: 0, readOutside: undefined });
   });
 
+  it("is not reported for packages that are shared through a symlink", async () => {
+    const { run } = await workshop(
+      "mkdir -p ../main/node_modules; echo 'exports.a = 1' > ../main/node_modules/a.cjs; ln -s ../main/node_modules",
+    );
+    expect(await run(`node -p 'require("a.cjs").a'`)).toMatchObject({ text: "1\n", readOutside: undefined });
+  });
+
   it("is not reported for a file that an earlier step made", async () => {
     const { run } = await machine();
     await run("echo a > ../log");

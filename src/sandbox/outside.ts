@@ -95,6 +95,9 @@ export class OutsideReads {
   #resolveLinks(): void {
     this.#linksResolved = true;
     this.#places.push(...this.#places.map((place) => ({ ...place, path: realPath(place.path) })));
+    // Worktrees often share one folder of packages, and Node looks at each folder on the way to it.
+    const packages = realPath(join(this.#project.root, "node_modules"));
+    if (PACKAGE_FOLDERS.test(packages)) this.#add([packages], true);
     for (const spelled of [...this.#programFolders, dirname(process.execPath)]) {
       const folders = [spelled, realPath(spelled)].filter((folder) => !isInside(folder, this.#project.root));
       this.#add([...folders, ...folders.flatMap((folder) => this.#prefixOf(folder))], true);
