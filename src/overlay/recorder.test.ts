@@ -1,6 +1,7 @@
 import * as fs from "node:fs";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, vi } from "vitest";
 import { project, put } from "../../test/support/overlay-project.ts";
+import { hasRested } from "./recorder.ts";
 
 describe("Recorder", () => {
   it.each(["deep/../x", "absolute/x", "chain/./x", "a//b/../x"])("resolves %s as the kernel does", (name) => {
@@ -40,4 +41,17 @@ describe("Overlay", () => {
     expect(overlay.lookup(at("link/x"))).toEqual({ kind: "absent" });
     expect((await overlay.list(at("link"))).size).toBe(0);
   });
+});
+
+it.each([
+  ["a large file, on a fine clock", 1 << 20, 1_234_567n, 500, true],
+  ["a large file that was written in this tick", 1 << 20, 1_234_567n, 0, false],
+  ["a large file, on FAT's clock", 1 << 20, 10_000_000n, 500, false],
+  ["a small file", 10, 1_234_567n, 500, false],
+])("whether a stamp is enough for %s", (_, size, fractionNs, ageMs, rested) => {
+  vi.useFakeTimers({ now: 1_000_000 + ageMs });
+  const stats = { size: BigInt(size), ctimeMs: 1_000_000n, ctimeNs: 10n ** 12n + fractionNs };
+  const verdict = hasRested("/a", { kind: "file", mode: 0o644, source: "/a", stats });
+  vi.useRealTimers();
+  expect(verdict).toBe(rested);
 });

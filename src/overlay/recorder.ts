@@ -2,6 +2,7 @@ import { dirname, join, parse, sep } from "node:path";
 import type { Change, Entry, Origin } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
 import type { FileNode, Node } from "../base/files/node.ts";
+import { SMALL_FILE_BYTES } from "../base/files/slices.ts";
 import { digestOfFile, type FileTerms, type Listing, type Observation, stampOf } from "./observation.ts";
 import type { Overlay } from "./overlay.ts";
 import { Sightings } from "./sightings.ts";
@@ -14,10 +15,14 @@ export interface Effects {
 const MAX_SYMLINKS = 40;
 /** The coarsest common file clock (FAT) ticks every two seconds. */
 const CLOCK_TICK_MS = 2000;
+/** A clock that shows finer digits than FAT's finest, which is 10 ms, goes by the kernel's much shorter tick. */
+const FINE_CLOCK = { belowNs: 10_000_000n, tickMs: 100 };
 
 /** Whether this is the real file, and old enough that any later write will change its stamp. */
 export function hasRested(path: string, { source, stats }: FileNode): boolean {
-  return source === path && Date.now() - Number(stats.ctimeMs) > CLOCK_TICK_MS;
+  // A digest also outlasts a rewrite of the same bytes, so it is spared only where it is dear.
+  const isFine = stats.size > SMALL_FILE_BYTES && stats.ctimeNs % FINE_CLOCK.belowNs !== 0n;
+  return source === path && Date.now() - Number(stats.ctimeMs) > (isFine ? FINE_CLOCK.tickMs : CLOCK_TICK_MS);
 }
 
 /**
