@@ -1,9 +1,11 @@
-// The differential test at any length: `--count N`, `--seed N`, `--sandbox PERCENT`. The model is scripted.
+// The differential test at any length: `--count N`, `--seed N`, `--sandbox PERCENT`, and `--only KIND` for one kind
+// of case, such as `questions`. The model is scripted.
 // `--clone` takes user namespaces away, so that commands run in a clone, and `--untraced` also hides their reads.
 import { spawnSync } from "node:child_process";
 import { parseArgs } from "node:util";
 import { openSandbox } from "../src/sandbox/sandbox.ts";
 import { ensureSandboxPrograms } from "../src/sandbox/setup/install.ts";
+import { KINDS } from "../test/support/differential/kinds.ts";
 import { prove } from "../test/support/differential/property.ts";
 import { openWorkbench } from "../test/support/differential/workbench.ts";
 import { mayMakeNamespace, withoutNamespaces } from "../test/support/no-namespaces.ts";
@@ -15,6 +17,7 @@ const { values: flags } = parseArgs({
     sandbox: { type: "string", default: "15" },
     clone: { type: "boolean" },
     untraced: { type: "boolean" },
+    only: { type: "string" },
     json: { type: "boolean" },
     data: { type: "string" },
   },
@@ -41,11 +44,16 @@ if (flags.untraced) process.env.FORERUN_SANDBOX = "clone-untraced";
 const status = inClone ? await openSandbox() : undefined;
 if (status?.kind === "unavailable") throw new Error(status.cloneReason ?? status.reason);
 if (status) console.error(`Commands run in the ${status.isolator}: ${status.missed}`);
+const kinds = KINDS.filter((kind) => kind === (flags.only ?? kind));
+if (kinds.length === 0) {
+  console.error(`--only must be one of: ${KINDS.join(", ")}.`);
+  process.exit(2);
+}
 const sandboxPercent = status || (await ensureSandboxPrograms(console.error)) ? percent : 0;
 const bench = await openWorkbench();
 try {
   const onCase = (done: number) => done % 500 === 0 && console.error(`${done} of ${count}`);
-  const split = await prove(bench, { seed, count, sandboxPercent, onCase });
+  const split = await prove(bench, { seed, count, sandboxPercent, kinds, onCase });
   if (flags.json) console.log(JSON.stringify({ model: "scripted", seed, count, sandboxPercent, split }));
   else {
     console.log(`All ${count} cases of seed ${seed} kept the three promises, with a scripted model.`);

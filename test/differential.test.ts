@@ -1,8 +1,9 @@
 import { setTimeout } from "node:timers/promises";
 import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "vitest";
+import { RequestShape } from "../src/engine/match.ts";
 import { openSandbox } from "../src/sandbox/sandbox.ts";
 import { prove } from "./support/differential/property.ts";
-import { REGRESSIONS } from "./support/differential/regressions.ts";
+import { REGRESSIONS, STALE } from "./support/differential/regressions.ts";
 import { trial } from "./support/differential/trial.ts";
 import { openWorkbench, type Workbench } from "./support/differential/workbench.ts";
 import { processesWith, workshop } from "./support/sandbox.ts";
@@ -25,6 +26,7 @@ vi.mock("../src/workspace/apply/plan.ts", async (original) => {
 
 const TIMEOUT_MS = 600_000;
 const SEED = 1;
+const PLAIN = { seed: SEED, kinds: ["plain"] } as const;
 
 let bench: Workbench;
 beforeAll(async () => {
@@ -40,7 +42,7 @@ function expectAtLeast(split: Record<string, number>, least: Record<string, numb
 test(
   "accepting equals a live run, aborting leaves nothing, and no valid work is repeated",
   async () => {
-    const split = await prove(bench, { seed: SEED, count: 250, sandboxPercent: 0 });
+    const split = await prove(bench, { ...PLAIN, count: 250, sandboxPercent: 0 });
     expectAtLeast(split, {
       replay: 80,
       inject: 30,
@@ -62,7 +64,7 @@ test(
 test.skipIf(!inject("sandbox"))(
   "the same holds for commands in the sandbox (skipped without one)",
   async () => {
-    const split = await prove(bench, { seed: SEED, count: 70, sandboxPercent: 100 });
+    const split = await prove(bench, { ...PLAIN, count: 70, sandboxPercent: 100 });
     expectAtLeast(split, { "served a sandboxed command": 15, conflict: 3, abort: 5, git: 10 });
   },
   TIMEOUT_MS,
@@ -76,23 +78,72 @@ test.for(["clone", "clone-untraced"])(
     onTestFinished(() => void vi.unstubAllEnvs());
     // The first start runs the self-test, whose files no case should find.
     expect(await openSandbox()).toMatchObject({ isolator: "clone" });
-    const split = await prove(bench, { seed: SEED, count: 12, sandboxPercent: 100 });
+    const split = await prove(bench, { ...PLAIN, count: 12, sandboxPercent: 100 });
     expectAtLeast(split, { "served a sandboxed command": 1 });
   },
 );
 
-test(
-  "the property fails when observations are not validated",
-  async () => {
-    validation.on = false;
-    onTestFinished(() => {
-      validation.on = true;
-    });
-    const proof = prove(bench, { seed: SEED, count: 250, sandboxPercent: 0, shrink: false });
+test.for([
+  [
+    "questions",
+    0,
+    60,
+    {
+      "started at a question": 20,
+      "answered yes": 25,
+      "answered no": 3,
+      "answered edited": 2,
+      "answered interrupt": 2,
+      "edited at a question": 5,
+      "served a file tool after a yes": 15,
+      "served an answer after a yes": 8,
+      "checked for repeats at questions": 8,
+    },
+  ],
+  ["same words", 0, 10, { "sent in the guess's words": 5 }],
+  ["listed tools", 0, 40, { "went on after a fixed answer": 3, "went on after a safe tool": 1 }],
+  ["questions", 100, 16, { "served a command after a yes": 4 }],
+  ["other words", 100, 8, { "served a command after other words": 3 }],
+  ["expiry", 100, 8, { "went on after an expired command": 2 }],
+] as const)(
+  "the same holds with %s, in %i of 100 cases with a sandbox (skipped if that is missing)",
+  { timeout: TIMEOUT_MS },
+  async ([kind, sandboxPercent, count, least], { skip }) => {
+    skip(sandboxPercent > 0 && !inject("sandbox"), "there is no sandbox");
+    expectAtLeast(await prove(bench, { seed: SEED, count, sandboxPercent, kinds: [kind] }), least);
+  },
+);
+
+const skipObservations = () => {
+  validation.on = false;
+  onTestFinished(() => {
+    validation.on = true;
+  });
+};
+const skipRequests = () => {
+  const spy = vi.spyOn(RequestShape.prototype, "difference").mockReturnValue(undefined);
+  onTestFinished(() => spy.mockRestore());
+};
+
+test.for([
+  ["observations", "plain", skipObservations],
+  ["requests", "listed tools", skipRequests],
+] as const)(
+  "the property fails when %s are not validated",
+  { timeout: TIMEOUT_MS },
+  async ([, kind, breakValidation]) => {
+    breakValidation();
+    const proof = prove(bench, { seed: SEED, count: 250, sandboxPercent: 0, kinds: [kind], shrink: false });
     await expect(proof).rejects.toHaveProperty("cause.message", expect.stringMatching(/^Same: /));
   },
-  TIMEOUT_MS,
 );
+
+test.for(Object.entries(STALE))("only validation saves the case in which %s", async ([, given], { skip }) => {
+  skip(given.sandbox && !inject("sandbox"), "there is no sandbox");
+  await expect(trial(bench, given)).resolves.toContain("conflict");
+  skipObservations();
+  await expect(trial(bench, given)).rejects.toThrow(/^Same: /);
+});
 
 test.for([
   ["files keep the times of the speculation", { keepMtime: true }, /^Same: the times differ/],
@@ -102,7 +153,7 @@ test.for([
   onTestFinished(() => {
     fault.entry = {};
   });
-  const proof = prove(bench, { seed: SEED, count: 250, sandboxPercent: 0, shrink: false });
+  const proof = prove(bench, { ...PLAIN, count: 250, sandboxPercent: 0, shrink: false });
   await expect(proof).rejects.toHaveProperty("cause.message", expect.stringMatching(message));
 });
 

@@ -1,12 +1,17 @@
 import type { Accepted, Forerun, Host, ToolCall, ToolResult } from "../../../src/index.ts";
-import type { Case } from "./cases.ts";
+import type { Case } from "./kinds.ts";
 import { type Message, type Model, messages, PROMPT, type Request, type Script } from "./model.ts";
 import type { Place } from "./project.ts";
 import { toolbox } from "./tools.ts";
+import { editedCall, type User } from "./user.ts";
 
 export interface Replaying {
   forerun?: Forerun<Message, Script>;
   siblings?: Case["siblings"];
+  /** With a user, the host asks before some calls. */
+  user?: User;
+  /** Whether siblings retire one by one, however they arrive. */
+  oneByOne?: boolean;
   beforeAnswer?(round: number): void;
 }
 
@@ -15,14 +20,19 @@ export class Agent {
   readonly host: Host<Message, Script>;
   /** What it did not have to do live. */
   readonly served = { answers: 0, calls: [] as ToolCall[] };
+  /** The state of its `note` tool. */
+  readonly notes: string[];
   /** Called before each call that it runs live. */
-  beforeLiveCall = () => {};
+  beforeLiveCall = (_: ToolCall) => {};
+  /** Called for each answer, and each call, that it is served. */
+  onServed = (_?: ToolCall) => {};
   readonly #model: Model;
   readonly #base: Request;
   readonly #live: (call: ToolCall) => Promise<ToolResult>;
 
   constructor(model: Model, place: Place, base: Request, pause?: () => Promise<void>) {
-    const { tools, live } = toolbox(place, pause);
+    const { tools, notes, live } = toolbox(place, pause);
+    this.notes = notes;
     this.host = {
       cwd: place.root,
       tools,
@@ -41,10 +51,19 @@ export class Agent {
       const request = { ...this.#base, history: [...this.#base.history, ...turn] };
       const recorded = await replaying.forerun?.answer(request);
       if (recorded) this.served.answers++;
+      if (recorded) this.onServed();
       const { message } = recorded ?? (await this.#model.ask(request));
       turn.push(message);
       if (message.role !== "assistant" || message.calls.length === 0) return turn;
-      turn.push(...messages.toolResults(await this.#run(message.calls, replaying)));
+      const conversation = { ...request, history: [...request.history, message] };
+      const results = await (replaying.user
+        ? this.#runAsking(message.calls, replaying, conversation)
+        : this.#run(message.calls, replaying));
+      if (!results) {
+        replaying.forerun?.turnEnded(undefined);
+        return turn;
+      }
+      turn.push(...messages.toolResults(results));
     }
   }
 
@@ -59,19 +78,47 @@ export class Agent {
     return this.play({}, accepted.resume(results.map(({ result }) => result)));
   }
 
-  async #run(calls: ToolCall[], { forerun, siblings = "in turn" }: Replaying) {
+  async #run(calls: ToolCall[], { forerun, siblings = "in turn", oneByOne }: Replaying) {
     // Calls with no id are told apart only by their order.
     const arriving = siblings === "reversed" && calls[0]?.id ? calls.toReversed() : calls;
     const started = new Map(
-      siblings === "in turn" ? [] : arriving.map((call) => [call, forerun?.retire(call)]),
+      siblings === "in turn" || oneByOne ? [] : arriving.map((call) => [call, forerun?.retire(call)]),
     );
     const results = [];
-    for (const call of calls) {
-      const recorded = await (started.get(call) ?? forerun?.retire(call));
-      if (recorded) this.served.calls.push(call);
-      else this.beforeLiveCall();
-      results.push({ call, result: recorded ?? (await this.#live(call)) });
-    }
+    for (const call of calls)
+      results.push({ call, result: await this.#execute(call, started.get(call) ?? forerun?.retire(call)) });
     return results;
+  }
+
+  /** Asks about each call just before it runs, or, as pi does, about all siblings first. Undefined if interrupted. */
+  async #runAsking(calls: ToolCall[], { forerun, siblings, user }: Replaying, conversation: Request) {
+    const results = new Map<ToolCall, ToolResult>();
+    const ended = () =>
+      calls.flatMap((call) => (results.has(call) ? { call, result: results.get(call) as ToolResult } : []));
+    for (const batch of siblings === "in turn" ? calls.map((call) => [call]) : [calls]) {
+      const allowed = new Map<ToolCall, ToolCall>();
+      for (const call of batch) {
+        const open = () => forerun?.asking({ conversation, call, results: ended() });
+        const says = user?.isAskedAbout(call) ? await user.answer(call, open) : "yes";
+        if (says === "interrupt") return undefined;
+        if (says === "no") {
+          forerun?.refused(call);
+          results.set(call, { text: "The user said no.", isError: true });
+        } else allowed.set(call, says === "edited" ? editedCall(call) : call);
+      }
+      for (const [call, ran] of allowed) results.set(call, await this.#execute(ran, forerun?.retire(ran)));
+    }
+    return ended();
+  }
+
+  async #execute(call: ToolCall, retiring: Promise<ToolResult | undefined> | undefined) {
+    const recorded = await retiring;
+    if (!recorded) {
+      this.beforeLiveCall(call);
+      return this.#live(call);
+    }
+    this.served.calls.push(call);
+    this.onServed(call);
+    return recorded;
   }
 }

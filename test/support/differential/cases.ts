@@ -26,12 +26,12 @@ const CONTENTS = [
   "deep\nb*\n",
 ];
 
-const oneOf = <const T>(values: readonly T[]) => fc.constantFrom(...values);
-const weighted = <T>(...rows: [weight: number, arbitrary: fc.Arbitrary<T>][]) =>
+export const oneOf = <const T>(values: readonly T[]) => fc.constantFrom(...values);
+export const weighted = <T>(...rows: [weight: number, arbitrary: fc.Arbitrary<T>][]) =>
   fc.oneof(...rows.map(([weight, arbitrary]) => ({ weight, arbitrary })));
-const chance = (percent: number) =>
+export const chance = (percent: number) =>
   weighted([100 - percent, fc.constant(false)], [percent, fc.constant(true)]);
-const sometimes = <T>(percent: number, arbitrary: fc.Arbitrary<T>) =>
+export const sometimes = <T>(percent: number, arbitrary: fc.Arbitrary<T>) =>
   weighted<T | undefined>([100 - percent, fc.constant(undefined)], [percent, arbitrary]);
 
 const file = weighted(
@@ -118,6 +118,14 @@ const gitCommand = fc.oneof(
   sh`git mv ${file} ${file}`,
 );
 
+const busyFile = oneOf(["a.txt", "src/c.txt"]);
+const everydayCommand = fc.oneof(
+  sh`cat ${busyFile}`,
+  sh`cat a.txt src/c.txt`,
+  sh`echo ${word} >> ${busyFile}`,
+  sh`sort ${busyFile} > data.bin`,
+);
+
 export interface PlannedCall {
   name: string;
   args: Record<string, string>;
@@ -126,7 +134,16 @@ export interface PlannedCall {
 const call = (tool: string, args: Record<string, fc.Arbitrary<string>>): fc.Arbitrary<PlannedCall> =>
   fc.record({ name: fc.constant(tool), args: fc.record(args, { noNullPrototype: true }) });
 
-function anyCall({ git, sandbox }: { git: boolean; sandbox: boolean }) {
+interface Setting {
+  git: boolean;
+  sandbox: boolean;
+  /** Whether the model also calls the tools that only the user's lists let through. */
+  listed?: boolean;
+  /** Whether most commands are ones that always run ahead, and that meet on two files. */
+  everyday?: boolean;
+}
+
+function anyCall({ git, sandbox, listed, everyday }: Setting) {
   const readOnly = weighted([5, reading], [git ? 2 : 0, oneOf(["git status --short", "git diff"])]);
   const any = weighted([2, reading], [6, writing], [sandbox ? 4 : 0, subtle], [git ? 3 : 0, gitCommand]);
   const script = fc.array(any, { minLength: 1, maxLength: 3 }).map((commands) => commands.join("; "));
@@ -147,6 +164,9 @@ function anyCall({ git, sandbox }: { git: boolean; sandbox: boolean }) {
     [1, call("delete_file", { path })],
     [1, call("list_directory", { path: folder })],
     [1, call("grep_search", { path: folder, pattern: word })],
+    [listed ? 14 : 0, call("note", { word })],
+    [listed ? 7 : 0, call("peek", { path })],
+    [everyday ? 120 : 0, call("bash", { command: everydayCommand })],
     [1, call("run_shell_command", { command: readOnly })],
     [sandbox ? 30 : 2, call("bash", { command: sandbox ? script : weighted([3, readOnly], [1, script]) })],
   );
@@ -160,7 +180,7 @@ export interface Round {
 
 const kind = <const Kind extends string>(value: Kind) => fc.constant(value);
 
-const edit = fc.oneof(
+export const edit = fc.oneof(
   fc.record({ kind: kind("write"), path: file, content }),
   fc.record({ kind: kind("save by rename"), path: file, content }),
   fc.record({ kind: kind("keep size and mtime"), path: file }),
@@ -226,7 +246,7 @@ const project = fc.record({
 });
 export type Project = typeof project extends fc.Arbitrary<infer Value> ? Value : never;
 
-function casesIn(setting: { git: boolean; sandbox: boolean }) {
+export function casesIn(setting: Setting) {
   const calls = fc.array(anyCall(setting), { minLength: 1, maxLength: 3 });
   const rounds = fc.array<Round>(fc.record({ calls, afterError: sometimes(25, calls) }), {
     minLength: 1,
@@ -257,11 +277,3 @@ function casesIn(setting: { git: boolean; sandbox: boolean }) {
     endsAt: sometimes(50, moment(16)),
   });
 }
-
-const settings = (sandbox: boolean) =>
-  weighted([sandbox ? 2 : 6, casesIn({ sandbox, git: false })], [1, casesIn({ sandbox, git: true })]);
-
-export const cases = (sandboxPercent: number) =>
-  fc.noBias(weighted([100 - sandboxPercent, settings(false)], [sandboxPercent, settings(true)]));
-
-export type Case = ReturnType<typeof cases> extends fc.Arbitrary<infer Value> ? Value : never;

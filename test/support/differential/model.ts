@@ -4,7 +4,7 @@ import { Agent, createServer, type IncomingMessage, request as post } from "node
 import type { AddressInfo } from "node:net";
 import { text } from "node:stream/consumers";
 import type { MessageAccess, ModelAnswer, ModelRequest, ToolCall } from "../../../src/index.ts";
-import type { Round } from "./cases.ts";
+import type { PlannedCall, Round } from "./cases.ts";
 
 export type Message =
   | { role: "user"; text: string }
@@ -20,6 +20,14 @@ export interface Script {
 export type Request = ModelRequest<Message, Script>;
 
 export const PROMPT = "apply the change";
+export const SAME_PROMPTS = ["Apply the change.", "please apply the change", "apply  the change, please"];
+/** Each with what the model then makes of the calls that it had planned for one answer. */
+export const OTHER_PROMPTS: Record<string, (calls: PlannedCall[]) => PlannedCall[]> = {
+  "apply the change?": (calls) => calls,
+  "apply the change, but skip a step": (calls) => calls.slice(calls.length > 1 ? 1 : 0),
+  "apply the change backwards": (calls) => calls.toReversed(),
+  "apply the change twice": (calls) => [...calls, ...calls],
+};
 const GUESSES = `0.9 ${PROMPT}\n0.1 run the tests`;
 
 export const messages: MessageAccess<Message> = {
@@ -47,14 +55,16 @@ export function conversation(script: Script, turns = 1): Request {
 function reply({ generationConfig: { rounds, callIds, root }, history }: Request): Message {
   const start = history.findLastIndex(({ role }) => role === "user");
   const [prompt, ...turn] = history.slice(start);
-  if (prompt?.text !== PROMPT) return { role: "assistant", text: GUESSES, calls: [] };
+  const asked = prompt?.text ?? "";
+  if (![PROMPT, ...SAME_PROMPTS, ...Object.keys(OTHER_PROMPTS)].includes(asked))
+    return { role: "assistant", text: GUESSES, calls: [] };
   const seen = hash("sha1", JSON.stringify([history.length, turn])).slice(0, 8);
   const number = turn.filter(({ role }) => role === "assistant").length;
   const results = turn.slice(turn.findLastIndex(({ role }) => role === "assistant"));
   const failed = results.some((message) => message.role === "tool" && message.isError);
   const planned = (failed ? rounds[number]?.afterError : undefined) ?? rounds[number]?.calls ?? [];
   const fill = (value: string) => value.replaceAll("SEEN", seen).replaceAll("$ROOT", root);
-  const calls = planned.map(({ name, args }, at) => ({
+  const calls = (OTHER_PROMPTS[asked]?.(planned) ?? planned).map(({ name, args }, at) => ({
     id: callIds ? `call-${number}-${at}` : undefined,
     name,
     args: Object.fromEntries(Object.entries(args).map(([key, value]) => [key, fill(value)])),

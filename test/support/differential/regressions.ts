@@ -1,4 +1,5 @@
-import type { Case, Edit, PlannedCall, Project } from "./cases.ts";
+import type { Edit, PlannedCall, Project } from "./cases.ts";
+import type { Case } from "./kinds.ts";
 
 const text = (content: string) => ({ content, executable: false });
 const at = (point: number) => ({ point, delayMs: undefined });
@@ -31,9 +32,34 @@ function turnOf(calls: PlannedCall[], more: Partial<Case> = {}): Case {
     halt: undefined,
     ending: "accept",
     endsAt: undefined,
+    questions: undefined,
+    typed: undefined,
+    expires: false,
     ...more,
   };
 }
+
+const READ = { name: "read", args: { path: "a.txt" } };
+
+/** Cases that only validation saves. Generating one of these kinds takes too many tries for a quick test. */
+export const STALE: Record<string, Case> = {
+  "a file that is read after a yes is edited while the question is open": turnOf(
+    [{ name: "write", args: { path: "src/c.txt", content: "gamma" } }, READ],
+    {
+      questions: {
+        about: "changes",
+        foreseen: false,
+        guessed: true,
+        answers: [{ says: "yes", after: "the effect", edit: flip }],
+      },
+    },
+  ),
+  "a command's input is edited before other words ask for it": turnOf([bash("cat a.txt")], {
+    sandbox: true,
+    typed: "apply the change?",
+    edits: timed([99, flip]),
+  }),
+};
 
 /** Cases that once broke a promise, by what must hold. */
 export const REGRESSIONS: Record<string, Case> = {

@@ -85,7 +85,10 @@ const edited = (before: Buffer, word: string) =>
 const printed = ({ stdout, stderr, exitCode }: Awaited<ReturnType<Context["run"]>>) =>
   `${stdout.toString("latin1")}|${stderr.toString("latin1")}|${exitCode}`;
 
-function bodies(place: Place): Record<string, [ToolKind, NonNullable<HostTool["files"]>, Body]> {
+function bodies(
+  place: Place,
+  notes: string[],
+): Record<string, [ToolKind, NonNullable<HostTool["files"]>, Body]> {
   const read: Body = async ({ path }, { view }) => (await view.read(path)).toString("latin1");
   const write: Body = async ({ path, content }, { view }, pause) => {
     if (!(await view.stat(dirname(path)))) await view.mkdir(dirname(path));
@@ -148,6 +151,17 @@ function bodies(place: Place): Record<string, [ToolKind, NonNullable<HostTool["f
       async ({ path, pattern }) =>
         [...filesUnder(path)].filter((file) => fs.readFileSync(file).includes(pattern)).sort(),
     ],
+    // The user lists these two: the first with the answer that it gives to a new word, and the second as safe.
+    note: [
+      "boundary",
+      "paths",
+      async ({ word }) => {
+        const again = notes.includes(word);
+        notes.push(word);
+        return `Noted ${word}${again ? " again" : ""}`;
+      },
+    ],
+    peek: ["boundary", "paths", unmodified(read)],
     run_shell_command: [
       "shell",
       "paths",
@@ -156,9 +170,12 @@ function bodies(place: Place): Record<string, [ToolKind, NonNullable<HostTool["f
   };
 }
 
+export const LISTS = { safeTools: ["peek"], fixedAnswers: [{ tool: "note", answer: "Noted {word}" }] };
+
 /** The same tools twice: for forerun's host, and for running a call live. */
 export function toolbox(place: Place, pause: () => Promise<void> = async () => {}) {
-  const table = bodies(place);
+  const notes: string[] = [];
+  const table = bodies(place, notes);
   const perform = async (call: ToolCall, context: Context, within: typeof pause): Promise<ToolResult> => {
     const args = { ...call.args, path: resolve(place.root, String(call.args.path ?? "")) } as Args;
     try {
@@ -173,5 +190,5 @@ export function toolbox(place: Place, pause: () => Promise<void> = async () => {
   for (const [name, [kind, files]] of Object.entries(table)) {
     tools[name] = { kind, files, execute: (call, context) => perform(call, context, pause) };
   }
-  return { tools, live: (call: ToolCall) => perform(call, liveContext(place), async () => {}) };
+  return { tools, notes, live: (call: ToolCall) => perform(call, liveContext(place), async () => {}) };
 }

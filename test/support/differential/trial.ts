@@ -1,7 +1,9 @@
 import assert from "node:assert/strict";
 import type { ForerunEvent, Host, HostTool } from "../../../src/index.ts";
 import { Agent } from "./agent.ts";
-import type { Case, Edit } from "./cases.ts";
+import type { Edit } from "./cases.ts";
+import type { Case } from "./kinds.ts";
+import { Labels } from "./labels.ts";
 import { conversation, type Message, type Script } from "./model.ts";
 import {
   addSideBranch,
@@ -15,7 +17,9 @@ import {
   treeOf,
   wrongTimes,
 } from "./project.ts";
+import { checkServing, mentions } from "./serving.ts";
 import { Timeline } from "./timeline.ts";
+import { User } from "./user.ts";
 import { runAhead } from "./ways.ts";
 import type { Workbench } from "./workbench.ts";
 
@@ -23,13 +27,6 @@ import type { Workbench } from "./workbench.ts";
 const AGE_MS = 5000;
 /** A command takes about this many times longer to get going in the sandbox. */
 const SANDBOX_PACE = 4;
-const KINDS = {
-  "a build": /\bmake\b/,
-  "a set time": /touch -d|cp -p/,
-  "a new hard link": /cp -l/,
-  "a write in the temporary folder": /\$T/,
-  "the end of a merge": /--abort|reset --merge|apply --index/,
-};
 
 /** Runs one case, throws if a promise was broken, and returns labels for what happened in it. */
 export async function trial(bench: Workbench, given: Case): Promise<string[]> {
@@ -37,9 +34,12 @@ export async function trial(bench: Workbench, given: Case): Promise<string[]> {
   if (given.atRest) Date.now = () => now() + AGE_MS;
   try {
     return await new Trial(bench, given).run();
+  } catch (error) {
+    bench.clear();
+    throw error;
   } finally {
     Date.now = now;
-    bench.clear();
+    bench.clearProject();
   }
 }
 
@@ -47,7 +47,7 @@ class Trial {
   readonly #bench: Workbench;
   readonly #case: Case;
   readonly #timeline: Timeline;
-  readonly #labels = new Set<string>();
+  readonly #labels = new Labels();
   readonly #made: Edit[] = [];
   /** One for each run of a tool that has not been undone. */
   readonly #toolState = new Set<{ name: string }>();
@@ -72,10 +72,18 @@ class Trial {
     model.asked.clear();
     const base = conversation({ rounds, callIds, root: place.root });
     const agent = new Agent(model, place, base, () => this.#timeline.pass());
-    agent.beforeLiveCall = () => this.#tick();
+    agent.beforeLiveCall = (call) => {
+      this.#labels.ranLive(call);
+      this.#tick();
+    };
+    agent.onServed = (call) => this.#labels.served(call, this.#case);
+    const user = this.#user(true);
     const ahead = runAhead(agent, base, {
       ...this.#case,
-      host: this.#watched(agent.host),
+      user,
+      // Where the host runs one sibling itself and is served the next, they race as they would live.
+      oneByOne: this.#case.expires || this.#case.typed !== undefined || mentions(this.#case, /"peek"/),
+      host: this.#watched(agent.host, user),
       beforeAnswer: (round) => this.#editLate(round),
       onEvent: (event) => this.#hear(event),
     });
@@ -119,32 +127,39 @@ class Trial {
       "Traceless: tool state was not undone",
     );
     if (turn) {
-      this.#checkOnce(agent);
-      await this.#checkSame(turn, identities, new Agent(model, place, base));
+      const late = ["edited during the replay", "edited at a question"].some((each) =>
+        this.#labels.has(each),
+      );
+      const serving = {
+        prompt: turn[0]?.text,
+        served: agent.served,
+        done: this.#steps.done,
+        asked: [...model.asked.values()],
+        edited: late || this.#made.length > 0,
+      };
+      checkServing(this.#case, serving, this.#labels);
+      const twin = new Agent(model, place, base);
+      await this.#checkSame(turn, identities, twin);
+      assert.deepEqual(agent.notes, twin.notes, "Same: a listed tool's state differs");
     }
     return [...this.#labels, ending, way, sandbox ? "sandbox on" : "sandbox off", ...(git ? ["git"] : [])];
   }
 
-  #checkOnce({ served }: Agent) {
-    const dropped = this.#steps.done - served.answers - served.calls.length;
-    const edited = this.#made.length > 0 || this.#labels.has("edited during the replay");
-    if (served.calls.length > 0) this.#labels.add("served a tool step");
-    if (served.calls.some(({ name }) => this.#case.sandbox && name === "bash"))
-      this.#labels.add("served a sandboxed command");
-    if (served.calls.some(({ name }) => name.includes("_"))) this.#labels.add("served an unmodified tool");
-    for (const [label, pattern] of Object.entries(KINDS)) {
-      if (served.calls.some(({ args }) => pattern.test(String(args.command))))
-        this.#labels.add(`served ${label}`);
-    }
-    if (edited) return void this.#labels.add(dropped > 0 ? "conflict" : "edited with no conflict");
-    // The overlay does not show one name what happens to another, so such steps are refused when applied.
-    if (this.#case.project.hardLink || this.#mentions(/cp -l/)) return;
-    assert.equal(dropped, 0, `Once: finished steps were dropped with no outside edit`);
-    // Typing aborts the call in flight.
-    if (this.#labels.has("halted")) return;
-    const repeated = [...this.#bench.model.asked.values()].filter((count) => count > 1);
-    assert.deepEqual(repeated, [], "Once: a model call was repeated");
-    this.#labels.add("checked for repeats");
+  #user(withForerun: boolean) {
+    const ahead = {
+      busy: () => this.#steps.running !== undefined,
+      label: (text: string) => this.#labels.add(text),
+      watchProject: () => {
+        // git's index may still be being refreshed for a step that has retired.
+        const stamps = () =>
+          this.#stampsNow().map((each) => Object.entries(each).filter(([path]) => !/\.git(\/|$)/.test(path)));
+        const expected = stamps();
+        return () => void this.#stamps.push({ expected, found: stamps() });
+      },
+    };
+    const { questions } = this.#case;
+    const makeEdit = (edit: Edit) => this.#make(edit);
+    return questions && new User(questions, { makeEdit, ahead: withForerun ? ahead : undefined });
   }
 
   /** The twin is built at the same path, so that nothing has to be normalised. */
@@ -154,18 +169,25 @@ class Trial {
     const attributes = () => this.#case.project.tagged && attributesOf(place);
     const accepted = { trees: trees(), attributes: attributes(), times: timesOf(place) };
     const now = passClockTick(place);
-    this.#bench.clear();
+    this.#bench.clearProject();
     this.#build();
     this.#ticks = [];
     for (const edit of this.#made) this.#make(edit);
     const release = holdOpen(place);
     twin.beforeLiveCall = () => this.#tick();
-    const live = await twin.play({ beforeAnswer: (round) => this.#editLate(round) });
+    const live = await twin.play(
+      {
+        siblings: this.#case.siblings,
+        user: this.#user(false),
+        beforeAnswer: (round) => this.#editLate(round),
+      },
+      turn.slice(0, 1),
+    );
     const liveIdentities = release();
     assert.deepEqual(turn, live, "Same: the transcripts differ");
     assert.deepEqual(accepted.trees, trees(), "Same: the trees differ");
     // Whether git writes a file anew depends on the second in which it last looked at it.
-    if (this.#mentions(/git checkout/)) return;
+    if (mentions(this.#case, /git checkout/)) return;
     assert.deepEqual(identities, liveIdentities, "Same: open files lead elsewhere");
     assert.deepEqual(accepted.attributes, attributes(), "Same: the attributes differ");
     assert.deepEqual(
@@ -177,11 +199,7 @@ class Trial {
 
   #build() {
     build(this.#bench.place, this.#case.project, this.#case.git);
-    if (this.#mentions(/git merge/)) addSideBranch(this.#bench.place);
-  }
-
-  #mentions(command: RegExp) {
-    return command.test(JSON.stringify(this.#case.rounds));
+    if (mentions(this.#case, /git merge/)) addSideBranch(this.#bench.place);
   }
 
   #tick() {
@@ -220,13 +238,16 @@ class Trial {
 
   #hear(event: ForerunEvent) {
     if (event.type === "stopped" && event.state.status === "boundary") this.#labels.add("boundary");
+    if (event.type === "started" && event.atQuestion) this.#labels.add("started at a question");
+    if (event.type === "reused")
+      this.#labels.add(this.#case.typed ? "served a command after other words" : "served a spare command");
     if (event.type !== "step") return;
     this.#steps.running = event.state === "running" ? (event.call ? "tool" : "model") : undefined;
     if (event.state === "done") this.#steps.done++;
   }
 
   /** The host, with a point before and after each model call and tool. */
-  #watched(host: Host<Message, Script>): Host<Message, Script> {
+  #watched(host: Host<Message, Script>, user: User | undefined): Host<Message, Script> {
     const between = async <Value>(work: () => Promise<Value>) => {
       this.#hostCalls++;
       try {
@@ -257,6 +278,10 @@ class Trial {
     });
     return {
       ...host,
+      veto: (call) =>
+        this.#case.questions?.foreseen && user?.isAskedAbout(call)
+          ? { reason: "it will ask", asks: true }
+          : undefined,
       tools: Object.fromEntries(
         Object.entries(host.tools).map(([name, tool]) => [name, tool && watch(tool)]),
       ),

@@ -9,8 +9,9 @@ import {
   startSpeculation,
 } from "../../../src/index.ts";
 import type { Agent, Replaying } from "./agent.ts";
-import type { Case } from "./cases.ts";
-import { type Message, PROMPT, type Request, type Script } from "./model.ts";
+import type { Case } from "./kinds.ts";
+import { type Message, messages, PROMPT, type Request, type Script } from "./model.ts";
+import { LISTS } from "./tools.ts";
 
 /** A speculation under way, and what the user can do to it. */
 export interface Ahead {
@@ -22,20 +23,30 @@ export interface Ahead {
   abort(): Promise<void>;
 }
 
-export interface Start extends Pick<Case, "way" | "approvalMode" | "sandbox">, Omit<Replaying, "forerun"> {
+export interface Start
+  extends Pick<Case, "way" | "approvalMode" | "sandbox">,
+    Partial<Pick<Case, "questions" | "typed" | "expires">>,
+    Omit<Replaying, "forerun"> {
   /** Defaults to the agent's own. */
   host?: Host<Message, Script>;
   onEvent?(event: ForerunEvent): void;
 }
 
+const PAST_EXPIRY_MS = 31 * 60_000;
+
 /** Skips the wait before a suggestion is shown or run. */
-const hastyClock: Clock = {
-  now: () => Date.now(),
-  after(ms, callback) {
-    const timer = setTimeout(callback, ms === SUGGESTION_DELAY_MS ? 0 : ms);
-    return () => clearTimeout(timer);
-  },
-};
+function hastyClock(): Clock & { skippedMs: number } {
+  return {
+    skippedMs: 0,
+    now() {
+      return Date.now() + this.skippedMs;
+    },
+    after(ms, callback) {
+      const timer = setTimeout(callback, ms === SUGGESTION_DELAY_MS ? 0 : ms);
+      return () => clearTimeout(timer);
+    },
+  };
+}
 
 /** Starts running the prompt ahead through the public API, in one of the three ways that a host can. */
 export function runAhead(agent: Agent, base: Request, start: Start): Ahead {
@@ -53,9 +64,11 @@ export function runAhead(agent: Agent, base: Request, start: Start): Ahead {
       abort: () => abortSpeculation(speculation),
     };
   }
-  const settings = { approvalMode, sandbox, history: false };
-  const forerun = new Forerun(host, { settings, clock: hastyClock, onEvent });
-  forerun.turnEnded(base);
+  const settings = { approvalMode, sandbox, history: false, ...LISTS };
+  const clock = hastyClock();
+  const forerun = new Forerun(host, { settings, clock, onEvent });
+  if (start.questions?.guessed === false) stopped.resolve();
+  else forerun.turnEnded(base);
   return {
     stopped: stopped.promise,
     halt(by) {
@@ -64,9 +77,13 @@ export function runAhead(agent: Agent, base: Request, start: Start): Ahead {
       stopped.resolve();
     },
     async accept() {
-      forerun.input.accept();
+      if (start.expires) clock.skippedMs = PAST_EXPIRY_MS;
+      const { typed } = start;
+      for (let keys = 1; typed && keys <= typed.length; keys++) forerun.input.type(typed.slice(0, keys));
+      if (!typed) forerun.input.accept();
+      const prompt = typed ? (forerun.input.reword() ?? typed) : PROMPT;
       const turn = await (way === "replay"
-        ? agent.play({ ...start, forerun })
+        ? agent.play({ ...start, forerun }, [messages.user(prompt)])
         : agent.finish(await forerun.inject(PROMPT, { current: base })));
       await forerun.close();
       return turn;

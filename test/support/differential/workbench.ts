@@ -53,6 +53,10 @@ export async function openWorkbench() {
         if (left.length === 0 || performance.now() > deadline) return left;
       }
     },
+    /** Leaves the other folders alone: the sandbox's probe may outlast the case that started it. */
+    clearProject() {
+      for (const path of [place.root, place.spare]) removeTreeSync(path);
+    },
     /** So that one failure does not fail the cases after it. */
     clear() {
       for (const path of [place.root, place.spare, ...files()]) removeTreeSync(path);

@@ -1,0 +1,85 @@
+// What happens around a turn: questions, other words, a long wait, listed tools. Each kind of case has one of
+// these for certain, and any of the others by chance.
+import * as fc from "fast-check";
+import { casesIn, chance, edit, oneOf, sometimes, weighted } from "./cases.ts";
+import { OTHER_PROMPTS, SAME_PROMPTS } from "./model.ts";
+
+export const KINDS = ["plain", "questions", "same words", "other words", "expiry", "listed tools"] as const;
+export type Kind = (typeof KINDS)[number];
+
+const SHARES: Record<Kind, number> = {
+  plain: 43,
+  questions: 30,
+  "same words": 3,
+  "other words": 10,
+  expiry: 7,
+  "listed tools": 7,
+};
+
+const answer = fc.record({
+  says: weighted([8, oneOf(["yes"])], [3, oneOf(["no", "edited", "interrupt"])]),
+  /** What the user waits for, or how many milliseconds. */
+  after: fc.oneof(oneOf(["at once", "the effect"]), oneOf(["the rest of the turn"]), fc.nat(60)),
+  /** Made while the question is open. */
+  edit: sometimes(25, fc.oneof(edit, oneOf(["of the call's own file"]))),
+});
+export type Answer = typeof answer extends fc.Arbitrary<infer Value> ? Value : never;
+
+const questions = fc.record({
+  about: weighted([1, oneOf(["commands", "everything"])], [3, oneOf(["changes"])]),
+  /** Whether the host can say beforehand which calls it will ask about. */
+  foreseen: fc.boolean(),
+  /** Whether there is a guess to accept. Otherwise the first question starts the work. */
+  guessed: chance(35),
+  /** Used in a circle. */
+  answers: fc.array(answer, { minLength: 1, maxLength: 4 }),
+});
+
+/** Only a command that ran in the sandbox expires, or is served after other words. */
+const needsCommands = (kind: Kind) => kind === "expiry" || kind === "other words";
+
+function casesOf(kind: Kind, setting: { git: boolean; sandbox: boolean }) {
+  const percent = (own: Kind) => (kind === own ? 100 : kind === "plain" ? 0 : 12);
+  const turn = weighted(
+    [100 - percent("listed tools"), casesIn({ ...setting, everyday: needsCommands(kind) })],
+    [percent("listed tools"), casesIn({ ...setting, listed: true })],
+  );
+  const around = fc.record({
+    questions: sometimes(percent("questions"), questions),
+    /** What the user types in place of pressing Tab. */
+    typed: sometimes(
+      Math.max(percent("same words"), percent("other words")),
+      oneOf(kind === "same words" ? SAME_PROMPTS : Object.keys(OTHER_PROMPTS)),
+    ),
+    expires: chance(percent("expiry")),
+  });
+  return fc.tuple(turn, around, chance(55)).map(([turn, around, quiet]) => {
+    const given = { ...turn, ...around };
+    if (kind === "plain") return given;
+    // Only a replaying host asks, or goes on after a call that it ran itself.
+    const replays = kind !== "listed tools" || turn.way !== "inject" || around.questions || around.typed;
+    return {
+      ...given,
+      way: replays ? ("replay" as const) : turn.way,
+      ending: "accept" as const,
+      // Most cases have outside edits, and too few of those get as far as what this kind is about.
+      ...(quiet && { edits: undefined, lateEdit: undefined, halt: undefined, endsAt: undefined }),
+      ...(around.expires && { halt: undefined, endsAt: undefined }),
+    };
+  });
+}
+
+export function cases(sandboxPercent: number, kinds: readonly Kind[] = KINDS) {
+  const ofKind = (kind: Kind) => {
+    const settings = (sandbox: boolean) =>
+      weighted(
+        [sandbox ? 2 : 6, casesOf(kind, { sandbox, git: false })],
+        [1, casesOf(kind, { sandbox, git: true })],
+      );
+    const percent = sandboxPercent > 0 && needsCommands(kind) ? 100 : sandboxPercent;
+    return weighted([100 - percent, settings(false)], [percent, settings(true)]);
+  };
+  return fc.noBias(fc.oneof(...kinds.map((kind) => ({ weight: SHARES[kind], arbitrary: ofKind(kind) }))));
+}
+
+export type Case = ReturnType<typeof cases> extends fc.Arbitrary<infer Value> ? Value : never;

@@ -1,0 +1,49 @@
+// What must, and must not, have been served in a turn that was accepted.
+import assert from "node:assert/strict";
+import type { Agent } from "./agent.ts";
+import type { Case } from "./kinds.ts";
+import type { Labels } from "./labels.ts";
+import { OTHER_PROMPTS, PROMPT } from "./model.ts";
+
+export interface Serving {
+  /** The prompt that the host sent. */
+  prompt: string | undefined;
+  served: Agent["served"];
+  /** How many steps finished ahead. */
+  done: number;
+  /** How often the model got each request. */
+  asked: number[];
+  /** Whether anything but the turn changed the project. */
+  edited: boolean;
+}
+
+export function mentions({ rounds }: Case, pattern: RegExp) {
+  return pattern.test(JSON.stringify(rounds));
+}
+
+export function checkServing(given: Case, { prompt, served, done, asked, edited }: Serving, labels: Labels) {
+  const { typed, expires, endsAt, questions } = given;
+  labels.servedInAll(served.calls, given);
+  if (typed && typed in OTHER_PROMPTS) assert.equal(prompt, typed, "Same: the user's prompt was not sent");
+  else if (typed && prompt === PROMPT) labels.add("sent in the guess's words");
+  if (expires && !questions)
+    assert.ok(!labels.has("served a sandboxed command"), "Same: an expired command was served");
+
+  const dropped = done - served.answers - served.calls.length;
+  if (edited) return void labels.add(dropped > 0 ? "conflict" : "edited with no conflict");
+  // The overlay does not show one name what happens to another, so such steps are refused when applied.
+  if (given.project.hardLink || mentions(given, /cp -l/)) return;
+  // A command that the host has run itself may leave other times than the later steps saw.
+  if (expires) return;
+  const listed = mentions(given, /"(note|peek)"/);
+  // Inject stops before a listed tool, and drops what came after it.
+  if (listed && given.way !== "replay") return;
+  const refused = ["no", "edited", "interrupt"].some((says) => labels.has(`answered ${says}`));
+  if (prompt === PROMPT && !listed && !refused)
+    assert.equal(dropped, 0, "Once: finished steps were dropped with no outside edit");
+  // Typing aborts the call in flight.
+  if (labels.has("halted") || (typed && endsAt)) return;
+  const repeated = asked.filter((count) => count > 1);
+  assert.deepEqual(repeated, [], "Once: a model call was repeated");
+  labels.add(questions ? "checked for repeats at questions" : "checked for repeats");
+}
