@@ -16,7 +16,7 @@ import { median } from "./support/median.ts";
 
 const CALL_MS = 1500;
 const TEST_SECONDS = 3;
-const ROUNDS = Number(process.env.ROUNDS ?? 5);
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 /** For OpenCode to finish what it does after a turn, so that no round pays for the one before. */
 const REST_MS = 1000;
 

@@ -63,6 +63,22 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     expect(oc.read("a.txt")).toBe("one fix\n");
   });
 
+  test("sends a request that forerun cannot fork as it is, and is told why", async () => {
+    const server = `export default { id: "gateway", async setup({ session }) {
+      await session.hook("http.request", async (it) => {
+        const { url, headers } = it.request;
+        it.request = new Request(url + "/unknown", { method: "POST", headers, body: await it.request.text() });
+      });
+    } };`;
+    const forerun = fileURLToPath(new URL("..", import.meta.url));
+    const options = { source: "./gateway", config: { plugins: [forerun] }, script: story() };
+    const oc = await start({ ...options, home: plugin("gateway", { server }) });
+    await oc.say("hi", "Hello.");
+    await oc.command("/forerun");
+    await oc.terminal.waitFor("no suggestion: forerun does not know this provider's format");
+    expect(oc.requests).toHaveLength(1);
+  });
+
   test("keeps its formatter, and other plugins keep their say", async () => {
     const server = `export default { id: "other", async setup({ permission, shell }) {
       await permission.hook("evaluate", (it) => { if (it.resources.includes("touch no")) it.effect = "deny"; });

@@ -1,6 +1,6 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { beforeAll, describe, expect, inject, test } from "vitest";
+import { beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { call, type OpenCode, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
 import { scriptTurns, type Turn } from "./support/turns.ts";
@@ -67,6 +67,22 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     oc.terminal.press("enter");
     await oc.ended("Fixed.");
     expect([stepsAsked(), sent().includes("Please")]).toEqual([[0, 1], false]);
+  });
+
+  test("in a narrow terminal the whole suggestion shows, and the preview is paged", async () => {
+    const { terminal } = oc;
+    const long = "rename the remaining configuration options consistently";
+    await oc.fresh(story([], long, { [long]: { steps: [`${"word ".repeat(150)}finis`] } }));
+    await oc.say("hi", "Hello.");
+    await oc.settled(long);
+    terminal.resize(50, 26);
+    onTestFinished(() => terminal.resize(110, 60));
+    await terminal.waitFor(/^ +rename the remaining configuration\s+options\s+consistently +Tab/m);
+    terminal.press("left");
+    await terminal.waitFor(/Preview of what Tab will do · page 1\/[2-3]/);
+    expect(terminal.screen()).not.toContain("finis");
+    terminal.press("left");
+    await terminal.waitFor("page 2/");
   });
 
   test("OpenCode's undo takes back a served turn, and its suggestion with it", async () => {

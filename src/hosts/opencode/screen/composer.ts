@@ -9,6 +9,7 @@ const KEY_REPEAT_MS = 100;
 /** The rows that the prompt box, the footer and some of the conversation need. */
 const ROWS_AROUND = 16;
 const MARGIN = 8;
+const INDENT = 3;
 
 /** One conversation's prompt box: the ghost text in it, the lines above it, and their keys. */
 export class Composer {
@@ -35,7 +36,7 @@ export class Composer {
     this.box = new tui.BoxRenderable(api.renderer, {
       flexDirection: "column",
       flexShrink: 0,
-      paddingLeft: 3,
+      paddingLeft: INDENT,
     });
   }
 
@@ -99,7 +100,7 @@ export class Composer {
     clearTimeout(this.#confirmation);
     if (key === "return" && wording !== undefined) this.tell({ type: "reword", shown: wording });
     else if (key === "escape" && view.panel) this.#closePanel();
-    else if (key === "left" && empty && view.panel) this.#turnPage(view.panel.lines);
+    else if (key === "left" && empty && view.panel) this.#turnPage(this.#wrapped(view.panel.lines));
     else if (key === "escape" && (shown ?? wording) !== undefined) this.#dismiss();
     else if (shown === undefined) return false;
     else if (key === "left" && empty && view.canPreview) this.tell({ type: "preview" });
@@ -158,9 +159,12 @@ export class Composer {
   #draw(typed: string): void {
     const [view, editor, { renderer }] = [this.#view, this.#editor, this.#api];
     if (!view?.panel) this.#page = 0;
+    // The prompt box has the keys again as soon as the question is answered.
+    const effect = editor && editor === renderer.currentFocusedEditor ? undefined : view?.effect;
     const cursor = editor?.visualCursor;
     const state = JSON.stringify([
       view?.serial,
+      !effect,
       typed,
       this.#page,
       renderer.width,
@@ -171,7 +175,7 @@ export class Composer {
     if (state === this.#drawn) return;
     this.#drawn = state;
     this.clear();
-    const lines = [...this.#panelLines(view), ...(view?.effect ?? []), ...this.#drawGhost(view, typed)];
+    const lines = [...this.#panelLines(view), ...(effect ?? []), ...this.#drawGhost(view, typed)];
     this.#wording = view?.wording;
     if (view?.wording !== undefined) lines.push({ tone: "faint", text: `Enter sends "${view.wording}"` });
     if (view?.status) lines.push({ tone: "faint", text: view.status });
@@ -218,7 +222,7 @@ export class Composer {
 
   #panelLines(view: View | undefined): PreviewLine[] {
     if (!view?.panel) return [];
-    const { title, lines } = view.panel;
+    const [{ title }, lines] = [view.panel, this.#wrapped(view.panel.lines)];
     const pages = Math.ceil(lines.length / this.#rows);
     const page = Math.max(0, Math.min(this.#page, pages - 1));
     const keys = pages > 1 ? `page ${page + 1}/${pages} · ← next · Esc close` : "Esc close";
@@ -226,6 +230,15 @@ export class Composer {
       { tone: "heading", text: `${title} · ${keys}` },
       ...lines.slice(page * this.#rows, (page + 1) * this.#rows),
     ];
+  }
+
+  /** A page is counted in rows, so long lines are broken here, at a space where there is one. */
+  #wrapped(lines: readonly PreviewLine[]): PreviewLine[] {
+    const width = Math.max(MARGIN, this.box.width - INDENT);
+    const row = new RegExp(`.{1,${width}}(?: |$)|.{${width}}`, "gsu");
+    return lines.flatMap(({ text, tone }) =>
+      (text.match(row) ?? [""]).map((part) => ({ text: part.trimEnd(), tone })),
+    );
   }
 
   #colourOf(tone: PreviewLine["tone"]): Colour {
