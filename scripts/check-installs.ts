@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import {
   existsSync,
+  globSync,
   mkdtempSync,
   readdirSync,
   readFileSync,
@@ -21,6 +22,7 @@ import { inPi } from "../src/cli/demo/in-pi.ts";
 import { play } from "../src/cli/demo/play.ts";
 import type { Stage } from "../src/cli/demo/stage.ts";
 import { onStoryStage } from "../src/cli/demo/story.ts";
+import { Terminal } from "../src/cli/demo/terminal.ts";
 import { testedOpenCode } from "../src/cli/opencode-package.ts";
 import { findPi, PI } from "../src/cli/pi-package.ts";
 
@@ -120,6 +122,14 @@ async function installsIntoOpenCode(source: string): Promise<void> {
   const userconfig = (await run(root, ["npm", "config", "get", "userconfig"])).trim();
   const playIt = async (stage: Stage): Promise<void> => {
     Object.assign(stage.env, Object.fromEntries(forNpm), { npm_config_userconfig: userconfig });
+    // After a slow install OpenCode shows no model until it is started again.
+    const first = new Terminal({ ...host.launch(stage, true), cwd: stage.project });
+    const logs = (): string[] => globSync(".local/share/opencode/log/*", { cwd: stage.home });
+    const loads = (log: string): boolean =>
+      readFileSync(join(stage.home, log), "utf8").includes("loading plugin");
+    await first
+      .waitUntil(() => logs().some(loads), "OpenCode to install forerun", 300_000)
+      .finally(() => first.close());
     const { turns } = await play(stage, { speculation: true, host });
     assert.deepEqual(
       turns.map((turn) => turn.callsAfterTab),

@@ -6,8 +6,8 @@ import type { Stage } from "./stage.ts";
 import { Terminal } from "./terminal.ts";
 import { snapshotTree } from "./tree.ts";
 
-/** An agent may install its plugins when it first starts. */
-const START_MS = 300_000;
+/** OpenCode's first start in a new home folder is slow. */
+const START_MS = 120_000;
 
 /** Longer than the debounce that keeps a stray Tab from accepting. */
 export const GLANCE_MS = 300;
