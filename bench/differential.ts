@@ -49,6 +49,8 @@ if (kinds.length === 0) {
   console.error(`--only must be one of: ${KINDS.join(", ")}.`);
   process.exit(2);
 }
+// Spares each case the failed try of bubblewrap, and tells the labels which isolator is in use.
+if (status) process.env.FORERUN_SANDBOX ||= "clone";
 const sandboxPercent = status || (await ensureSandboxPrograms(console.error)) ? percent : 0;
 const bench = await openWorkbench();
 try {

@@ -1,4 +1,5 @@
 import type { ToolCall } from "../../../src/index.ts";
+import { whyNotReadOnly } from "../../../src/policy/shell/read-only.ts";
 import type { Case } from "./kinds.ts";
 
 const COMMANDS = {
@@ -37,9 +38,15 @@ export class Labels extends Set<string> {
 
   servedInAll(calls: readonly ToolCall[], { sandbox }: Case) {
     if (calls.length > 0) this.add("served a tool step");
-    if (sandbox && calls.some(({ name }) => name === "bash")) this.add("served a sandboxed command");
+    if (sandbox && calls.some(isSandboxed)) this.add("served a sandboxed command");
     if (calls.some(({ name }) => name.includes("_"))) this.add("served an unmodified tool");
     for (const [label, pattern] of Object.entries(COMMANDS))
       if (calls.some(({ args }) => pattern.test(String(args.command)))) this.add(`served ${label}`);
   }
+}
+
+/** A read-only command may do without a clone. It is then run again on accept, and so does not expire. */
+function isSandboxed({ name, args }: ToolCall): boolean {
+  const inClone = process.env.FORERUN_SANDBOX?.startsWith("clone");
+  return name === "bash" && !(inClone && !whyNotReadOnly(String(args.command)));
 }
