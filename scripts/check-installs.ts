@@ -124,7 +124,7 @@ async function installsIntoOpenCode(source: string): Promise<void> {
     Object.assign(stage.env, Object.fromEntries(forNpm), { npm_config_userconfig: userconfig });
     // After a slow install OpenCode shows no model until it is started again.
     const first = new Terminal({ ...host.launch(stage, true), cwd: stage.project });
-    const logs = (): string[] => globSync(".local/share/opencode/log/*", { cwd: stage.home });
+    const logs = (): string[] => globSync(".local/share/opencode/log/*.log", { cwd: stage.home });
     const loads = (log: string): boolean =>
       readFileSync(join(stage.home, log), "utf8").includes("loading plugin");
     await first
