@@ -99,7 +99,7 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
 
     await oc.fresh(story(shell("echo $0 $OTHER >>made"), shell("touch no"), "Over."));
     await oc.say("hi", "Hello.");
-    expect(await oc.settled("fix it")).toMatch(/^3 steps ready.*rules refuse/);
+    expect(await oc.settled("fix it")).toMatch(/^3 steps ready.*would refuse/);
     expect(existsSync(join(oc.project, "made"))).toBe(false);
     oc.terminal.press("tab");
     await oc.ended("Over.");

@@ -142,7 +142,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
   });
 
   test("a denied call stops the work, and is refused by OpenCode after Tab", async () => {
-    expect(await suggesting([shell("echo hi && mkdir made"), "Over."])).toContain("OpenCode's rules refuse");
+    expect(await suggesting([shell("echo hi && mkdir made"), "Over."])).toContain("OpenCode would refuse");
     oc.terminal.press("tab");
     await oc.ended("Over.");
     expect(oc.requestsFor("fix it").at(-1)?.toolResults.join()).toContain("Permission denied");
@@ -234,7 +234,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     }
   }, 120_000);
 
-  test("a fork that fails, or is cut while it is joined, costs the turn nothing", async () => {
+  test("a fork that fails while it is joined costs the turn nothing", async () => {
     const cut = Promise.withResolvers<void>();
     let asked = 0;
     const flaky = (): Reply => (asked++ === 0 ? { gate: cut.promise, status: 500 } : { text: "Fixed." });

@@ -60,7 +60,7 @@ export class AheadTools {
 
   async veto(call: ToolCall): Promise<Veto | undefined> {
     const effect = await this.#effectOf(call);
-    if (effect === "deny") return { reason: `OpenCode's rules refuse this ${call.name} call` };
+    if (effect === "deny") return { reason: `OpenCode would refuse this ${call.name} call just now` };
     return effect === "ask"
       ? { reason: `OpenCode will ask about this ${call.name} call`, asks: true }
       : undefined;
