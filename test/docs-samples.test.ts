@@ -131,7 +131,7 @@ test("the reference names every export of forerun and forerun/ai-sdk, types incl
   const names = [
     ...sources.matchAll(/^export (?:type )?\{([^}]*)\}|^export (?:interface|type|function) (\w+)/gm),
   ]
-    .flatMap(([, list, name]) => name ?? list.match(/\w+/g))
+    .flatMap(([, list, name]) => name ?? list.replace(/\w+ as /g, "").match(/\w+/g))
     .filter((name) => name !== "type");
   expect(names).toEqual(expect.arrayContaining(["Forerun", "ToolKind", "withForerun"]));
   const reference = read("docs/api.md");
