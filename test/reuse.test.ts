@@ -49,8 +49,8 @@ describe.skipIf(!inject("sandbox"))("after another prompt, a finished command", 
     expect(await agent.yes((await agent.next("other"))[0])).toBe("one bug\n");
   });
 
-  test("does not overtake a sibling that runs live", async () => {
-    const agent = await parted([[CHECK]], [[FIX, CHECK]]);
+  test.for([FIX, read("log.txt")])("does not overtake a $name that runs live", async (sibling) => {
+    const agent = await parted([[CHECK]], [[sibling, CHECK]]);
     expect(await Promise.all(agent.calls.map((call) => agent.forerun.retire(call)))).toEqual([
       undefined,
       undefined,

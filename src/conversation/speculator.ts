@@ -4,6 +4,7 @@ import type { Clock } from "../base/clock.ts";
 import type { Host, ToolCall, ToolResult } from "../base/host.ts";
 import { ProjectReads } from "../cache/project-reads.ts";
 import type { Seed } from "../engine/seed.ts";
+import type { SpareOptions } from "../engine/spares.ts";
 import { Speculation, type SpeculationOptions } from "../engine/speculation.ts";
 import type { Step } from "../engine/step.ts";
 import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
@@ -102,10 +103,10 @@ export class Speculator<Message, Config> {
   }
 
   /** Serves a command that a speculation had finished before the conversation went another way. */
-  async retireSpare(call: ToolCall, signal: AbortSignal | undefined): Promise<ToolResult | undefined> {
+  async retireSpare(call: ToolCall, options: SpareOptions): Promise<ToolResult | undefined> {
     const since = this.clock.now();
     for (const { trace } of [...this.#open].reverse()) {
-      const result = await trace.spares.retire(call, signal);
+      const result = await trace.spares.retire(call, options);
       if (!result) continue;
       const savedMs = Math.round((result.ranMs ?? 0) - (this.clock.now() - since));
       this.ledger.emit({ type: "reused", call, savedMs });

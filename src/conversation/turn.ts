@@ -176,7 +176,7 @@ export class Turn<Message, Config> {
     return made;
   }
 
-  /** A command that was run for another prompt. It must not overtake a live sibling that may change its inputs. */
+  /** A command that was run for another prompt. It overtakes a live sibling only if neither changes a file. */
   async #spare(
     call: ToolCall,
     earlier: readonly { call: ToolCall; served: Promise<unknown> }[],
@@ -186,17 +186,13 @@ export class Turn<Message, Config> {
     const { tools, messages } = this.#speculator.host;
     const said = this.#answer === undefined ? undefined : messages.read(this.#answer);
     const calls = said?.role === "assistant" ? said.calls : [];
-    const before = calls.slice(
-      0,
-      Math.max(
-        0,
-        calls.findIndex(({ id }) => id === call.id),
-      ),
+    const at = calls.findIndex(({ id }) => id === call.id);
+    const live = calls.filter(
+      ({ id }, place) => place < at && !earlier.some((begun) => begun.call.id === id),
     );
-    const unseen = before.filter(({ id }) => !earlier.some((begun) => begun.call.id === id));
-    for (const { call, served } of [...earlier, ...unseen.map((call) => ({ call, served: undefined }))])
-      if (!(await served) && !onlyReads(call, tools[call.name])) return undefined;
-    return this.#speculator.retireSpare(call, signal);
+    for (const begun of earlier) if (!(await begun.served)) live.push(begun.call);
+    if (!live.every((sibling) => onlyReads(sibling, tools[sibling.name]))) return undefined;
+    return this.#speculator.retireSpare(call, { signal, mayChange: live.length === 0 });
   }
 
   /** The reason of a boundary at or before this call, which a fresh start would only meet again. */

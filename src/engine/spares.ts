@@ -3,6 +3,12 @@ import type { Workspace } from "../workspace/workspace.ts";
 import { sameWork } from "./match.ts";
 import type { ToolStep } from "./step.ts";
 
+export interface SpareOptions {
+  signal?: AbortSignal;
+  /** False while another call may be reading the project. */
+  mayChange: boolean;
+}
+
 /**
  * The finished commands of a trace that has ended. A command's result does not depend on the prompt, so each
  * can still be served, once, to a live call with the same name and arguments.
@@ -35,10 +41,11 @@ export class Spares {
   }
 
   /** The result of the first such command whose observations hold, with its changes applied. */
-  retire(call: ToolCall, given?: AbortSignal): Promise<ToolResult | undefined> {
+  retire(call: ToolCall, { signal: given, mayChange }: SpareOptions): Promise<ToolResult | undefined> {
     const signal = AbortSignal.any([this.#cleared.signal, ...(given ? [given] : [])]);
     const serve = async (): Promise<ToolResult | undefined> => {
       for (const step of this.#find(call)) {
+        if (step.value?.changed && !mayChange) continue;
         if ((await this.#workspace.retire(step.number, signal)).kind !== "applied") continue;
         this.#steps.delete(step);
         await this.#workspace.finish();

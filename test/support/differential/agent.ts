@@ -1,11 +1,4 @@
-import {
-  type Accepted,
-  type Forerun,
-  type Host,
-  isShellCommandReadOnlyAST,
-  type ToolCall,
-  type ToolResult,
-} from "../../../src/index.ts";
+import type { Accepted, Forerun, Host, ToolCall, ToolResult } from "../../../src/index.ts";
 import type { Case } from "./kinds.ts";
 import { type Message, type Model, messages, PROMPT, type Request, type Script } from "./model.ts";
 import type { Place } from "./project.ts";
@@ -27,8 +20,6 @@ export class Agent {
   readonly host: Host<Message, Script>;
   /** What it did not have to do live. */
   readonly served = { answers: 0, calls: [] as ToolCall[] };
-  /** Whether a command that writes was served while an earlier sibling, which only reads, ran live. */
-  raced = false;
   /** The state of its `note` tool. */
   readonly notes: string[];
   /** Called before each call that it runs live. */
@@ -94,13 +85,8 @@ export class Agent {
       siblings === "in turn" || oneByOne ? [] : arriving.map((call) => [call, forerun?.retire(call)]),
     );
     const results = [];
-    const live: ToolCall[] = [];
-    for (const call of calls) {
+    for (const call of calls)
       results.push({ call, result: await this.#execute(call, started.get(call) ?? forerun?.retire(call)) });
-      if (this.served.calls.at(-1) !== call) live.push(call);
-      else if (started.size > 0 && live.length > 0 && !this.#onlyReads(call))
-        this.raced ||= live.every((each) => this.#onlyReads(each));
-    }
     return results;
   }
 
@@ -123,13 +109,6 @@ export class Agent {
       for (const [call, ran] of allowed) results.set(call, await this.#execute(ran, forerun?.retire(ran)));
     }
     return ended();
-  }
-
-  #onlyReads({ name, args }: ToolCall) {
-    const kind = this.host.tools[name]?.kind;
-    return kind === "shell"
-      ? isShellCommandReadOnlyAST(String(args.command))
-      : kind === "read" || kind === "search";
   }
 
   async #execute(call: ToolCall, retiring: Promise<ToolResult | undefined> | undefined) {

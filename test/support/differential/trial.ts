@@ -139,13 +139,8 @@ class Trial {
       };
       checkServing(this.#case, serving, this.#labels);
       const twin = new Agent(model, place, base);
-      // Live, such siblings race too, so either order is right and the twin knows only one.
-      if (agent.raced && this.#labels.has("served a spare command"))
-        this.#labels.add("not compared: siblings raced");
-      else {
-        await this.#checkSame(turn, identities, twin);
-        assert.deepEqual(agent.notes, twin.notes, "Same: a listed tool's state differs");
-      }
+      await this.#checkSame(turn, identities, twin);
+      assert.deepEqual(agent.notes, twin.notes, "Same: a listed tool's state differs");
     }
     return [...this.#labels, ending, way, sandbox ? "sandbox on" : "sandbox off", ...(git ? ["git"] : [])];
   }
