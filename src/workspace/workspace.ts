@@ -40,6 +40,8 @@ export interface WorkspaceOptions extends ToolSetting {
 }
 
 const WATCH_MS = 200;
+/** The sandbox's overhead may have been this much more than estimated, and the live time that much less. */
+const OVERHEAD_DOUBT = 0.25;
 /** What a command runs into when the real tree changes under it. */
 const DISTURBED: readonly BoundaryCode[] = ["changed-while-running", "changed-meanwhile"];
 /** A running step that has looked at nothing new for this long may be waiting for the earlier changes. */
@@ -86,8 +88,9 @@ export class Workspace {
       const outcome = await run.perform();
       this.#earlier.set(request.step, { changes: run.finished?.effects.changes ?? [], applied: false });
       if (run.finished && this.#runs.get(request.step) === run) {
+        const leastLiveMs = Math.max(0, outcome.liveMs - OVERHEAD_DOUBT * run.commands.overheadMs);
         const place = { root: this.#root, scratch: this.#scratch };
-        this.#prepared.set(request.step, new Prepared(run.finished.effects, outcome.liveMs, place));
+        this.#prepared.set(request.step, new Prepared(run.finished.effects, leastLiveMs, place));
       }
       return outcome;
     } catch (error) {

@@ -10,6 +10,7 @@ test.each([
   ["git commit -F - <<EOF\nrm everything\nEOF", "git commit"],
   ["npm run -s typecheck", "npm run typecheck"],
   ["ls -la", "ls"],
+  ["for f in a b; do make $f; done; echo ok", "make"],
 ])("calls %j %j", (command, label) => {
   expect(callLabel(bash(command))).toBe(label);
 });

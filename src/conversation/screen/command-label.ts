@@ -5,6 +5,8 @@ export const MAX_LABEL = 22;
 /** Commands that only look, or prepare for the one that matters. */
 const MINOR =
   /^(cd|echo|printf|export|set|source|true|sleep|pwd|ls|cat|head|tail|grep|rg|find|wc|git (add|status|log|diff|show|branch))( |$)/;
+/** The shell's own words before a command, and the parts of a loop or a condition that hold none. */
+const KEYWORDS = /^((do|then|else|elif|if|while|until|time|!) +)+|^(done|fi|for )\b.*/;
 const CHECKS =
   /(^|[ :/-])(tests?|(vi|py)test|jest|rspec|unittest|(type)?check|lint|eslint|clippy|tsc|vet)(?![\w.])/;
 
@@ -49,6 +51,7 @@ function partsOf({ args: { command } }: ToolCall): Part[] {
   return pieces.flatMap((piece, at) => {
     const text = piece
       .trim()
+      .replace(KEYWORDS, "")
       .replace(/^(\w+=\S* +)+/, "")
       .replace(/ (-s|-q|--silent|--quiet)\b/g, "");
     const words = at % 2 === 0 && /^\S+( (run |-m )?(--test\b|[a-z][\w:./-]*))?/i.exec(text)?.[0];
