@@ -178,6 +178,19 @@ describe("at an approval prompt", () => {
     expect([agent.effect(again)?.includes("+no bug"), agent.requests.length]).toEqual([true, asked]);
   });
 
+  test("what guesses have wasted does not stop it", async () => {
+    const options = { files, guess: "run the tests", settings: { maxWasteShare: 0.25 } };
+    const agent = await askingHost(
+      { "run the tests": [[read("a.txt")], [read("a.txt")]], fix: [[FIX]] },
+      options,
+    );
+    await agent.speculate();
+    const [edit] = await agent.next("fix");
+    expect(agent.forerun.report().wasteShare).toBeGreaterThan(0.25);
+    await agent.ask(edit);
+    expect(await agent.stopped(2)).toEqual({ status: "completed" });
+  });
+
   test.for([{ approvals: false }, { speculation: false }])("nothing starts with %o", async (settings) => {
     const agent = await askingHost({ fix: [[FIX]] }, { files, settings });
     const [edit] = await agent.next("fix");

@@ -81,7 +81,7 @@ export class Speculator<Message, Config> {
         expiryMs: settings.expiryMinutes * 60_000,
         summarise: true,
         onStep: (step) => this.#stepped(prompt, step, onMainModel),
-        onLeave: (step) => step.kind === "model" && ledger.stepLeft(step),
+        onLeave: (step) => step.kind === "model" && ledger.stepLeft(step, seed.results !== undefined),
         onProgress: () => ledger.emit({ type: "redraw" }),
       });
       this.#open.add(speculation);

@@ -165,7 +165,7 @@ export class Turn<Message, Config> {
       return "another call is still running";
     // Trying the call itself costs no tokens, so its effect is shown whatever the budget says.
     const noModel =
-      ledger.throttle.whyNoFork(true) ?? ledger.whyOverBudget("speculation", settings.maxWasteShare);
+      ledger.throttle.whyNoFork(true) ?? ledger.whyOverBudget("question", settings.maxWasteShare);
     const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;
     const seed = { conversation, prompt: this.#prompt, results };
     this.#speculation?.part("it no longer held at a question");

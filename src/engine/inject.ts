@@ -91,6 +91,9 @@ export async function inject<Message, Config>(
 function whyUnfinished<Message, Config>(
   speculation: Speculation<Message, Config> | undefined,
 ): string | undefined {
+  const steps = speculation?.fate === "accepted" ? speculation.trace.steps : [];
+  if (steps.some((step) => step.kind === "tool" && step.value && step.fate === "dropped"))
+    return "a call is left to the host: its result is too old, or it is quicker to run than to apply";
   if (speculation?.state.status === "boundary") return speculation.state.reason;
   return (
     speculation && (speculation.fate === "accepted" ? "it had not finished" : "it was aborted or expired")

@@ -27,6 +27,7 @@ export class Ledger {
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
   readonly #lastUsage = new Map<string, Usage>();
+  #wastedAtQuestions: Tally = sumTallies();
   #beforeLastSpeculation: Pick<Tally, "wastedTokens" | "wastedCost"> | undefined;
 
   constructor(clock: Clock, onEvent: ((event: ForerunEvent) => void) | undefined) {
@@ -62,11 +63,13 @@ export class Ledger {
   }
 
   /** Books a speculative model call as it leaves its trace. One that was refused outright cost nothing. */
-  stepLeft<Message>(step: ModelStep<Message>): void {
+  stepLeft<Message>(step: ModelStep<Message>, atQuestion: boolean): void {
     const usage = step.value?.answer.usage ?? step.reported;
     if (!usage && !step.value && !step.cancelled && step.chunks.length === 0) return;
     if (usage && step.fate === "retired") this.throttle.usedCall(usage);
-    this.spend(step.fate === "retired" ? "used" : "wasted", step.sent, usage);
+    const charged = this.spend(step.fate === "retired" ? "used" : "wasted", step.sent, usage);
+    if (atQuestion && step.fate !== "retired")
+      this.#wastedAtQuestions = sumTallies(this.#wastedAtQuestions, spending("wasted", charged));
   }
 
   guessUnused({ input, output, cost }: Usage): void {
@@ -76,14 +79,18 @@ export class Ledger {
   /**
    * A conversation that is over the cap by itself may use what the last week's conversations left of theirs.
    * One speculation can pass the cap anyway, so the last one is not held against a guess, which costs far less.
+   * Work at a question is right far more often than a guess, so it has first call on the budget: only its own
+   * waste stops it, and that waste stops guesses too.
    */
-  whyOverBudget(work: "guess" | "speculation", maxWasteShare: number): string | undefined {
+  whyOverBudget(work: "guess" | "speculation" | "question", maxWasteShare: number): string | undefined {
     // A host that reports none of its own calls has no budget that guesses could be held to.
     const unreported = this.tally.liveTokens === 0;
     if (work === "guess" && unreported) return undefined;
+    const { wastedTokens, wastedCost } = this.#wastedAtQuestions;
     const counted = {
       ...this.tally,
-      ...(unreported && { unusedSuggestionTokens: 0, unusedSuggestionCost: 0 }),
+      ...((unreported || work === "question") && { unusedSuggestionTokens: 0, unusedSuggestionCost: 0 }),
+      ...(work === "question" && { wastedTokens, wastedCost }),
       ...(work === "guess" && this.#beforeLastSpeculation),
     };
     if (wasteShare(counted) <= maxWasteShare) return undefined;
@@ -101,6 +108,7 @@ export class Ledger {
     this.throttle = new Throttle(this.#clock);
     this.log = new Log();
     this.#lastUsage.clear();
+    this.#wastedAtQuestions = sumTallies();
     this.lastReason = this.#beforeLastSpeculation = undefined;
   }
 
