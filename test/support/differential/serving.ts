@@ -43,6 +43,8 @@ export function checkServing(given: Case, { prompt, served, done, asked, edited 
     assert.equal(dropped, 0, "Once: finished steps were dropped with no outside edit");
   // Typing aborts the call in flight.
   if (labels.has("halted") || (typed && endsAt)) return;
+  // An edited call drops the rest, although its result may turn out to read the same.
+  if (labels.has("answered edited")) return;
   const repeated = asked.filter((count) => count > 1);
   assert.deepEqual(repeated, [], "Once: a model call was repeated");
   labels.add(questions ? "checked for repeats at questions" : "checked for repeats");
