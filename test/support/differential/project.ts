@@ -155,6 +155,9 @@ export function makeEdit(place: Place, edit: Edit) {
     return;
   }
   if (edit.kind === "make") return void spawnSync("make", { cwd: place.root, env: place.env });
+  // git compares whole seconds. Within the second of its last look, two live runs would differ on whether it notices.
+  if (edit.kind === "keep size and mtime" && fs.existsSync(join(place.root, ".git")))
+    passClockTick(place, 1_000_000_000n);
   try {
     editPath(place.root, join(place.root, edit.path), edit);
   } catch (error) {
@@ -225,13 +228,13 @@ export function stampsOf(root: string) {
 }
 
 /** Returns a time that is later than that of any write before the call, and no later than that of any after. */
-export function passClockTick({ spare }: Place) {
+export function passClockTick({ spare }: Place, tickNs = 1n) {
   const now = () => {
     fs.writeFileSync(`${spare}-clock`, "");
     return fs.statSync(`${spare}-clock`, { bigint: true }).ctimeNs;
   };
   for (const start = now(); ; Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1)) {
     const tick = now();
-    if (tick !== start) return tick;
+    if (tick / tickNs !== start / tickNs) return tick;
   }
 }
