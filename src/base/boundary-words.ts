@@ -1,8 +1,19 @@
+/** The boundaries that say only that the real tree changed under a step, so that a fresh start may get past. */
+export const CHANGE_WORDS = {
+  "changed-meanwhile": "{path} changed while {tool} ran",
+  "changed-while-read": "{path} may have changed while it was being read",
+  "changed-in-search": "the project changed during a search",
+  "changed-after-step": "changed after an earlier step: {about}",
+  "changed-while-running": "changed while the command ran: {about}",
+} as const;
+
 /**
  * Every boundary's code, and its words for the user. `{name}` stands for a detail; `{why}` is one that comes
  * in words from a host or a table of rules. Codes are stored in the history, so none is ever renamed.
  */
 export const BOUNDARY_WORDS = {
+  ...CHANGE_WORDS,
+
   // The host and the gate
   "stopped-by-host": "{why}",
   "unknown-tool": "{tool} is not known to be safe",
@@ -33,7 +44,6 @@ export const BOUNDARY_WORDS = {
   "other-shell": "cannot judge a {shell} command",
   "writes-index": "{tool} cannot run git without writing the index",
   "leaves-process": "would leave a process running",
-  "changed-meanwhile": "{path} changed while {tool} ran",
   "too-slow": "ran for over {seconds} s",
   "too-much-output": "prints too much to run ahead",
   killed: "was killed",
@@ -44,12 +54,10 @@ export const BOUNDARY_WORDS = {
   "denied-path": "{why}",
   "cannot-write-ahead": "{path} {why}",
   "file-error": "could not {why}",
-  "changed-while-read": "{path} may have changed while it was being read",
   "may-not-write": "this tool may not write ahead of you",
   "file-too-large": "{path} is over {megabytes} MB",
   "missing-folder": "{path} leads through a missing folder",
   "search-too-wide": "the search covers over {limit} files",
-  "changed-in-search": "the project changed during a search",
   "partly-binary": "a matching file is partly binary",
   "search-found-too-much": "the search found over {megabytes} MB",
   "search-unreadable": "a searched file could not be read",
@@ -83,8 +91,6 @@ export const BOUNDARY_WORDS = {
   "scratch-in-project": "the project holds forerun's own scratch folder",
 
   // What a sandboxed command's trace shows
-  "changed-after-step": "changed after an earlier step: {about}",
-  "changed-while-running": "changed while the command ran: {about}",
   pushes: "pushes to a remote: {about}",
   signs: "needs your signing key: {about}",
   "waits-for-editor": "waits for an editor: {about}",

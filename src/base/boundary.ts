@@ -1,4 +1,4 @@
-import { BOUNDARY_WORDS } from "./boundary-words.ts";
+import { BOUNDARY_WORDS, CHANGE_WORDS } from "./boundary-words.ts";
 
 export type BoundaryCode = keyof typeof BOUNDARY_WORDS;
 
@@ -26,6 +26,10 @@ export function boundary<Code extends BoundaryCode>(
   const words = given.about === "" ? boundaryLabel(code) : BOUNDARY_WORDS[code];
   const message = words.replace(DETAIL, (_, name: string) => String(given[name]));
   return Object.assign(new Boundary(message, options), { code, details: given });
+}
+
+export function isAboutChange(code: BoundaryCode): boolean {
+  return Object.hasOwn(CHANGE_WORDS, code);
 }
 
 /** Words for a count of boundaries. A key that is no code is from an older history, which stored words. */

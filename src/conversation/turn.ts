@@ -1,4 +1,4 @@
-import type { BoundaryCode } from "../base/boundary.ts";
+import { type BoundaryCode, isAboutChange } from "../base/boundary.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { sameCall } from "../engine/match.ts";
 import type { Speculation } from "../engine/speculation.ts";
@@ -9,16 +9,8 @@ import type { Ahead } from "./offer.ts";
 import { type PendingCall, Question } from "./question.ts";
 import type { Speculator } from "./speculator.ts";
 
-/** Boundaries that a fresh start may get past. */
-const PASSING: readonly BoundaryCode[] = [
-  "quicker-live",
-  "message-limit",
-  "changed-meanwhile",
-  "changed-while-read",
-  "changed-in-search",
-  "changed-while-running",
-  "changed-after-step",
-];
+/** A fresh start may get past these boundaries, as it may past those about a change. */
+const PASSING: readonly BoundaryCode[] = ["quicker-live", "message-limit"];
 const OF_THE_MODE: readonly BoundaryCode[] = ["tool-needs-approval", "command-needs-approval"];
 
 /** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
@@ -198,7 +190,8 @@ export class Turn<Message, Config> {
   /** The reason of a boundary at or before this call, which a fresh start would only meet again. */
   #lastingBoundary(call: ToolCall, approvalMode: PendingCall<Message>["approvalMode"]): string | undefined {
     const { state, trace } = this.#speculation ?? {};
-    if (state?.status !== "boundary" || PASSING.includes(state.code)) return undefined;
+    if (state?.status !== "boundary" || isAboutChange(state.code) || PASSING.includes(state.code))
+      return undefined;
     if (approvalMode && OF_THE_MODE.includes(state.code)) return undefined;
     const isBefore = trace?.mayGrow && !trace.stepOf(call)?.value;
     return isBefore || (state.call && sameCall(state.call, call)) ? state.reason : undefined;

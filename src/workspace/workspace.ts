@@ -1,6 +1,6 @@
 import { basename, dirname } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
+import { Boundary, boundary, isAboutChange } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Change } from "../base/files/change.ts";
 import { shortPath } from "../base/files/inside.ts";
@@ -42,8 +42,6 @@ export interface WorkspaceOptions extends ToolSetting {
 const WATCH_MS = 200;
 /** The sandbox's overhead may have been this much more than estimated, and the live time that much less. */
 const OVERHEAD_DOUBT = 0.25;
-/** What a command runs into when the real tree changes under it. */
-const DISTURBED: readonly BoundaryCode[] = ["changed-while-running", "changed-meanwhile"];
 /** A running step that has looked at nothing new for this long may be waiting for the earlier changes. */
 export const MAX_STALL_MS = 10_000;
 
@@ -94,8 +92,7 @@ export class Workspace {
       }
       return outcome;
     } catch (error) {
-      const wasOurDoing =
-        this.#disturbed === run && error instanceof Boundary && DISTURBED.includes(error.code);
+      const wasOurDoing = this.#disturbed === run && error instanceof Boundary && isAboutChange(error.code);
       if (!wasOurDoing || this.#joined?.run === run || this.#runs.get(request.step) !== run) throw error;
       this.drop(request.step);
       return this.run({ ...request, unapproved: run.commands.unapproved });
