@@ -3,7 +3,8 @@ import { writeFileSync } from "node:fs";
 import { extname, join, sep } from "node:path";
 import { createInterface } from "node:readline";
 import type { Readable } from "node:stream";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { cacheFolder } from "../../../base/files/folders.ts";
 import { startProcess } from "../../../base/process.ts";
 import { memoryOf } from "../../room.ts";
 import type { Confiner, News } from "../confinement.ts";
@@ -23,7 +24,10 @@ export function landlock(traces: boolean): Confiner {
       const argv = [...watcher(), file, traces ? "traced" : "untraced", String(process.pid)];
       const { child, ended, stop } = startProcess(argv, {
         cwd: "/",
-        env: { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH },
+        env: {
+          LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH,
+          FORERUN_STRIPPED: join(cacheFolder(), "stripped"),
+        },
         stdio: ["ignore", "pipe", "pipe", "pipe"],
         onOutput,
       });
@@ -54,5 +58,9 @@ function watcher(): string[] {
   const beside = join(here, "..", `watcher${extname(here)}`);
   // pi loads the source of an installed package, but Node strips no types under node_modules.
   const built = beside.replace(/\/src(\/sandbox\/clone\/linux\/watcher)\.ts$/, "/dist$1.js");
-  return [nodeProgram(), "--no-warnings", here.split(sep).includes("node_modules") ? built : beside];
+  const script = here.split(sep).includes("node_modules") ? built : beside;
+  const preload = script.endsWith(".ts")
+    ? ["--import", pathToFileURL(join(here, "..", "strip-once.js")).href]
+    : [];
+  return [nodeProgram(), "--no-warnings", ...preload, script];
 }

@@ -1,0 +1,133 @@
+import { writeFileSync } from "node:fs";
+import { constants } from "node:os";
+import type { Job, News, Touch } from "../confinement.ts";
+import { cFunction, checked, lastError } from "./libc.ts";
+import { Referee, Refusal } from "./referee.ts";
+import { Tracees } from "./tracee.ts";
+
+/** From ptrace(2). The options follow forks, threads, execs and seccomp, and kill the tracees on our exit. */
+const [CONTINUE, SEIZE, LISTEN, GET_CALL, OPTIONS] = [7, 0x4206, 0x4208, 0x420e, 0x10_009e];
+const [EXEC_EVENT, SECCOMP_EVENT, STOP_EVENT, STOPPED, ALL_CHILDREN] = [4, 7, 128, 0x7f, 0x4000_0000];
+const [ARGUMENTS_OFFSET, ROW_OFFSET, CALL_BYTES] = [32, 80, 88];
+const SET_DEATH_SIGNAL = 1;
+const { SIGKILL, SIGTRAP } = constants.signals;
+const COUNT_MS = 20;
+
+const ptrace = cFunction("long ptrace(long, int, long, long)");
+const readCall = cFunction("long ptrace(long, int, long, void *)");
+const waitpid = cFunction("int waitpid(int, void *, int)");
+
+export function endWithParent(): void {
+  cFunction("int prctl(int, long)")(SET_DEATH_SIGNAL, SIGKILL);
+}
+
+/** Traces a process and all that it starts, and writes `News` to descriptor 3, one on each line. */
+export class Tracer {
+  readonly #tracees = new Tracees();
+  readonly #referee: Referee;
+  readonly #first: number;
+  readonly #call = Buffer.alloc(CALL_BYTES);
+  readonly #told = new Set<string>();
+  #unsent = "";
+  #sentAt = 0;
+  #calls = 0;
+  #processesChanged = false;
+  /** Until its first filtered call, the first process is still enter.ts. */
+  #isConfined = false;
+
+  constructor(job: Job, first: number, traces: boolean) {
+    // If this fails the command never starts: with no tracer, each filtered call fails.
+    checked("ptrace", ptrace(SEIZE, first, 0, OPTIONS));
+    this.#first = first;
+    this.#referee = new Referee(job.rules, this.#tracees, (touch) => traces && this.#touched(touch));
+  }
+
+  follow(): void {
+    const status = Buffer.alloc(4);
+    try {
+      for (;;) {
+        if (this.#unsent || this.#processesChanged || performance.now() - this.#sentAt > COUNT_MS)
+          this.#send();
+        const thread = waitpid(-1, status, ALL_CHILDREN);
+        if (thread > 0) this.#hear(thread, status.readInt32LE());
+        else if (lastError() !== "EINTR") break;
+      }
+    } catch (error) {
+      const code = error instanceof Refusal ? error.code : "sandbox-failed";
+      this.#tell({ kind: "refused", code, about: (error as Error).message });
+    }
+    this.#send();
+  }
+
+  #hear(thread: number, status: number): void {
+    if ((status & 0xff) === STOPPED) this.#stopped(thread, (status >> 8) & 0xff, status >> 16);
+    else this.#ended(thread, status & 0x7f, (status >> 8) & 0xff);
+  }
+
+  #stopped(thread: number, signal: number, event: number): void {
+    try {
+      if (event === SECCOMP_EVENT) this.#judge(thread);
+      else if (event === EXEC_EVENT && this.#isConfined) this.#execed(thread);
+      else if (event === STOP_EVENT) this.#processesChanged ||= this.#tracees.of(thread).pid === thread;
+    } catch (error) {
+      // The command itself may kill a thread while we read about it.
+      if (error instanceof Refusal || this.#isStopped(thread)) throw error;
+    }
+    if (event === STOP_EVENT && signal !== SIGTRAP) ptrace(LISTEN, thread, 0, 0);
+    else ptrace(CONTINUE, thread, 0, event === 0 ? signal : 0);
+  }
+
+  #isStopped(thread: number): boolean {
+    return readCall(GET_CALL, thread, CALL_BYTES, this.#call) >= 0;
+  }
+
+  #judge(thread: number): void {
+    this.#isConfined = true;
+    this.#calls++;
+    if (!this.#isStopped(thread)) return;
+    const argument = (position: number): bigint =>
+      this.#call.readBigUInt64LE(ARGUMENTS_OFFSET + 8 * position);
+    this.#referee.judge(thread, this.#call.readUInt32LE(ROW_OFFSET), argument);
+  }
+
+  #execed(thread: number): void {
+    const traced = this.#tracees.of(thread);
+    if (thread === this.#first && !traced.hasExeced) this.#tell({ kind: "started" });
+    this.#tracees.execed(traced);
+    this.#processesChanged = true;
+  }
+
+  #ended(thread: number, signal: number, code: number): void {
+    const traced = this.#tracees.ended(thread);
+    if (!traced) return;
+    this.#processesChanged = true;
+    if (signal === SIGKILL && !this.#referee.sentKill)
+      throw new Refusal("killed-by-system", traced.programs.at(-1));
+    if (thread !== this.#first) return;
+    const [name] = Object.entries(constants.signals).find(([, number]) => number === signal) ?? [];
+    if (signal !== 0) throw new Refusal("killed-by-signal", name);
+    this.#tell({ kind: "exit", code });
+  }
+
+  #touched(touch: Touch): void {
+    const key = `${touch.use} ${touch.use === "read" ? touch.programs : ""} ${touch.path}`;
+    if (this.#told.has(key) || touch.path.startsWith("/proc/")) return;
+    this.#told.add(key);
+    this.#tell({ kind: "touch", ...touch });
+  }
+
+  #tell(news: News): void {
+    this.#unsent += `${JSON.stringify(news)}\n`;
+  }
+
+  #send(): void {
+    this.#tell({ kind: "calls", count: this.#calls });
+    if (this.#processesChanged) {
+      const { processes } = this.#tracees;
+      const programs = processes.map((traced) => traced.programs.at(-1) ?? "");
+      this.#tell({ kind: "processes", pids: processes.map(({ pid }) => pid), programs });
+    }
+    writeFileSync(3, this.#unsent);
+    [this.#unsent, this.#calls, this.#processesChanged, this.#sentAt] = ["", 0, false, performance.now()];
+  }
+}
