@@ -122,16 +122,7 @@ export class Run {
     const room = await Room.measure(folder, limits);
     const isolation = await this.#seams.isolator(command, { project, overlay, folder, limits, signal });
     const processes = new Processes(isolation.cwd);
-    const scene = {
-      project,
-      overlay,
-      layout: isolation.layout,
-      processes,
-      ports: this.#ports,
-      locks: await locking,
-    };
     const observer = new Observer(recorder, project, tracing.startNs);
-    const judge = new Judge(scene, observer, denied);
     observer.resolve(isolation.cwd, true);
 
     // A spawn takes several milliseconds, so it gets a turn of the event loop to itself.
@@ -157,6 +148,9 @@ export class Run {
       liveMs: () => Math.max(0, this.#elapsedMs - (tracing.overheadMs() ?? this.#pace.overheadMs)),
     });
 
+    const locks = await locking;
+    const scene = { project, overlay, layout: isolation.layout, processes, ports: this.#ports, locks };
+    const judge = new Judge(scene, observer, denied);
     await nextTurn();
     await this.#follow(tracing, launched, processes, judge);
     this.#endedAt = performance.now() - tracing.quietMs();
