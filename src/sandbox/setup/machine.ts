@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
+import { SYSTEM_BWRAP } from "./programs.ts";
 
 /** What a remedy needs to know of the system. */
 export interface Machine {
@@ -8,6 +9,8 @@ export interface Machine {
   group: number;
   /** Docker's and Podman's default filter refuses namespaces. */
   isFilteredContainer: boolean;
+  /** False where the only bubblewrap is another, such as the one that `doctor --fix` fetches. */
+  hasSystemBwrap: boolean;
   /** Whether AppArmor has Ubuntu's own profile for bubblewrap, as it does since 25.04. */
   hasBwrapProfile: boolean;
   /** A kernel setting, by its name for `sysctl`. */
@@ -23,6 +26,7 @@ export function thisMachine(): Machine {
     isFilteredContainer:
       ["/.dockerenv", "/run/.containerenv"].some(existsSync) &&
       /^Seccomp:\s+2/m.test(textOf("/proc/self/status") ?? ""),
+    hasSystemBwrap: existsSync(SYSTEM_BWRAP),
     hasBwrapProfile: existsSync("/etc/apparmor.d/bwrap-userns-restrict"),
     setting: (name) => textOf(`/proc/sys/${name.replaceAll(".", "/")}`),
   };

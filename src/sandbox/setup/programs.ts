@@ -34,6 +34,7 @@ export function executablesNamed(name: string, first: readonly string[] = []): s
     .filter((path) => mayAccess(path, constants.X_OK));
 }
 
+export const SYSTEM_BWRAP = "/usr/bin/bwrap";
 /** Where the remedy for AppArmor puts a copy of the system's bubblewrap that only root can change. */
 export const PERMITTED_BWRAP = "/usr/local/libexec/forerun/bwrap";
 

@@ -18,6 +18,7 @@ function machine(traits: Partial<Machine> = {}, settings: Record<string, string>
     isRoot: false,
     group: 1000,
     isFilteredContainer: false,
+    hasSystemBwrap: true,
     hasBwrapProfile: false,
   };
   return { ...plain, setting: (name) => settings[name], ...traits };
@@ -40,14 +41,15 @@ describe("under AppArmor's restriction", () => {
     expect(command.match(/(?<=profile forerun-bwrap )\S+/g)).toEqual([PERMITTED_BWRAP]);
   });
 
-  it("one command installs and permits, unless the system has a profile of its own", () => {
-    expect(remedyFor(MISSING, machine({}, APPARMOR)).command).toMatch(
-      /^sudo apt install .* &&\n.*apparmor_parser/s,
-    );
-    expect(remedyFor(MISSING, machine({ hasBwrapProfile: true }, APPARMOR)).command).not.toContain(
-      "apparmor",
-    );
-  });
+  it.for([MISSING, REFUSED])(
+    "without the system's bubblewrap, one command installs it and permits it if need be: %s",
+    (reason) => {
+      const command = (hasBwrapProfile: boolean) =>
+        remedyFor(reason, machine({ hasSystemBwrap: false, hasBwrapProfile }, APPARMOR)).command;
+      expect(command(false)).toMatch(/^sudo apt install .* &&\n.*apparmor_parser/s);
+      expect(command(true)).toBe("sudo apt install bubblewrap strace");
+    },
+  );
 });
 
 it.for([

@@ -1,5 +1,5 @@
 import { type Machine, thisMachine } from "./machine.ts";
-import { PERMITTED_BWRAP } from "./programs.ts";
+import { PERMITTED_BWRAP, SYSTEM_BWRAP } from "./programs.ts";
 
 export interface Remedy {
   cause: string;
@@ -20,6 +20,7 @@ interface Rule {
 const MISSING = /is not installed/;
 const REFUSED = /namespace|uid map|RTM_NEWADDR|permission|not permitted|superuser/i;
 const MISSING_OR_REFUSED = new RegExp(`${MISSING.source}|${REFUSED.source}`, "i");
+const RESTRICTED = "AppArmor keeps bubblewrap from using a user namespace";
 
 /** How each family of distributions installs a package. */
 const INSTALLERS: Readonly<Record<string, string>> = {
@@ -52,20 +53,12 @@ const RULES: readonly Rule[] = [
     applies: ({ setting }) => setting("kernel.yama.ptrace_scope") === "3",
     remedy: () => ({ cause: "this system has turned tracing off" }),
   },
+  { symptom: MISSING, remedy: installBwrap },
   {
-    symptom: MISSING,
-    remedy(machine, reason) {
-      const install = installCommand(machine, reason);
-      const needsProfile = install && isRestricted(machine) && !machine.hasBwrapProfile;
-      const permit = needsProfile ? permitBwrap(machine) : undefined;
-      return {
-        cause: reason,
-        command: permit ? `${install} &&\n${permit.command}` : install,
-        note: permit?.note,
-      };
-    },
+    symptom: REFUSED,
+    applies: isRestricted,
+    remedy: (machine) => (machine.hasSystemBwrap ? permitBwrap(machine) : installBwrap(machine, RESTRICTED)),
   },
-  { symptom: REFUSED, applies: isRestricted, remedy: permitBwrap },
   {
     symptom: /overlay|wrong fs type|own folder/i,
     remedy: () => ({
@@ -83,6 +76,13 @@ export function remedyFor(reason: string, machine: Machine = thisMachine()): Rem
 
 function isRestricted({ setting, isRoot }: Machine): boolean {
   return !isRoot && setting("kernel.apparmor_restrict_unprivileged_userns") === "1";
+}
+
+function installBwrap(machine: Machine, cause: string): Remedy {
+  const install = installCommand(machine, cause);
+  const needsProfile = install && isRestricted(machine) && !machine.hasBwrapProfile;
+  const permit = needsProfile ? permitBwrap(machine) : undefined;
+  return { cause, command: permit ? `${install} &&\n${permit.command}` : install, note: permit?.note };
 }
 
 function installCommand({ family, isRoot }: Machine, reason: string): string | undefined {
@@ -104,9 +104,9 @@ function permitBwrap({ group }: Machine): Remedy {
   const file = "/etc/apparmor.d/forerun-bwrap";
   const profile = `abi <abi/4.0>, profile forerun-bwrap ${PERMITTED_BWRAP} flags=(unconfined) { userns, }`;
   return {
-    cause: "AppArmor keeps bubblewrap from using a user namespace",
+    cause: RESTRICTED,
     command: [
-      `sudo install -D -o root -g ${group} -m 750 /usr/bin/bwrap ${PERMITTED_BWRAP}`,
+      `sudo install -D -o root -g ${group} -m 750 ${SYSTEM_BWRAP} ${PERMITTED_BWRAP}`,
       `echo '${profile}' | sudo tee ${file}`,
       `sudo apparmor_parser -r ${file}`,
     ].join(" &&\n"),
