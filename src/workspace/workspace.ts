@@ -8,6 +8,7 @@ import type { HostTool } from "../base/host.ts";
 import { firstBroken, type Observation } from "../overlay/observation.ts";
 import { Overlay } from "../overlay/overlay.ts";
 import { Scratch } from "../overlay/scratch.ts";
+import { leastLiveMs } from "./apply/cost.ts";
 import { refreshGitIndex } from "./apply/git-index.ts";
 import { Prepared } from "./apply/prepared.ts";
 import { lossesOf } from "./losses.ts";
@@ -40,8 +41,6 @@ export interface WorkspaceOptions extends ToolSetting {
 }
 
 const WATCH_MS = 200;
-/** The sandbox's overhead may have been this much more than estimated, and the live time that much less. */
-const OVERHEAD_DOUBT = 0.25;
 /** A running step that has looked at nothing new for this long may be waiting for the earlier changes. */
 export const MAX_STALL_MS = 10_000;
 
@@ -86,9 +85,9 @@ export class Workspace {
       const outcome = await run.perform();
       this.#earlier.set(request.step, { changes: run.finished?.effects.changes ?? [], applied: false });
       if (run.finished && this.#runs.get(request.step) === run) {
-        const leastLiveMs = Math.max(0, outcome.liveMs - OVERHEAD_DOUBT * run.commands.overheadMs);
+        const liveMs = leastLiveMs(outcome.liveMs, run.commands.overheadMs);
         const place = { root: this.#root, scratch: this.#scratch };
-        this.#prepared.set(request.step, new Prepared(run.finished.effects, leastLiveMs, place));
+        this.#prepared.set(request.step, new Prepared(run.finished.effects, liveMs, place));
       }
       return outcome;
     } catch (error) {

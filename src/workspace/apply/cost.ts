@@ -18,6 +18,16 @@ const MS = {
   dated: 0.01,
 } as const;
 
+/** The sandbox's overhead may have been this much more than estimated, and the live time that much less. */
+const OVERHEAD_DOUBT = 0.25;
+/** About how much tracing slows `find`, which does little but make calls. It bounds the doubt for a long build. */
+const MOST_SLOWDOWN = 20;
+
+/** The least that a step can be expected to take live, given the estimates of that time and of the overhead. */
+export function leastLiveMs(liveMs: number, overheadMs: number): number {
+  return Math.max(liveMs - OVERHEAD_DOUBT * overheadMs, (liveMs + overheadMs) / MOST_SLOWDOWN);
+}
+
 export function checkingMs(observations: readonly Observation[]): number {
   let ms = observations.length * MS.observation;
   for (const seen of observations) {

@@ -33,7 +33,7 @@ export class Destinations {
   }
 
   /** Whether none of the admitted folders has an access list or a label. Node cannot read either. */
-  async arePlain(signal: AbortSignal): Promise<boolean> {
+  async arePlain(signal?: AbortSignal): Promise<boolean> {
     const folders = [this.#workshop, ...this.#ctimes.keys()];
     // On macOS `@` can hide the `+`, and `-e` prints the list on lines of its own.
     const flags = process.platform === "darwin" ? "-ndqe" : "-ndq";
@@ -51,12 +51,20 @@ export class Destinations {
     return true;
   }
 
-  /** Changing a folder's attributes sets only its ctime, while a new name in it sets both times. */
-  areAsJudged(): boolean {
-    return [...this.#ctimes].every(([folder, ctimeNs]) => {
-      const now = lstatSync(folder, { bigint: true, throwIfNoEntry: false });
-      return now !== undefined && (now.ctimeNs === ctimeNs || now.ctimeNs === now.mtimeNs);
-    });
+  /** Judges again each admitted folder that has changed or been made since. Never rejects. */
+  async stillAdmit(): Promise<boolean> {
+    const ctimeOf = (folder: string): bigint | undefined =>
+      lstatSync(folder, { bigint: true, throwIfNoEntry: false })?.ctimeNs;
+    try {
+      const changed = [...this.#verdicts].flatMap(([folder, isAdmitted]) =>
+        isAdmitted && ctimeOf(folder) !== this.#ctimes.get(folder) ? folder : [],
+      );
+      if (changed.length === 0) return true;
+      const now = new Destinations(this.#workshop);
+      return changed.every((folder) => now.admits(folder)) && (await now.arePlain());
+    } catch {
+      return false;
+    }
   }
 
   #judge(folder: string): boolean {

@@ -3,8 +3,10 @@ import * as fs from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { type Files, project, put, snapshot } from "../../../test/support/overlay-project.ts";
+import { nextTurn } from "../../base/clock.ts";
 import type { Entry } from "../../base/files/change.ts";
 import { Scratch } from "../../overlay/scratch.ts";
+import { leastLiveMs } from "./cost.ts";
 import { Prepared } from "./prepared.ts";
 
 const dir = (mode = 0o755) => ({ kind: "dir", mode }) as const;
@@ -131,6 +133,19 @@ describe("a step that is built ahead", () => {
     expect(fs.statSync(at("a/t")).ino).toBe(fs.statSync(at("b/t")).ino);
   });
 
+  it("arrives whole if it is discarded while it is being applied", async () => {
+    const { root, at, many, prepare } = setUp();
+    const prepared = prepare({ out: dir(), ...many("out") });
+    await prepared.settled;
+    // With its folder changed, the apply has to wait for `ls`.
+    put(root, { saved: "" });
+    const applying = prepared.apply();
+    await nextTurn();
+    await prepared.discard();
+    expect(fs.readdirSync(at("out"))).toHaveLength(60);
+    expect(await applying).toEqual({ kind: "applied" });
+  });
+
   it.each([true, false])("leaves nothing when it is discarded (built: %s)", async (isBuilt) => {
     const { many, prepare, scratchInodes } = setUp();
     const entries = { out: dir(), ...many("out") };
@@ -158,12 +173,23 @@ os.setxattr(sys.argv[1], "system.posix_acl_default", struct.pack("<I", 2) + entr
     expect(await isRenamed(prepare({ out: dir(), ...many("out") }), "out/f0")).toBe(false);
   });
 
-  it("if the folder gets an access list while the user reads", async () => {
+  it("if the folder gets an access list while the user reads, and then a new file", async () => {
     const { root, many, prepare, isRenamed } = setUp();
     const prepared = prepare({ out: dir(), ...many("out") });
     await prepared.settled;
     passOn["an access list"](root);
+    put(root, { saved: "" });
     expect(await isRenamed(prepared, "out/f0")).toBe(false);
+  });
+
+  it("if the host makes its folder in an earlier step's place, with an access list", async () => {
+    const { at, many, prepare, isRenamed } = setUp();
+    prepare({ a: dir() });
+    const prepared = prepare({ "a/b": dir(), ...many("a/b") });
+    await prepared.settled;
+    fs.mkdirSync(at("a"));
+    passOn["an access list"](at("a"));
+    expect(await isRenamed(prepared, "a/b/f0")).toBe(false);
   });
 
   it("if the scratch folder is on another file system", async () => {
@@ -227,6 +253,22 @@ describe("running live is quicker", () => {
       quick.isQuickerLive(100, [prepare(flat("c"), 100)]),
     ];
     expect(await Promise.all(verdicts)).toEqual([true, false, false, true]);
+  });
+
+  it.each([
+    // The estimates for a `cargo test` that takes two seconds live.
+    { liveMs: 1570, overheadMs: 8460, isQuicker: false },
+    { liveMs: 0, overheadMs: 10_000, isQuicker: false },
+    { liveMs: 100, overheadMs: 600, isQuicker: true },
+  ])("$isQuicker with $liveMs ms live and $overheadMs ms of tracing", async (row) => {
+    const { file, prepare } = setUp();
+    const { blob } = file("");
+    // Files that take their time from another are not built ahead, so the machine's speed plays no part.
+    const entry = { kind: "file", blob, mode: 0o644, keepMtime: true, timeOf: blob } as const;
+    const files = Object.fromEntries(Array.from({ length: 1000 }, (_, at) => [`f${at}`, entry]));
+    expect(await prepare(files, leastLiveMs(row.liveMs, row.overheadMs)).isQuickerLive(0)).toBe(
+      row.isQuicker,
+    );
   });
 
   it("never for a small step, or for a new folder that has been built", async () => {

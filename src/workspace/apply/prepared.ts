@@ -41,6 +41,7 @@ export class Prepared {
   #observations: Observation[];
   #workshop: string | undefined;
   #ahead: { built: Map<string, Built>; rest: Effects["changes"]; destinations: Destinations } | undefined;
+  #applying: Promise<ApplyResult> | undefined;
   #discarded: Promise<void> | undefined;
   #costMs = 0;
   /** The part of `#costMs` that building has taken off so far. */
@@ -78,22 +79,29 @@ export class Prepared {
   }
 
   /** As `applyEffects`. */
-  async apply(): Promise<ApplyResult> {
-    await this.settled;
-    const ahead = this.#ahead?.destinations.areAsJudged() ? this.#ahead : undefined;
-    const effects = { observations: this.#observations, changes: ahead?.rest ?? this.#effects.changes };
-    const result = await applyEffects(effects, { root: this.#root, built: ahead?.built });
-    // An apply that fails may have used up part of what was built.
-    if (result.kind !== "applied") void this.discard();
-    return result;
+  apply(): Promise<ApplyResult> {
+    // Also an apply that fails may have used up part of what was built.
+    this.#applying = this.#apply().finally(() => void this.discard());
+    return this.#applying;
   }
 
   /** Stops building and removes what was built. The step can still be applied. Never rejects. */
   discard(): Promise<void> {
     this.#stop.abort();
     this.#ahead = undefined;
-    this.#discarded ??= this.settled.then(nextTurn).then(() => this.#unbuild());
+    // A folder that is being applied must not be emptied on its way into the project.
+    this.#discarded ??= Promise.all([this.settled, this.#applying])
+      .then(nextTurn)
+      .then(() => this.#unbuild());
     return this.#discarded;
+  }
+
+  async #apply(): Promise<ApplyResult> {
+    await this.settled;
+    const ready = this.#ahead;
+    const ahead = (await ready?.destinations.stillAdmit()) ? ready : undefined;
+    const effects = { observations: this.#observations, changes: ahead?.rest ?? this.#effects.changes };
+    return applyEffects(effects, { root: this.#root, built: ahead?.built });
   }
 
   async #survey(): Promise<Parcel[]> {
