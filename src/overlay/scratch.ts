@@ -66,7 +66,7 @@ function makeFolder(): string {
   // In a shared folder such as /var/tmp, another user may have made this name first.
   if (!isOwnFolder(parent)) throw boundary("foreign-scratch", { path: parent });
   chmodSync(parent, 0o700);
-  const processFolder = join(realpathSync(parent), ownName());
+  const processFolder = join(realpathSync.native(parent), ownName());
   mkdirSync(processFolder, { recursive: true, mode: 0o700 });
   const folder = mkdtempSync(join(processFolder, "s"));
   (exitListener() ?? addExitListener())[FOLDERS].add(folder);

@@ -68,10 +68,12 @@ test.each([
   expect(check(allowed)).toBeUndefined();
 });
 
-test("a pattern that names a symlink covers its target", () => {
+test("a pattern that names a symlink covers its target, also one that is made later", () => {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "forerun (denied) ")));
   onTestFinished(() => rmSync(root, { recursive: true }));
   mkdirSync(join(root, "re\u0301el"));
   symlinkSync("re\u0301el", join(root, "link"));
   expect(deniedCheck(root, ["link/*.txt"])(join(root, "re\u0301el/a.txt"))).toBeDefined();
+  const later = deniedCheck("/p", [`${root}/link/later/token`.replace(/[()]/g, "\\$&")]);
+  expect(later(join(root, "re\u0301el/later/token"))).toBeDefined();
 });

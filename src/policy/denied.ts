@@ -3,7 +3,7 @@ import { isAbsolute, relative, sep } from "node:path";
 import picomatch from "picomatch";
 import type { DeniedCheck } from "../base/boundary.ts";
 import { isInside, shortPath } from "../base/files/inside.ts";
-import { realPathOf } from "../base/files/real-path.ts";
+import { realPath } from "../base/files/real-path.ts";
 import { folded } from "../base/files/spelling.ts";
 
 interface DeniedRule {
@@ -109,8 +109,9 @@ function globsOf(pattern: string, root: string): string[] {
   // A leading slash may mean the file system's root or the project's: both are denied.
   if (isAbsolute(glob)) forms.push(glob);
   // Paths are judged after resolving symlinks, so a pattern that leads through one names its target too.
-  const { base, glob: rest } = picomatch.scan(glob);
-  const target = base && realPathOf(isAbsolute(base) ? base : `${root}/${base}`);
+  // That holds also for a file that is not there yet, as in macOS's /tmp.
+  const { base, glob: rest } = picomatch.scan(glob, { unescape: true });
+  const target = base && realPath(isAbsolute(base) ? base : `${root}/${base}`);
   if (target)
     forms.push([slashed(target).replace(/[()[\]{}*?!+@]/g, "\\$&"), rest].filter(Boolean).join("/"));
   return forms.filter(Boolean).flatMap((form) => [form, `${form}/**`]);

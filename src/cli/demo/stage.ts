@@ -47,7 +47,7 @@ const INHERITED =
   /^(PATH|LANG|LC_\w+|TERM\w*|COLORTERM|TMPDIR|NODE_COMPILE_CACHE|FORERUN_SANDBOX|SystemRoot)$/;
 
 export async function createStage(options: StageOptions): Promise<Stage> {
-  const root = realpathSync(mkdtempSync(join(tmpdir(), "forerun-")));
+  const root = realpathSync.native(mkdtempSync(join(tmpdir(), "forerun-")));
   const home = join(root, "home");
   const project = join(home, options.name ?? "project");
   const agentDir = join(home, ".pi", "agent");

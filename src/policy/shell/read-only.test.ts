@@ -46,6 +46,7 @@ test("devices, sockets and /proc are refused however they are spelled", () => {
       "cd /proc && cat self/environ",
       "cd /proc && rg KEY",
       "cd /; cat dev/zero",
+      "cat /DEV/zero",
       "find /proc -name environ -exec cat {} +",
     ],
   );

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { folded } from "../../base/files/spelling.ts";
 import type { Access, Route } from "./access.ts";
 import { type Arg, refuseUnknown } from "./arg.ts";
 import { refuse, shown } from "./refuse.ts";
@@ -38,5 +39,5 @@ function maySpanSystem(steps: readonly string[]): boolean {
   const climbed = /^(\/|(\.\.\/)+)([^/]*)/.exec(path);
   if (!climbed) return false;
   const top = climbed[3] ?? "";
-  return SYSTEM_FOLDERS.includes(top) || (path.startsWith("/") && /^$|[*?[]/.test(top));
+  return SYSTEM_FOLDERS.includes(folded(top)) || (path.startsWith("/") && /^$|[*?[]/.test(top));
 }

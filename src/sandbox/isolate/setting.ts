@@ -37,7 +37,7 @@ export const QUIET_ENV = {
 
 /** What to start, and the tree that it will see. */
 export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
-  const scratch = realpathSync(scratchParent());
+  const scratch = realpathSync.native(scratchParent());
   if (isInside(project.root, scratch)) throw boundary("scratch-in-project");
   const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
   const argv = argvOf(command);

@@ -153,7 +153,7 @@ function isRead({ name }: ToolCall): boolean {
 
 function lookUp(path: string): { path: string; isFile: boolean } {
   try {
-    return { path: realpathSync(path), isFile: statSync(path).isFile() };
+    return { path: realpathSync.native(path), isFile: statSync(path).isFile() };
   } catch {
     return { path, isFile: false };
   }

@@ -8,6 +8,9 @@ import { isWithin, namedPaths } from "../paths.ts";
 const SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");
 /** The package lets any command name these devices. */
 const DEVICES = /^\/dev\/(null|stdin|stdout|stderr)$/;
+/** On macOS `/etc`, `/tmp` and `/var` are links into `/private`. Reads are seen there, but rules name the links. */
+const MACOS_PRIVATE = /^\/private(?=\/(etc|tmp|var)\/)/;
+const OUTSIDE_SURFACES = ["path", "read", "external_directory"];
 const CHAIN = "true && true";
 
 interface Service {
@@ -43,7 +46,7 @@ export class PermissionRules {
 
   private constructor(service: Service, pi: ExtensionAPI, ctx: ExtensionContext) {
     this.#service = service;
-    this.#root = realpathSync(ctx.cwd);
+    this.#root = realpathSync.native(ctx.cwd);
     this.#agent = activeAgent(ctx);
     this.#skills = pi
       .getCommands()
@@ -84,7 +87,9 @@ export class PermissionRules {
           ["path", path, "rule"],
           ["read", path, "all"],
         ]
-      : ["path", "read", "external_directory"].map((surface) => [surface, path, "narrow rule"]);
+      : narrowQueries(path, OUTSIDE_SURFACES);
+    const usual = path.replace(MACOS_PRIVATE, "");
+    if (usual !== path) queries.push(...narrowQueries(usual, inside ? ["path", "read"] : OUTSIDE_SURFACES));
     for (const { name, folder } of this.#skills)
       if (isWithin(folder, path)) queries.push(["skill", name, "all"]);
     const objection = this.#strictest(queries);
@@ -102,6 +107,10 @@ export class PermissionRules {
     if (states.includes("deny")) return { says: "your permission rules deny", asks: false };
     return states.includes("ask") ? { says: "your permission rules ask about", asks: true } : undefined;
   }
+}
+
+function narrowQueries(path: string, surfaces: readonly string[]): Query[] {
+  return surfaces.map((surface) => [surface, path, "narrow rule"]);
 }
 
 /** An agent can have its own rules. The package's gates look for its name here, but the API must be told. */
