@@ -45,7 +45,7 @@ export class Room {
       }
     };
     return [
-      every(10, () => this.#checkMachine()),
+      every(25, () => this.#checkMachine()),
       every(50, () => this.#checkProcesses(census)),
       every(250, async () => this.#checkLayers(isolation, await census.removed())),
     ];

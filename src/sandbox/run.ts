@@ -54,9 +54,9 @@ export interface Running {
   output(): string;
 }
 
-const POLL_MS = 5;
-/** Until then the trace is read more often, since a wait would be much of the time. */
-const SHORT_RUN_MS = 60;
+/** Waiting for more of the trace adds at most this share to a run. Reading more often would keep a core awake. */
+const POLL_SHARE = 1 / 50;
+const LONGEST_POLL_MS = { joined: 5, unjoined: 40 };
 const BLOCKED_CHECK_MS = 100;
 
 /** One command's run, from staging the overlay to recording its changes. */
@@ -73,6 +73,8 @@ export class Run {
   #launchedAt = 0;
   #endedAt: number | undefined;
   #joined = false;
+  /** The part of `#untracedMs` that went on setting up the sandbox. */
+  #setUpMs = 0;
 
   constructor(seams: Seams, limits: Limits, options: RunOptions) {
     this.#seams = seams;
@@ -83,6 +85,10 @@ export class Run {
 
   get #elapsedMs(): number {
     return (this.#endedAt ?? performance.now()) - this.#launchedAt;
+  }
+
+  #untracedMs(tracing: Tracing): number {
+    return this.#elapsedMs - (tracing.overheadMs() ?? this.#pace.overheadMs);
   }
 
   async perform(command: Command): Promise<Report> {
@@ -145,7 +151,7 @@ export class Run {
         return this.#joined;
       },
       output: () => this.#output.tail(),
-      liveMs: () => Math.max(0, this.#elapsedMs - (tracing.overheadMs() ?? this.#pace.overheadMs)),
+      liveMs: () => Math.max(0, this.#untracedMs(tracing) - this.#setUpMs),
     });
 
     const locks = await locking;
@@ -184,10 +190,12 @@ export class Run {
     };
     for (let [endedAt, checkedAt] = [Infinity, performance.now()]; ; ) {
       const exited = child.pid === undefined || (child.exitCode ?? child.signalCode) !== null;
-      const { lines, calls, caughtUp } = await tracing.read();
+      const untracedMs = this.#untracedMs(tracing);
+      const { lines, calls, caughtUp } = tracing.read();
       if (tracing.bytes > this.#limits.traceBytes) throw boundary("trace-too-long");
       this.#pace.note(this.#elapsedMs, calls);
       await judgeAll(lines);
+      if (caughtUp && !processes.started) this.#setUpMs = untracedMs;
       const outOfReach = this.#joined && !processes.ending && this.#outOfReach(processes);
       if (outOfReach) throw outOfReach;
       if (performance.now() - checkedAt > BLOCKED_CHECK_MS) {
@@ -195,11 +203,15 @@ export class Run {
         // Opening a FIFO whose other end is outside would never return.
         await judgeAll(tracing.blocked());
       }
+      await pause();
       if (!caughtUp) continue;
       if (processes.ending) endedAt = Math.min(endedAt, performance.now());
       if (exited || (processes.ending && processes.running.length === 0)) break;
       if (performance.now() - endedAt > this.#limits.lingerMs) break;
-      await setTimeout(this.#elapsedMs < SHORT_RUN_MS ? 1 : POLL_MS, undefined, { signal: this.#signal });
+      const longestMs = LONGEST_POLL_MS[this.#joined ? "joined" : "unjoined"];
+      await setTimeout(Math.min(this.#elapsedMs * POLL_SHARE, longestMs), undefined, {
+        signal: this.#signal,
+      });
     }
     this.#signal.throwIfAborted();
     for (const event of processes.strays()) await judge.event(event);

@@ -1,4 +1,4 @@
-import { existsSync, fstatSync, readFileSync } from "node:fs";
+import { existsSync, fstatSync, readFileSync, readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { CLONE_CALLS } from "./processes.ts";
@@ -13,7 +13,7 @@ export interface Tracing {
   /** How large the trace has grown. */
   readonly bytes: number;
   /** The calls that have returned since the last read. `caughtUp` is false while more are waiting. */
-  read(): Promise<{ lines: Iterable<TraceLine>; calls: number; caughtUp: boolean }>;
+  read(): { lines: Iterable<TraceLine>; calls: number; caughtUp: boolean };
   /** How much of the time so far went on tracing. Undefined where the kernel does not say. */
   overheadMs(): number | undefined;
   /** How long ago the last call was traced. Reading can be well behind. */
@@ -50,8 +50,6 @@ const TERSE_CALLS = ["%%stat", "%%statfs", "?getdents", "?getdents64", "?utimens
  * stopping and waking. Fitted on the toolchain benchmark, whose "claimed" column checks it.
  */
 const DELAY_PER_TRACER_MS = 1.25;
-/** The kernel forgets strace's times when strace ends, so they are read as it runs. */
-const SAMPLE_MS = 10;
 
 /** strace writes to a file and not a pipe, so that the command never waits for this process to read. */
 export function strace(program: string): Tracer {
@@ -79,10 +77,12 @@ export function strace(program: string): Tracer {
     };
     let tracer: string | undefined;
     let tracerMs: number | undefined;
-    const sampling = setInterval(() => {
+    // The kernel forgets strace's times when strace ends, so they are read as it runs.
+    const sample = (traced: number): void => {
+      tracer ??= fromProc(folderOf(traced), "status", /^TracerPid:\s*([1-9]\d*)/m)?.[0];
       const [running, waiting] = (tracer && fromProc(folderOf(tracer), "schedstat", /^(\d+) (\d+)/)) || [];
       if (Number(running) > 0) tracerMs = (Number(running) + Number(waiting)) / 1e6;
-    }, SAMPLE_MS).unref();
+    };
     return {
       argv: [
         ...[program, "-o", path, "-f", "--seccomp-bpf", "--quiet=attach,personality,thread-execve"],
@@ -99,17 +99,12 @@ export function strace(program: string): Tracer {
       get bytes() {
         return bytes;
       },
-      async read() {
-        const { bytesRead } = await file.read(buffer, 0, buffer.length, bytes);
+      read() {
+        const bytesRead = readSync(file.fd, buffer, 0, buffer.length, bytes);
         [bytes, caughtUp] = [bytes + bytesRead, bytesRead < buffer.length];
         const texts = (partial + buffer.toString("latin1", 0, bytesRead)).split("\n");
         partial = texts.pop() ?? "";
-        if (texts[0])
-          tracer ??= fromProc(
-            folderOf(Number.parseInt(texts[0], 10)),
-            "status",
-            /^TracerPid:\s*([1-9]\d*)/m,
-          )?.[0];
+        if (texts[0]) sample(Number.parseInt(texts[0], 10));
         return { lines: parsed(texts), calls: texts.filter(endsCall).length, caughtUp };
       },
       overheadMs: () => tracerMs && tracerMs * DELAY_PER_TRACER_MS,
@@ -120,10 +115,7 @@ export function strace(program: string): Tracer {
         const at = stderr.indexOf(`${program}: `);
         return at < 0 ? undefined : stderr.subarray(at).toString();
       },
-      close() {
-        clearInterval(sampling);
-        return file.close();
-      },
+      close: () => file.close(),
     };
   };
 }
