@@ -1,8 +1,9 @@
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fstatSync, openSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { withoutNamespaces } from "../../../test/support/no-namespaces.ts";
 import { cloneWorkshop, processesWith, treeOf, WAYS_TO_CLONE } from "../../../test/support/sandbox.ts";
 import { deniedCheck } from "../../policy/denied.ts";
 import { LEAST_KEPT_PATHS } from "./clones.ts";
@@ -145,6 +146,18 @@ describe("a clone", () => {
       "node -p 'path.relative(``, `/usr`)'",
       "would show the clone's path",
     ],
+    ["escapes its path's slashes", "sh where | sed 's,/,%2F,g' > note", "would show the clone's path: note"],
+    [
+      "writes its path in base64",
+      "(printf x; sh where) | base64 -w0 > note",
+      "would show the clone's path: note",
+    ],
+    [
+      "compares its path with the real one",
+      "sh where | diff - expected",
+      "would show the clone's path: its output",
+    ],
+    ["complains of a write that failed quietly", "mkdir ~/__pycache__; true", "writes outside"],
     ["follows a link to the real project", "cat absolute; true", /real path|clone allows/],
     ["lists the folder above", "find .. -name a; true", /sandbox hides|clone allows/],
     ["writes to the home folder", "touch ~/note 2>/dev/null; true", /writes outside|clone allows/],
@@ -154,7 +167,7 @@ describe("a clone", () => {
     ["is killed", "kill -TERM $$", "was killed by a signal: SIGTERM"],
   ] as const)("gives no result for a command that %s", async ([, script, reason]) => {
     const { run, overlay } = await traced(
-      `git init -q; ${WHERE}; echo 1 | tee a linked; ln linked ../twin; ln -s "$PWD/a" absolute; mkdir in`,
+      `git init -q; ${WHERE}; sh where > expected; echo 1 | tee a linked; ln linked ../twin; ln -s "$PWD/a" absolute; mkdir in`,
     );
     await expect(run(script)).rejects.toThrow(reason);
     expect(overlay.entries.size).toBe(0);
@@ -163,6 +176,47 @@ describe("a clone", () => {
   it("does not let git miss settings that go by the repository's path", async () => {
     const { run } = await traced(`${REPOSITORY}; git config --global "includeIf.gitdir:$PWD/.path" ~/work`);
     await expect(run("git commit --allow-empty -m x; true")).rejects.toThrow(/may not open|clone allows/);
+  });
+
+  it("finds such settings in an included file too", async () => {
+    const { run } = await traced(`${REPOSITORY}; git config --global include.path '~/more'
+      git config -f ~/more "includeIf.gitdir:$PWD/.path" ~/work`);
+    await expect(run("git commit --allow-empty -m x; true")).rejects.toThrow(/may not open|clone allows/);
+  });
+
+  it("does not take a `cd` in quoted text for a place to go", async () => {
+    const { run, root } = await traced('echo "then cd $PWD" > notes');
+    await expect(run(`grep -c "then cd '${root}'" notes`)).rejects.toThrow("real path");
+  });
+
+  it("shows the folder above with its real mode and time", async () => {
+    const { run, live } = await traced("chmod 750 ..; touch -t 200001010000 ..");
+    const script = "ls -ld .. | awk '{ print $1, $6, $7, $8 }'";
+    expect((await run(script)).text).toBe(live(script));
+  });
+
+  it("gives no result where the temporary folder lies in the project", async () => {
+    const { run, env, root } = await traced("mkdir tmp");
+    env.TMPDIR = join(root, "tmp");
+    await expect(run("mktemp")).rejects.toThrow("real path");
+  });
+
+  it.runIf(onLinux)("does without what the user cannot read, until a command needs it", async () => {
+    const { root, base } = await traced("echo open > a; mkdir data; touch data/in key; chmod 000 data key");
+    const from = (path: string) => `await import(${JSON.stringify(join(import.meta.dirname, path))})`;
+    const program = `const sandbox = (${from("open.ts")}).cloneSandbox((${from("linux/landlock.ts")}).landlock(true));
+      for (const script of ["cat a", "cat key; true", "cat data/in; true"]) {
+        const overlay = new (${from("../../overlay/overlay.ts")}).Overlay(process.cwd());
+        const recorder = new (${from("../../overlay/recorder.ts")}).Recorder(overlay);
+        const ran = sandbox.run({ script }, { recorder, denied() {}, signal: new AbortController().signal });
+        console.log(await ran.then(({ output }) => String(output).trim(), ({ code }) => code));
+      }`;
+    // Root could read them, so this runs with no capability.
+    const [node = "", ...args] = withoutNamespaces([process.execPath, "--input-type=module", "-e", program]);
+    const env = { ...process.env, FORERUN_SCRATCH_DIR: join(base, "scratch") };
+    expect(execFileSync(node, args, { cwd: root, env, encoding: "utf8" })).toBe(
+      "open\nneeds-closed-path\nneeds-closed-path\n",
+    );
   });
 
   it.runIf(onLinux)("does not hide a lock that is held on the real file", async () => {

@@ -23,14 +23,14 @@ import { copyAll } from "./copy.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
 import { isInstalled, Relocation } from "./relocate.ts";
-import { type Scan, type Seen, scanClone, scanOverlay, seenAt, targetOf } from "./scan.ts";
+import { isShut, type Scan, type Seen, scanClone, scanOverlay, seenAt, targetOf } from "./scan.ts";
 
 /** The clone as a command finds it. */
 export interface Start {
   /** What the clone was made from, and what it holds. */
   sources: Scan;
   copies: Scan;
-  /** The paths that the clone holds only a stand-in for: denied files, sockets and FIFOs. */
+  /** The paths that the clone holds only a stand-in for: denied and unreadable files, sockets and FIFOs. */
   closed: string[];
   /** The links in the command's temporary folder. */
   temporaryLinks: Map<string, string>;
@@ -86,6 +86,7 @@ export class Clone {
     for (const [path] of missing) this.#made.set(path, { source: wanted(path) });
     await this.#copy(missing, closed, keeping);
     await this.#finish(sources, copies, keeping);
+    this.mirror.dressAncestors();
     return { sources, copies, closed: [...closed], temporaryLinks: this.mirror.temporaryLinks() };
   }
 
@@ -96,12 +97,14 @@ export class Clone {
   }
 
   /** Refuses a project that is too large, and finds the paths whose content must stay out of the clone. */
-  async #survey(sources: Scan, { isDenied }: Keeping): Promise<Set<string>> {
+  async #survey(sources: Scan, { overlay, isDenied }: Keeping): Promise<Set<string>> {
     const [closed, pause] = [new Set<string>(), timeSlicer()];
     let bytes = 0;
-    for (const [path, { kind, size }] of sources) {
+    for (const [path, seen] of sources) {
+      const { kind, size } = seen;
       bytes += size;
-      if (kind === "special" || (kind === "file" && isDenied(path))) closed.add(path);
+      if (kind === "special" || (kind === "file" && isDenied(path)) || isShut(overlay, path, seen))
+        closed.add(path);
       await pause();
     }
     if (sources.size > MOST_PATHS || bytes > MOST_BYTES) throw boundary("too-large-to-clone");

@@ -6,6 +6,7 @@ import { isInside } from "../../base/files/inside.ts";
 import { startProcess } from "../../base/process.ts";
 import { Scratch } from "../../overlay/scratch.ts";
 import type { Project } from "../project.ts";
+import { boundaryAbout } from "../reason.ts";
 import { Clone } from "./clone.ts";
 import { Mirror } from "./mirror.ts";
 
@@ -66,8 +67,11 @@ export class Clones {
 }
 
 function make(key: string, trees: readonly string[], temporary: string): Kept {
-  const parent = realpathSync(scratchParent());
+  const parent = realpathSync.native(scratchParent());
   if (trees.some((tree) => isInside(tree, parent))) throw boundary("scratch-in-project");
+  // A temporary file would have two places in the clone.
+  if (trees.some((tree) => isInside(tree, temporary)))
+    throw boundaryAbout("needs-real-project", "$TMPDIR", "/");
   const scratch = new Scratch();
   const folder = scratch.newPath();
   mkdirSync(folder);

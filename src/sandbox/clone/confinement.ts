@@ -42,8 +42,8 @@ export interface Touch {
 export type News =
   | { kind: "started" }
   | ({ kind: "touch" } & Touch)
-  /** How many more calls have been held up for tracing. */
-  | { kind: "calls"; count: number }
+  /** How many more calls have been held up for tracing, and how long judging them took. */
+  | { kind: "calls"; count: number; judgingMs: number }
   /** The command's processes now. */
   | { kind: "processes"; pids: number[]; programs: string[] }
   /** The command broke a rule, or its result is unsound for another reason. It gets no further. */

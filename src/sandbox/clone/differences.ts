@@ -1,8 +1,8 @@
-import { chmodSync, readdirSync, renameSync } from "node:fs";
-import { join, relative } from "node:path";
+import { chmodSync, constants, readdirSync, renameSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
-import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
+import { type FileNode, mayAccess, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime } from "../../base/files/times.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
@@ -79,6 +79,7 @@ export class Differences {
     if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(after.source, after.mode | 0o400);
     if (after.kind === "file" && first === path && (await this.#isUnchanged(path, before, after)))
       return undefined;
+    if (before.kind === "absent" || first !== path) this.#requireWritable(dirname(path));
     for (const signal of SIGNALS) {
       if (signal.left?.({ path, before, after: after.kind, locked: false }, { project }))
         this.#refuse(signal.code, path);
@@ -160,6 +161,13 @@ export class Differences {
       .map((name) => join(mirror.temporary, name))
       .filter((path) => !start.temporaryLinks.has(path) && mirror.real(path) !== undefined);
     return [...(await scanClone("", tops, signal))].map(([path, seen]) => [mirror.real(path) ?? "", seen]);
+  }
+
+  /** The copy of another user's folder, such as one that Docker made, is ours and takes any change. */
+  #requireWritable(folder: string): void {
+    const stats = statsAt(this.#given.start.sources.has(folder) ? folder : undefined);
+    const isForeign = stats?.isDirectory() && Number(stats.uid) !== process.getuid?.();
+    if (isForeign && !mayAccess(folder, constants.W_OK)) this.#refuse("other-user", folder);
   }
 
   /** Where the command left a path. */

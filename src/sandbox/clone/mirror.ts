@@ -1,12 +1,15 @@
-import { mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, readlinkSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { setMtime } from "../../base/files/times.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 
 /** What tools keep in the temporary folder only to be quicker next time. A command starts without them. */
 const TEMPORARY_CACHES =
-  /^(node-compile-cache|v8-compile-cache.*|jest(_\w+)?|pytest-of-.+|tsx-\d+|hsperfdata_.+|surefire-.+|forerun-(\d+|user)|uv-\w+\.lock|forerun-uv-cache)$/;
+  /^(node-compile-cache|v8-compile-cache.*|jest(_\w+)?|pytest-of-.+|tsx-\d+|hsperfdata_.+|surefire-.+|forerun-(\d+|user)|uv-\w+\.lock|forerun-stand-in-.+)$/;
+/** How the names of the stand-ins for tools' folders start. They lie among those caches. */
+export const STAND_IN = "forerun-stand-in-";
 
 /**
  * Where a clone lies. Each cloned folder keeps its whole real path below a prefix, so that its name and those of
@@ -68,6 +71,15 @@ export class Mirror {
       const link = join(this.temporary, basename(path));
       rmSync(link, { force: true });
       symlinkSync(overlay.root, link);
+    }
+  }
+
+  /** Gives the folders above the trees their real modes and times, which `ls -la` shows. Call it last. */
+  dressAncestors(): void {
+    for (const folder of this.ancestors) {
+      const { mode, mtimeNs } = statSync(folder, { bigint: true });
+      chmodSync(this.cloned(folder), (Number(mode) & 0o1777) | 0o700);
+      setMtime(this.cloned(folder), mtimeNs);
     }
   }
 

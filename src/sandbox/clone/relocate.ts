@@ -1,4 +1,5 @@
 import { createReadStream, readFileSync, statSync } from "node:fs";
+import { basename } from "node:path";
 import { Readable, type Transform } from "node:stream";
 import { createGunzip, createInflate, createZstdDecompress } from "node:zlib";
 import type { Mirror } from "./mirror.ts";
@@ -47,18 +48,26 @@ const PACKED: readonly { magic: RegExp; unpack?: () => Transform }[] = [
 /** Carries text and files between the real paths and the clone's. */
 export class Relocation {
   readonly #mirror: Mirror;
-  /**
-   * The start and the end of the clone's folder, since a tool that shortens a long path leaves one or the other.
-   * And the climbs by which a relative path would leave the mirror.
-   */
+  /** Text that gives the clone's path away. */
   readonly #marks: readonly string[];
   readonly #trees: RegExp;
 
   constructor(mirror: Mirror) {
     this.#mirror = mirror;
-    const [, base = "", own = ""] = /([^/]+\/[^/]{4})[^/]*\/([^/]+\/[^/]+)$/.exec(mirror.folder) ?? [];
+    const [, base = "", own = ""] = /([^/]+\/[^/]{4})[^/]*\/([^/]+)\/[^/]+$/.exec(mirror.folder) ?? [];
     const depth = Math.min(...mirror.trees.map((tree) => tree.split("/").length));
-    this.#marks = [base, own, `${"../".repeat(depth)}t/`, "../".repeat(depth + 3)];
+    this.#marks = [
+      // A tool that shortens a long path leaves its start or its end. JSON and URLs spell a slash in other ways.
+      base,
+      own,
+      ...mirror.trees.map((tree) => `/${basename(mirror.prefix)}${tree}`),
+      // The climbs by which a relative path would leave the mirror.
+      `${"../".repeat(depth)}t/`,
+      "../".repeat(depth + 3),
+      // UTF-16, as .NET has it, and base64, as a source map has it.
+      [...own].join("\0"),
+      ...inBase64(mirror.folder),
+    ];
     const trees = mirror.trees.map((tree) => bytesOf(tree).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
     this.#trees = new RegExp(`(?<![\\w.~\\x80-\\xff-])(${trees.join("|")})(?![\\w.\\x80-\\xff-])`, "g");
   }
@@ -77,6 +86,11 @@ export class Relocation {
 
   shows(bytes: Buffer | string): boolean {
     return this.#marks.some((mark) => bytes.includes(mark));
+  }
+
+  /** Whether the clone's path stands beside the real one, as in a complaint that the two differ. */
+  showsBoth(bytes: Buffer): boolean {
+    return this.shows(bytes) && bytes.toString("latin1").search(this.#trees) >= 0;
   }
 
   /** The content that the clone's copy of a file needs, if it is not the file's own. */
@@ -129,6 +143,11 @@ export class Relocation {
   };
 }
 
+/** Base64 spells text in one of three ways, by where it starts. The ends depend on what is around it. */
+function inBase64(text: string): string[] {
+  return [0, 1, 2].map((start) => Buffer.from(text).subarray(start).toString("base64").slice(0, -4));
+}
+
 /** Whether a symlink at this path belongs to an install, and so should lead into the clone. */
 export function isInstalled(path: string): boolean {
   return /\/(node_modules|\.?v?env[^/]*)\//.test(path);
@@ -171,6 +190,6 @@ function movedInBytecode(text: string, move: Move): string {
 }
 
 /** Text as its UTF-8 bytes, one in each character, so that it can be sought in bytes that are not text. */
-function bytesOf(text: string): string {
+export function bytesOf(text: string): string {
   return Buffer.from(text).toString("latin1");
 }

@@ -22,8 +22,9 @@ import type { Clone } from "./clone.ts";
 import type { Clones } from "./clones.ts";
 import type { Confined, Confiner, Job, News, Touch } from "./confinement.ts";
 import { Differences } from "./differences.ts";
-import { argvIn, jobIn } from "./job.ts";
+import { argvIn, complaintIn, jobIn } from "./job.ts";
 import { Reads } from "./reads.ts";
+import { StandIns } from "./stand-ins.ts";
 
 export interface Cloning {
   confiner: Confiner;
@@ -48,6 +49,7 @@ export class CloneRun {
   readonly #signal: AbortSignal;
   readonly #touches: Touch[] = [];
   #running: readonly string[] = [];
+  #judgingMs = 0;
   #startedAt: number | undefined;
   #exit: { code: number; at: number } | undefined;
 
@@ -97,8 +99,10 @@ export class CloneRun {
     const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined;
     const sinceNs = fileTime(join(folder, "cloned"));
     const start = await clone.bringInStep({ overlay, isDenied, limits, signal });
+    const standIns = new StandIns(clone.mirror, project, argv, command.env ?? process.env);
+    standIns.fill();
     const job = {
-      ...jobIn(clone, command, { project, overlay, closed: start.closed, isDenied }),
+      ...jobIn(clone, command, { project, overlay, closed: start.closed, standIns, isDenied }),
       argv,
       folder,
     };
@@ -118,7 +122,10 @@ export class CloneRun {
     await nextTurn();
     const startNs = fileTime(join(folder, "started"));
     await this.#runConfined(job, clone, reads, Math.min(command.timeoutMs ?? Infinity, limits.timeMs));
-    const result = this.#result(clone);
+    const result = this.#result(clone, standIns);
+    standIns.requireDroppable();
+    const refused = complaintIn(result.output, job.rules);
+    if (refused) throw boundaryAbout("writes-outside", refused, project.root);
     await checkDisk(folder, limits);
     const comparing = { clone, start, startNs, project, recorder, reads, limits, signal };
     const changes = await new Differences(comparing).collect();
@@ -148,7 +155,7 @@ export class CloneRun {
       this.#options.onStart?.({
         worthJoining: () => this.#exit !== undefined || this.#pace.worthJoining(this.#elapsedMs),
         output: () => String(clone.relocation.outward(Buffer.from(this.#output.tail())) ?? ""),
-        liveMs: () => Math.max(0, this.#elapsedMs - this.#pace.overheadMs),
+        liveMs: () => Math.max(0, this.#elapsedMs - this.#pace.overheadMs - this.#judgingMs),
       });
       await this.#follow(confined, job, reads, timeMs);
     } finally {
@@ -187,8 +194,10 @@ export class CloneRun {
   #hear(news: News, { mirror }: Clone): void {
     if (news.kind === "started") this.#startedAt = performance.now();
     else if (news.kind === "touch") this.#touches.push(news);
-    else if (news.kind === "calls") this.#pace.note(this.#elapsedMs, news.count);
-    else if (news.kind === "processes") this.#running = news.programs;
+    else if (news.kind === "calls") {
+      this.#pace.note(this.#elapsedMs, news.count);
+      this.#judgingMs += news.judgingMs;
+    } else if (news.kind === "processes") this.#running = news.programs;
     else if (news.kind === "exit") this.#exit = { code: news.code, at: performance.now() };
     else {
       const about = news.about.startsWith("/") ? (mirror.real(news.about) ?? "") : news.about;
@@ -197,15 +206,17 @@ export class CloneRun {
   }
 
   /** What the command printed, with the real paths in it. */
-  #result({ relocation }: Clone): CommandResult {
+  #result({ relocation }: Clone, standIns: StandIns): CommandResult {
     if (this.#startedAt === undefined || !this.#exit)
       throw new Error(String(this.#output.of("stderr")).trim() || "it ended without a word");
     const { exitCode, ...streams } = this.#output.result(this.#exit.code);
-    const [stdout, stderr, output] = [streams.stdout, streams.stderr, streams.output].map((bytes) =>
-      relocation.outward(bytes),
-    );
+    const [stdout, stderr, output] = [streams.stdout, streams.stderr, streams.output].map((bytes) => {
+      const named = standIns.outward(bytes);
+      return named && relocation.outward(named);
+    });
     const isTooLong = relocation.shows(streams.output) && PATH_TOO_LONG.test(String(streams.output));
-    if (!stdout || !stderr || !output || isTooLong) throw boundaryAbout("shows-clone", "its output", "/");
+    if (!stdout || !stderr || !output || isTooLong || relocation.showsBoth(streams.output))
+      throw boundaryAbout("shows-clone", "its output", "/");
     if (this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(output))
       throw boundaryAbout("own-timeout", "", "/");
     return { exitCode, stdout, stderr, output };

@@ -1,5 +1,5 @@
-import { type BigIntStats, chmodSync, lstatSync, readdirSync, readlinkSync } from "node:fs";
-import { kindOf, type NodeKind } from "../../base/files/node.ts";
+import { type BigIntStats, chmodSync, constants, lstatSync, readdirSync, readlinkSync } from "node:fs";
+import { kindOf, mayAccess, type NodeKind } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { stampOf } from "../../overlay/observation.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
@@ -9,6 +9,7 @@ import { boundaryAbout } from "../reason.ts";
 export interface Seen {
   kind: NodeKind;
   mode: number;
+  uid: number;
   /** Changes with any write to a file or symlink. Empty for a folder. */
   stamp: string;
   /** Stays the same through a rename. */
@@ -30,6 +31,7 @@ function seenOf(stats: BigIntStats): Seen {
   return {
     kind,
     mode: Number(stats.mode) & 0o7777,
+    uid: Number(stats.uid),
     stamp: kind === "dir" ? "" : stampOf(stats),
     identity: `${stats.ino}:${stats.birthtimeNs}`,
     size: Number(stats.size),
@@ -56,14 +58,23 @@ export function scanOverlay(
   const see = (path: string): Seen | undefined => {
     const entry = overlay.entries.get(path);
     if (!entry) return seenAt(path);
-    const made = { mode: 0o777, stamp: "", identity: "", size: 0, mtimeNs: 0n };
+    const made = { mode: 0o777, uid: process.getuid?.() ?? 0, stamp: "", identity: "", size: 0, mtimeNs: 0n };
     if (entry.kind === "absent") return undefined;
     if (entry.kind === "dir") return { ...made, ...entry };
     if (entry.kind === "symlink") return { ...made, kind: "symlink", stamp: `to ${entry.target}` };
     const blob = seenAt(entry.blob);
     return blob && { ...blob, mode: entry.mode, stamp: `${blob.stamp}:${entry.mode}` };
   };
-  return scan(trees, signal, most, see, async (folder) => [...(await overlay.list(folder)).keys()]);
+  const namesIn = async (folder: string, seen: Seen): Promise<string[]> =>
+    isShut(overlay, folder, seen) ? [] : [...(await overlay.list(folder)).keys()];
+  return scan(trees, signal, most, see, namesIn);
+}
+
+/** Whether a real file or folder cannot be read, and so not copied, like the data of a database in Docker. */
+export function isShut(overlay: Overlay, path: string, { kind, mode, uid }: Seen): boolean {
+  const needed = kind === "dir" ? constants.R_OK | constants.X_OK : constants.R_OK;
+  const isOpen = uid === process.getuid?.() && ((mode >> 6) & needed) === needed;
+  return !isOpen && kind !== "symlink" && !overlay.entries.has(path) && !mayAccess(path, needed);
 }
 
 export function targetOf(overlay: Overlay, path: string): string {

@@ -94,7 +94,7 @@ const TRIALS: readonly Trial[] = [
 
 /** Really tries each forbidden thing. Stops early only if no command runs at all. */
 export async function selfTest(sandbox: Sandbox): Promise<Check[]> {
-  const base = realpathSync(mkdtempSync(join(tmpdir(), "forerun-test-")));
+  const base = realpathSync.native(mkdtempSync(join(tmpdir(), "forerun-test-")));
   const checks: Check[] = [];
   let targets: Targets | undefined;
   try {

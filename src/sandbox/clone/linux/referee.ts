@@ -138,6 +138,8 @@ export class Referee {
     const inProc = /^\/proc\/(\d+)(\/net\/(tcp|udp|unix)|\/fd\/)?/.exec(path);
     if (inProc && stats && !this.#isOwn(Number(inProc[1]))) return "needs-processes";
     if (inProc?.[3]) return "needs-network-state";
+    // What a closed folder holds is not in the clone, so a missing path there may exist.
+    if (!stats && within(closed) && within(writable)) return "needs-closed-path";
     if (inProc?.[2] || act === "probe" || act === "stat") return undefined;
     // These calls fail as they would live.
     if (stats ? act === "make" : !/make|replace/.test(act)) return undefined;

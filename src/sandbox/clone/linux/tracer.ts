@@ -31,6 +31,7 @@ export class Tracer {
   #unsent = "";
   #sentAt = 0;
   #calls = 0;
+  #judgingMs = 0;
   #processesChanged = false;
   /** Until its first filtered call, the first process is still enter.ts. */
   #isConfined = false;
@@ -87,7 +88,9 @@ export class Tracer {
     if (!this.#isStopped(thread)) return;
     const argument = (position: number): bigint =>
       this.#call.readBigUInt64LE(ARGUMENTS_OFFSET + 8 * position);
+    const since = performance.now();
     this.#referee.judge(thread, this.#call.readUInt32LE(ROW_OFFSET), argument);
+    this.#judgingMs += performance.now() - since;
   }
 
   #execed(thread: number): void {
@@ -121,7 +124,8 @@ export class Tracer {
   }
 
   #send(): void {
-    this.#tell({ kind: "calls", count: this.#calls });
+    this.#tell({ kind: "calls", count: this.#calls, judgingMs: this.#judgingMs });
+    this.#judgingMs = 0;
     if (this.#processesChanged) {
       const { processes } = this.#tracees;
       const programs = processes.map((traced) => traced.programs.at(-1) ?? "");
