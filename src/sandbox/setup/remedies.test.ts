@@ -67,6 +67,13 @@ it.for([
   },
 );
 
+it("a limit on namespaces that has been reached is named, also under AppArmor", () => {
+  const reason = "Creating new namespace failed: nesting depth or /proc/sys/user/max_*_namespaces exceeded";
+  expect(remedyFor(reason, machine({}, APPARMOR))).toEqual({
+    cause: "this system allows no more namespaces",
+  });
+});
+
 it("a scratch folder that cannot hold layers is moved", () => {
   const reason = "/usr: wrong fs type, bad option, bad superblock on overlay";
   expect(remedyFor(reason, machine()).command).toContain("FORERUN_SCRATCH_DIR");

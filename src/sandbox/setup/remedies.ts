@@ -49,6 +49,11 @@ const RULES: readonly Rule[] = [
     remedy: () => ({ cause: "this system has turned user namespaces off" }),
   },
   {
+    // The limit that has been reached may be that of an outer namespace, which cannot be read from here.
+    symptom: /max_\S+_namespaces exceeded/,
+    remedy: () => ({ cause: "this system allows no more namespaces" }),
+  },
+  {
     symptom: /is not installed|ptrace/i,
     applies: ({ setting }) => setting("kernel.yama.ptrace_scope") === "3",
     remedy: () => ({ cause: "this system has turned tracing off" }),
