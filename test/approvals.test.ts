@@ -178,6 +178,23 @@ describe("at an approval prompt", () => {
     expect([agent.effect(again)?.includes("+no bug"), agent.requests.length]).toEqual([true, asked]);
   });
 
+  test.for([
+    { stored: "now", as: (figures) => figures, status: "boundary" },
+    { stored: "by the first release", as: ({ tally }) => ({ version: 1, tally }), status: "completed" },
+  ])("its waste is resumed from figures stored $stored, as far as they have it", async ({ as, status }) => {
+    const agent = await askingHost({ fix: [[FIX], [FIX]] }, { files, settings: { maxWasteShare: 0 } });
+    const [edit] = await agent.next("fix");
+    await agent.ask(edit);
+    await agent.stopped();
+    agent.no(edit);
+    const [again] = await agent.next();
+    const { tally } = agent.forerun.report();
+    agent.forerun.reset(as(JSON.parse(JSON.stringify(agent.forerun.figures()))));
+    expect(agent.forerun.report().tally).toEqual(tally);
+    await agent.ask(again);
+    expect((await agent.stopped(2)).status).toBe(status);
+  });
+
   test("what guesses have wasted does not stop it", async () => {
     const options = { files, guess: "run the tests", settings: { maxWasteShare: 0.25 } };
     const agent = await askingHost(

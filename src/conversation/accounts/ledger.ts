@@ -12,7 +12,12 @@ import { type Account, percent, spending, sumTallies, type Tally, wasteShare } f
 import { Throttle } from "./throttle.ts";
 
 const CHARACTERS_PER_TOKEN = 4;
-const Figures = v.object({ version: v.literal(1), tally: StoredTally });
+const Figures = v.object({
+  version: v.literal(1),
+  tally: StoredTally,
+  /** The part of the tally's waste that work at approval prompts made. The first release stored none. */
+  atQuestions: v.optional(StoredTally),
+});
 
 /** Hears every event, keeps the conversation's figures and the history from them, and passes them on. */
 export class Ledger {
@@ -100,15 +105,17 @@ export class Ledger {
   }
 
   figures(): v.InferOutput<typeof Figures> {
-    return { version: 1, tally: { ...this.tally } };
+    const { wastedTokens, wastedCost } = this.#wastedAtQuestions;
+    return { version: 1, tally: { ...this.tally }, atQuestions: { wastedTokens, wastedCost } };
   }
 
   reset(figures: unknown): void {
-    this.tally = sumTallies(v.is(Figures, figures) ? figures.tally : {});
+    const stored = v.is(Figures, figures) ? figures : undefined;
+    this.tally = sumTallies(stored?.tally ?? {});
+    this.#wastedAtQuestions = sumTallies(stored?.atQuestions ?? {});
     this.throttle = new Throttle(this.#clock);
     this.log = new Log();
     this.#lastUsage.clear();
-    this.#wastedAtQuestions = sumTallies();
     this.lastReason = this.#beforeLastSpeculation = undefined;
   }
 
