@@ -65,7 +65,7 @@ test("commands see the environment that they see under plain pi", () =>
     expect(stdout).toBe((await run(stage, args, findPi().bin)).stdout);
   }));
 
-test("forerun runs pi's bundle, and loads no second copy of pi", async () => {
+test("forerun runs pi's bundle, and loads neither a second copy of pi nor what a start can do without", async () => {
   const log = `import { registerHooks } from "node:module";
     registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) })`;
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(log)}` };
@@ -73,6 +73,8 @@ test("forerun runs pi's bundle, and loads no second copy of pi", async () => {
   const ofPi = stderr.split("\n").filter((url) => url.startsWith("file:") && url.includes("@earendil-works"));
   expect(ofPi.length).toBeGreaterThan(0);
   expect(ofPi.filter((url) => !url.includes("/dist/bundle/"))).toEqual([]);
+  const beforePi = stderr.slice(0, stderr.indexOf(ofPi[0])).match(/(?<=\/(src|dist)\/)\S+(?=\.[jt]s$)/gm);
+  expect(beforePi?.sort()).toEqual(["base/files/folders", "cli/main", "cli/pi-package", "cli/start-pi"]);
 });
 
 test.each([

@@ -1,9 +1,7 @@
 import { readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { messageOf } from "../base/error.ts";
 import { cacheFolder } from "../base/files/folders.ts";
-import { fetchPackage } from "./fetch-package.ts";
 
 export const PI = "@earendil-works/pi-coding-agent";
 
@@ -45,6 +43,7 @@ export async function ensurePi(say: (line: string) => void): Promise<Pi> {
   const known = installedPi();
   if (known) return known;
   const folder = fetchedFolder();
+  const { fetchPackage } = await import("./fetch-package.ts");
   say(`forerun: fetching pi from npm into ${folder}, once.`);
   try {
     await fetchPackage(PI, `^${oldestPi()}`, (fetched) => {
@@ -56,7 +55,7 @@ export async function ensurePi(say: (line: string) => void): Promise<Pi> {
     return findPi();
   } catch (error) {
     const remedy = `Try again, or install ${PI}@${oldestPi()} or later where forerun is installed.`;
-    throw new Error(`could not fetch pi. ${remedy}\n${messageOf(error)}`);
+    throw new Error(`could not fetch pi. ${remedy}\n${(error as Error).message}`);
   }
 }
 
@@ -69,12 +68,20 @@ function fetchedFolder(): string {
   return join(cacheFolder(), `pi-for-${ownManifest().version}`);
 }
 
+/** A numeric `localeCompare` would do, but loading its collation tables adds 20 ms to pi's start. */
+function isAtLeast(version: string, oldest: string): boolean {
+  const has = version.split(".").map((part) => Number.parseInt(part, 10));
+  const gaps = oldest.split(".").map((part, at) => (has[at] ?? 0) - Number(part));
+  return (gaps.find((gap) => gap !== 0) ?? 0) >= 0;
+}
+
 function piAt(locate: () => string): Pi | undefined {
   try {
     const manifest = locate();
     const { version, bin } = JSON.parse(readFileSync(manifest, "utf8")) as Manifest;
-    const isNewEnough = version.localeCompare(oldestPi(), "en", { numeric: true }) >= 0;
-    return isNewEnough ? { version, bin: join(manifest, "..", bin.pi), manifest } : undefined;
+    return isAtLeast(version, oldestPi())
+      ? { version, bin: join(manifest, "..", bin.pi), manifest }
+      : undefined;
   } catch {
     return undefined;
   }
