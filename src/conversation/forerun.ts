@@ -1,25 +1,20 @@
 import { type Clock, systemClock } from "../base/clock.ts";
-import { ForerunError } from "../base/error.ts";
 import type { Host, ModelAnswer, ModelRequest, ToolCall, ToolResult, Usage } from "../base/host.ts";
-import { clipped } from "../base/printable.ts";
 import { type CacheSafeParams, ForkBase } from "../engine/cache-safe-params.ts";
-import { type Accepted, inject } from "../engine/inject.ts";
+import type { Accepted } from "../engine/inject.ts";
 import { RequestShape } from "../engine/match.ts";
-import type { AnswerOptions } from "../engine/trace.ts";
+import type { AnswerOptions } from "../engine/step.ts";
 import { openSandbox } from "../sandbox/sandbox.ts";
 import { firstStartLine } from "../sandbox/setup/first-start.ts";
 import { recover } from "../workspace/apply/recover.ts";
-import { historyPath } from "./accounts/history-file.ts";
 import { Ledger } from "./accounts/ledger.ts";
 import { type Report, reportOf } from "./accounts/report.ts";
 import type { TurnLimits } from "./accounts/throttle.ts";
 import type { ForerunEvent } from "./events.ts";
 import type { PendingCall } from "./question.ts";
 import type { FollowupController } from "./screen/controller.ts";
-import { effectLines } from "./screen/effect.ts";
 import { type PreviewLine, previewOf } from "./screen/preview.ts";
-import { joinedLine } from "./screen/status.ts";
-import { checkSettings, DEFAULT_SETTINGS, type Settings } from "./settings.ts";
+import { type Settings, settingsFrom } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
 import { type Ended, Suggester } from "./suggester.ts";
 import { Turn } from "./turn.ts";
@@ -48,18 +43,15 @@ export class Forerun<Message, Config = unknown> {
   readonly #suggester: Suggester<Message, Config>;
   /** Undefined between turns. */
   #turn: Turn<Message, Config> | undefined;
-  /** The first call whose effect was shown. Beside that one, forerun says what it is doing. */
-  #introducedAt: ToolCall | undefined;
   /** The conversation as the last turn left it, until the next turn's first request has been compared with it. */
   #foreseen: RequestShape<Message> | undefined;
 
   constructor(host: Host<Message, Config>, { settings, clock = systemClock, onEvent }: ForerunOptions = {}) {
     this.#host = host;
     this.#ledger = new Ledger(clock, onEvent);
-    this.#speculator = new Speculator(host, checked(settings), clock, this.#ledger);
+    this.#speculator = new Speculator(host, settingsFrom(settings), clock, this.#ledger);
     this.#suggester = new Suggester(this.#speculator);
     this.input = this.#suggester.input;
-    this.#useHistory();
     this.ready = recover().then((lines) => {
       for (const text of lines) this.#ledger.emit({ type: "notice", text });
     });
@@ -80,11 +72,10 @@ export class Forerun<Message, Config = unknown> {
 
   /** Changes the given settings, drops work that was done under the old ones, and lifts any pause. */
   configure(changes: Partial<Settings>): void {
-    this.#speculator.configure(checked(changes, this.#speculator.settings));
+    this.#speculator.configure(settingsFrom(changes, this.#speculator.settings));
     this.#ledger.throttle.forgive();
     this.#suggester.end("the settings changed");
     this.#speculator.discardAll("the settings changed");
-    this.#useHistory();
   }
 
   /** The user has submitted a prompt, by Tab or by hand. `answer` and `inject` call this if the host has not. */
@@ -128,7 +119,7 @@ export class Forerun<Message, Config = unknown> {
    */
   async asking(pending: PendingCall<Message, Config>): Promise<void> {
     const { speculation, approvals } = this.#speculator.settings;
-    checked({ approvalMode: pending.approvalMode });
+    settingsFrom({ approvalMode: pending.approvalMode });
     if (!speculation || !approvals) return;
     // A host that resumes a conversation at a question has made no request in this turn.
     this.#turn ??= new Turn(this.#speculator, "", {}, true);
@@ -143,9 +134,7 @@ export class Forerun<Message, Config = unknown> {
 
   /** What a yes to this call will do, in about `rows` lines, to show beside the question. */
   effect(call: ToolCall, rows = 14): PreviewLine[] | undefined {
-    const question = this.#turn?.questionAbout(call);
-    if (question && question.prospect.kind !== "live") this.#introducedAt ??= question.call;
-    return question && effectLines(question, { rows, introduce: this.#introducedAt === question.call });
+    return this.#turn?.effect(call, rows);
   }
 
   /** Inject: submits the prompt and returns as much of its turn as is done, which may be only the prompt. */
@@ -153,23 +142,10 @@ export class Forerun<Message, Config = unknown> {
     prompt: string,
     { signal, current }: { signal?: AbortSignal; current?: ModelRequest<Message, Config> } = {},
   ): Promise<Accepted<Message>> {
-    const { speculation, next } = this.#begin(prompt, false);
-    // Only the trace's own calls are retired. A spare may be one that waits for the host's checks.
-    const server = {
-      answer: this.answer.bind(this),
-      retire: async (call: ToolCall) => speculation?.trace.retire(call, signal),
-    };
+    const turn = this.#begin(prompt, false);
     const conversation = current ??
       this.params ?? { model: "", generationConfig: undefined as Config, history: [] };
-    const accepted = await inject(server, speculation, {
-      conversation,
-      prompt,
-      access: this.#host.messages,
-      signal,
-    });
-    return accepted.completed
-      ? { ...accepted, pipelinedSuggestion: next?.arrived?.candidates[0]?.text }
-      : accepted;
+    return turn.inject(conversation, this.answer.bind(this), signal);
   }
 
   /**
@@ -181,10 +157,9 @@ export class Forerun<Message, Config = unknown> {
       | { request: ModelRequest<Message, Config>; usage?: Usage; ms?: number; answer?: Message }
       | { error: unknown },
   ): void {
-    const { throttle } = this.#ledger;
-    if ("error" in call) throttle.failed(call.error);
+    if ("error" in call) this.#ledger.throttle.failed(call.error);
     else {
-      throttle.liveCall(this.#ledger.spend("live", call.request, call.usage), call.ms);
+      this.#ledger.throttle.liveCall(this.#ledger.spend("live", call.request, call.usage), call.ms);
       this.#turn?.answered(call.answer);
     }
   }
@@ -198,10 +173,7 @@ export class Forerun<Message, Config = unknown> {
   turnEnded(conversation: ModelRequest<Message, Config> | undefined, options: TurnEnd = {}): void {
     const ledger = this.#ledger;
     this.#suggester.end("the conversation went on");
-    const { speculation, next } = this.#turn ?? {};
-    const served = conversation && speculation && !speculation.shape.difference(conversation);
-    const pipelined = served && !next?.closed ? next : undefined;
-    if (pipelined && this.#turn) this.#turn.next = undefined;
+    const pipelined = conversation && this.#turn?.takeNext(conversation);
     this.#endTurn("the turn ended early");
     ledger.throttle.turnEnded();
     ledger.log.turnEnded();
@@ -275,15 +247,7 @@ export class Forerun<Message, Config = unknown> {
   status(width = 60): string | undefined {
     const offered = this.#suggester.status(width);
     if (offered || this.input.ghost) return offered;
-    const joined = this.#turn?.speculation?.joined;
-    if (joined) return joinedLine(joined, width);
-    const pause = this.#turn
-      ? undefined
-      : (this.#ledger.throttle.pauseReason ??
-        this.#ledger.whyOverBudget("guess", this.#speculator.settings.maxWasteShare));
-    return pause && this.#speculator.settings.suggestions
-      ? clipped(`forerun paused · ${pause}`, width)
-      : undefined;
+    return this.#turn ? this.#turn.status(width) : this.#suggester.pauseLine(width);
   }
 
   get canPreview(): boolean {
@@ -333,14 +297,4 @@ export class Forerun<Message, Config = unknown> {
     this.#turn = undefined;
     this.#speculator.discardAll(reason);
   }
-
-  #useHistory(): void {
-    this.#ledger.history.use(this.#speculator.settings.history ? historyPath() : undefined);
-  }
-}
-
-function checked(given: Partial<Settings> | undefined, base: Settings = DEFAULT_SETTINGS): Settings {
-  const { values, problems } = checkSettings(given);
-  if (problems.length > 0) throw new ForerunError("invalid-argument", problems.join("; "));
-  return { ...base, ...values };
 }

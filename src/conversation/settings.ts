@@ -1,4 +1,5 @@
 import * as v from "valibot";
+import { ForerunError } from "../base/error.ts";
 import { clipped, printable } from "../base/printable.ts";
 import { DEFAULT_EXPIRY_MS, DEFAULT_MAX_TOKENS } from "../engine/limits.ts";
 import { NETWORK_ENTRY } from "../policy/shell/network.ts";
@@ -181,6 +182,13 @@ export function checkSettings(raw: unknown): CheckedSettings {
     else safe &&= meant ? !RULES[meant].stricter : !SOUNDS_LIKE_A_LIMIT.test(key);
   }
   return safe ? { values, problems } : unsafe(values, problems);
+}
+
+/** A program's settings, laid over `base`. A fault in them is the program's, so it throws. */
+export function settingsFrom(given: Partial<Settings> | undefined, base = DEFAULT_SETTINGS): Settings {
+  const { values, problems } = checkSettings(given);
+  if (problems.length > 0) throw new ForerunError("invalid-argument", problems.join("; "));
+  return { ...base, ...values };
 }
 
 /** A project comes with a checkout, so it can only tighten the safety settings. */

@@ -9,6 +9,7 @@ import { Speculation, type SpeculationOptions } from "../engine/speculation.ts";
 import type { Step } from "../engine/step.ts";
 import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
 import { Workspace } from "../workspace/workspace.ts";
+import { historyPath } from "./accounts/history-file.ts";
 import type { Ledger } from "./accounts/ledger.ts";
 import { stepEvent } from "./events.ts";
 import { withListedTools } from "./listed-tools.ts";
@@ -21,6 +22,8 @@ export class Speculator<Message, Config> {
   readonly ledger: Ledger;
   /** Whether the host asked the user about its latest command. If so, it may well ask about the next. */
   asksAboutCommands = false;
+  /** The first call whose effect was shown. Beside that one, forerun says what it is doing. */
+  introducedAt: ToolCall | undefined;
   /** Those that still have an overlay: under way, or ended with commands to spare. */
   readonly #open = new Set<Speculation<Message, Config>>();
   #settings: Settings;
@@ -144,6 +147,7 @@ export class Speculator<Message, Config> {
   }
 
   #equip(): void {
+    this.ledger.history.use(this.#settings.history ? historyPath() : undefined);
     const isDenied = (path: string): boolean => this.#guard.denied(path) !== undefined;
     if (!this.#settings.readCache) this.tidy(this.#reads?.stop());
     this.#reads = this.#settings.readCache

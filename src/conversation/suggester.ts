@@ -57,6 +57,13 @@ export class Suggester<Message, Config> {
     return this.#asked && clipped(printable(this.#asked), width);
   }
 
+  /** Why no guess is being made for now, if the cause lasts beyond one turn. */
+  pauseLine(width: number): string | undefined {
+    const { ledger, settings } = this.#speculator;
+    const pause = ledger.throttle.pauseReason ?? ledger.whyOverBudget("guess", settings.maxWasteShare);
+    return pause && settings.suggestions ? clipped(`forerun paused · ${pause}`, width) : undefined;
+  }
+
   /** `ended` is undefined after a turn that failed. `pipelined` is a guess that was made ahead for this moment. */
   suggest(
     ended: Ended<Message, Config> | undefined,

@@ -1,12 +1,17 @@
 import { type BoundaryCode, isAboutChange } from "../base/boundary.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import { type Accepted, inject } from "../engine/inject.ts";
 import { sameCall } from "../engine/match.ts";
+import { saidIn } from "../engine/said.ts";
 import type { Speculation } from "../engine/speculation.ts";
-import type { AnswerOptions } from "../engine/trace.ts";
+import type { AnswerOptions } from "../engine/step.ts";
 import { kindOfCall, onlyReads } from "../policy/verdict.ts";
 import type { Guess } from "./guess/guess.ts";
 import type { Ahead } from "./offer.ts";
 import { type PendingCall, Question } from "./question.ts";
+import { effectLines } from "./screen/effect.ts";
+import type { PreviewLine } from "./screen/preview.ts";
+import { joinedLine } from "./screen/status.ts";
 import type { Speculator } from "./speculator.ts";
 
 /** A fresh start may get past these boundaries, as it may past those about a change. */
@@ -16,7 +21,7 @@ const OF_THE_MODE: readonly BoundaryCode[] = ["tool-needs-approval", "command-ne
 /** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
 export class Turn<Message, Config> {
   /** The guess for the prompt after this turn, if it was made ahead. */
-  next: Guess<Message, Config> | undefined;
+  #next: Guess<Message, Config> | undefined;
   readonly #speculator: Speculator<Message, Config>;
   readonly #prompt: string;
   #speculation: Speculation<Message, Config> | undefined;
@@ -34,14 +39,46 @@ export class Turn<Message, Config> {
     { speculation, next }: Ahead<Message, Config>,
     replays: boolean,
   ) {
-    [this.#speculator, this.#prompt, this.next] = [speculator, prompt, next];
+    [this.#speculator, this.#prompt, this.#next] = [speculator, prompt, next];
     // The user has accepted the work that a fast model had done, and no more of it.
     if (speculation) this.#take(speculation, replays && speculation.model === speculation.request.model);
   }
 
-  /** The speculation that is being served, or was served last. */
-  get speculation(): Speculation<Message, Config> | undefined {
-    return this.#speculation;
+  /** The command that the host is waiting for, if any. */
+  status(width: number): string | undefined {
+    const joined = this.#speculation?.joined;
+    return joined && joinedLine(joined, width);
+  }
+
+  /** What a yes to this call will do, while its question is open. */
+  effect(call: ToolCall, rows: number): PreviewLine[] | undefined {
+    const question = this.questionAbout(call);
+    if (!question) return undefined;
+    if (question.prospect.kind !== "live") this.#speculator.introducedAt ??= question.call;
+    return effectLines(question, { rows, introduce: this.#speculator.introducedAt === question.call });
+  }
+
+  /** Hands over the guess that was made ahead, if the turn has ended as the speculation did. */
+  takeNext(ended: ModelRequest<Message, Config>): Guess<Message, Config> | undefined {
+    const [speculation, next] = [this.#speculation, this.#next];
+    if (!speculation || speculation.shape.difference(ended) || next?.closed) return undefined;
+    this.#next = undefined;
+    return next;
+  }
+
+  /** Serves as much of the turn as is done, at once. Each request goes through `answer`. */
+  async inject(
+    conversation: ModelRequest<Message, Config>,
+    answer: Turn<Message, Config>["answer"],
+    signal: AbortSignal | undefined,
+  ): Promise<Accepted<Message>> {
+    const [speculation, next] = [this.#speculation, this.#next];
+    // Only the trace's own calls are retired. A spare may be one that waits for the host's checks.
+    const retire = async (call: ToolCall) => speculation?.trace.retire(call, signal);
+    const turn = { conversation, prompt: this.#prompt, access: this.#speculator.host.messages, signal };
+    const accepted = await inject({ answer, retire }, speculation, turn);
+    const pipelinedSuggestion = next?.arrived?.candidates[0]?.text;
+    return accepted.completed ? { ...accepted, pipelinedSuggestion } : accepted;
   }
 
   questionAbout(call: ToolCall): Question<Message, Config> | undefined {
@@ -56,7 +93,7 @@ export class Turn<Message, Config> {
     this.#begun = [];
     const answer = await this.#speculation?.trace.answer(request, options);
     // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
-    if (!answer) this.next?.close();
+    if (!answer) this.#next?.close();
     this.answered(answer?.message);
     return answer;
   }
@@ -80,7 +117,7 @@ export class Turn<Message, Config> {
         (prefersSpare ? await this.#spare(call, earlier, signal) : undefined) ??
         (await trace?.retire(call, signal, onOutput)) ??
         (prefersSpare ? undefined : await this.#spare(call, earlier, signal));
-      if (!result && !trace?.head) this.next?.close();
+      if (!result && !trace?.head) this.#next?.close();
       return result;
     };
     const served = serve();
@@ -113,14 +150,14 @@ export class Turn<Message, Config> {
   refused(call: ToolCall): void {
     this.#decided(call, false);
     this.#speculation?.refuse(call);
-    this.next?.close();
+    this.#next?.close();
     for (const question of this.#questions)
       if (question.prospect.kind === "ready" && question.prospect.step.fate) question.close();
   }
 
   /** Drops the work. The turn may go on, and its next question starts afresh. */
   discard(reason: string): void {
-    this.next?.close();
+    this.#next?.close();
     this.#closeQuestions();
     this.#speculator.tidy(this.#speculation?.discard(reason));
   }
@@ -176,8 +213,7 @@ export class Turn<Message, Config> {
   ): Promise<ToolResult | undefined> {
     if (!this.#speculator.hasSpare(call)) return undefined;
     const { tools, messages } = this.#speculator.host;
-    const said = this.#answer === undefined ? undefined : messages.read(this.#answer);
-    const calls = said?.role === "assistant" ? said.calls : [];
+    const { calls } = saidIn(this.#answer, messages);
     const at = calls.findIndex(({ id }) => id === call.id);
     const live = calls.filter(
       ({ id }, place) => place < at && !earlier.some((begun) => begun.call.id === id),

@@ -1,4 +1,5 @@
 import type { Host, MessageAccess, ModelAnswer, ModelRequest } from "../base/host.ts";
+import { saidIn } from "./said.ts";
 
 /** Entries that a fork on another model is given. On the conversation's own model a fork has them all. */
 export const MAX_HISTORY_FOR_CACHE = 40;
@@ -29,8 +30,7 @@ export async function runForkedQuery<Message, Config>(
     { model, generationConfig: params.generationConfig, history: [...past, host.messages.user(prompt)] },
     { signal, purpose: "suggestion", light, onChunk() {} },
   );
-  const summary = host.messages.read(answer.message);
-  return { ...answer, text: summary.role === "assistant" ? summary.text : "" };
+  return { ...answer, text: saidIn(answer.message, host.messages).text };
 }
 
 /** System messages, and the newest turns that fit the window. Of one long turn: its prompt and its end. */

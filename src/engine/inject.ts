@@ -3,7 +3,7 @@ import type { MessageAccess, ModelAnswer, ModelRequest, ToolCall, ToolResult } f
 import { type DisplayItem, toolDisplay } from "./display.ts";
 import type { Seed } from "./seed.ts";
 import type { Speculation } from "./speculation.ts";
-import type { AnswerOptions } from "./trace.ts";
+import type { AnswerOptions } from "./step.ts";
 
 export interface Accepted<Message> {
   /** To append to the history: the prompt, then every answer and result that still held. */

@@ -3,10 +3,11 @@ import type { Clock } from "../base/clock.ts";
 import { nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
 import type { Host, ModelRequest, ToolCall } from "../base/host.ts";
-import { type ApprovalMode, judgeTool, mayRunPast } from "../policy/verdict.ts";
-import type { Effect, Summary, ToolRequest, Workspace } from "../workspace/workspace.ts";
+import { mayRunPast } from "../policy/verdict.ts";
+import type { Effect, Summary, Workspace } from "../workspace/workspace.ts";
+import { Judge, type JudgeOptions } from "./judge.ts";
 import { MAX_LIFE_MS, MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./limits.ts";
-import { type RequestShape, sameCall } from "./match.ts";
+import type { RequestShape } from "./match.ts";
 import type { Seed } from "./seed.ts";
 import { ModelStep, type Step, ToolStep } from "./step.ts";
 import { Trace } from "./trace.ts";
@@ -19,19 +20,14 @@ export type SpeculationState =
   | { status: "boundary"; code: BoundaryCode; reason: string; call?: ToolCall; error?: unknown }
   | { status: "aborted" };
 
-export interface SpeculationOptions<Message> {
+export interface SpeculationOptions<Message> extends JudgeOptions {
   workspace: Workspace;
   clock: Clock;
-  mode: ApprovalMode;
   /** The model that does the work, which need not be the conversation's. */
   model: string;
   maxTokens: number;
   /** How long a command's result is good for. */
   expiryMs: number;
-  /** Whether a command that the host will ask about is run past. Otherwise it is held. */
-  pastApprovals?: boolean;
-  /** Whether every command counts as unapproved, since the host has been asking about commands. */
-  wary?: boolean;
   /** Why the model may not be called, if it may not. */
   noModel?: string;
   /** Whether to keep `summary` up to date. */
@@ -57,10 +53,9 @@ export class Speculation<Message, Config> {
   summary: Summary = { files: [], losses: [] };
   readonly #host: Host<Message, Config>;
   readonly #transcript: Transcript<Message, Config>;
+  readonly #judge: Judge;
   readonly #options: SpeculationOptions<Message>;
   readonly #decided = new AbortController();
-  /** The calls that the host has asked the user about. After the first, no call counts as approved. */
-  readonly #asked: ToolCall[] = [];
   #looping: Promise<unknown> = Promise.resolve();
   #summarising: Promise<unknown> = Promise.resolve();
   /** Finished commands whose changes are not in `summary` yet. */
@@ -77,6 +72,7 @@ export class Speculation<Message, Config> {
     const { workspace, clock, onLeave } = options;
     [this.prompt, this.model, this.#host, this.#options] = [seed.prompt, options.model, host, options];
     this.#transcript = new Transcript(seed, host.messages);
+    this.#judge = new Judge(host, options);
     this.trace = new Trace({ workspace, clock, onLeave });
     const cancelExpiry = clock.after(MAX_LIFE_MS, () => void this.discard("it expired"));
     this.closed = this.trace.ended
@@ -140,7 +136,7 @@ export class Speculation<Message, Config> {
 
   /** The host is asking the user about this call. */
   asked(call: ToolCall): void {
-    this.#asked.push(call);
+    this.#judge.asked(call);
     this.#options.workspace.distrust();
     // The question was not foreseen, and the model may have had the result. Nothing more is built on that.
     const step = this.trace.stepOf(call);
@@ -228,7 +224,7 @@ export class Speculation<Message, Config> {
     const { workspace, clock, expiryMs } = this.#options;
     const step = new ToolStep(this.trace.steps.length, call, clock, expiryMs);
     step.start(async (signal) => {
-      const request = await this.#judge(step);
+      const request = await this.#judge.admit(step);
       signal.throwIfAborted();
       // The host has come to the call already, or cannot be far from it.
       if (step.listener || !this.#grows) throw boundary("quicker-live");
@@ -240,32 +236,6 @@ export class Speculation<Message, Config> {
     if (step.value.held) throw boundary("held", { why: step.value.held });
     this.#transcript.addResult(call, step.value.result);
     return true;
-  }
-
-  /** Takes the verdicts of the gate and of the host on a call. Throws at a boundary. */
-  async #judge(step: ToolStep): Promise<ToolRequest> {
-    const { call, number } = step;
-    const { mode, pastApprovals = false, wary = false } = this.#options;
-    const { tools } = this.#host;
-    const verdict = judgeTool(
-      call.name,
-      Object.hasOwn(tools, call.name) ? tools[call.name] : undefined,
-      mode,
-    );
-    if (verdict.kind === "boundary") throw verdict.boundary;
-    const veto = await this.#host.veto?.(call);
-    if (veto && !veto.hold && !veto.asks) throw new Boundary(veto.reason);
-    step.kindOfCall = verdict.kind;
-    step.asks = veto?.asks === true || this.#asked.some((asked) => sameCall(asked, call));
-    const holds = veto?.hold || (step.asks && !mayRunPast(verdict.kind, pastApprovals));
-    const hold = holds ? (veto?.reason ?? `${call.name} waits for your approval`) : undefined;
-    return {
-      step: number,
-      call,
-      kind: verdict.kind,
-      hold,
-      unapproved: wary || step.asks || this.#asked.length > 0,
-    };
   }
 
   /** Keeps a started step in the trace and waits for it. Throws its error, unless it was only cancelled. */

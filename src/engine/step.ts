@@ -4,6 +4,14 @@ import type { RunnableKind } from "../policy/verdict.ts";
 import type { ToolOutcome } from "../workspace/workspace.ts";
 import type { RequestShape } from "./match.ts";
 
+export interface AnswerOptions {
+  signal?: AbortSignal;
+  /** Given what has been streamed so far, then each later piece. The answer may still fail after that. */
+  onChunks?(chunks: readonly unknown[]): void;
+  /** True once the host has shown pieces that it cannot take back. Silence is then waited out, as it is live. */
+  committed?(): boolean;
+}
+
 export type Progress<Value> =
   { state: "running" } | { state: "done"; value: Value } | { state: "failed"; error: unknown };
 
@@ -61,23 +69,41 @@ export class ModelStep<Message> extends Work<{ answer: ModelAnswer<Message>; liv
   /** The usage that the stream has reported so far. */
   reported: Usage | undefined;
   /** When the model last sent anything. */
-  heardAt: number;
-  listener: ((chunk: unknown) => void) | undefined;
+  #heardAt: number;
+  #listener: ((chunk: unknown) => void) | undefined;
   readonly #clock: Clock;
 
   constructor(sent: ModelRequest<Message>, expects: RequestShape<Message>, clock: Clock) {
     super();
     this.sent = sent;
     this.expects = expects;
-    this.heardAt = clock.now();
+    this.#heardAt = clock.now();
     this.#clock = clock;
   }
 
   hear(chunk: unknown): void {
     if (this.progress.state !== "running") return;
     this.chunks.push(chunk);
-    this.heardAt = this.#clock.now();
-    this.listener?.(chunk);
+    this.#heardAt = this.#clock.now();
+    this.#listener?.(chunk);
+  }
+
+  /** Waits for the answer and forwards its stream. `giveUp` is called if the model is silent for `patienceMs`. */
+  async join({ onChunks, committed }: AnswerOptions, patienceMs: number, giveUp: () => void): Promise<void> {
+    let cancelWatch = (): void => {};
+    const watch = (): void => {
+      if (committed?.()) return;
+      const left = this.#heardAt + patienceMs - this.#clock.now();
+      if (left <= 0) giveUp();
+      else cancelWatch = this.#clock.after(left, watch);
+    };
+    if (this.progress.state === "running") watch();
+    if (this.progress.state !== "failed") {
+      onChunks?.([...this.chunks]);
+      this.#listener = (chunk) => onChunks?.([chunk]);
+    }
+    await this.settled;
+    cancelWatch();
   }
 }
 

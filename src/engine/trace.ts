@@ -5,16 +5,9 @@ import { callSafely } from "../base/error.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import type { Retired, Workspace } from "../workspace/workspace.ts";
 import { sameCall } from "./match.ts";
+import { Savings } from "./savings.ts";
 import { Spares } from "./spares.ts";
-import type { ModelStep, Step, ToolStep } from "./step.ts";
-
-export interface AnswerOptions {
-  signal?: AbortSignal;
-  /** Given what has been streamed so far, then each later piece. The answer may still fail after that. */
-  onChunks?(chunks: readonly unknown[]): void;
-  /** True once the host has shown pieces that it cannot take back. Silence is then waited out, as it is live. */
-  committed?(): boolean;
-}
+import type { AnswerOptions, Step, ToolStep } from "./step.ts";
 
 export interface TraceEnd {
   retired: number;
@@ -52,6 +45,7 @@ export class Trace<Message> {
   readonly spares: Spares;
   readonly #steps: Step<Message>[] = [];
   readonly #options: TraceOptions<Message>;
+  readonly #savings: Savings;
   readonly #stop = new AbortController();
   readonly #ended = Promise.withResolvers<TraceEnd>();
   readonly #arrivals: Arrival[] = [];
@@ -60,15 +54,13 @@ export class Trace<Message> {
   #at = 0;
   /** Set once the steps from some place on have been cut off. */
   #cutFor: string | undefined;
-  #savedMs = 0;
-  /** Where a live turn's clock would stand after the steps that have retired. */
-  #liveAt = 0;
   /** How long a joined model call may be silent. Set once the trace is open to the host. */
   #patienceMs: number | undefined;
   #onProgress = (): void => {};
 
   constructor(options: TraceOptions<Message>) {
     this.#options = options;
+    this.#savings = new Savings(options.clock);
     this.spares = new Spares(options.workspace);
   }
 
@@ -126,15 +118,15 @@ export class Trace<Message> {
     request: ModelRequest<Message>,
     options: AnswerOptions = {},
   ): Promise<ModelAnswer<Message> | undefined> {
-    const liveAt = this.#liveNow();
+    const liveAt = this.#savings.liveNow();
     return this.#inTurn(options.signal, async () => {
       const unclaimed = this.#siblings();
       const step = this.#steps[this.#at + unclaimed.length];
       const difference = step?.kind === "model" && step.expects.difference(request);
       if (step?.kind !== "model" || difference) return this.#whyParted(unclaimed, difference || undefined);
       for (const each of unclaimed) this.#advance(each, "dropped");
-      await this.#join(step, options);
-      this.#save(liveAt, step.value?.liveMs);
+      await step.join(options, this.#patienceMs ?? 0, () => this.end("the model call hung"));
+      this.#savings.book(liveAt, step.value?.liveMs);
       if (!step.value) return "the model call failed";
       this.#advance(step, "retired");
       return step.value.answer;
@@ -148,7 +140,7 @@ export class Trace<Message> {
     onOutput?: (text: string) => void,
   ): Promise<ToolResult | undefined> {
     return new Promise((resolve) => {
-      this.#arrivals.push({ call, liveAt: this.#liveNow(), onOutput, resolve });
+      this.#arrivals.push({ call, liveAt: this.#savings.liveNow(), onOutput, resolve });
       let arrival: Arrival | undefined;
       const retiring = this.#inTurn(signal, async (head) => {
         if (head.kind !== "tool") return "the host ran a call that was not recorded";
@@ -171,13 +163,13 @@ export class Trace<Message> {
   async headNeedsHost(signal: AbortSignal = this.#stop.signal): Promise<boolean> {
     const step = this.head;
     if (step?.kind !== "tool") return false;
-    const liveAt = this.#liveNow();
+    const liveAt = this.#savings.liveNow();
     this.#joinTool(step);
     await untilAborted(step.settled, signal).catch(() => {});
     const needed = step.asks || step.value?.held !== undefined;
     // The host may well run such a call itself, on the project as the earlier steps have left it.
     if (needed) await this.#options.workspace.finish();
-    this.#save(liveAt);
+    this.#savings.book(liveAt);
     return needed;
   }
 
@@ -206,8 +198,11 @@ export class Trace<Message> {
       const rest = dropRest();
       await this.#options.workspace.finish();
       const retired = this.#steps.filter(({ fate }) => fate === "retired").length;
-      const savedMs = Math.round(this.#savedMs);
-      this.#ended.resolve({ retired, savedMs, reason: rest.length > 0 ? reason : this.#cutFor });
+      this.#ended.resolve({
+        retired,
+        savedMs: this.#savings.ms,
+        reason: rest.length > 0 ? reason : this.#cutFor,
+      });
     });
   }
 
@@ -263,25 +258,6 @@ export class Trace<Message> {
     return served;
   }
 
-  /** Waits for a model step, forwarding its stream, and gives up on one that has gone silent. */
-  async #join(step: ModelStep<Message>, { onChunks, committed }: AnswerOptions): Promise<void> {
-    const { clock } = this.#options;
-    let cancelWatch = (): void => {};
-    const watch = (): void => {
-      if (committed?.()) return;
-      const left = step.heardAt + (this.#patienceMs ?? 0) - clock.now();
-      if (left <= 0) this.end("the model call hung");
-      else cancelWatch = clock.after(left, watch);
-    };
-    if (step.progress.state === "running") watch();
-    if (step.progress.state !== "failed") {
-      onChunks?.([...step.chunks]);
-      step.listener = (chunk) => onChunks?.([chunk]);
-    }
-    await step.settled;
-    cancelWatch();
-  }
-
   #joinTool(step: ToolStep): void {
     this.#options.workspace.join(step.number, (output) => {
       step.hear(output);
@@ -303,22 +279,12 @@ export class Trace<Message> {
       : step.expired || step.value.result.provisional
         ? { kind: "live" }
         : await this.#options.workspace.retire(step.number, this.#stop.signal, later);
-    this.#save(liveAt, retired.kind === "applied" ? step.value?.liveMs : 0);
+    this.#savings.book(liveAt, retired.kind === "applied" ? step.value?.liveMs : 0);
     if (retired.kind === "stale") {
       this.#leave(step, "dropped");
       return retired.reason;
     }
     this.#advance(step, retired.kind === "applied" ? "retired" : "dropped");
     return retired.kind === "applied" ? step.served() : undefined;
-  }
-
-  #liveNow(): number {
-    return this.#options.clock.now() + this.#savedMs;
-  }
-
-  /** Calls that the host starts together would overlap in a live turn too. Waiting in vain counts against. */
-  #save(liveAt: number, liveMs = 0): void {
-    this.#liveAt = Math.max(this.#liveAt, liveAt + liveMs);
-    this.#savedMs = this.#liveAt - this.#options.clock.now();
   }
 }

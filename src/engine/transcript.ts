@@ -1,5 +1,6 @@
 import type { MessageAccess, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { RequestShape, sameCall } from "./match.ts";
+import { saidIn } from "./said.ts";
 import type { CallResult, Seed } from "./seed.ts";
 
 /** A seed's conversation, with what a speculation has added to it. */
@@ -64,9 +65,7 @@ export class Transcript<Message, Config> {
   }
 
   #expect(answer: Message | undefined, known: readonly CallResult[]): void {
-    const summary = answer === undefined ? undefined : this.#access.read(answer);
-    const calls = summary?.role === "assistant" ? summary.calls : [];
-    this.#calls = calls.map((call) => ({
+    this.#calls = saidIn(answer, this.#access).calls.map((call) => ({
       call,
       result: known.find((it) => sameCall(it.call, call))?.result,
     }));

@@ -1,6 +1,7 @@
 import { nextTurn } from "../../base/clock.ts";
 import type { Host, ModelRequest, Usage } from "../../base/host.ts";
 import { type ForkOptions, runForkedQuery } from "../../engine/forked-query.ts";
+import { saidIn } from "../../engine/said.ts";
 import { suggestionRequestText } from "./prompt.ts";
 import { type ParsedReply, parseReply } from "./reply.ts";
 
@@ -40,8 +41,7 @@ export async function generateSuggestions<Message, Config>(
   );
   // The filter's patterns compile on first use, which is kept apart from the host's reading of the stream.
   await nextTurn();
-  const summary = host.messages.read(message);
-  if (summary.role === "assistant" && summary.calls.length > 0)
+  if (saidIn(message, host.messages).calls.length > 0)
     return { candidates: [], withheld: "the model called a tool instead of guessing", usage };
   return { ...parseReply(text, reachedLimit(text, usage)), usage };
 }

@@ -2,6 +2,7 @@ import { BOUNDARY_REMEDIES } from "../../base/boundary-remedies.ts";
 import type { MessageAccess } from "../../base/host.ts";
 import { clipped, printable } from "../../base/printable.ts";
 import { argumentSummary } from "../../engine/display.ts";
+import { saidIn } from "../../engine/said.ts";
 import type { Speculation } from "../../engine/speculation.ts";
 import type { ToolStep } from "../../engine/step.ts";
 import type { Summary } from "../../workspace/workspace.ts";
@@ -33,8 +34,7 @@ export function previewOf<Message, Config>(
   if (lines.length > 0) lines.unshift(line("heading", "Destroys what git cannot bring back:"));
   for (const [at, step] of trace.steps.entries()) {
     const number = `${at + 1}.`.padEnd(3);
-    const said = step.kind === "model" && step.value && access.read(step.value.answer.message);
-    const text = said && said.role === "assistant" ? said.text.trim() : "";
+    const text = step.kind === "model" && saidIn(step.value?.answer.message, access).text.trim();
     if (step.kind === "tool") lines.push(...toolStepLines(step, `${number} `));
     else if (text) lines.push(...hanging(`${number} model: `, text.split("\n")));
     else lines.push(line("faint", `${number} model${step.progress.state === "running" ? " (running)" : ""}`));

@@ -15,6 +15,7 @@ import {
   type TurnEnd,
   type Veto,
 } from "../../index.ts";
+import { callsIn } from "../calls-in.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./cache-markers.ts";
 import { Forks } from "./forks.ts";
@@ -148,8 +149,7 @@ export class Session {
   ): Promise<{ answer: Message; calls: ToolCall[]; ended?: { call: ToolCall; result: ToolResult }[] }> {
     const { tools } = this.#options;
     const answer = await answerMessage(generated, request, tools);
-    const summary = sdkMessages.read(answer);
-    const calls = summary.role === "assistant" ? summary.calls : [];
+    const calls = callsIn(answer, sdkMessages);
     const results = calls.flatMap((call) => {
       const ending = endings.get(call.id);
       return ending

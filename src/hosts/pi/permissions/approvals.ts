@@ -1,6 +1,7 @@
 import { contentText, type Message } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { Forerun, MessageAccess, ToolCall, ToolResult } from "../../../index.ts";
+import { callsIn } from "../../calls-in.ts";
 import type { PiConfig, PiRequest } from "../model/forks.ts";
 import { linesWidget } from "../screen/lines-widget.ts";
 import type { Hooks } from "./hooks.ts";
@@ -65,7 +66,6 @@ export class Approvals {
 
   #callWith(id: string | undefined): ToolCall | undefined {
     const answer = id === undefined ? undefined : this.#options.conversation()?.history.at(-1);
-    const summary = answer && this.#options.messages.read(answer);
-    return summary?.role === "assistant" ? summary.calls.find((call) => call.id === id) : undefined;
+    return callsIn(answer, this.#options.messages).find((call) => call.id === id);
   }
 }
