@@ -25,8 +25,10 @@ import { onStoryStage } from "../src/cli/demo/story.ts";
 import { Terminal } from "../src/cli/demo/terminal.ts";
 import { testedOpenCode } from "../src/cli/opencode-package.ts";
 import { findPi, PI } from "../src/cli/pi-package.ts";
+import { blocksOf, commandsOf } from "../test/support/doc-blocks.ts";
 
 const checkout = resolve(import.meta.dirname, "..");
+const URL_IN_DOCS = "git+file:///path/to/forerun";
 const root = mkdtempSync(join(tmpdir(), "forerun-installs-"));
 process.on("exit", () => rmSync(root, { recursive: true, force: true }));
 
@@ -51,6 +53,13 @@ function newProject(): string {
   return folder;
 }
 
+async function newClone(): Promise<string> {
+  const clone = mkdtempSync(join(root, "clone-"));
+  await run(root, ["git", "clone", "--quiet", checkout, clone]);
+  symlinkSync(join(checkout, "node_modules"), join(clone, "node_modules"));
+  return clone;
+}
+
 async function playsTheDemo(cwd: string, bin: string): Promise<void> {
   // All that is cached but pi, which the command must fetch by itself.
   const cache = mkdtempSync(join(root, "cache-"));
@@ -69,9 +78,8 @@ function imports(project: string, ...names: string[]): Promise<string> {
 /** Follows the install lines of the embedding page, with this tarball for the package. */
 async function runsTheExamples(source: string): Promise<string> {
   const project = newProject();
-  const page = readFileSync(join(checkout, "docs/embedding.md"), "utf8");
-  const [, lines = ""] = /^```sh\n(.*?)^```/ms.exec(page) ?? [];
-  const script = lines.replace("git+file:///path/to/forerun", '"$SOURCE"');
+  const lines = blocksOf("docs/embedding.md").find(({ language }) => language === "sh")?.code ?? "";
+  const script = lines.replace(URL_IN_DOCS, '"$SOURCE"');
   const env = { SOURCE: source, PATH: dirname(process.execPath) + delimiter + process.env.PATH };
   const typed = "printf 'check the greeting\\nfix it\\n'";
   assert.match(await run(project, ["bash", "-ec", `${typed} | {\n${script}}`], env), /Fixed/);
@@ -97,6 +105,16 @@ async function installsLocally(source: string): Promise<void> {
 async function installsGlobally(...args: string[]): Promise<void> {
   const prefix = mkdtempSync(join(root, "prefix-"));
   await run(root, ["npm", "install", "--global", "--prefix", prefix, ...args]);
+  await playsTheDemo(root, join(prefix, "bin/forerun"));
+}
+
+/** The README's own line, in a clone of its own, since packing builds again. */
+async function followsTheReadme(): Promise<void> {
+  const commands = blocksOf("README.md").flatMap(commandsOf);
+  const install = commands.find((command) => command.startsWith("npm install -g ")) ?? "false";
+  const [own, prefix] = [await newClone(), mkdtempSync(join(root, "prefix-"))];
+  assert.match(await run(own, ["npm", "run", "demo", "--", "--help"]), /--headless/);
+  await run(own, ["bash", "-ec", install], { npm_config_prefix: prefix });
   await playsTheDemo(root, join(prefix, "bin/forerun"));
 }
 
@@ -140,16 +158,15 @@ async function installsIntoOpenCode(source: string): Promise<void> {
   await onStoryStage(true, playIt, host.story);
 }
 
-const clone = join(root, "clone");
-await run(root, ["git", "clone", "--quiet", checkout, clone]);
-symlinkSync(join(checkout, "node_modules"), join(clone, "node_modules"));
+const clone = await newClone();
 const tarball = join(clone, (await run(clone, ["npm", "pack", "--silent"])).trim());
 const gitUrl = `git+${pathToFileURL(clone)}`;
+const [pluginLine] = JSON.parse(blocksOf("docs/opencode.md")[0]?.code ?? "").plugins as [string];
 const tool = (name: string): string[] => [process.execPath, join(checkout, "node_modules/.bin", name)];
 
 const CHECKS: Record<string, () => Promise<unknown>> = {
   "npm install TARBALL": () => installsLocally(tarball),
-  "npm install -g TARBALL": () => installsGlobally(tarball),
+  "npm install -g TARBALL": followsTheReadme,
   "the examples": () => runsTheExamples(tarball).then(console.log),
   "forerun/pi beside pi": () => installsBesidePi(tarball),
   "npm install GIT_URL": () => installsLocally(gitUrl),
@@ -163,7 +180,7 @@ const CHECKS: Record<string, () => Promise<unknown>> = {
       GIT_CONFIG_VALUE_0: "https://localhost/example/forerun",
     }),
   "OpenCode, TARBALL": () => installsIntoOpenCode(`forerun@${tarball}`),
-  "OpenCode, GIT_URL": () => installsIntoOpenCode(`${gitUrl}#::path:src`),
+  "OpenCode, GIT_URL": () => installsIntoOpenCode(pluginLine.replace(URL_IN_DOCS, gitUrl)),
   publint: () => run(root, [...tool("publint"), "run", "--strict", tarball]),
   attw: () => run(root, [...tool("attw"), "--profile", "esm-only", tarball]),
 };

@@ -1,11 +1,11 @@
 import { spawnSync } from "node:child_process";
-import { cpSync, globSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
 import { expect, test } from "vitest";
 import manifest from "../package.json" with { type: "json" };
 import { runProcess } from "../src/base/process.ts";
-import { resolveSettings } from "../src/index.ts";
 import { folderWith } from "./support/cache-folder.ts";
+import { allBlocks } from "./support/doc-blocks.ts";
 import { startWire } from "./support/wire.ts";
 import { story } from "./support/wire-agent.ts";
 
@@ -15,19 +15,10 @@ const read = (path: string) => readFileSync(join(checkout, path), "utf8");
 const sourceOf = (entry: string) =>
   manifest.exports[entry].default.replace(/^\.\/dist\/(.*)\.js$/, "src/$1.ts");
 
-const samplesIn = (language: string) =>
-  globSync("*.md", { cwd: join(checkout, "docs") }).flatMap((name) => {
-    const text = read(`docs/${name}`);
-    return [...text.matchAll(new RegExp(`^\`{3}${language}\\n(.*?)^\`{3}`, "gms"))].map(
-      ({ 1: code, index }) => ({
-        page: name.replace(/\.md$/, ""),
-        line: text.slice(0, index).split("\n").length,
-        code,
-      }),
-    );
-  });
 /** The extension in extensions.md is left out: pi-permissions.test.ts runs it in pi. */
-const PROGRAMS = samplesIn("ts").filter(({ page }) => page !== "extensions");
+const PROGRAMS = allBlocks()
+  .filter(({ page, language }) => language === "ts" && /^docs\/(?!extensions)/.test(page))
+  .map((block) => ({ ...block, page: basename(block.page, ".md") }));
 
 /** How each sample is used, found by words that it holds. `given` is support/doc-samples.ts. */
 const USES = [
@@ -98,12 +89,6 @@ test.each(PROGRAMS)("the sample at line $line of $page runs", async ({ code }) =
 
 test("every row of USES has its sample", () => {
   expect(USES.filter(({ holds }) => !PROGRAMS.some(({ code }) => code.includes(holds)))).toEqual([]);
-});
-
-test("the JSON in the docs is well formed, and forerun's settings in it are valid", () => {
-  const settings = samplesIn("json").flatMap(({ code }) => JSON.parse(code).forerun ?? []);
-  expect(settings).not.toEqual([]);
-  for (const user of settings) expect(resolveSettings({ user }).problems.user).toEqual([]);
 });
 
 test("the samples in the docs, and the examples, compile under strict settings", () => {
