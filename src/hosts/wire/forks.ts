@@ -4,7 +4,7 @@ import { AnswerReader, type Head, headOf } from "./answer.ts";
 import type { Json } from "./json.ts";
 import { withMarkerAt } from "./markers.ts";
 import { type WireMessage, wireMessages, writeMessages } from "./messages.ts";
-import type { WireRequest } from "./request.ts";
+import type { WireConfig, WireRequest } from "./request.ts";
 
 /** What a fork records for replay. `stage` is how far the answer has come with these bytes. */
 export type Chunk =
@@ -23,6 +23,15 @@ export type Send = (fork: {
 const UNSHARED_HEADERS =
   /^(host|connection|keep-alive|expect|content-length|transfer-encoding|accept-encoding|(x-)?idempotency-key)$/;
 
+export interface ForkOptions extends ModelCallOptions {
+  /** The tokens that the model's window had left after the prompt of the client's own request. */
+  room?: number;
+}
+
+/** Errs towards more tokens. */
+const CHARS_PER_TOKEN = 3;
+const LEAST_LIMIT = 1024;
+
 /** A redirect would take the credentials to a server that the host did not name. */
 const sendByFetch: Send = ({ url, ...rest }) => fetch(url, { ...rest, method: "POST", redirect: "error" });
 
@@ -35,11 +44,14 @@ export class WireForks {
     this.#send = send;
   }
 
-  async call(request: WireRequest, options: ModelCallOptions): Promise<ModelAnswer<WireMessage>> {
+  async call(request: WireRequest, options: ForkOptions): Promise<ModelAnswer<WireMessage>> {
     const { signal, onUsage } = options;
     const record: (chunk: Chunk) => void = options.onChunk;
     const { url, headers, body: main } = request.generationConfig.sentTo(request.model);
-    const body = this.#bodyFor(request, main, url, options);
+    const { format } = request.generationConfig;
+    const wanted = this.#bodyFor(request, main, url, options);
+    const lowered = loweredLimit(request.generationConfig, main, wanted, options);
+    const body = lowered === undefined ? wanted : format.limited(wanted, () => lowered, url);
     // Copilot bills each request whose `X-Initiator` header says that it came from the user.
     if (headers.has("x-initiator")) headers.set("x-initiator", "agent");
     const response = await this.#send({
@@ -49,7 +61,7 @@ export class WireForks {
       signal,
     });
 
-    const reader = new AnswerReader(request.generationConfig.format, body, response.status);
+    const reader = new AnswerReader(format, body, response.status);
     const { assembly } = reader;
     record({ type: "head", head: headOf(response) });
     for await (const bytes of response.body ?? []) {
@@ -60,6 +72,8 @@ export class WireForks {
     }
     record({ type: "closed" });
     const answer = reader.answer();
+    if (lowered !== undefined && assembly.end === "length")
+      throw new Boundary("the model's window is nearly full");
     const summary = wireMessages.read(answer.message);
     this.#limits.saw(request.model, {
       text: "text" in summary ? summary.text : "",
@@ -89,6 +103,19 @@ export class WireForks {
     const end = entries.length - (purpose === "suggestion" ? 2 : 1);
     return withMarkerAt(end, { ...body, [format.conversation]: entries }, format.conversation);
   }
+}
+
+/** Many providers refuse a request whose prompt and output limit together exceed the window. */
+function loweredLimit(
+  { format, limit }: WireConfig,
+  main: Json,
+  fork: Json,
+  { room, maxOutputTokens }: ForkOptions,
+): number | undefined {
+  if (room === undefined || limit === undefined || maxOutputTokens !== undefined) return undefined;
+  const size = (body: Json): number => JSON.stringify(body[format.conversation]).length;
+  const left = Math.max(LEAST_LIMIT, Math.floor(room - (size(fork) - size(main)) / CHARS_PER_TOKEN));
+  return left < limit ? left : undefined;
 }
 
 function hasReasoning({ parts }: WireMessage): boolean {

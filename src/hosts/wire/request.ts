@@ -15,6 +15,8 @@ export interface HttpRequest {
   url: string | URL;
   headers: ConstructorParameters<typeof Headers>[0];
   body: string | Uint8Array;
+  /** The client lowers its output limit as the conversation fills the model's window, so the limit is not matched. */
+  fitsLimit?: boolean;
 }
 
 export type WireRequest = ModelRequest<WireMessage, WireConfig>;
@@ -25,9 +27,22 @@ export class WireConfig {
   readonly #url: URL;
   readonly #headers: Headers;
   readonly #body: Json;
+  readonly #fitsLimit: boolean;
 
-  constructor(format: Format, url: URL, headers: Headers, body: Json) {
+  constructor(format: Format, url: URL, headers: Headers, body: Json, fitsLimit: boolean) {
     [this.format, this.#url, this.#headers, this.#body] = [format, url, headers, body];
+    this.#fitsLimit = fitsLimit;
+  }
+
+  /** The request's limit on output, less any budget for thinking. */
+  get limit(): number | undefined {
+    let found: number | undefined;
+    const note = (_: boolean, own?: number): number => {
+      found = own;
+      return 0;
+    };
+    this.format.limited(this.#body, note, this.#url);
+    return found;
   }
 
   /** The request as the client would send it to `model`, with the client's own conversation. */
@@ -41,7 +56,8 @@ export class WireConfig {
 
   /** What is matched. The query can hold a key, and most headers name the one request. */
   toJSON(): unknown {
-    const { url, body } = this.sentTo("");
+    const { url, body: whole } = this.sentTo("");
+    const body = this.#fitsLimit ? this.format.limited(whole, () => 0, url) : whole;
     return {
       endpoint: url.origin + url.pathname,
       features: this.#headers.get("anthropic-beta"),
@@ -60,7 +76,7 @@ export function readRequest(http: HttpRequest): WireRequest | undefined {
   if (!isJson(body) || !format.accepts(body, url)) return undefined;
   const [model, entries] = [modelIn(format, url) ?? string(body.model), body[format.conversation]];
   if (!model || !Array.isArray(entries) || !entries.every(isJson)) return undefined;
-  const generationConfig = new WireConfig(format, url, headers, body);
+  const generationConfig = new WireConfig(format, url, headers, body, http.fitsLimit === true);
   return { model, generationConfig, history: readMessages(format, entries, body) };
 }
 

@@ -57,6 +57,35 @@ const answerOf = (format: Format, events: unknown[]) =>
   fork(new WireForks(async () => new Response(framed(events))), requestTo(NOWHERE, format));
 
 describe.each(FORMATS)("%s", (format) => {
+  const limited = (limit: number, fitsLimit: boolean) => {
+    const [path, body] = ASKED[format];
+    const more = {
+      "openai-responses": { max_output_tokens: limit },
+      gemini: { generationConfig: { maxOutputTokens: limit } },
+    }[format] ?? { max_tokens: limit };
+    return readRequest({
+      url: NOWHERE + path,
+      headers: {},
+      body: JSON.stringify({ ...body, ...more }),
+      fitsLimit,
+    });
+  };
+
+  test.each([true, false])("the output limit is matched unless the client fits it (%s)", (fitsLimit) => {
+    const shape = RequestShape.of(limited(9000, fitsLimit), wireMessages);
+    expect(!shape.difference(limited(8000, fitsLimit))).toBe(fitsLimit);
+  });
+
+  test("a fork asks for no more output than the window has left", async () => {
+    const limits: unknown[] = [];
+    const forks = new WireForks(async ({ url, body }) => {
+      limits.push(readRequest({ url, headers: {}, body }).generationConfig.limit);
+      return new Response(framed(eventsOf(format)));
+    });
+    for (const room of [50_000, 5000, 10]) await fork(forks, limited(9000, true), { room });
+    expect(limits).toEqual([9000, expect.toSatisfy((limit) => limit > 4900 && limit < 5000), 1024]);
+  });
+
   test("an answer is read, and passed on and replayed byte for byte, however its bytes are split", async () => {
     const stream = framed(eventsOf(format));
     const request = requestTo(NOWHERE, format);
