@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
@@ -6,6 +6,7 @@ import { judgeVersion } from "../src/hosts/opencode/version.ts";
 import { call, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
 import { scriptTurns } from "./support/turns.ts";
 import { startWire, type WireFormat, type WireReply } from "./support/wire.ts";
+import { startCodex } from "./support/wire-codex.ts";
 
 const EDIT = call("edit", { path: "a.txt", oldString: "bug", newString: "fix" });
 const FILES = { "a.txt": "one bug\n" };
@@ -63,6 +64,36 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     expect(oc.read("a.txt")).toBe("one fix\n");
   });
 
+  test("goes on with a served turn when forerun is unloaded in the middle of it", async () => {
+    const held = Promise.withResolvers<void>();
+    const write = { gate: held.promise, ...call("write", { path: "b.txt", content: "b\n" }) };
+    const oc = await start({ script: story(EDIT, write, "Fixed.") });
+    await oc.say("hi", "Hello.");
+    await oc.suggested("fix it");
+    const joined = () => oc.requestsFor("fix it")[1];
+    await oc.terminal.waitUntil(joined, "the second model call");
+    oc.terminal.press("tab");
+    await oc.terminal.waitFor(/1 \+ one fix/);
+    const file = join(oc.home, ".config/opencode/opencode.json");
+    const config = JSON.parse(readFileSync(file, "utf8"));
+    writeFileSync(file, JSON.stringify({ ...config, plugins: config.plugins.slice(0, -1) }));
+    await oc.terminal.waitUntil(() => joined().aborted, "forerun to hang up");
+    held.resolve();
+    await oc.ended("Fixed.");
+    expect([oc.read("a.txt"), oc.read("b.txt")]).toEqual(["one fix\n", "b\n"]);
+    expect(oc.requestsFor("fix it").map(({ step }) => step)).toEqual([0, 1, 1, 2]);
+  });
+
+  test("that reaches a provider by WebSocket is told the setting that forerun needs", async () => {
+    const codex = await startCodex(() => "Hello.");
+    const settings = { baseURL: codex.baseUrl, apiKey: "none", transport: "websocket" };
+    const socket = { package: "@opencode/ai/providers/openai/responses", settings, models: { scripted: {} } };
+    const oc = await start({ config: { providers: { socket }, model: "socket/scripted" } });
+    await oc.say("hi", "Hello.");
+    await oc.terminal.waitFor(/forerun is idle.*WebSocket.*"providers":.*"socket":.*"transport":.*"http"/s);
+    expect(codex.requests.map(({ over }) => over)).toEqual(["socket"]);
+  });
+
   test("sends a request that forerun cannot fork as it is, and is told why", async () => {
     const server = `export default { id: "gateway", async setup({ session }) {
       await session.hook("http.request", async (it) => {
@@ -95,6 +126,12 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
     expect(oc.read("a.txt")).toBe("ONE FIX\n");
+
+    await oc.fresh(story("Fixed."));
+    await oc.say("hi", "Hello.");
+    await oc.settled("fix it");
+    await oc.command("/compact");
+    await oc.terminal.waitFor("the plugin other may change OpenCode's next request");
     if (!inject("sandbox")) return;
 
     await oc.fresh(story(shell("echo $0 $OTHER >>made"), shell("touch no"), "Over."));

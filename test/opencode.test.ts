@@ -1,4 +1,8 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import { join } from "node:path";
 import { beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
@@ -13,14 +17,43 @@ const PERMISSIONS = [
   { action: "edit", resource: "asked/*", effect: "ask" },
   { action: "shell", resource: "touch *", effect: "ask" },
   { action: "shell", resource: "mkdir *", effect: "deny" },
+  { action: "webfetch", resource: "*/asked", effect: "ask" },
 ];
+/** OpenCode takes a summary only with its headings. */
+const SUMMARY = "## Objective\nSummed up.";
 const story = (steps: Turn["steps"], next = "fix it", more: Record<string, Turn> = {}) =>
   scriptTurns({ hi: { steps: ["Hello."], next }, "fix it": { steps }, ...more });
 
+/** Parents come before their children. */
+function descendantsOf(root: number): { pid: number; line: string }[] {
+  const rows = execFileSync("ps", ["-eww", "-o", "pid=,ppid=,args="], { encoding: "utf8" })
+    .trim()
+    .split("\n");
+  const all = rows.map((line) => {
+    const [pid, parent] = line.trim().split(/\s+/).map(Number);
+    return { pid, parent, line };
+  });
+  const below = (id: number) =>
+    all.filter(({ parent }) => parent === id).flatMap((it) => [it, ...below(it.pid)]);
+  return below(root);
+}
+
+async function startSite() {
+  const paths: string[] = [];
+  const server = createServer(({ url = "" }, response) => {
+    paths.push(url);
+    response.writeHead(200, { "content-type": "text/plain" }).end("A page.");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  return { paths, url: `http://127.0.0.1:${(server.address() as AddressInfo).port}` };
+}
+
 describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
+  const settings = { ...SETTINGS, safeTools: ["webfetch", "subagent"] };
   let oc: OpenCode;
   beforeAll(async () => {
-    oc = await startOpenCode({ settings: SETTINGS, files: FILES, config: { permissions: PERMISSIONS } });
+    oc = await startOpenCode({ settings, files: FILES, config: { permissions: PERMISSIONS } });
     return () => oc.close();
   }, 120_000);
 
@@ -131,14 +164,88 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     ).toEqual([false]);
   });
 
-  test("after compaction the work is not served", async () => {
+  const CHANGES = {
+    "/compact": () => oc.command("/compact"),
+    "a command of the user's": async () => {
+      oc.terminal.type("!");
+      await oc.terminal.waitFor("Shell");
+      await oc.command("echo at-$((6*7))");
+    },
+  };
+  test.each([
+    ["/compact", "Summed up"],
+    ["a command of the user's", "at-42"],
+  ] as const)("after %s the work is done again, and served", async (change, words) => {
+    const turns = story([EDIT, "Fixed."]);
+    await oc.fresh((request) => (/^(hi|fix it)$/.test(request.prompt) ? turns(request) : SUMMARY));
+    await oc.say("hi", "Hello.");
+    await oc.settled("fix it");
+    await CHANGES[change]();
+    await oc.terminal.waitUntil(() => stepsAsked().length === 4, "the work to be done again");
+    expect(await oc.settled("fix it")).toMatch(/^ready/);
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect(oc.requestsFor("fix it").map(({ raw }) => raw.includes(words))).toEqual([
+      false,
+      false,
+      true,
+      true,
+    ]);
+    expect(oc.read("a.txt")).toBe("one fix\n");
+    // The request that OpenCode built for forerun has a UUID for a prompt.
+    expect(oc.requests.filter(({ prompt }) => /^[\da-f-]{36}$/.test(prompt))).toEqual([]);
+  });
+
+  test("with another model the work is dropped at once, and is done again on going back", async () => {
     await suggesting([EDIT, "Fixed."]);
-    await oc.command("/compact");
-    await oc.terminal.waitFor("not run ahead · the conversation was compacted");
-    await oc.terminal.waitForGone("esc interrupt");
+    await oc.choose("scripted-fast");
+    await oc.terminal.waitFor("not run ahead · the model changed");
+    await oc.choose("scripted-model");
+    expect(await oc.settled("fix it")).toMatch(/^ready/);
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
     expect(stepsAsked()).toEqual([0, 1, 0, 1]);
+  });
+
+  test("a command's output that the rules keep from the model is not sent early", async () => {
+    await suggesting([EDIT, "Fixed."]);
+    oc.terminal.type("!");
+    await oc.terminal.waitFor("Shell");
+    await oc.command("cat vault.txt");
+    await oc.terminal.waitFor("not run ahead · your command's output may hold a secret");
+    expect(oc.requests.map(({ raw }) => raw).join()).not.toContain("sesame-vault");
+  });
+
+  test("a turn is served where OpenCode fits the output limit to each request", async () => {
+    await oc.fresh(story([EDIT, "Fixed."]));
+    await oc.choose("scripted-small");
+    await oc.say("hi", "Hello.");
+    await oc.settled("fix it");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    await oc.history();
+    const limits = ["hi", "and so?"].map((prompt) => JSON.parse(oc.requestsFor(prompt)[0].raw));
+    const [first, later] = limits.map((body) => body.max_tokens ?? body.max_completion_tokens);
+    expect(later).not.toBe(first);
+    expect(stepsAsked()).toEqual([0, 1]);
+    await oc.choose("scripted-model");
+  });
+
+  test("a tool in safeTools runs ahead, but only where the rules allow it", async () => {
+    const fetch = (path: string) => call("webfetch", { url: `${site.url}/${path}`, format: "text" });
+    const site = await startSite();
+    expect(await suggesting([fetch("open"), fetch("asked"), "Over."])).toMatch(
+      /^3 steps ready.*webfetch.*needs permission/,
+    );
+    expect([site.paths, oc.terminal.shows("Permission required")]).toEqual([["/open"], false]);
+    oc.terminal.press("tab");
+    await oc.terminal.waitFor("Permission required");
+    oc.terminal.press("enter");
+    await oc.ended("Over.");
+    expect([site.paths, stepsAsked()]).toEqual([
+      ["/open", "/open", "/asked"],
+      [0, 1, 2],
+    ]);
   });
 
   test("a denied call stops the work, and is refused by OpenCode after Tab", async () => {
@@ -249,6 +356,28 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     expect(stepsAsked()).toEqual([0, 1, 1]);
   });
 
+  test.skipIf(!inject("sandbox"))(
+    "a command whose sandbox is killed while it is joined runs live",
+    async () => {
+      const go = join(oc.project, "go");
+      const command = "echo once >>made; until test -e go; do sleep 0.05; done # killed-midway";
+      await oc.fresh(story([EDIT, shell(command), "Fixed."]));
+      await oc.say("hi", "Hello.");
+      await oc.suggested("fix it");
+      const running = () =>
+        descendantsOf(oc.terminal.pid).filter(({ line }) => line.includes("killed-midway"));
+      await oc.terminal.waitUntil(() => running().length > 0, "the command to start ahead");
+      oc.terminal.press("tab");
+      await oc.terminal.waitFor("which began ahead");
+      expect(oc.tree()).not.toHaveProperty("made");
+      process.kill(running()[0].pid, "SIGKILL");
+      await oc.terminal.waitUntil(() => "made" in oc.tree(), "the command to start live");
+      writeFileSync(go, "");
+      await oc.ended("Fixed.");
+      expect([oc.read("a.txt"), oc.read("made")]).toEqual(["one fix\n", "once\n"]);
+    },
+  );
+
   test("/forerun sets the fast model and turns forerun off, in its own file", async () => {
     const saved = () => JSON.parse(readFileSync(join(oc.home, ".config/opencode/forerun.json"), "utf8"));
     await suggesting(["Fixed."]);
@@ -261,7 +390,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     );
     await oc.command("/forerun off");
     await oc.terminal.waitFor("forerun is off");
-    expect(saved()).toEqual({ ...SETTINGS, fastModel: "scripted/scripted-fast", suggestions: false });
+    expect(saved()).toEqual({ ...settings, fastModel: "scripted/scripted-fast", suggestions: false });
     await oc.say("fix it", "Fixed.");
     await oc.command("/forerun");
     await oc.terminal.waitFor(/Last +no suggestion: suggestions are off/);

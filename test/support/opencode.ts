@@ -83,6 +83,19 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
       await terminal.waitUntil(() => !it.box().includes(text), `${text} to be taken`);
     },
 
+    /** Picks a model in OpenCode's own dialog. */
+    async choose(model: string) {
+      await it.command("/models");
+      await terminal.waitFor("Select model");
+      terminal.type(model);
+      await terminal.waitFor(new RegExp(`Select model.*${model}.*${model}`, "s"));
+      terminal.press("enter");
+      await terminal.waitForGone("Select model");
+      if (terminal.shows("Select variant")) terminal.press("enter");
+      await terminal.waitForGone("Select variant");
+      await terminal.waitUntil(() => it.box().includes(model), `${model} below the prompt box`);
+    },
+
     ended: (closing: string) =>
       terminal.waitUntil(
         () => terminal.shows(closing) && !terminal.shows("esc interrupt"),

@@ -30,7 +30,13 @@ export function furnishOpenCode(stage: Stage, { settings, source, config }: Open
     package: "@opencode/ai/providers/openai-compatible",
     settings: { baseURL: stage.model.url, apiKey: "none" },
     // OpenCode gives a model named like GPT its patch tool in place of edit and write.
-    models: { "scripted-model": model, "scripted-fast": model, "gpt-scripted": model },
+    models: {
+      "scripted-model": model,
+      "scripted-fast": model,
+      "gpt-scripted": model,
+      // OpenCode must fit this one's output limit to what is left of its window.
+      "scripted-small": { ...model, limit: { context: 100_000, output: 100_000 } },
+    },
   };
   const plugins = [...OFFLINE, ...(settings ? [source ?? PACKAGE] : []), ...Object(config?.plugins ?? [])];
   writeFiles(stage.home, {

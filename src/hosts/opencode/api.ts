@@ -4,6 +4,7 @@
 export interface ModelRef {
   providerID: string;
   id: string;
+  variant?: string;
 }
 
 export interface ModelInfo extends ModelRef {
@@ -12,7 +13,7 @@ export interface ModelInfo extends ModelRef {
   package?: string;
   /** Dollars for a million tokens. Rows after the first apply above a size of prompt. */
   cost: readonly { tier?: { size: number }; input: number; output: number; cache: { read: number } }[];
-  limit: { context: number; input?: number };
+  limit: { context: number; input?: number; output: number };
 }
 
 export interface Rule {
@@ -75,7 +76,13 @@ export interface ModelCall {
 
 export interface HostEvent {
   type: string;
-  data: { sessionID?: string; source?: { id: string } };
+  data: {
+    sessionID?: string;
+    source?: { id: string };
+    model?: ModelRef;
+    inboxID?: string;
+    item?: { type: string; payload?: { text?: string } };
+  };
 }
 
 type Hooks<Events> = {
@@ -88,6 +95,11 @@ export interface ServerApi {
   options: Record<string, unknown>;
   agent: { get(input: { agentID: string }): Promise<{ data: { permissions: readonly Rule[] } }> };
   model: { list(): Promise<{ data: readonly ModelInfo[] }> };
+  plugin: {
+    list(): Promise<{
+      data: readonly { id?: string; source: { type: string }; features: { server?: true } }[];
+    }>;
+  };
   event: { subscribe(options: { types: readonly string[]; signal: AbortSignal }): AsyncIterable<HostEvent> };
   storage: {
     get(key: string): Promise<unknown>;
@@ -96,10 +108,13 @@ export interface ServerApi {
   };
   session: Hooks<{
     prompt: { sessionID: string; prompt: { text: string } };
+    generate: { sessionID: string; messages: readonly unknown[]; options: { maxTokens?: number } };
     "http.request": ModelCall & { request: Request };
     "http.response": ModelCall & { request: Request; response: Response };
     "experimental.ws.handshake": ModelCall;
   }> & {
+    /** Asks the model about the conversation, and records nothing. */
+    generate(input: { sessionID: string; prompt: string }): Promise<unknown>;
     get(input: { sessionID: string }): Promise<{ parentID?: string; permissions?: readonly Rule[] }>;
   };
   permission: Hooks<{ evaluate: Evaluation }> & {
@@ -112,6 +127,7 @@ export interface ServerApi {
     /** A call that failed has no result. */
     "execute.after": Caller & { tool: string; input: unknown; result?: Outcome };
   }> & {
+    list(): Promise<readonly { id: string; execute: Execute }[]>;
     transform(
       edit: (tools: { update(id: string, change: (tool: { execute: Execute }) => void): void }) => void,
     ): Promise<unknown>;

@@ -1,13 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { isDeepStrictEqual } from "node:util";
-import {
-  Forerun,
-  type ForerunEvent,
-  type Host,
-  resolveSettings,
-  type ResolvedSettings as Settings,
-} from "../../index.ts";
-import { readSettings } from "../settings-file.ts";
+import { Forerun, type ForerunEvent, type Host, type TurnEnd } from "../../index.ts";
 import {
   recordedResponse,
   type WireConfig,
@@ -17,32 +9,34 @@ import {
   watchAnswer,
   wireMessages,
 } from "../wire/index.ts";
-import type { Execute, ModelCall, ModelInfo, Rule, ServerApi } from "./api.ts";
+import type { Execute, ModelCall, ServerApi } from "./api.ts";
+import { BetweenTurns } from "./between-turns.ts";
 import { Desk } from "./desk.ts";
+import { Facts } from "./facts.ts";
 import { HEARTBEAT_MS, type View } from "./link.ts";
-import { findFastModel, priced, wireRequestOf } from "./models.ts";
+import { priced, wireRequestOf } from "./models.ts";
 import type { Gate } from "./permissions/gate.ts";
 import { whyUnreadable } from "./permissions/rules.ts";
+import type { Rebuilder } from "./rebuilder.ts";
 import { settingsFiles } from "./settings.ts";
+import { SettingsInForce, UNATTENDED } from "./settings-in-force.ts";
 import { AheadTools } from "./tools/ahead.ts";
 import { Round, ToolService } from "./tools/serve.ts";
-
-/** OpenCode compacts a conversation somewhat before the model's window is full. */
-const COMPACTS_AT = 0.85;
-/** A conversation with no terminal, such as that of `opencode run`, gets nothing and leaves nothing. */
-const UNATTENDED = {
-  suggestions: false,
-  speculation: false,
-  approvals: false,
-  readCache: false,
-  history: false,
-};
 
 export interface Shared {
   api: ServerApi;
   gate: Gate;
+  rebuilder: Rebuilder;
   real: ReadonlyMap<string, Execute>;
+  /** The advice that the user has had, in any conversation. */
+  advised: Set<string>;
   publish(view: View): void;
+}
+
+/** Why forerun cannot see a model call: for the log, and in words to show the user once. */
+export interface Unseen {
+  reason: string;
+  advice: string;
 }
 
 /** One of OpenCode's own model calls, between its request and its response. */
@@ -58,20 +52,16 @@ interface Exchange {
 export class Conversation {
   readonly desk: Desk;
   readonly tools: ToolService;
+  readonly between: BetweenTurns;
   readonly #id: string;
-  readonly #api: ServerApi;
+  readonly #shared: Shared;
   readonly #forerun: Forerun<WireMessage, WireConfig>;
-  #given: Settings = resolveSettings({}).settings;
-  #unsaved: Partial<Settings> = {};
-  #inForce: Settings | undefined;
-  #caller = { agent: "", messageID: "msg_forerun" };
-  #models: readonly ModelInfo[] = [];
-  #model: ModelInfo | undefined;
-  /** With none, every file is asked about. */
-  #rules: readonly Rule[] = [];
+  readonly #facts: Facts;
+  readonly #settings: SettingsInForce;
   #request: WireRequest | undefined;
   #exchange: Exchange | undefined;
   #withhold: string | undefined;
+  #advice: string | undefined;
   #running = false;
 
   static async open(id: string, shared: Shared): Promise<Conversation> {
@@ -79,55 +69,73 @@ export class Conversation {
     const forerun = conversation.#forerun;
     const [figures] = await Promise.all([
       shared.api.storage.get(id),
-      conversation.#loadSettings(),
+      conversation.#settings.load(),
       forerun.ready,
     ]);
     forerun.reset(figures);
     const { desk } = conversation;
-    void desk.firstAttended.then(() => forerun.introduce()).then((line) => line && desk.notify(line));
+    desk.firstAttended
+      .then(() => forerun.introduce())
+      .then((line) => line && desk.notify(line))
+      .catch((error: unknown) => desk.failed(error));
     return conversation;
   }
 
-  private constructor(id: string, { api, gate, real, publish }: Shared) {
-    [this.#id, this.#api] = [id, api];
+  private constructor(id: string, shared: Shared) {
+    const { api, gate, rebuilder, real, publish } = shared;
+    const facts = new Facts(api, id);
+    [this.#id, this.#shared, this.#facts] = [id, shared, facts];
     const { directory } = api.location;
     const forks = new WireForks();
     const ahead = new AheadTools({
       directory,
       gate,
       real,
-      caller: () => ({ sessionID: id, ...this.#caller }),
+      others: () => facts.tools,
+      caller: () => ({ sessionID: id, agent: facts.agent, messageID: "msg_forerun" }),
       host: () => this.desk.host,
       hasInstructions: (path) => mentions(this.#request, `Instructions from: ${path}\n`),
     });
     const host: Host<WireMessage, WireConfig> = {
       cwd: directory,
-      tools: ahead.offered,
+      get tools() {
+        return ahead.offered;
+      },
       messages: wireMessages,
       callModel: async (request, options) => {
-        const { message, usage } = await forks.call(request, options);
-        const model = this.#models.find(
-          ({ providerID, modelID }) => providerID === this.#model?.providerID && modelID === request.model,
-        );
+        const { message, usage } = await forks.call(request, { ...options, room: facts.room });
         const said = wireMessages.read(message);
         if (said.role === "assistant") for (const call of said.calls) this.tools.ranAhead(call);
-        return { message, usage: priced(usage, model) };
+        return { message, usage: priced(usage, facts.named(request.model)) };
       },
       veto: (call) => ahead.veto(call),
-      denies: (path) => whyUnreadable(this.#rules, api.location, path),
+      denies: (path) => whyUnreadable(facts.rules, api.location, path),
     };
     const forerun = new Forerun(host, { settings: UNATTENDED, onEvent: (event) => this.#hear(event) });
     this.#forerun = forerun;
-    this.tools = new ToolService(forerun, gate, () =>
-      Boolean(this.#inForce?.speculation && this.#inForce.approvals),
-    );
+    this.tools = new ToolService(forerun, gate, () => this.#settings.runsPastQuestions);
     this.desk = new Desk(id, forerun, {
       publish,
-      settings: () => this.#given,
+      settings: () => this.#settings.given,
       files: settingsFiles(api.location.project.directory),
-      reload: (unsaved = {}) => this.#loadSettings(unsaved),
-      attendanceChanged: () => this.#configure(),
+      reload: (unsaved = {}) => this.#settings.load(unsaved),
+      attendanceChanged: () => this.#settings.apply(),
+      chose: (model) => this.between.chose(model),
       effect: () => this.tools.effect,
+    });
+    this.#settings = new SettingsInForce(api, forerun, facts, this.desk);
+    this.between = new BetweenTurns(forerun, {
+      failed: (error) => this.desk.failed(error),
+      rebuild: async (model) => {
+        if (!this.#settings.suggests) return "suggestions are off";
+        await facts.learn({ agent: facts.agent, model });
+        const maxTokens = this.#request?.generationConfig.limit && facts.outputLimit;
+        return rebuilder.rebuild(id, maxTokens);
+      },
+      adopt: (request) => {
+        this.#request = request;
+        return this.#turnEnd;
+      },
     });
   }
 
@@ -142,8 +150,8 @@ export class Conversation {
     this.#forerun.submit(text);
   }
 
-  unseen(reason: string): void {
-    this.#withhold = reason;
+  unseen({ reason, advice }: Unseen): void {
+    [this.#withhold, this.#advice] = [reason, advice];
     this.tools.round = new Round(false, Promise.resolve(undefined));
     // Tools that now run live must not find the project half way through an apply.
     this.#forerun.invalidate(reason);
@@ -156,10 +164,14 @@ export class Conversation {
   async requested(event: ModelCall & { request: Request }): Promise<void> {
     if (!this.#running) this.#begin();
     this.#exchange = undefined;
-    this.#caller.agent = event.agent;
+    this.#facts.agent = event.agent;
     const request = await wireRequestOf(event.request);
-    if (!request) return this.unseen("forerun does not know this provider's format");
-    [this.#request, this.#withhold] = [request, undefined];
+    if (!request)
+      return this.unseen({
+        reason: "forerun does not know this provider's format",
+        advice: `forerun is idle, since it does not know the format of ${event.model.providerID}'s requests`,
+      });
+    [this.#request, this.#withhold, this.#advice] = [request, undefined, undefined];
     const recorded = await recordedResponse((options) =>
       this.#forerun.answer(request, options).then(Boolean),
     );
@@ -177,18 +189,21 @@ export class Conversation {
       this.#withhold = "a later plugin rewrites OpenCode's requests: list forerun last";
     const { response, answer } = watchAnswer(request, event.response);
     event.response = response;
-    const known = this.#learn(event).catch(() => {
+    const known = this.#facts.learn(event).catch(() => {
       this.#withhold = "OpenCode's permission rules could not be read";
     });
-    const conversation = answer.then(
-      async ({ message, usage }) => {
-        const ms = performance.now() - startedAt;
-        await known;
-        if (!recorded) this.#forerun.recordCall({ request, usage: priced(usage, this.#model), ms });
-        return this.#withhold ? undefined : { ...request, history: [...request.history, message] };
-      },
-      (error: unknown) => void (recorded || this.#forerun.recordCall({ error })),
-    );
+    const conversation = answer
+      .then(
+        async ({ message, usage }) => {
+          const ms = performance.now() - startedAt;
+          await known;
+          this.#facts.promptTokens = usage?.input;
+          if (!recorded) this.#forerun.recordCall({ request, usage: priced(usage, this.#facts.model), ms });
+          return this.#withhold ? undefined : { ...request, history: [...request.history, message] };
+        },
+        (error: unknown) => void (recorded || this.#forerun.recordCall({ error })),
+      )
+      .catch((error: unknown) => void this.desk.failed(error));
     this.tools.round = new Round(recorded !== undefined, conversation);
   }
 
@@ -200,77 +215,40 @@ export class Conversation {
     // A conversation's first turn can be over before its terminal has made itself known.
     if (!this.desk.everAttended) await Promise.race([this.desk.firstAttended, sleep(HEARTBEAT_MS)]);
     // The server outlives the terminal, so an edit to the settings must not need a restart.
-    await this.#loadSettings();
+    await this.#settings.load();
     if (this.#running) return;
-    const limit = this.#model?.limit;
-    const window = limit?.input ?? limit?.context;
-    this.#forerun.turnEnded(conversation, {
-      withhold: this.#withhold ?? (this.#caller.agent === "plan" ? "plan mode is on" : undefined),
-      contextLimit: window ? window * COMPACTS_AT : undefined,
-    });
+    const turnEnd = this.#turnEnd;
+    this.#forerun.turnEnded(conversation, turnEnd);
+    this.between.turnEnded(conversation && !turnEnd.withhold ? this.#facts.chosen : undefined);
+    this.#advise();
     await this.#saveFigures();
-  }
-
-  /** The conversation changed between turns. After an undo the suggestion no longer fits it either. */
-  outdated(reason: string, { undone = false, keepCommands = false } = {}): void {
-    if (this.#running) return;
-    if (undone) this.#forerun.turnEnded(undefined, { withhold: reason });
-    else this.#forerun.invalidate(reason, { keepCommands });
   }
 
   async close(): Promise<void> {
     this.desk.close();
+    this.between.turnBegan();
     await this.#forerun.close();
     await this.#saveFigures();
   }
 
   #begin(): void {
     this.#running = true;
-    this.#withhold = undefined;
+    this.#withhold = this.#advice = undefined;
+    this.between.turnBegan();
     this.tools.round = new Round(false, Promise.resolve(undefined));
   }
 
-  /** Asked while the model answers, so that the turn does not wait for it. */
-  async #learn({ agent, model }: ModelCall): Promise<void> {
-    const api = this.#api;
-    const [own, session, models] = await Promise.all([
-      api.agent.get({ agentID: agent }),
-      api.session.get({ sessionID: this.#id }),
-      this.#model?.id === model.id && this.#model.providerID === model.providerID
-        ? { data: this.#models }
-        : api.model.list(),
-    ]);
-    this.#rules = [...own.data.permissions, ...(session.permissions ?? [])];
-    this.#models = models.data;
-    this.#model = models.data.find(
-      ({ providerID, id }) => providerID === model.providerID && id === model.id,
-    );
+  get #turnEnd(): TurnEnd {
+    const { agent, contextLimit } = this.#facts;
+    return { withhold: this.#withhold ?? (agent === "plan" ? "plan mode is on" : undefined), contextLimit };
   }
 
-  async #loadSettings(unsaved = this.#unsaved): Promise<void> {
-    this.#unsaved = unsaved;
-    const { location, options } = this.#api;
-    const read = await readSettings(settingsFiles(location.project.directory));
-    // A project's opencode.json can set a plugin's options, so these too can only tighten.
-    const { settings, problems } = resolveSettings({ user: read.settings, project: options });
-    for (const problem of read.problems) this.desk.notify(problem);
-    for (const problem of problems.project) this.desk.notify(`opencode.json: ${problem}`);
-    this.#given = { ...settings, ...unsaved };
-    this.#configure();
-  }
-
-  #configure(): void {
-    const { fastModel } = this.#given;
-    const found = fastModel && this.#model ? findFastModel(fastModel, this.#model, this.#models) : undefined;
-    if (found && "problem" in found)
-      this.desk.notify(`forerun.fastModel: ${found.problem}. The main model is used`);
-    const settings = {
-      ...this.#given,
-      fastModel: found && "modelID" in found ? found.modelID : "",
-      ...(!this.desk.attended && UNATTENDED),
-    };
-    if (!isDeepStrictEqual(settings, this.#inForce)) this.#forerun.configure(settings);
-    this.#inForce = settings;
+  /** Only after the turn, since OpenCode may yet go over from a WebSocket to HTTP. */
+  #advise(): void {
+    const [advice, { advised }] = [this.#advice, this.#shared];
+    if (advice === undefined || advised.has(advice) || !this.#settings.suggests) return;
+    advised.add(advice);
+    this.desk.notify(advice);
   }
 
   #hear(event: ForerunEvent): void {
@@ -279,7 +257,7 @@ export class Conversation {
   }
 
   async #saveFigures(): Promise<void> {
-    if (this.desk.everAttended) await this.#api.storage.set(this.#id, this.#forerun.figures());
+    if (this.desk.everAttended) await this.#shared.api.storage.set(this.#id, this.#forerun.figures());
   }
 }
 

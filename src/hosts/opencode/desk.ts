@@ -1,6 +1,7 @@
 import { type Forerun, type PreviewLine, printable, type ResolvedSettings as Settings } from "../../index.ts";
 import { type SettingsFiles, writeSetting } from "../settings-file.ts";
 import type { WireConfig, WireMessage } from "../wire/index.ts";
+import type { ModelRef } from "./api.ts";
 import { type Action, HEARTBEAT_MS, type HostSettings, type Reply, type View } from "./link.ts";
 
 const MISSED_HEARTBEATS = 4;
@@ -13,6 +14,7 @@ export interface DeskOptions {
   /** Reads the settings again. `unsaved` then overrides them. */
   reload(unsaved?: Partial<Settings>): Promise<void>;
   attendanceChanged(): void;
+  chose(model: ModelRef): void;
   effect(): PreviewLine[] | undefined;
 }
 
@@ -55,6 +57,10 @@ export class Desk {
     this.#told.add(text);
   }
 
+  failed(error: unknown): void {
+    this.notify(`forerun failed, and OpenCode goes on without it: ${error}`);
+  }
+
   redraw(): void {
     if (!this.attended) return;
     this.#redrawing ??= setImmediate(() => {
@@ -85,6 +91,8 @@ export class Desk {
       case "resized":
         this.#columns = action.columns;
         return undefined;
+      case "chose":
+        return void this.#options.chose(action.model);
       case "accept": {
         if (input.ghost?.text !== action.shown) return undefined;
         const completed = input.complete();

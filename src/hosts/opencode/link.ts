@@ -1,4 +1,5 @@
 import type { Ghost, PreviewLine } from "../../index.ts";
+import type { ModelRef } from "./api.ts";
 
 const OBJECT = { type: "object" } as const;
 
@@ -24,6 +25,8 @@ export type Action =
   | { type: "leave" }
   | { type: "typed"; text: string }
   | { type: "resized"; columns: number }
+  /** OpenCode's server hears of another model only with the next prompt. */
+  | { type: "chose"; model: ModelRef }
   /** `shown` is the suggestion on the screen, which the server may have replaced meanwhile. */
   | { type: "accept" | "reword"; shown: string }
   | { type: "cycle" | "dismiss" | "preview" | "close" }

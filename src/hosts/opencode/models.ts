@@ -12,7 +12,8 @@ export async function wireRequestOf(request: Request): Promise<WireRequest | und
   const sent = new Uint8Array(await request.clone().arrayBuffer());
   const packed = encoding === "gzip" || encoding === "zstd";
   if (packed) headers.delete("content-encoding");
-  return readRequest({ url: request.url, headers, body: packed ? UNPACK[encoding](sent) : sent });
+  const body = packed ? UNPACK[encoding](sent) : sent;
+  return readRequest({ url: request.url, headers, body, fitsLimit: true });
 }
 
 export function priced(usage: Usage | undefined, model: ModelInfo | undefined): Usage | undefined {

@@ -1,8 +1,9 @@
 import { printable } from "../../index.ts";
 import type { Execute, HostEvent, ModelCall, ServerApi } from "./api.ts";
-import { Conversation, type Shared } from "./conversation.ts";
+import { Conversation, type Shared, type Unseen } from "./conversation.ts";
 import { LINK, type Message, type Reply } from "./link.ts";
 import { Gate } from "./permissions/gate.ts";
+import { Rebuilder } from "./rebuilder.ts";
 import { AHEAD_TOOLS, type ToolName } from "./tools/ahead.ts";
 
 /** The server lives for days. Beyond this many, conversations that are idle and unattended are closed. */
@@ -12,15 +13,29 @@ const EVENTS: Record<string, (conversation: Conversation, data: HostEvent["data"
   "session.execution.succeeded": (it) => it.ended(true),
   "session.execution.failed": (it) => it.ended(false),
   "session.execution.interrupted": (it) => it.ended(false),
-  "session.model.selected": (it) => it.outdated("the model changed"),
-  "session.agent.selected": (it) => it.outdated("the agent changed"),
-  "session.permissions": (it) => it.outdated("the permissions changed"),
-  "session.compaction.started": (it) => it.outdated("the conversation was compacted", { keepCommands: true }),
-  "session.shell.started": (it) => it.outdated("you ran a command", { keepCommands: true }),
-  "session.revert.staged": (it) => it.outdated("a turn was undone", { undone: true }),
-  "session.revert.cleared": (it) => it.outdated("a turn was redone", { undone: true }),
+  "session.model.selected": (it, { model }) => model && it.between.selected(model),
+  "session.agent.selected": (it) => it.between.lost("the agent changed"),
+  "session.permissions": (it) => it.between.lost("the permissions changed"),
+  "session.compaction.started": (it) => it.between.changing("the conversation was compacted"),
+  "session.compaction.ended": (it) => it.between.changed(),
+  "session.compaction.failed": (it) => it.between.changed(),
+  "session.shell.started": (it) => it.between.changing("you ran a command"),
+  "session.inbox.enqueued": (it, { inboxID = "", item }) =>
+    item?.type === "synthetic" && it.between.noted(inboxID, item.payload?.text ?? ""),
+  "session.inbox.cancelled": (it, { inboxID = "" }) => it.between.unnoted(inboxID),
+  "session.inbox.delivered": (it, { inboxID = "" }) => it.between.unnoted(inboxID),
+  "session.revert.staged": (it) => it.between.undone("a turn was undone"),
+  "session.revert.cleared": (it) => it.between.undone("a turn was redone"),
   "permission.asked": (it, { source }) => source && it.tools.asked(source.id),
 };
+
+function overWebSocket(provider: string): Unseen {
+  const setting = JSON.stringify({ [provider]: { settings: { transport: "http" } } });
+  return {
+    reason: `${provider} is reached by WebSocket: set its transport to "http"`,
+    advice: `forerun is idle, since OpenCode reaches ${provider} by WebSocket. To use it, add to opencode.json: "providers": ${setting.replace(/[:{]|(?=})/g, "$& ")}`,
+  };
+}
 
 /** forerun in one project folder: hands each of OpenCode's hooks to its conversation, and contains every fault. */
 export class Plugin {
@@ -33,7 +48,8 @@ export class Plugin {
 
   constructor(api: ServerApi) {
     this.#api = api;
-    this.#shared = { api, gate: new Gate(api), real: this.#real, publish() {} };
+    const [gate, rebuilder] = [new Gate(api), new Rebuilder(api)];
+    this.#shared = { api, gate, rebuilder, real: this.#real, advised: new Set(), publish() {} };
   }
 
   async install({ tools }: { tools: boolean }): Promise<void> {
@@ -41,7 +57,7 @@ export class Plugin {
     const link = await rpc.register(LINK, { tell: (message: Message) => this.#told(message) });
     this.#shared.publish = (view) => void link.events.emit("view", view).catch(() => {});
     await this.#shared.gate.install();
-    if (tools) await this.#serveTools();
+    if (tools) await Promise.all([this.#serveTools(), this.#shared.rebuilder.install()]);
 
     const inTurn = (event: ModelCall, act: (conversation: Conversation) => unknown): unknown =>
       event.kind === "primary" && this.#with(this.#open(event.sessionID), act);
@@ -51,16 +67,14 @@ export class Plugin {
     await session.hook("http.request", (event) => inTurn(event, (it) => it.requested(event)));
     await session.hook("http.response", (event) => inTurn(event, (it) => it.responded(event)));
     await session.hook("experimental.ws.handshake", (event) =>
-      inTurn(event, (it) =>
-        it.unseen(`${event.model.providerID} is reached by WebSocket: set its transport to "http"`),
-      ),
+      inTurn(event, (it) => it.unseen(overWebSocket(event.model.providerID))),
     );
     void this.#listen().catch(() => {});
   }
 
   async close(): Promise<void> {
     this.#closed.abort();
-    await this.#shared.gate.close();
+    await Promise.all([this.#shared.gate.close(), this.#shared.rebuilder.close()]);
     await Promise.all([...this.#conversations.keys()].map((id) => this.#forget(id)));
   }
 
@@ -144,7 +158,7 @@ export class Plugin {
     try {
       if (conversation) await act(conversation);
     } catch (error) {
-      conversation?.desk.notify(`forerun failed, and OpenCode goes on without it: ${error}`);
+      conversation?.desk.failed(error);
     }
   }
 }

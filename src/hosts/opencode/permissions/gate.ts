@@ -99,6 +99,31 @@ export class Gate {
     return (await attempt({ command: "" })) && attempt(input);
   }
 
+  /** Runs a real tool outside any turn. Undefined if it failed, or needed a permission that the rules do not give. */
+  async unasked(
+    tool: Execute,
+    input: Input,
+    who: Omit<Caller, "id">,
+    signal: AbortSignal,
+  ): Promise<Outcome | undefined> {
+    const context = { ...who, id: `forerun_${randomUUID()}`, signal, progress: async () => {} };
+    // A later plugin may still turn an `allow` into a question, which must not open a dialog.
+    const refuseQuestions = (evaluation: Evaluation): void => {
+      let { effect } = evaluation;
+      Object.defineProperty(evaluation, "effect", {
+        get: () => (effect === "allow" ? effect : "deny"),
+        set(next: Effect) {
+          effect = next;
+        },
+      });
+    };
+    let outcome: Outcome | undefined;
+    await this.#rehearse(async () => {
+      outcome = await this.#watching(context, refuseQuestions, () => tool(input, context));
+    });
+    return outcome;
+  }
+
   /** Runs a real tool, but stops it at the first request for permission that `stops` picks. */
   async until(
     tool: Execute,

@@ -75,6 +75,7 @@ export interface TerminalApi {
     dispatch(id: string): void;
   };
   ui: {
+    model: { current(): { providerID: string; modelID: string; variant?: string } | undefined };
     slot(claim: { append: string; render(input: { sessionID: string }): Node }): () => void;
     toast: { show(toast: { message: string; variant: "info" | "warning"; duration?: number }): void };
   };

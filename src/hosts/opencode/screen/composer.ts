@@ -23,6 +23,7 @@ export class Composer {
   #overlay: Node | undefined;
   #typed: string | undefined;
   #columns = 0;
+  #model: string | undefined;
   #page = 0;
   #drawn = "";
   /** The suggestion on the screen. Only that can be accepted. */
@@ -57,6 +58,7 @@ export class Composer {
     }
     if (renderer.width !== this.#columns) this.tell({ type: "resized", columns: renderer.width - MARGIN });
     this.#columns = renderer.width;
+    this.#tellModel();
     this.#draw(typed);
   }
 
@@ -116,6 +118,14 @@ export class Composer {
 
   get #rows(): number {
     return Math.max(4, this.#api.renderer.height - ROWS_AROUND);
+  }
+
+  #tellModel(): void {
+    const chosen = this.#api.ui.model.current();
+    if (!chosen || JSON.stringify(chosen) === this.#model) return;
+    this.#model = JSON.stringify(chosen);
+    const { providerID, modelID: id, variant } = chosen;
+    this.tell({ type: "chose", model: { providerID, id, ...(variant && { variant }) } });
   }
 
   #accept(view: View): boolean {

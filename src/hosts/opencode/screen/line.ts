@@ -3,6 +3,8 @@ import type { ConfigEntry, Location, TerminalApi } from "./api.ts";
 
 /** How many of the conversations shown last keep their suggestions and their work. */
 const ATTENDED = 6;
+/** A long notice, such as one with a setting to copy, stays for longer. */
+const [NOTICE_MS, MS_PER_CHARACTER] = [8000, 120];
 
 /** The terminal's line to forerun in the server. If that is gone, nothing is drawn and every key is OpenCode's. */
 export class Line {
@@ -78,7 +80,10 @@ export class Line {
 
   #show(view: View): void {
     if (!this.#views.has(view.sessionID)) return;
-    for (const message of view.notices) this.#api.ui.toast.show({ message, variant: "info", duration: 8000 });
+    for (const message of view.notices) {
+      const duration = Math.max(NOTICE_MS, message.length * MS_PER_CHARACTER);
+      this.#api.ui.toast.show({ message, variant: "info", duration });
+    }
     if (view.serial < (this.#views.get(view.sessionID)?.serial ?? 0)) return;
     this.#views.set(view.sessionID, view);
     this.#onView();

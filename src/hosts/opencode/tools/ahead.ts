@@ -1,4 +1,4 @@
-import { Boundary, type HostTool, type ToolCall, type Veto } from "../../../index.ts";
+import { Boundary, type HostTool, type ToolCall, type ToolResult, type Veto } from "../../../index.ts";
 import type { Caller, Execute, ShellStart } from "../api.ts";
 import type { HostSettings } from "../link.ts";
 import type { Effect, Gate } from "../permissions/gate.ts";
@@ -7,7 +7,7 @@ import { patchTool } from "./patch.ts";
 import { readTool } from "./read.ts";
 import { globTool, grepTool } from "./search.ts";
 import { SHELL_ARGUMENTS, shellTool } from "./shell.ts";
-import { type AheadTool, argumentsOf } from "./tool.ts";
+import { type AheadTool, argumentsOf, textOf } from "./tool.ts";
 
 export const AHEAD_TOOLS = {
   read: readTool,
@@ -20,10 +20,13 @@ export const AHEAD_TOOLS = {
 };
 export type ToolName = keyof typeof AHEAD_TOOLS;
 
-const BOUNDARIES = {
+/** No list of the user's makes these safe: they run other tools, or wait for the user. */
+const NEVER_AHEAD: Record<string, string> = {
   subagent: "a sub-agent starts work of its own",
   execute: "execute runs code that calls other tools",
   question: "question needs your answer",
+};
+const REASONS: Record<string, string> = {
   webfetch: "webfetch uses the network",
   websearch: "websearch uses the network",
 };
@@ -34,6 +37,8 @@ export interface Surroundings {
   gate: Gate;
   /** OpenCode's own tools, as they were before forerun wrapped them. */
   real: ReadonlyMap<string, Execute>;
+  /** Every tool that OpenCode has now, other plugins' and MCP servers' included. */
+  others(): readonly { id: string; execute: Execute }[];
   caller(): Omit<Caller, "id">;
   host(): HostSettings;
   hasInstructions(path: string): boolean;
@@ -41,13 +46,24 @@ export interface Surroundings {
 
 /** OpenCode's tools as forerun runs them ahead, and OpenCode's verdict on each call. */
 export class AheadTools {
-  readonly offered: Record<string, HostTool>;
   readonly #around: Surroundings;
   readonly #starts = new WeakMap<ToolCall, ShellStart>();
 
   constructor(around: Surroundings) {
     this.#around = around;
-    const stops = Object.entries(BOUNDARIES).map(([name, reason]): [string, HostTool] => [
+  }
+
+  /** The tools that forerun does not know are boundaries, until the user lists them in `safeTools`. */
+  get offered(): Record<string, HostTool> {
+    const others = this.#around.others().map(({ id, execute }): [string, HostTool] => [
+      id,
+      {
+        kind: "boundary",
+        reason: REASONS[id] ?? `${id} is not in safeTools or fixedAnswers`,
+        execute: (call, { signal }) => this.#runListed(execute, call, signal),
+      },
+    ]);
+    const stops = Object.entries(NEVER_AHEAD).map(([name, reason]): [string, HostTool] => [
       name,
       { kind: "boundary", reason, execute: () => Promise.reject(new Boundary(reason)) },
     ]);
@@ -55,7 +71,7 @@ export class AheadTools {
       name,
       this.#hostTool(name, tool),
     ]);
-    this.offered = Object.fromEntries([...stops, ...tools]);
+    return Object.fromEntries([...others, ...stops, ...tools]);
   }
 
   async veto(call: ToolCall): Promise<Veto | undefined> {
@@ -81,6 +97,12 @@ export class AheadTools {
     if (!foreseen) throw new Boundary("another plugin changes how commands start");
     this.#starts.set(call, foreseen.start);
     return foreseen.effect;
+  }
+
+  async #runListed(tool: Execute, { name, args }: ToolCall, signal: AbortSignal): Promise<ToolResult> {
+    const outcome = await this.#around.gate.unasked(tool, args, this.#around.caller(), signal);
+    if (!outcome) throw new Boundary(`${name} needs permission, or failed`);
+    return { text: textOf(outcome) };
   }
 
   #hostTool(name: string, tool: AheadTool): HostTool {

@@ -6,6 +6,7 @@ import { type WireConfig, type WireMessage, type WireRequest, wireMessages } fro
 import type { CallContext, Execute, Input, Outcome, Question } from "../api.ts";
 import type { Gate, Passage } from "../permissions/gate.ts";
 import { AHEAD_TOOLS, type ToolName } from "./ahead.ts";
+import { textOf } from "./tool.ts";
 
 /** How many calls that ran ahead are remembered. One that is forgotten runs live. */
 const REMEMBERED_CALLS = 200;
@@ -112,9 +113,8 @@ export class ToolService {
     await retiring;
   }
 
-  async ended(name: string, input: unknown, id: string, { content = "" }: Outcome): Promise<void> {
-    const text = typeof content === "string" ? content : content.map((part) => part.text ?? "").join("\n");
-    this.round.ended.push({ call: { id, name, args: Object(input) }, result: { text } });
+  async ended(name: string, input: unknown, id: string, outcome: Outcome): Promise<void> {
+    this.round.ended.push({ call: { id, name, args: Object(input) }, result: { text: textOf(outcome) } });
     await this.#runPast(this.round);
   }
 

@@ -40,6 +40,10 @@ export function argumentsOf<const Entries extends v.ObjectEntries>(
   return parsed.output;
 }
 
+export function textOf({ content = "" }: Outcome): string {
+  return typeof content === "string" ? content : content.map((part) => part.text ?? "").join("\n");
+}
+
 export function absoluteOf(directory: string, path: string): string {
   return resolve(directory, path === "~" || path.startsWith("~/") ? join(homedir(), path.slice(1)) : path);
 }
