@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
@@ -126,10 +126,9 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await oc.ended("Fixed.");
     await oc.suggested("commit this");
     await oc.command("/undo");
-    await oc.terminal.waitUntil(
-      () => oc.read("a.txt") === "one bug\n" && oc.box().includes("fix it"),
-      "the undo",
-    );
+    // git removes the file for a moment as it restores it.
+    const restored = () => existsSync(join(oc.project, "a.txt")) && oc.read("a.txt") === "one bug\n";
+    await oc.terminal.waitUntil(() => restored() && oc.box().includes("fix it"), "the undo");
     oc.terminal.press("ctrl+u");
     await oc.command("/forerun");
     await oc.terminal.waitFor(/Last +no suggestion: a turn was undone/);
@@ -265,6 +264,8 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     oc.terminal.press("left");
     await oc.terminal.waitFor("Preview of");
     expect(sent()).not.toMatch(/sesame-(private|vault)/);
+    oc.terminal.press("escape");
+    await oc.terminal.waitForGone("Preview of");
   });
 
   test.skipIf(!inject("sandbox"))(
