@@ -18,9 +18,7 @@ function buildIsCurrent() {
 
 if (isNewEnough(process.version)) {
   module.enableCompileCache();
-  // `import` would wait on the thread pool for each file.
-  const require = module.createRequire(import.meta.url);
-  const { main } = require(buildIsCurrent() ? "../dist/cli/main.js" : "../src/cli/main.ts");
+  const { main } = await import(buildIsCurrent() ? "../dist/cli/main.js" : "../src/cli/main.ts");
   await main(process.argv.slice(2));
 } else {
   await runNode([fileURLToPath(import.meta.url), ...process.argv.slice(2)]);

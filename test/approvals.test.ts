@@ -165,13 +165,19 @@ describe("at an approval prompt", () => {
     expect(agent.effect(edit)).toContain("-by hand");
   });
 
-  test("over the budget the effect is shown, but the model is not called", async () => {
+  /** A no has wasted work, and the next call is about to be asked about. */
+  async function overBudget() {
     const agent = await askingHost({ fix: [[FIX], [FIX]] }, { files, settings: { maxWasteShare: 0 } });
     const [edit] = await agent.next("fix");
     await agent.ask(edit);
     await agent.stopped();
     agent.no(edit);
     const [again] = await agent.next();
+    return { agent, again };
+  }
+
+  test("over the budget the effect is shown, but the model is not called", async () => {
+    const { agent, again } = await overBudget();
     const asked = agent.requests.length;
     await agent.ask(again);
     expect((await agent.stopped(2)).reason).toMatch(/over the 0% budget/);
@@ -182,12 +188,7 @@ describe("at an approval prompt", () => {
     { stored: "now", as: (figures) => figures, status: "boundary" },
     { stored: "by the first release", as: ({ tally }) => ({ version: 1, tally }), status: "completed" },
   ])("its waste is resumed from figures stored $stored, as far as they have it", async ({ as, status }) => {
-    const agent = await askingHost({ fix: [[FIX], [FIX]] }, { files, settings: { maxWasteShare: 0 } });
-    const [edit] = await agent.next("fix");
-    await agent.ask(edit);
-    await agent.stopped();
-    agent.no(edit);
-    const [again] = await agent.next();
+    const { agent, again } = await overBudget();
     const { tally } = agent.forerun.report();
     agent.forerun.reset(as(JSON.parse(JSON.stringify(agent.forerun.figures()))));
     expect(agent.forerun.report().tally).toEqual(tally);
