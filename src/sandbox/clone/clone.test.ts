@@ -201,23 +201,31 @@ describe("a clone", () => {
     await expect(run("mktemp")).rejects.toThrow("real path");
   });
 
-  it.runIf(onLinux)("does without what the user cannot read, until a command needs it", async () => {
-    const { root, base } = await traced("echo open > a; mkdir data; touch data/in key; chmod 000 data key");
-    const from = (path: string) => `await import(${JSON.stringify(join(import.meta.dirname, path))})`;
-    const program = `const sandbox = (${from("open.ts")}).cloneSandbox((${from("linux/landlock.ts")}).landlock(true));
+  it.runIf(onLinux).for(WAYS_TO_CLONE)(
+    "does without what the user cannot read until it is needed, %s",
+    async (way) => {
+      const { root, base } = await traced("echo open > a; mkdir data; touch data/in key; chmod 000 data key");
+      const from = (path: string) => `await import(${JSON.stringify(join(import.meta.dirname, path))})`;
+      const program = `const sandbox = (${from("open.ts")}).cloneSandbox((${from("linux/landlock.ts")}).landlock(${way === "traced"}));
       for (const script of ["cat a", "cat key; true", "cat data/in; true"]) {
         const overlay = new (${from("../../overlay/overlay.ts")}).Overlay(process.cwd());
         const recorder = new (${from("../../overlay/recorder.ts")}).Recorder(overlay);
         const ran = sandbox.run({ script }, { recorder, denied() {}, signal: new AbortController().signal });
         console.log(await ran.then(({ output }) => String(output).trim(), ({ code }) => code));
       }`;
-    // Root could read them, so this runs with no capability.
-    const [node = "", ...args] = withoutNamespaces([process.execPath, "--input-type=module", "-e", program]);
-    const env = { ...process.env, FORERUN_SCRATCH_DIR: join(base, "scratch") };
-    expect(execFileSync(node, args, { cwd: root, env, encoding: "utf8" })).toBe(
-      "open\nneeds-closed-path\nneeds-closed-path\n",
-    );
-  });
+      // Root could read them, so this runs with no capability.
+      const [node = "", ...args] = withoutNamespaces([
+        process.execPath,
+        "--input-type=module",
+        "-e",
+        program,
+      ]);
+      const env = { ...process.env, FORERUN_SCRATCH_DIR: join(base, "scratch") };
+      expect(execFileSync(node, args, { cwd: root, env, encoding: "utf8" })).toBe(
+        "open\nneeds-closed-path\nneeds-closed-path\n",
+      );
+    },
+  );
 
   it.runIf(onLinux)("does not hide a lock that is held on the real file", async () => {
     const { run, root } = await traced("touch lock");

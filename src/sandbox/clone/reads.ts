@@ -9,7 +9,7 @@ import { boundaryAbout } from "../reason.ts";
 import { Observer } from "../trace/observer.ts";
 import type { Touch } from "./confinement.ts";
 import type { Mirror } from "./mirror.ts";
-import type { Scan } from "./scan.ts";
+import { isShut, type Scan } from "./scan.ts";
 
 export interface Reading {
   mirror: Mirror;
@@ -51,10 +51,11 @@ export class Reads {
 
   /** Where reads cannot be traced, the whole project counts, and so does each denied file that a script names. */
   async everything(script: string, cwd: string, signal: AbortSignal): Promise<void> {
-    const { sources, denied, project } = this.#given;
+    const { sources, denied, project, recorder } = this.#given;
     const pause = timeSlicer();
-    for (const [path, { kind }] of sources) {
-      await this.#observe(path, kind === "dir" ? "list" : "read");
+    for (const [path, seen] of sources) {
+      const use = seen.kind === "dir" ? "list" : "read";
+      await this.#observe(path, isShut(recorder.overlay, path, seen) ? "probe" : use);
       await pause()?.then(() => signal.throwIfAborted());
     }
     for (const word of script.split(/[\s"'`;|&<>()=]+/)) {
