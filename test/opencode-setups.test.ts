@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { judgeVersion } from "../src/hosts/opencode/version.ts";
+import { SUGGESTION_PROMPT } from "../src/index.ts";
 import { call, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
 import { scriptTurns } from "./support/turns.ts";
 import { startWire, type WireFormat, type WireReply } from "./support/wire.ts";
@@ -85,13 +86,24 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
   });
 
   test("that reaches a provider by WebSocket is told the setting that forerun needs", async () => {
-    const codex = await startCodex(() => "Hello.");
+    const codex = await startCodex((body) => {
+      const again = body.match(/again \d+/g)?.at(-1);
+      if (body.includes(SUGGESTION_PROMPT.slice(0, 20))) return "0.9 fix it";
+      return again ? `Hello ${again}.` : "Hello.";
+    });
     const settings = { baseURL: codex.baseUrl, apiKey: "none", transport: "websocket" };
     const socket = { package: "@opencode/ai/providers/openai/responses", settings, models: { scripted: {} } };
     const oc = await start({ config: { providers: { socket }, model: "socket/scripted" } });
     await oc.say("hi", "Hello.");
     await oc.terminal.waitFor(/forerun is idle.*WebSocket.*"providers":.*"socket":.*"transport":.*"http"/s);
     expect(codex.requests.map(({ over }) => over)).toEqual(["socket"]);
+
+    const file = join(oc.home, ".config/opencode/opencode.json");
+    writeFileSync(file, readFileSync(file, "utf8").replace('"websocket"', '"http"'));
+    // OpenCode gives no sign of having read the file again.
+    for (let turn = 0; turn < 20 && codex.requests.at(-1)?.over !== "http"; turn++)
+      await oc.say(`again ${turn}`, `Hello again ${turn}.`);
+    await oc.suggested("fix it");
   });
 
   test("sends a request that forerun cannot fork as it is, and is told why", async () => {

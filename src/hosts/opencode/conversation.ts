@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Forerun, type ForerunEvent, type Host, type TurnEnd } from "../../index.ts";
+import { callsIn } from "../calls-in.ts";
 import {
   recordedResponse,
   type WireConfig,
@@ -104,8 +105,7 @@ export class Conversation {
       messages: wireMessages,
       callModel: async (request, options) => {
         const { message, usage } = await forks.call(request, { ...options, room: facts.room });
-        const said = wireMessages.read(message);
-        if (said.role === "assistant") for (const call of said.calls) this.tools.ranAhead(call);
+        for (const call of callsIn(message, wireMessages)) this.tools.ranAhead(call);
         return { message, usage: priced(usage, facts.named(request.model)) };
       },
       veto: (call) => ahead.veto(call),

@@ -74,8 +74,10 @@ export class Plugin {
 
   async close(): Promise<void> {
     this.#closed.abort();
-    await Promise.all([this.#shared.gate.close(), this.#shared.rebuilder.close()]);
-    await Promise.all([...this.#conversations.keys()].map((id) => this.#forget(id)));
+    const { gate, rebuilder } = this.#shared;
+    // The gate waits for a listed tool, which stops only when its conversation is closed.
+    const closing = [gate.close(), rebuilder.close()];
+    await Promise.all([...closing, ...[...this.#conversations.keys()].map((id) => this.#forget(id))]);
   }
 
   async #serveTools(): Promise<void> {

@@ -2,6 +2,7 @@ import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import type { Forerun, PreviewLine, ToolCall, ToolResult } from "../../../index.ts";
+import { callsIn } from "../../calls-in.ts";
 import { type WireConfig, type WireMessage, type WireRequest, wireMessages } from "../../wire/index.ts";
 import type { CallContext, Execute, Input, Outcome, Question } from "../api.ts";
 import type { Gate, Passage } from "../permissions/gate.ts";
@@ -159,13 +160,12 @@ export class ToolService {
   async #runPast(round: Round): Promise<void> {
     if (round.asked.size === 0) return;
     const conversation = await round.conversation;
-    const answer = conversation?.history.at(-1);
-    const said = answer && wireMessages.read(answer);
-    if (!conversation || said?.role !== "assistant" || round !== this.round) return;
-    if (round.waiting.size + round.ended.length < said.calls.length) return;
+    const calls = callsIn(conversation?.history.at(-1), wireMessages);
+    if (!conversation || calls.length === 0 || round !== this.round) return;
+    if (round.waiting.size + round.ended.length < calls.length) return;
     // Gemini's calls have no ids, and OpenCode makes some up.
     const asSaid = (call: ToolCall): ToolCall =>
-      said.calls.some(({ id }) => id === call.id) ? call : Object.assign(call, { id: undefined });
+      calls.some(({ id }) => id === call.id) ? call : Object.assign(call, { id: undefined });
     const results = round.ended.map(({ call, result }) => ({ call: asSaid(call), result }));
     for (const id of round.asked) {
       const call = round.waiting.get(id);
