@@ -39,7 +39,8 @@ async function measure(load: Load) {
     await ahead.stopped;
     return ahead;
   });
-  const reading = await timed(untilIdle);
+  // The monitor's own ticks take up to a tenth of a core.
+  const reading = await timed(() => untilIdle(0.2));
   const accept = await timed(speculation.value.accept);
   if (agent.served.calls.length !== load.calls.length) throw new Error("Not every call was served.");
   return {

@@ -1,11 +1,13 @@
 import { setTimeout } from "node:timers/promises";
 
-/** Stands for the time in which the user reads: until this process has nothing left to do. */
-export async function untilIdle(): Promise<void> {
-  for (let used = Number.POSITIVE_INFINITY; used > 10_000; ) {
+const PAUSE_MS = 300;
+
+/** Stands for the time in which the user reads: until this process uses less than that share of a core. */
+export async function untilIdle(share = 0.03): Promise<void> {
+  for (let usedMs = Number.POSITIVE_INFINITY; usedMs > share * PAUSE_MS; ) {
     const before = process.cpuUsage();
-    await setTimeout(300);
+    await setTimeout(PAUSE_MS);
     const { user, system } = process.cpuUsage(before);
-    used = user + system;
+    usedMs = (user + system) / 1000;
   }
 }
