@@ -45,6 +45,15 @@ describe.for(WAYS_TO_CLONE)("a command in a clone, %s", (way) => {
     expect((await run("git diff-files --name-only")).text).toBe("stale\n");
   });
 
+  it.for(["chmod a-w a", "echo 2 > a; touch -t 200001010000 a"])(
+    "runs live if git could take `%s` for no change, because the copy is so new",
+    async (change) => {
+      const { run } = await workshop(`${REPOSITORY}; touch -t 200001010000 a; git add a`);
+      await expect(run(`git status --short; ${change}`)).rejects.toThrow("needs the project's real path: a");
+      expect((await run("chmod +x a; git status --short")).text).toBe(" M a\n");
+    },
+  );
+
   it("prints real paths, follows `cd` to the project, and reads what lies beside it", async () => {
     const { run, root } = await workshop(
       "mkdir in; echo near > ../beside; echo 'console.log(__filename)' > in/x.js",

@@ -13,7 +13,7 @@ import type { Project } from "../project.ts";
 import { boundaryAbout, type SubjectCode } from "../reason.ts";
 import { SIGNALS } from "../signals.ts";
 import { Clone, rewrite, type Start } from "./clone.ts";
-import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
+import { carryIndex, showsOnlyInCtime, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { Reads } from "./reads.ts";
 import { KEYED_BY_PATH } from "./relocate.ts";
 import { type Scan, type Seen, scanClone } from "./scan.ts";
@@ -91,7 +91,7 @@ export class Differences {
   }
 
   async #fileEntry(path: string, file: FileNode, first: string | undefined): Promise<FileEntry> {
-    const { clone, reads, recorder, signal } = this.#given;
+    const { clone, reads, recorder, signal, start } = this.#given;
     const before = first === undefined ? undefined : await reads.beforeChange(first);
     const old = before?.kind === "file" ? before : undefined;
     const { nlink, uid } = file.stats;
@@ -100,6 +100,9 @@ export class Differences {
     if (nlink > 1n) this.#refuse("makes-hard-link", path);
     // A copy of another user's file is ours, and may be written where the real one may not.
     if (uid !== (old?.stats.uid ?? BigInt(process.getuid?.() ?? uid))) this.#refuse("other-user", path);
+    const copy = first === path ? start.copies.get(path) : undefined;
+    if (copy && reads.usedIndex && showsOnlyInCtime(copy, file.stats))
+      this.#refuse("needs-real-project", path);
     const origin = old && first !== undefined ? recorder.originOf(first) : undefined;
     const times = this.#timeOf(file, origin);
     if (await clone.relocation.leaksInto(file.source, signal))

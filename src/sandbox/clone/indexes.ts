@@ -1,8 +1,10 @@
 import { type BigIntStats, lstatSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { boundary } from "../../base/boundary.ts";
+import { isSameTime } from "../../base/files/times.ts";
 import { refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import type { Seen } from "./scan.ts";
 
 /** A work tree's file as it is on one side of the clone. */
 type Side = (path: string) => BigIntStats | undefined;
@@ -43,4 +45,13 @@ export async function carryIndex(file: string, workTree: string, from: Side, to:
   });
   if (!isKnown) throw boundary("stale-index");
   return bytes;
+}
+
+/**
+ * Whether only its ctime tells git of a change to a file. Git compares whole seconds, so in a copy that was just made
+ * it may miss what it would see in the project.
+ */
+export function showsOnlyInCtime(before: Seen, after: BigIntStats): boolean {
+  const keepsExecutable = ((before.mode ^ Number(after.mode)) & 0o100) === 0;
+  return keepsExecutable && before.size === Number(after.size) && isSameTime(before.mtimeNs, after.mtimeNs);
 }

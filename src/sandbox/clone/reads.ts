@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../../base/boundary.ts";
 import type { Locks } from "../../base/files/locks.ts";
 import type { Node } from "../../base/files/node.ts";
@@ -26,6 +26,8 @@ export interface Reading {
 export class Reads {
   /** Why the command's result must not reach the model yet. */
   held: string | undefined;
+  /** Whether the command may have compared files with git's index. */
+  usedIndex = false;
   readonly #given: Reading;
   readonly #observer: Observer;
   readonly #met = new Set<string>();
@@ -89,6 +91,7 @@ export class Reads {
     if (node?.kind === "dir" && use === "list") await this.#observer.list(path);
     if (node?.kind !== "file" || use === "probe") return node;
     await this.#observer.read(path, node);
+    this.usedIndex ||= project.inGit(path) && basename(path) === "index";
     if (!isCloned || use !== "read" || project.inGit(path)) return node;
     // The copy is another file, on which the command would get a lock that it would have waited for live.
     if (node.source === path && locks.has(node.stats.ino))

@@ -67,6 +67,14 @@ export const REGRESSIONS: Record<string, Case> = {
     ["git merge --allow-unrelated-histories side", "git merge --abort"].map(bash),
     { git: true, sandbox: true },
   ),
+  "a checkout undoes the chmod of an earlier step": turnOf(
+    ["chmod a-w a.txt", "git checkout -- a.txt"].map(bash),
+    { git: true, sandbox: true },
+  ),
+  "a checkout undoes the chmod of its own command": turnOf([bash("chmod a-w a.txt; git checkout -- a.txt")], {
+    git: true,
+    sandbox: true,
+  }),
   "a build made before the accept is out of date after it": turnOf([bash("echo new > a.txt")], {
     sandbox: true,
     edits: timed([99, { kind: "make" }]),

@@ -200,6 +200,9 @@ class Trial {
   #build() {
     build(this.#bench.place, this.#case.project, this.#case.git);
     if (mentions(this.#case, /git merge/)) addSideBranch(this.#bench.place);
+    // Within the second of its last look, git misses a chmod, and a checkout does not undo it.
+    if (this.#case.git && mentions(this.#case, /git checkout/) && /chmod/.test(JSON.stringify(this.#case)))
+      passClockTick(this.#bench.place, 1_000_000_000n);
   }
 
   #tick() {
