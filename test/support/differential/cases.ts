@@ -76,7 +76,8 @@ const reading = fc.oneof(
 const writing = fc.oneof(
   sh`echo SEEN > ${file}`,
   sh`echo SEEN >> ${file}`,
-  sh`sed -i s/alpha/SEEN/ ${file}`,
+  // In a read-only folder, the error would name a random temporary file.
+  sh`sed -i s/alpha/SEEN/ ${file} 2>/dev/null`,
   sh`touch ${file}`,
   sh`cp ${file} ${name}`,
   sh`mkdir -p ${oneOf(FOLDERS)}`,
