@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { closeSync, fstatSync, openSync, statSync } from "node:fs";
+import { closeSync, fstatSync, openSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { workshop } from "../../test/support/sandbox.ts";
@@ -52,6 +52,14 @@ describe.skipIf(!inject("sandbox"))("applied times", () => {
       "1000000000.000000000",
       "4000000000.000000000",
     ]);
+  });
+
+  it("stay on a moved file that was written just before the command", { repeats: 9 }, async () => {
+    const { root, run } = await workshop();
+    writeFileSync(join(root, "a"), "1\n");
+    const { mtimeNs } = statSync(join(root, "a"), { bigint: true });
+    await applyAll(await run("mv a b"));
+    expect(statSync(join(root, "b"), { bigint: true }).mtimeNs).toBe(mtimeNs);
   });
 
   it("do not let a later step take a build for fresh that was made outside meanwhile", async () => {

@@ -1,6 +1,7 @@
+import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { folderWith } from "../../../test/support/cache-folder.ts";
-import { mtimeOf, setExactMtimes } from "./times.ts";
+import { markTime, mtimeOf, setExactMtimes } from "./times.ts";
 
 test.each([1_700_000_000_000_000_007n, 1_700_000_000_123_456_789n, -1_250_000_001n])(
   "a file is dated %d to the nanosecond",
@@ -10,3 +11,14 @@ test.each([1_700_000_000_000_000_007n, 1_700_000_000_123_456_789n, -1_250_000_00
     expect(mtimeOf(path)).toBe(mtimeNs);
   },
 );
+
+test("a mark parts the writes just before it from those just after", async () => {
+  const { at } = folderWith([]);
+  for (let n = 0; n < 50; n++) {
+    writeFileSync(at(`before ${n}`), "");
+    const mark = await markTime(at(`mark ${n}`));
+    writeFileSync(at(`after ${n}`), "");
+    expect(mtimeOf(at(`before ${n}`))).toBeLessThanOrEqual(mark);
+    expect(mtimeOf(at(`after ${n}`))).toBeGreaterThan(mark);
+  }
+});

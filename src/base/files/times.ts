@@ -1,4 +1,4 @@
-import { lstatSync, lutimesSync } from "node:fs";
+import { lstatSync, lutimesSync, writeFileSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { outputOf } from "../process.ts";
 import { timeSlicer } from "./slices.ts";
@@ -64,24 +64,41 @@ export async function dateNow(files: readonly Dated[]): Promise<void> {
   const sorted = files.toSorted((a, b) => Number(a.mtimeNs - b.mtimeNs));
   const probe = sorted.at(-1)?.path;
   if (probe === undefined) return;
-  // The file system's clock lags the process's, so it is read from the ctime that setting a time leaves.
-  const clockAfterSetting = (mtimeNs: bigint): bigint => {
-    setMtime(probe, mtimeNs);
-    return lstatSync(probe, { bigint: true }).ctimeNs;
-  };
   const pause = timeSlicer();
-  let time = clockAfterSetting(BigInt(Date.now()) * 1_000_000n);
+  let time = clockAfterSetting(probe, BigInt(Date.now()) * 1_000_000n);
   for (const [index, { path, mtimeNs }] of sorted.entries()) {
     if (mtimeNs !== sorted[index - 1]?.mtimeNs) time += MICROSECOND;
     setMtime(path, time);
     await pause();
   }
+  await clockPasses(probe, time);
+}
+
+/**
+ * A time that only later writes are dated after, read from a new file at `probe`. Where file times are too coarse
+ * for that, the writes of the current tick count as later.
+ */
+export async function markTime(probe: string): Promise<bigint> {
+  writeFileSync(probe, "");
+  const now = mtimeOf(probe);
+  // A copy's time may have been rounded up.
+  const mark = now + 2n * MICROSECOND;
+  return (await clockPasses(probe, mark)) ? mark : now - 1n;
+}
+
+/** Waits until the file system's clock is past a time, which the probe is left with. False if it gave up. */
+async function clockPasses(probe: string, time: bigint): Promise<boolean> {
   const deadline = performance.now() + TICK_PATIENCE_MS;
-  for (
-    let tries = 0;
-    clockAfterSetting(time) <= time + MICROSECOND && performance.now() < deadline;
-    tries++
-  ) {
+  for (let tries = 0; ; tries++) {
+    const isLastTry = performance.now() >= deadline;
+    if (clockAfterSetting(probe, time) > time + MICROSECOND) return true;
+    if (isLastTry) return false;
     if (tries > 1) await setTimeout(1);
   }
+}
+
+/** The file system's clock lags the process's, so it is read from the ctime that setting a time leaves. */
+function clockAfterSetting(probe: string, mtimeNs: bigint): bigint {
+  setMtime(probe, mtimeNs);
+  return lstatSync(probe, { bigint: true }).ctimeNs;
 }

@@ -1,4 +1,4 @@
-import { mkdirSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
@@ -8,6 +8,7 @@ import { Locks } from "../../base/files/locks.ts";
 import { realPath } from "../../base/files/real-path.ts";
 import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { markTime } from "../../base/files/times.ts";
 import type { Command, CommandResult } from "../../base/host.ts";
 import { DENIED_RULES } from "../../policy/denied.ts";
 import type { Limits } from "../limits.ts";
@@ -97,7 +98,7 @@ export class CloneRun {
     const [{ confiner, limits }, { overlay }, signal] = [this.#cloning, recorder, this.#signal];
     const argv = argvIn(clone, command, overlay);
     const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined;
-    const sinceNs = fileTime(join(folder, "cloned"));
+    const sinceNs = await markTime(join(folder, "cloned"));
     const start = await clone.bringInStep({ overlay, isDenied, limits, signal });
     const standIns = new StandIns(clone.mirror, project, argv, command.env ?? process.env);
     standIns.fill();
@@ -120,7 +121,7 @@ export class CloneRun {
       await reads.everything(argv.join(" "), resolve(project.root, command.cwd ?? "."), signal);
 
     await nextTurn();
-    const startNs = fileTime(join(folder, "started"));
+    const startNs = await markTime(join(folder, "started"));
     await this.#runConfined(job, clone, reads, Math.min(command.timeoutMs ?? Infinity, limits.timeMs));
     const result = this.#result(clone, standIns);
     standIns.requireDroppable();
@@ -221,10 +222,4 @@ export class CloneRun {
       throw boundaryAbout("own-timeout", "", "/");
     return { exitCode, stdout, stderr, output };
   }
-}
-
-/** File times lag the clock, so the time is read from a new file. */
-function fileTime(path: string): bigint {
-  writeFileSync(path, "");
-  return statSync(path, { bigint: true }).ctimeNs;
 }

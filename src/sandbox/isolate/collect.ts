@@ -143,8 +143,7 @@ export function dater(
   const endNs = BigInt(Date.now() + 1) * 1_000_000n;
   let written: Map<string, bigint> | undefined;
   return ({ stats: { mtimeNs } }, origin) => {
-    const isFresh = mtimeNs >= startNs && mtimeNs <= endNs;
-    if (isFresh && !isSameTime(mtimeNs, startNs)) return { keepMtime: false };
+    if (mtimeNs > startNs && mtimeNs <= endNs) return { keepMtime: false };
     written ??= new Map(
       [...recorder.overlay.entries].flatMap(([path, entry]) =>
         entry.kind === "file" && !entry.keepMtime ? [[path, mtimeOf(entry.blob)]] : [],
@@ -153,7 +152,7 @@ export function dater(
     const matches = (path: string): boolean =>
       isSameTime(written?.get(path) ?? 0n, mtimeNs) && !!written?.has(path);
     const source = origin && matches(origin.path) ? origin.path : [...written.keys()].find(matches);
-    return { keepMtime: !source && !isFresh, timeOf: source && recorder.timeOf(source) };
+    return { keepMtime: !source, timeOf: source && recorder.timeOf(source) };
   };
 }
 

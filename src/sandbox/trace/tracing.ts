@@ -1,6 +1,7 @@
 import { existsSync, fstatSync, readFileSync, readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
+import { markTime } from "../../base/files/times.ts";
 import { CLONE_CALLS } from "./processes.ts";
 import { blockedOpens, endsCall, type TraceLine, traceParser } from "./syscall.ts";
 
@@ -8,7 +9,7 @@ import { blockedOpens, endsCall, type TraceLine, traceParser } from "./syscall.t
 export interface Tracing {
   /** Goes before the isolated command's own arguments. */
   argv: readonly string[];
-  /** The file system's time before the command starts. File times lag the clock, so it is read from a file. */
+  /** Files that are written from now on are dated after this. */
   startNs: bigint;
   /** How large the trace has grown. */
   readonly bytes: number;
@@ -54,6 +55,7 @@ const DELAY_PER_TRACER_MS = 1.25;
 /** strace writes to a file and not a pipe, so that the command never waits for this process to read. */
 export function strace(program: string): Tracer {
   return async (folder) => {
+    const startNs = await markTime(join(folder, "started"));
     const path = join(folder, "trace");
     const file: FileHandle = await open(path, "wx+", 0o600);
     const buffer = Buffer.allocUnsafe(128 << 10);
@@ -95,7 +97,7 @@ export function strace(program: string): Tracer {
           `inject=${optional(REFUSED_CALLS)}:error=ENOSYS`,
         ],
       ],
-      startNs: (await file.stat({ bigint: true })).ctimeNs,
+      startNs,
       get bytes() {
         return bytes;
       },
