@@ -136,7 +136,7 @@ describe("by Tab, in pi without user namespaces", { timeout: 120_000 }, () => {
   // Tests the machine once, and not in the first case.
   beforeAll(() => openClone(LIMITS), 180_000);
   test.each(TWIN_CASES)("$name", (each) =>
-    playTwinCase(host, { ...each, served: each.served && !each.writesHome }),
+    playTwinCase(host, { ...each, served: each.served && !each.liveInClone }),
   );
 });
 

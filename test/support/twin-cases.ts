@@ -12,8 +12,8 @@ export interface TwinCase {
   result?: string;
   /** Whether the last command's run from before Tab must be the one that is used. */
   served?: boolean;
-  /** A clone may not, so there the command runs live. */
-  writesHome?: boolean;
+  /** Why a clone does not serve it. */
+  liveInClone?: string;
   check?: string;
   expected?: string;
 }
@@ -89,6 +89,7 @@ export const TWIN_CASES: TwinCase[] = [
   },
   {
     name: "a secret in the environment waits for Tab",
+    liveInClone: "it would print the clone's own variables",
     turn: ["env | sort"],
     secret: "sesame-6464646464",
     served: true,
@@ -96,7 +97,7 @@ export const TWIN_CASES: TwinCase[] = [
   },
   {
     name: "a tool's state and a temporary file are kept",
-    writesHome: true,
+    liveInClone: "it writes to the home folder",
     turn: [
       "mkdir -p ~/.local/state/tool; echo 1 >~/.local/state/tool/runs; mktemp >~/.local/state/tool/last",
     ],
