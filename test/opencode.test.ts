@@ -4,6 +4,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { call, type OpenCode, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
@@ -361,13 +362,15 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     "a command whose sandbox is killed while it is joined runs live",
     async () => {
       const go = join(oc.project, "go");
-      const command = "echo once >>made; until test -e go; do sleep 0.05; done # killed-midway";
+      const command = "echo once >>made; until test -e go; do sleep 0.2; done # killed-midway";
       await oc.fresh(story([EDIT, shell(command), "Fixed."]));
       await oc.say("hi", "Hello.");
       await oc.suggested("fix it");
       const running = () =>
         descendantsOf(oc.terminal.pid).filter(({ line }) => line.includes("killed-midway"));
       await oc.terminal.waitUntil(() => running().length > 0, "the command to start ahead");
+      // A command that has only just begun is started again live, and not joined.
+      await sleep(1500);
       oc.terminal.press("tab");
       await oc.terminal.waitFor("which began ahead");
       expect(oc.tree()).not.toHaveProperty("made");
