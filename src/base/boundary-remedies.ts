@@ -132,5 +132,6 @@ export const BOUNDARY_REMEDIES: Record<BoundaryCode, string> = {
   "shows-clone": NO_CLONE,
   "needs-closed-path": NO_CLONE,
   "needs-port": NO_CLONE,
+  "clone-unsure": NO_CLONE,
   confined: NO_CLONE,
 };

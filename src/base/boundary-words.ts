@@ -123,6 +123,7 @@ export const BOUNDARY_WORDS = {
   "sets-attributes": "changes extended attributes: {about}",
 
   // A command in a clone
+  "clone-unsure": "{why}",
   "too-large-to-clone": "the project is too large to clone",
   "needs-real-project": "needs the project's real path: {about}",
   "shows-clone": "would show the clone's path: {about}",

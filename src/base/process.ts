@@ -121,3 +121,10 @@ export async function outputOf(
   if (exitCode !== 0) throw new Error(String(stderr).trim() || `${argv[0]} exited with ${exitCode}`);
   return String(stdout);
 }
+
+/** How one of the programs that a script's own shell started came to an end. */
+export interface ProgramEnd {
+  argv: readonly string[];
+  /** 128 plus the signal's number for a program that was killed, as shells report it. */
+  exitCode: number;
+}

@@ -5,7 +5,7 @@ import { nextTurn } from "../base/clock.ts";
 import { Locks } from "../base/files/locks.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
-import type { Started, Stream } from "../base/process.ts";
+import type { ProgramEnd, Started, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { Census } from "./isolate/census.ts";
 import type { Isolator } from "./isolate/isolation.ts";
@@ -43,6 +43,8 @@ export interface Report extends CommandResult {
   held?: string;
   /** The first path that the command read, listed or looked at which is neither the project's nor toolchain. */
   readOutside?: string;
+  /** The programs that the command's own shell started, in that order. Undefined where that is not known. */
+  programs?: readonly ProgramEnd[];
 }
 
 export interface Running {

@@ -1,8 +1,8 @@
 import { basename, resolve } from "node:path";
 import { boundary } from "../base/boundary.ts";
 import { nextTurn } from "../base/clock.ts";
-import { shortPath } from "../base/files/inside.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import type { ProgramEnd } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
@@ -32,8 +32,11 @@ export class StepCommands {
   started = false;
   /** The first failure. It is kept because a tool may turn it into an ordinary error result. */
   failure: unknown;
-  /** Why the step must be held, if a command read a denied path or printed a secret of its own environment. */
-  held: string | undefined;
+  /** Set if a command read a denied path or printed a secret of its own environment. It says which. */
+  secret: string | undefined;
+  /** The first path outside the project and the toolchain that a command read. */
+  readOutside: string | undefined;
+  programs: readonly ProgramEnd[] | undefined;
   /** The time that the commands would not have taken live. */
   overheadMs = 0;
   exitCode: number | undefined;
@@ -71,7 +74,7 @@ export class StepCommands {
         return this.#screened(await this.#runDirect(command), command);
       }
       await nextTurn();
-      const { held, readOutside, ...result } = await sandbox.run(command, {
+      const { held, readOutside, programs, ...result } = await sandbox.run(command, {
         recorder: this.#recorder,
         denied: this.#guard.denied,
         signal: this.#signal,
@@ -80,10 +83,10 @@ export class StepCommands {
           liveMs = () => running.liveMs();
         },
       });
-      this.held ??= held;
+      this.secret ??= held;
+      this.readOutside ??= readOutside;
+      this.programs = programs;
       if (this.unapproved && !sandbox.confines) throw boundary("unconfined");
-      if (this.unapproved && readOutside)
-        this.held ??= `it reads ${shortPath(this.#guard.root, readOutside)}`;
       // The shell check has not read all of such a command, so only what it did can show it to be read-only.
       const unread = "argv" in command || command.prefix || shellOf(command) !== "bash";
       const { mode } = this.#guard;
@@ -152,7 +155,7 @@ export class StepCommands {
     const assigned = [...prefix.matchAll(ASSIGNMENT)].map(([, name, value]) => [name, value]);
     const env = { ...command.env, ...Object.fromEntries(assigned) };
     this.exitCode = result.exitCode;
-    if (Object.keys(env).length > 0) this.held ??= whySecret(result.output.toString(), env);
+    if (Object.keys(env).length > 0) this.secret ??= whySecret(result.output.toString(), env);
     return result;
   }
 
@@ -179,7 +182,7 @@ export class StepCommands {
       networkCommands,
     });
     if (why && !confined) throw boundary("command-not-read-only", { why });
-    this.held ??= why;
+    this.secret ??= why;
     return verdict.kind;
   }
 }

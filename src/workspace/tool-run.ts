@@ -3,6 +3,7 @@ import { untilAborted } from "../base/deadline.ts";
 import { callSafely } from "../base/error.ts";
 import { shortPath } from "../base/files/inside.ts";
 import type { HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import type { ProgramEnd } from "../base/process.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import { type Effects, Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
@@ -26,8 +27,10 @@ export interface ToolRequest {
 
 export interface ToolOutcome {
   result: ToolResult;
-  /** Why the result must not reach the model or the screen before the host executes the call. */
+  /** Why the result must not reach the model before the host executes the call. */
   held?: string;
+  /** Whether a held step read a denied path or printed a secret, so that not even the screen may show content. */
+  secret: boolean;
   /** How long the call would have taken live. */
   liveMs: number;
   /** Whether retiring runs the call again, as its check, and so saves none of that time. */
@@ -37,6 +40,8 @@ export interface ToolOutcome {
   isCommand: boolean;
   /** That of the last command that a shell tool ran. */
   exitCode?: number;
+  /** The programs that this command's shell started. Undefined where that is not known. */
+  programs?: readonly ProgramEnd[];
 }
 
 export interface ToolSetting {
@@ -51,7 +56,7 @@ export class ToolRun {
   readonly recorder: Recorder;
   readonly commands: StepCommands;
   /** Set once the call has finished. */
-  finished: { effects: Effects; held: boolean } | undefined;
+  finished: { effects: Effects; secret: boolean } | undefined;
   readonly #tool: HostTool;
   readonly #setting: ToolSetting;
   readonly #stop = new AbortController();
@@ -88,12 +93,22 @@ export class ToolRun {
     const executing = this.#execute().finally(() => this.recorder.overlay.scratch.removeAgain());
     try {
       const { result, liveMs } = await untilAborted(executing, this.#stop.signal);
-      const held = this.request.hold ?? this.commands.held ?? whySecret(result.text, process.env);
-      this.finished = { effects: this.recorder.effects(), held: held !== undefined };
-      const changed = this.finished.effects.changes.length > 0;
-      const [runsAgain, isCommand] = [this.commands.rechecks.length > 0, this.request.kind === "shell"];
-      const exitCode = isCommand ? this.commands.exitCode : undefined;
-      return { result, held, liveMs, changed, runsAgain, isCommand, exitCode };
+      const { commands, request } = this;
+      const secret = request.hold ?? commands.secret ?? whySecret(result.text, process.env);
+      const outside = commands.readOutside && shortPath(this.#setting.guard.root, commands.readOutside);
+      const isCommand = request.kind === "shell";
+      this.finished = { effects: this.recorder.effects(), secret: secret !== undefined };
+      return {
+        result,
+        held: secret ?? (outside && `it reads ${outside}`),
+        secret: this.finished.secret,
+        liveMs,
+        changed: this.finished.effects.changes.length > 0,
+        runsAgain: commands.rechecks.length > 0,
+        isCommand,
+        exitCode: isCommand ? commands.exitCode : undefined,
+        programs: isCommand ? commands.programs : undefined,
+      };
     } finally {
       this.stop();
       this.#ended.resolve();

@@ -11,29 +11,14 @@ import { Scratch } from "../overlay/scratch.ts";
 import { leastLiveMs } from "./apply/cost.ts";
 import { refreshGitIndex } from "./apply/git-index.ts";
 import { Prepared } from "./apply/prepared.ts";
-import { lossesOf } from "./losses.ts";
-import { type FileChange, netChanges, otherPlaces } from "./net-changes.ts";
+import { changesOf, type Effect, effectOf, type StepChanges, type Summary, summaryOf } from "./effect.ts";
 import { type Earlier, firstMisdated } from "./stand-ins.ts";
 import { type ToolOutcome, type ToolRequest, ToolRun, type ToolSetting } from "./tool-run.ts";
 
-export type { ToolOutcome, ToolRequest };
+export type { Effect, Summary, ToolOutcome, ToolRequest };
 
 /** `live`: the step is sound, but the host had better run the call itself. */
 export type Retired = { kind: "applied" } | { kind: "live" } | { kind: "stale"; reason: string };
-
-/** What retiring the finished steps would do to the project. */
-export interface Summary {
-  /** Held steps are left out. */
-  files: FileChange[];
-  /** What would be destroyed that git cannot bring back, worst first. */
-  losses: string[];
-}
-
-/** What retiring one step would do. */
-export interface Effect extends Summary {
-  /** The folders in which it changes files that are not the user's own, such as git's or a cache's. */
-  others: string[];
-}
 
 export interface WorkspaceOptions extends ToolSetting {
   host: { readonly tools: Readonly<Record<string, HostTool | undefined>> };
@@ -176,27 +161,18 @@ export class Workspace {
     if (!run?.finished) this.#overlay = undefined;
   }
 
-  async summary(signal: AbortSignal): Promise<Summary> {
-    const all = this.#changes();
-    const files = await netChanges(this.#changes({ held: false }), this.#root).catch(() => []);
-    return { files, losses: all.length > 0 ? await lossesOf(all, this.#root, signal) : [] };
+  summary(signal: AbortSignal): Promise<Summary> {
+    return summaryOf(this.#finished(), this.#options.guard, signal);
   }
 
   /** What retiring one finished step would do. Undefined if something that it observed has changed. */
   async effectOf(step: number, signal: AbortSignal): Promise<Effect | undefined> {
     await this.#applying;
-    const { effects, held } = this.#runs.get(step)?.finished ?? {};
-    const unapplied = this.#before(step).flatMap(({ applied, changes }) => (applied ? [] : changes));
-    if (!effects || (await firstBroken(checkableNow(effects.observations, unapplied)))) return undefined;
-    const known = await lossesOf(unapplied, this.#root, signal);
-    const shown = held ? [] : effects.changes;
-    return {
-      files: await netChanges(shown, this.#root, unapplied),
-      others: await otherPlaces(shown, this.#root),
-      losses: (await lossesOf([...unapplied, ...effects.changes], this.#root, signal)).filter(
-        (loss) => !known.includes(loss),
-      ),
-    };
+    const finished = this.#runs.get(step)?.finished;
+    const earlier = this.#finished(step);
+    if (!finished || (await firstBroken(checkableNow(finished.effects.observations, changesOf(earlier)))))
+      return undefined;
+    return effectOf(finished, earlier, this.#options.guard, signal);
   }
 
   /** Before the host goes on live. Once this resolves, the retired steps touch the project no more. */
@@ -212,10 +188,9 @@ export class Workspace {
     await this.#scratch.remove();
   }
 
-  #changes({ held } = { held: true }): Change[] {
-    return [...this.#runs.values()].flatMap(({ finished }) =>
-      finished && (held || !finished.held) ? finished.effects.changes : [],
-    );
+  /** The finished steps that have yet to retire. */
+  #finished(before = Infinity): StepChanges[] {
+    return [...this.#runs].flatMap(([step, { finished }]) => (finished && step < before ? finished : []));
   }
 
   #before(step: number): Earlier[] {
@@ -230,7 +205,7 @@ export class Workspace {
       if (observations.length > count) [count, grewAt] = [observations.length, clock.now()];
       else if (clock.now() - grewAt >= MAX_STALL_MS) onStall();
       if (this.#joined?.run === run) this.#joined.onOutput?.(run.commands.running?.output() ?? "");
-      const broken = await firstBroken(checkableNow(observations, this.#changes()));
+      const broken = await firstBroken(checkableNow(observations, changesOf(this.#finished())));
       const tool = run.request.call.name;
       if (broken) run.stop(boundary("changed-meanwhile", { path: shortPath(this.#root, broken.path), tool }));
       await setTimeout(Math.max(WATCH_MS, 10 * (performance.now() - since)), undefined, { ref: false });
