@@ -51,7 +51,7 @@ test("pi is fetched by the first command that starts it, once, in place of one t
     const stderr = expect.stringMatching(/^forerun: fetching pi from npm into .*cache.*, once\.\n$/);
     expect(await run("-p", "hello")).toEqual({ exitCode: 0, stdout: "Hello.\n", stderr });
     expect(await run("-p", "hello")).toEqual({ exitCode: 0, stdout: "Hello.\n", stderr: "" });
-    expect(JSON.parse(asked())).toEqual({ dependencies: { [PI]: "^1.10.0" } });
+    expect(JSON.parse(asked())).toEqual({ dependencies: { [PI]: manifest.devDependencies[PI] } });
   }));
 
 test.each([

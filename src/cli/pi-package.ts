@@ -17,6 +17,7 @@ interface Manifest {
   version: string;
   bin: { pi: string };
   peerDependencies: Record<string, string>;
+  devDependencies: Record<string, string>;
 }
 
 export function ownManifest(): Manifest {
@@ -46,7 +47,7 @@ export async function ensurePi(say: (line: string) => void): Promise<Pi> {
   const { fetchPackage } = await import("./fetch-package.ts");
   say(`forerun: fetching pi from npm into ${folder}, once.`);
   try {
-    await fetchPackage(PI, `^${oldestPi()}`, (fetched) => {
+    await fetchPackage(PI, testedPi(), (fetched) => {
       // Another forerun may have finished first, and be running from its copy.
       if (installedPi()) return;
       rmSync(folder, { recursive: true, force: true });
@@ -57,6 +58,10 @@ export async function ensurePi(say: (line: string) => void): Promise<Pi> {
     const remedy = `Try again, or install ${PI}@${oldestPi()} or later where forerun is installed.`;
     throw new Error(`could not fetch pi. ${remedy}\n${(error as Error).message}`);
   }
+}
+
+function testedPi(): string {
+  return ownManifest().devDependencies[PI] ?? "latest";
 }
 
 function oldestPi(): string {
