@@ -1,68 +1,120 @@
-import { readdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { execFileSync } from "node:child_process";
 import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import { type ModelMessage, stepCountIs, streamText, tool } from "ai";
-import { onTestFinished, vi } from "vitest";
+import { inject, onTestFinished, vi } from "vitest";
 import { z } from "zod";
+import { furnishOpenCode, openOpenCode, suggestsInOpenCode } from "../../src/cli/demo/opencode-stage.ts";
 import type { Script, ScriptedRequest } from "../../src/cli/demo/scripted-model.ts";
-import { createStage, type Stage } from "../../src/cli/demo/stage.ts";
-import type { Terminal } from "../../src/cli/demo/terminal.ts";
+import { createStage, FORERUN_BIN, openPi, showsSuggestion, submit } from "../../src/cli/demo/stage.ts";
+import { writeFiles } from "../../src/cli/demo/tree.ts";
+import { findPi } from "../../src/cli/pi-package.ts";
 import { projectOf, withForerun } from "../../src/hosts/ai-sdk/index.ts";
-import type { OpenCode } from "./opencode.ts";
-import { startPi } from "./pi.ts";
-import { SECRET_ENV } from "./twin-cases.ts";
+import { withoutNamespaces } from "./no-namespaces.ts";
 
-export const FILES = { "a.txt": "helo\n", "conf.txt": "value=1\n" };
+const FILES = { "a.txt": "helo\n", "conf.txt": "value=1\n" };
+const SCREEN = { columns: 120, rows: 60 };
+const PI_QUESTION = "May it go ahead?";
+const PI_GATE = `export default (pi) => pi.on("tool_call", async (event, ctx) => {
+  if (!(await ctx.ui.confirm("${PI_QUESTION}", ""))) return { block: true, reason: "The user said no." };
+});`;
 
-/** A user's place at one host: a new conversation in a git project that has `FILES`. */
-export interface Seat extends Pick<Stage, "project" | "env"> {
+export interface SeatOptions {
+  script: Script;
+  /** A script to run in the project before the first prompt. */
+  setup?: string;
+  /** More environment for the agent. A leading `~` is its home folder. */
+  env?: Record<string, string>;
+  /** Whether the host asks before each command and edit. */
+  asks?: boolean;
+}
+
+/** A user's place at one host, in a git project that has `FILES`. All of it is gone when the test ends. */
+export interface Seat {
   requests: ScriptedRequest[];
-  /** Types a prompt, and waits for the turn that these words end. */
-  say(prompt: string, closing: string): Promise<void>;
-  suggested(prompt: string): Promise<void>;
+  /** Runs a script in the project, as the user. */
+  sh(script?: string): string;
+  submit(prompt: string): Promise<void>;
+  /** Whether the turn that these words end is over. */
+  hasEnded(closing: string): boolean;
+  suggests(prompt: string): boolean;
   tab(): void;
-  ended(closing: string): Promise<void>;
+  isAsking(): boolean;
+  answer(word: "yes" | "no"): void;
   /** All that the user is shown, the status line included. */
   screen(): string;
 }
 
-export function until(condition: () => unknown): Promise<unknown> {
-  return vi.waitUntil(condition, { timeout: 30_000, interval: 20 });
+async function prepare({ script, setup, env = {} }: SeatOptions) {
+  const stage = await createStage({ git: true, files: FILES, script });
+  onTestFinished(() => stage.remove());
+  stage.git("commit", "--amend", "--message", "init");
+  for (const [name, value] of Object.entries(env)) stage.env[name] = value.replace(/^~/, stage.home);
+  const sh = (text = "") =>
+    execFileSync("bash", ["-c", text], {
+      cwd: stage.project,
+      env: stage.env,
+      encoding: "utf8",
+      stdio: "pipe",
+      timeout: 60_000,
+    }).trim();
+  // The environment may name folders that the setup makes. Otherwise the setup comes after the host's start,
+  // so that a slow start does not outlast the programs that it leaves running.
+  const isEarly = Object.values(env).some((value) => value.startsWith("~"));
+  if (isEarly) sh(setup);
+  return { stage, sh, started: () => isEarly || sh(setup) };
 }
 
-const onScreen = (terminal: Terminal) => ({
-  tab: () => terminal.press("tab"),
-  screen: () => terminal.screen(),
-});
-
-export async function seatAtPi(script: Script, { bare = false, inClone = false } = {}): Promise<Seat> {
-  const pi = await startPi({ bare, inClone, git: true, env: SECRET_ENV, files: FILES, script });
-  const ended = (closing: string) =>
-    pi.terminal.waitUntil(
-      () => JSON.stringify(pi.sessionMessages()).includes(closing) && !pi.terminal.shows("Working"),
-    );
+/** `bare` is pi without forerun. `inClone` takes user namespaces away, as Docker does. */
+export async function seatAtPi(options: SeatOptions, { bare = false, inClone = false } = {}): Promise<Seat> {
+  const { stage, sh, started } = await prepare(options);
+  if (options.asks) writeFiles(stage.agentDir, { "extensions/gate.ts": PI_GATE });
+  const argv = [process.execPath, bare ? findPi().bin : FORERUN_BIN];
+  const terminal = await openPi(stage, { argv: inClone ? withoutNamespaces(argv) : argv, ...SCREEN });
+  onTestFinished(() => terminal.close());
+  started();
+  const isSaved = (text: string) => sh("cat ~/.pi/agent/sessions/*/*.jsonl; true").includes(text);
   return {
-    ...pi,
-    ...onScreen(pi.terminal),
-    ended,
-    suggested: pi.waitForSuggestion,
-    say(prompt, closing) {
-      pi.submit(prompt);
-      return ended(closing);
-    },
+    requests: stage.model.requests,
+    sh,
+    submit: async (prompt) => submit(terminal, prompt),
+    hasEnded: (closing) => terminal.shows(closing) && !terminal.shows("Working") && isSaved(closing),
+    suggests: (prompt) => showsSuggestion(terminal, prompt),
+    tab: () => terminal.press("tab"),
+    isAsking: () => terminal.shows(PI_QUESTION),
+    answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
+    screen: () => terminal.screen(),
   };
 }
 
-export async function seatAtOpenCode(oc: OpenCode, script: Script): Promise<Seat> {
-  await oc.fresh(script);
-  for (const name of readdirSync(oc.home))
-    if (!/^(\.|bin$|project$)/.test(name)) rmSync(join(oc.home, name), { recursive: true });
-  return { ...oc, ...onScreen(oc.terminal) };
+export async function seatAtOpenCode(options: SeatOptions): Promise<Seat> {
+  const { stage, sh, started } = await prepare(options);
+  const permissions = ["shell", "edit"].map((action) => ({ action, resource: "*", effect: "ask" }));
+  const env = furnishOpenCode(stage, { settings: {}, config: options.asks ? { permissions } : {} });
+  const terminal = await openOpenCode(stage, [inject("opencode")], { env, ...SCREEN });
+  onTestFinished(() => terminal.close());
+  started();
+  const promptBox = () => /((?:^.*┃.*\n)+).*╹/m.exec(terminal.screen())?.[1];
+  return {
+    requests: stage.model.requests,
+    sh,
+    async submit(prompt) {
+      terminal.type(prompt);
+      await terminal.waitUntil(() => promptBox()?.includes(prompt), `"${prompt}" in the prompt box`);
+      terminal.press("enter");
+    },
+    hasEnded: (closing) => terminal.shows(closing) && !!promptBox() && !terminal.shows("esc interrupt"),
+    suggests: (prompt) => suggestsInOpenCode(terminal, prompt),
+    tab: () => terminal.press("tab"),
+    isAsking: () => terminal.shows("Permission required"),
+    answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
+    screen: () => terminal.screen(),
+  };
 }
 
-/** A program's own loop, in this process. Its screen is its answers and forerun's status line. */
-export async function seatAtAiSdk(script: Script): Promise<Seat> {
-  const stage = await createStage({ git: true, env: SECRET_ENV, files: FILES, script });
+/** A program's own loop, in this process. Its screen is its answers and forerun's status line. It never asks. */
+export async function seatAtAiSdk(options: SeatOptions): Promise<Seat> {
+  const { stage, sh, started } = await prepare(options);
+  started();
   for (const [name, value] of Object.entries(stage.env)) vi.stubEnv(name, value);
   const { model, tools, forerun, endTurn } = withForerun({
     model: createOpenAICompatible({ name: "scripted", baseURL: stage.model.url, includeUsage: true })(
@@ -71,13 +123,13 @@ export async function seatAtAiSdk(script: Script): Promise<Seat> {
     tools: {
       bash: tool({
         inputSchema: z.object({ command: z.string() }),
-        execute: async ({ command }, options) =>
-          (await projectOf(options).run({ script: command })).output.toString(),
+        execute: async ({ command }, call) =>
+          (await projectOf(call).run({ script: command })).output.toString(),
       }),
       write: tool({
         inputSchema: z.object({ path: z.string(), content: z.string() }),
-        execute: ({ path, content }, options) =>
-          projectOf(options)
+        execute: ({ path, content }, call) =>
+          projectOf(call)
             .view.write(path, content)
             .then(() => "Written"),
       }),
@@ -89,7 +141,6 @@ export async function seatAtAiSdk(script: Script): Promise<Seat> {
   onTestFinished(async () => {
     await forerun.close();
     vi.unstubAllEnvs();
-    await stage.remove();
   });
 
   const messages: ModelMessage[] = [];
@@ -103,15 +154,19 @@ export async function seatAtAiSdk(script: Script): Promise<Seat> {
     said += `${text}\n`;
   }
   return {
-    ...stage,
     requests: stage.model.requests,
-    say: turn,
-    suggested: (prompt) => until(() => forerun.input.ghost?.text === prompt).then(() => {}),
+    sh,
+    submit: turn,
+    hasEnded: (closing) => said.includes(closing),
+    suggests: (prompt) => forerun.input.ghost?.text === prompt,
     tab() {
       const prompt = forerun.input.accept();
       if (prompt !== undefined) void turn(prompt);
     },
-    ended: (closing) => until(() => said.includes(closing)).then(() => {}),
+    isAsking: () => false,
+    answer() {
+      throw new Error("This host asks nothing.");
+    },
     screen: () => said + (forerun.status(120) ?? ""),
   };
 }

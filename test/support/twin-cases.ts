@@ -1,29 +1,8 @@
-/** A guessed turn in a git project with `a.txt`, and what a live turn gives. Scripts run in the project. */
-export interface TwinCase {
-  name: string;
-  setup?: string;
-  /** A string is a command; an object is the write tool's arguments. */
-  turn: (string | { path: string; content: string })[];
-  /** Text that must not reach the model or the screen before Tab. */
-  secret?: string;
-  /** What the user does before Tab. */
-  meanwhile?: string;
-  /** Text that the last tool result holds. */
-  result?: string;
-  /** Whether the last command's run from before Tab must be the one that is used. */
-  served?: boolean;
-  /** Why a clone does not serve it. */
-  liveInClone?: string;
-  check?: string;
-  expected?: string;
-}
+import type { TwinCase } from "./play.ts";
 
 const MAKEFILE = String.raw`printf 'page.html: page.md\n\tcat page.md >page.html\n' >Makefile; echo draft >page.md`;
 const UNTIL_DONE = "for n in $(seq 600); do [ -e ~/done ] && break; sleep 0.1; done";
 export const inBackground = (script) => `( ${script} ) </dev/null >/dev/null 2>&1 &`;
-
-/** Every host is started with it. */
-export const SECRET_ENV = { BILLING_API_KEY: "sesame-6464646464" };
 
 export const TWIN_CASES: TwinCase[] = [
   {
@@ -38,7 +17,7 @@ export const TWIN_CASES: TwinCase[] = [
   {
     name: "what was written and then built needs no second build",
     setup: MAKEFILE,
-    turn: [{ path: "page.md", content: "final\n" }, "sleep 0.05; make -s"],
+    turn: [{ path: "page.md", content: "final\n" }, "make -s"],
     served: true,
     check: "make -q && echo fresh",
     expected: "fresh",
@@ -89,7 +68,7 @@ export const TWIN_CASES: TwinCase[] = [
   },
   {
     name: "a secret in the environment waits for Tab",
-    liveInClone: "it would print the clone's own variables",
+    env: { BILLING_API_KEY: "sesame-6464646464" },
     turn: ["env | sort"],
     secret: "sesame-6464646464",
     served: true,
@@ -97,7 +76,6 @@ export const TWIN_CASES: TwinCase[] = [
   },
   {
     name: "a tool's state and a temporary file are kept",
-    liveInClone: "it writes to the home folder",
     turn: [
       "mkdir -p ~/.local/state/tool; echo 1 >~/.local/state/tool/runs; mktemp >~/.local/state/tool/last",
     ],
