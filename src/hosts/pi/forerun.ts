@@ -1,14 +1,7 @@
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { SUBCOMMANDS } from "../kit/subcommands.ts";
 import { GhostEditor } from "./screen/editor.ts";
 import type { Session } from "./session.ts";
-
-const SUBCOMMANDS = [
-  { value: "preview", description: "Show the steps and the diff that Tab would apply" },
-  { value: "guess", description: "Bring the suggestion back, or ask for one" },
-  { value: "log", description: "Show what was guessed, run, served and spent in each turn" },
-  { value: "on", description: "Suggest prompts and run them ahead" },
-  { value: "off", description: "Stop suggesting" },
-];
 
 /** The pi extension. pi lists it by this file's name, and makes a new instance for each conversation. */
 export default function forerun(pi: ExtensionAPI): void {
@@ -20,7 +13,7 @@ export default function forerun(pi: ExtensionAPI): void {
     if (session) return;
     const editor = new GhostEditor(ctx, (name) => {
       session
-        ?.then((open) => open?.commands.fastModel(name))
+        ?.then((open) => open?.command(`fast ${name}`))
         .catch((error: unknown) => ctx.ui.notify(`/model --fast failed: ${error}`, "warning"));
     });
     session = openSession(pi, ctx, editor);
@@ -34,15 +27,16 @@ export default function forerun(pi: ExtensionAPI): void {
   );
 
   pi.registerCommand("forerun", {
-    description: "Show what forerun saved and spent; guess, preview, log, on, off",
+    description: `Show what forerun saved and spent; ${SUBCOMMANDS.map(({ name }) => name).join(", ")}`,
     getArgumentCompletions(prefix) {
-      const found = SUBCOMMANDS.filter(({ value }) => value.startsWith(prefix) && value !== prefix);
+      const found = SUBCOMMANDS.filter(({ name }) => name.startsWith(prefix) && name !== prefix);
       // An open list would take the Enter that is meant to run the command.
-      return prefix && found.length > 0 ? found.map((item) => ({ ...item, label: item.value })) : null;
+      if (!prefix || found.length === 0) return null;
+      return found.map(({ name, description }) => ({ value: name, label: name, description }));
     },
     async handler(args, ctx) {
       const open = await session;
-      if (open) await open.commands.forerun(args.trim());
+      if (open) await open.command(args);
       else ctx.ui.notify("forerun works only in pi's terminal interface", "warning");
     },
   });

@@ -2,10 +2,11 @@ import {
   type AssistantMessage,
   contentText,
   createAssistantMessageEventStream,
+  getPromptCacheTtlMs,
   lazyStream,
   type Message,
 } from "@earendil-works/pi-ai";
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
 import {
   Forerun,
   type ForerunEvent,
@@ -13,10 +14,10 @@ import {
   printable,
   type ResolvedSettings as Settings,
 } from "../../index.ts";
-import { BetweenTurns, inPlanMode } from "./between-turns.ts";
-import { Commands, settingsFor } from "./commands.ts";
+import { BetweenTurns } from "../kit/between-turns.ts";
+import { Commands } from "../kit/commands.ts";
 import { withCacheMarkers } from "./model/dashscope.ts";
-import { Forks, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
+import { Forks, type MainCall, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
 import { piMessages, toPiUsage } from "./model/messages.ts";
 import { ProviderTap, type Stream } from "./model/provider.ts";
 import { serve } from "./model/serve.ts";
@@ -26,12 +27,14 @@ import { Permissions, strictest } from "./permissions/permissions.ts";
 import { Saved } from "./saved.ts";
 import type { GhostEditor } from "./screen/editor.ts";
 import { PreviewPanel } from "./screen/preview-panel.ts";
+import { drawReply } from "./screen/replies.ts";
+import { findModel, settingsFiles, settingsFor } from "./settings.ts";
 import { Extensions } from "./tools/extensions.ts";
 import { PiTools } from "./tools/tools.ts";
 
 /** One pi conversation: turns pi's events into calls on the coordinator, and its events into pi's screen. */
 export class Session {
-  readonly commands: Commands;
+  readonly #commands: Commands<Message, PiConfig>;
   readonly #pi: ExtensionAPI;
   readonly #ctx: ExtensionContext;
   readonly #editor: GhostEditor;
@@ -41,18 +44,18 @@ export class Session {
   readonly #figures: Saved;
   readonly #tap: ProviderTap;
   readonly #forks: Forks;
-  readonly #between: BetweenTurns;
-  /** The answer to pi's latest request. Undefined once anything else has changed the conversation. */
+  readonly #between: BetweenTurns<Message, PiConfig>;
+  #settings: Settings;
+  /** The answer to pi's latest request. */
   #answer: AssistantMessage | undefined;
-  #withhold: string | undefined;
+  /** Whether a request of this turn has come through the tap. */
+  #seen = false;
   #status: string | undefined;
   #closed = false;
 
   static async open(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor): Promise<Session> {
     const session = new Session(pi, ctx, editor, await settingsFor(ctx));
     await session.#forerun.ready;
-    // It may be a resumed conversation.
-    session.#between.changed();
     void session.#forerun.introduce().then((line) => {
       if (line && !session.#closed) ctx.ui.notify(`forerun: ${line}`, "info");
     });
@@ -60,13 +63,16 @@ export class Session {
   }
 
   private constructor(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor, settings: Settings) {
-    [this.#pi, this.#ctx, this.#editor] = [pi, ctx, editor];
+    this.#pi = pi;
+    this.#ctx = ctx;
+    this.#editor = editor;
+    this.#settings = settings;
     const permissions = new Permissions(pi, ctx);
     const guarded = new Saved(pi, ctx, "forerun_guarded", {});
     const extensions = new Extensions(pi);
     const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value, extensions);
     pi.on("agent_settled", () => guarded.save(hooks.paths));
-    const tools = new PiTools(pi, ctx, hooks, extensions, () => this.commands.settings);
+    const tools = new PiTools(pi, ctx, hooks, extensions, () => this.#settings);
     this.#forks = new Forks(ctx.modelRegistry);
     const host: Host<Message, PiConfig> = {
       cwd: ctx.cwd,
@@ -89,11 +95,21 @@ export class Session {
     forerun.reset(this.#figures.value);
     this.#tap = new ProviderTap(ctx.modelRegistry, (inner) => this.#intercepting(inner));
     this.#preview = new PreviewPanel(ctx, editor, forerun);
-    this.#between = new BetweenTurns(pi, ctx, { forerun, forks: this.#forks }, (reason) => {
-      [this.#answer, this.#withhold] = [undefined, reason];
+    this.#between = new BetweenTurns(forerun);
+    this.#commands = new Commands(forerun, {
+      files: settingsFiles(),
+      settings: () => this.#settings,
+      reload: async (unsaved) => {
+        this.#settings = { ...(await settingsFor(ctx)), ...unsaved };
+        forerun.configure(this.#settings);
+      },
+      isIdle: () => ctx.isIdle(),
+      findModel(name) {
+        const found = findModel(ctx, name);
+        // A bare id is saved as typed only if just one usable provider has it.
+        return "unique" in found && found.unique ? { name } : found;
+      },
     });
-    const ask = (): void => this.#between.ask();
-    this.commands = new Commands(ctx, forerun, { preview: this.#preview, ask }, settings);
     this.#approvals = new Approvals(pi, ctx, {
       forerun,
       hooks,
@@ -105,8 +121,8 @@ export class Session {
     editor.actions = {
       input: forerun.input,
       preview: this.#preview,
-      ask,
-      acceptsOnEnter: () => this.commands.settings.acceptOnEnter,
+      ask: () => forerun.ask(),
+      acceptsOnEnter: () => this.#settings.acceptOnEnter,
       resized: () => this.#redraw(),
     };
     this.#listen();
@@ -114,18 +130,22 @@ export class Session {
 
   /** pi's latest request with its answer appended. */
   get #conversation(): PiRequest | undefined {
-    const [request, answer] = [this.#forks.main?.request, this.#answer];
-    return request && answer && { ...request, history: [...request.history, answer] };
+    const request = this.#forks.main?.request;
+    if (!request || !this.#answer || this.#between.outdated) return undefined;
+    return { ...request, history: [...request.history, this.#answer] };
+  }
+
+  async command(argument: string): Promise<void> {
+    await drawReply(await this.#commands.run(argument), this.#ctx, this.#preview);
   }
 
   submitted(text: string): void {
-    this.#between.cancel();
     this.#forerun.submit(text);
   }
 
   beforeTurn(): void {
     this.#answer = undefined;
-    this.#withhold = "pi's requests for this model cannot be seen";
+    this.#seen = false;
     this.#editor.attach();
   }
 
@@ -134,7 +154,6 @@ export class Session {
     this.#editor.actions = undefined;
     this.#preview.close();
     this.#closed = true;
-    this.#between.cancel();
     this.#ctx.ui.setStatus("forerun", undefined);
     await this.#forerun.close();
     this.#tap.remove();
@@ -143,11 +162,15 @@ export class Session {
   }
 
   #listen(): void {
-    const [pi, forerun] = [this.#pi, this.#forerun];
-    // Before a compaction that the turn may set off.
-    pi.on("agent_end", () => {
-      const history = this.#conversation?.history;
-      if (history) this.#between.rebuilder.learn(history);
+    const pi = this.#pi;
+    const forerun = this.#forerun;
+    pi.on("model_select", () => this.#between.changed("model"));
+    pi.on("thinking_level_select", () => this.#between.changed("thinking"));
+    pi.on("session_compact", () => this.#between.changed("compaction"));
+    pi.on("session_tree", () => this.#between.changed("rewind"));
+    pi.on("user_bash", ({ excludeFromContext }) => {
+      // The model never hears of a `!!` command, and what that changes in the project is checked on accept.
+      if (!excludeFromContext) this.#between.changed("command");
     });
     pi.on("agent_settled", ({ aborted }) => {
       this.#settled(aborted);
@@ -175,13 +198,14 @@ export class Session {
       if (options.maxTokens === 1) this.#forerun.recordCacheRefresh();
       if (options.disableContinuation || options.maxTokens === 1 || this.#ctx.isIdle()) return live();
 
-      this.#between.cancel();
+      this.#between.requested();
       const call = mainCall(model, context.messages, options);
-      [this.#forks.main, this.#answer, this.#withhold] = [call, undefined, undefined];
+      this.#forks.main = call;
+      this.#answer = undefined;
+      this.#seen = true;
       const out = createAssistantMessageEventStream();
       void serve(this.#forerun, call, this.#forks.rewrites, live, (event) => out.push(event)).then((last) => {
-        if (last?.type === "done" && this.#forks.main === call && !this.#withhold)
-          this.#answer = last.message;
+        if (last?.type === "done" && this.#forks.main === call) this.#answer = last.message;
         if (last) out.push(last);
         out.end();
       });
@@ -190,15 +214,21 @@ export class Session {
   }
 
   #settled(aborted: boolean): void {
-    const [main, answer] = [this.#forks.main, this.#answer];
+    const { main } = this.#forks;
     this.#editor.sync();
-    if (!main || !answer || aborted || answer.stopReason !== "stop") {
-      this.#forerun.turnEnded(undefined, { withhold: aborted ? undefined : this.#withhold });
+    if (!main || aborted || this.#answer?.stopReason !== "stop") {
+      const withhold = aborted || this.#seen ? undefined : "pi's requests for this model cannot be seen";
+      this.#forerun.turnEnded(undefined, { withhold });
       return;
     }
-    const limits = this.#between.limitsOf(main);
-    const withhold = limits.withhold ?? (this.#editor.focused ? undefined : "a dialog was open");
-    this.#forerun.turnEnded(this.#conversation, { ...limits, withhold });
+    const { model, options } = main;
+    const compaction = SettingsManager.inMemory(this.#pi.getSettings()).getCompactionSettings(model);
+    const dialog = this.#editor.focused ? undefined : "a dialog was open";
+    this.#between.turnEnded(this.#conversation, {
+      withhold: inPlanMode(main) ? "plan mode is on" : dialog,
+      cacheTtlMs: getPromptCacheTtlMs(model, options),
+      contextLimit: model.contextWindow - (compaction.enabled ? compaction.reserveTokens : 0),
+    });
   }
 
   #show(event: ForerunEvent): void {
@@ -214,9 +244,7 @@ export class Session {
         model: id.join("/"),
         usage: toPiUsage(event.usage),
       });
-      if (!this.#ctx.isIdle()) return;
-      this.#figures.save(this.#forerun.figures());
-      this.#between.rebuilder.remember();
+      if (this.#ctx.isIdle()) this.#figures.save(this.#forerun.figures());
     }
   }
 
@@ -228,4 +256,10 @@ export class Session {
     void this.#preview.refresh();
     this.#editor.redraw();
   }
+}
+
+/** pi has no plan mode of its own. Its example extension, and those based on it, send this marker. */
+function inPlanMode({ request }: MainCall): boolean {
+  const last = request.history.findLast(({ role }) => role === "user");
+  return last?.role === "user" && contentText(last.content).trimStart().startsWith("[PLAN MODE ACTIVE]");
 }

@@ -5,7 +5,16 @@ import {
 } from "@earendil-works/pi-coding-agent";
 import { type EditorComponent, matchesKey, type TUI } from "@earendil-works/pi-tui";
 import type { FollowupController } from "../../../index.ts";
-import { ghostHints } from "../../ghost-hints.ts";
+import {
+  type Fill,
+  ghostHints,
+  type Intent,
+  isOwnCommand,
+  KEYS,
+  type Key,
+  Keys,
+  perform,
+} from "../../kit/keys.ts";
 import { withGhost } from "./ghost.ts";
 import { carryPromptHistory } from "./prompt-history.ts";
 
@@ -13,8 +22,6 @@ const PASTE_START = "\x1b[200~";
 const FAST_MODEL = /^\/model\s+--fast(?:[\s=]+(.*))?$/s;
 /** How long to wait for the editor's first draw. Another extension may hide the editor from the start. */
 const FIRST_DRAW_MS = 500;
-/** Presses closer together than this come from a key that is held down. */
-const KEY_REPEAT_MS = 100;
 
 type Editor = EditorComponent & {
   focused?: boolean;
@@ -26,7 +33,7 @@ export interface EditorActions {
   input: FollowupController;
   ask(): void;
   acceptsOnEnter(): boolean;
-  preview: { readonly available: boolean; turnPage(): void; close(): boolean };
+  preview: { readonly available: boolean; readonly isOpen: boolean; turnPage(): void; close(): void };
   resized(): void;
 }
 
@@ -40,10 +47,8 @@ export class GhostEditor {
   readonly #onDrawn: () => void;
   /** pi's editor factory when we last wrapped the editor: ours, or another extension's around ours. */
   #outermost: unknown;
-  /** Delays a second Tab, which confirms destructive work or submits a completion. Any key that comes before the timer fires cancels it. */
-  #confirmation: NodeJS.Timeout | undefined;
-  /** When Tab was last pressed, in a run of Tabs that began with an accept. */
-  #tabbedAt: number | undefined;
+  /** A Tab that comes too early must not open pi's file list. */
+  readonly #keys = new Keys({ act: (intent) => this.#act(intent), dropsEarlyTab: true });
   #tui: TUI | undefined;
   #editor: Editor | undefined;
   #width = 0;
@@ -70,7 +75,8 @@ export class GhostEditor {
       const editor: Editor =
         create?.(tui, theme, keys) ?? new CustomEditor(tui, theme, keys, { embedWorkingStatus: true });
       if (!create) carryPromptHistory(editor, tui, this.#ctx);
-      const [handleInput, render] = [editor.handleInput.bind(editor), editor.render.bind(editor)];
+      const handleInput = editor.handleInput.bind(editor);
+      const render = editor.render.bind(editor);
       editor.handleInput = (data) => {
         if (!this.#take(data, editor, keys)) handleInput(data);
         this.sync();
@@ -79,7 +85,9 @@ export class GhostEditor {
         if (this.#width === 0) setImmediate(this.#onDrawn);
         return this.#decorate(render(width), width);
       };
-      [this.#tui, this.#editor, this.#outermost] = [tui, editor, ui.getEditorComponent()];
+      this.#tui = tui;
+      this.#editor = editor;
+      this.#outermost = ui.getEditorComponent();
       return editor;
     });
   }
@@ -146,59 +154,48 @@ export class GhostEditor {
     }
     if (!this.actions) return false;
     const { input, preview } = this.actions;
-    if (matchesKey(data, "escape") && !editor.isShowingAutocomplete?.()) {
-      if (preview.close()) return true;
-      input.dismiss();
-    }
     if (data.includes(PASTE_START)) input.dismiss();
-    const reworded = submits && this.#wordingDrawn && this.#wordingDrawn === input.wording && input.reword();
-    if (reworded) {
-      this.#submit(editor, reworded);
-      return true;
+    return this.#keys.press(editor.isShowingAutocomplete?.() ? "other" : keyOf(data, submits), {
+      typed: text,
+      ghost: this.#ghostDrawn && this.#atEnd() ? input.ghost : undefined,
+      wording: this.#wordingDrawn === input.wording ? input.wording : undefined,
+      confirming: input.confirming,
+      acceptOnEnter: this.actions.acceptsOnEnter(),
+      canPreview: preview.available,
+      panelOpen: preview.isOpen,
+    });
+  }
+
+  #act(intent: Intent): void {
+    if (!this.actions) return;
+    const { input, preview, ask } = this.actions;
+    switch (intent.type) {
+      case "guess":
+        ask();
+        break;
+      case "preview":
+      case "turn-page":
+        preview.turnPage();
+        break;
+      case "close":
+        preview.close();
+        break;
+      default:
+        this.#fill(perform(intent, input));
     }
-    const { ghost } = input;
-    const down = matchesKey(data, "down");
-    // pi's editor has a use for this key on an empty line only while it browses the history, and then it has text.
-    if (down && !ghost && text === "") this.actions.ask();
-    // Only what has been on the screen can be accepted.
-    const onShow = ghost && this.#ghostDrawn && this.#atEnd();
-    const tab = matchesKey(data, "tab");
-    const accepts = tab || (submits && text === "" && this.actions.acceptsOnEnter());
-    const lastTab = this.#tabbedAt;
-    clearTimeout(this.#confirmation);
-    this.#tabbedAt = accepts && lastTab !== undefined ? performance.now() : undefined;
-    // A Tab that comes too early must not open pi's file list, and one held down must not accept again.
-    if (accepts && lastTab !== undefined && (!onShow || performance.now() - lastTab < KEY_REPEAT_MS))
-      return true;
-    if (!onShow) return false;
-
-    if (accepts) {
-      this.#tabbedAt = performance.now();
-      const completion = input.complete();
-      if (completion !== undefined) editor.setText(completion);
-      // A held key's first repeat looks like a second press, until the next repeat follows it.
-      else if (input.confirming || (text && lastTab !== undefined))
-        this.#confirmation = setTimeout(() => this.#accept(editor), KEY_REPEAT_MS);
-      else this.#accept(editor);
-    } else if (matchesKey(data, "right") && ghost.rest) editor.setText(ghost.text);
-    else if (matchesKey(data, "left") && text === "" && preview.available) preview.turnPage();
-    else return down && input.cycle();
-    return true;
   }
 
-  #accept(editor: Editor): void {
-    const prompt = this.actions?.input.accept();
-    if (prompt !== undefined) this.#submit(editor, prompt);
-  }
-
-  #submit(editor: Editor, prompt: string): void {
+  #fill(fill: Fill | undefined): void {
+    if (!fill) return;
+    this.#editor?.setText(fill.send ? "" : fill.text);
+    if (!fill.send) return;
     this.#wordingDrawn = undefined;
     this.#ghostDrawn = false;
-    editor.setText("");
-    editor.onSubmit?.(prompt);
+    this.#editor?.onSubmit?.(fill.text);
   }
 }
 
-function isOwnCommand(text: string): boolean {
-  return text !== "" && ("/forerun".startsWith(text) || text.startsWith("/forerun "));
+/** The user can bind any key to submitting. */
+function keyOf(data: string, submits: boolean): Key {
+  return submits ? "return" : (KEYS.find((key) => key !== "return" && matchesKey(data, key)) ?? "other");
 }

@@ -1,5 +1,6 @@
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import type { PreviewLine } from "../../../index.ts";
+import { PREVIEW_TITLE, pageOf } from "../../kit/page.ts";
 import type { GhostEditor } from "./editor.ts";
 import { linesWidget, wrappedLine } from "./lines-widget.ts";
 
@@ -31,6 +32,10 @@ export class PreviewPanel {
     return this.#source.canPreview;
   }
 
+  get isOpen(): boolean {
+    return this.#page !== undefined;
+  }
+
   /** The width of the screen, less pi's margins. */
   get columns(): number {
     return this.#editor.size.columns - 2;
@@ -44,16 +49,15 @@ export class PreviewPanel {
   /** Opens the panel, or shows its next page, or closes it after the last page. */
   turnPage(): void {
     if (this.#page === undefined) this.open();
-    else if (++this.#page >= this.#pages) this.close();
+    else if (this.#visible().isLast) this.close();
+    else this.#page++;
     this.#editor.redraw();
   }
 
-  /** False if the panel was not open. */
-  close(): boolean {
-    if (this.#page === undefined) return false;
+  close(): void {
+    if (this.#page === undefined) return;
     this.#page = undefined;
     this.#ctx.ui.setWidget(WIDGET, undefined);
-    return true;
   }
 
   async refresh(): Promise<void> {
@@ -61,28 +65,16 @@ export class PreviewPanel {
     const refresh = ++this.#refreshes;
     const lines = await this.#source.preview();
     if (refresh !== this.#refreshes || this.#page === undefined) return;
-    if (!lines) return void this.close();
+    if (!lines) return this.close();
     this.#lines = lines.flatMap((line) => wrappedLine(line, this.columns));
     this.#ctx.ui.setWidget(
       WIDGET,
-      linesWidget(() => this.#visible()),
+      linesWidget(() => this.#visible().lines),
     );
   }
 
-  get #rows(): number {
-    return Math.max(4, this.#editor.size.rows - ROWS_AROUND);
-  }
-
-  get #pages(): number {
-    return Math.ceil(this.#lines.length / this.#rows);
-  }
-
-  #visible(): PreviewLine[] {
-    const page = Math.min(this.#page ?? 0, this.#pages - 1);
-    const keys = this.#pages > 1 ? `page ${page + 1}/${this.#pages} · ← next · Esc close` : "Esc close";
-    return [
-      { tone: "heading", text: `Preview of what Tab will do · ${keys}` },
-      ...this.#lines.slice(page * this.#rows, (page + 1) * this.#rows),
-    ];
+  #visible(): ReturnType<typeof pageOf> {
+    const height = Math.max(4, this.#editor.size.rows - ROWS_AROUND);
+    return pageOf(PREVIEW_TITLE, this.#lines, { page: this.#page ?? 0, height });
   }
 }

@@ -3,7 +3,16 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { beforeEach, expect, test, vi } from "vitest";
 import { writeFiles } from "../../cli/demo/tree.ts";
-import { loadSettings, saveSetting } from "./settings-file.ts";
+import { writeSetting } from "../settings-file.ts";
+import { settingsFiles, settingsFor } from "./settings.ts";
+
+const saveSetting = (key, value) => writeSetting(settingsFiles(), key, value);
+
+async function loadSettings(cwd: string, trusted: boolean) {
+  const problems: string[] = [];
+  const ui = { notify: (text) => problems.push(text) };
+  return { settings: await settingsFor({ cwd, ui, isProjectTrusted: () => trusted }), problems };
+}
 
 let folder: string;
 let file: string;
@@ -37,7 +46,7 @@ test("saving keeps the BOM, line endings, tabs, mode and symlink", async () => {
 });
 
 test.each([
-  ["has a syntax error", '{ "forerun": { "deniedPaths": ["a"], } }'],
+  ["has a syntax error", '{ "forerun": { "deniedPaths": ["a" } }'],
   ["is no object", "[]"],
   ["is not UTF-8", Buffer.from('{"forerun":{"deniedPaths":["données"]}}', "latin1")],
 ])("a file that %s is named, turns speculation off and is never overwritten", async (_, content) => {
