@@ -18,7 +18,7 @@ export {
   SUGGESTION_DELAY_MS,
 } from "./conversation/screen/controller.ts";
 export type { PreviewLine } from "./conversation/screen/preview.ts";
-export type { GivenSettings as Settings, Settings as ResolvedSettings } from "./conversation/settings.ts";
+export type { Settings, Settings as ResolvedSettings } from "./conversation/settings.ts";
 export {
   abortSpeculation,
   acceptSpeculation,

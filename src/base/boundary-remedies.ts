@@ -51,6 +51,7 @@ export const BOUNDARY_REMEDIES: Record<BoundaryCode, string> = {
   "changed-meanwhile": QUIET,
   "too-slow": DOCTOR,
   "too-much-output": NARROWER,
+  waits: LIVE,
   killed: PASSING,
 
   "outside-project": ABOVE,

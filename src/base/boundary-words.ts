@@ -38,6 +38,7 @@ export const BOUNDARY_WORDS = {
   "quicker-live": "running it live is quicker",
 
   // Commands
+  waits: "waits for something outside it",
   "blind-to-edits": "{tool} cannot see the edits",
   "may-not-run": "{tool} may not run commands",
   "no-command": "{tool} has no command argument",

@@ -56,6 +56,8 @@ export interface Usage {
   output: number;
   /** The part of `input` read from the provider's cache. Leave it out if the provider does not say. */
   cached?: number;
+  /** The part of `input` written to the provider's cache, which costs more than plain input. */
+  cacheWritten?: number;
   /** Money, where the model has prices. */
   cost?: number;
   /** True where forerun had to estimate the figures, because the provider reported none or only some. */

@@ -2,6 +2,7 @@ import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
 import type { HostTool, ToolCall, ToolKind } from "../base/host.ts";
 import { whyNeedsOutside } from "./shell/outside.ts";
 import { asListed, whyNotReadOnly } from "./shell/read-only.ts";
+import { waits } from "./shell/waits.ts";
 
 /** From the strictest to the freest. */
 export const APPROVAL_MODES = ["plan", "default", "auto-edit", "yolo"] as const;
@@ -60,6 +61,7 @@ export function judgeCommand(
   script: string,
   { mode, sandboxed, written, networkCommands = [] }: CommandSetting,
 ): CommandVerdict {
+  if (waits(script)) return stopAt(boundary("waits"));
   const writes = whyNotReadOnly(script);
   if (writes === undefined) {
     if (sandboxed) return { kind: "sandbox" };

@@ -1,4 +1,4 @@
-import { basename, resolve } from "node:path";
+import { resolve } from "node:path";
 import { boundary } from "../base/boundary.ts";
 import { nextTurn } from "../base/clock.ts";
 import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
@@ -7,6 +7,7 @@ import type { Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
 import { whyNotReadOnly } from "../policy/shell/read-only.ts";
+import { isLikeBash, shellName } from "../policy/shell/shells.ts";
 import { type CommandVerdict, judgeCommand } from "../policy/verdict.ts";
 import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
@@ -17,8 +18,6 @@ import type { ToolRequest } from "./tool-run.ts";
 type Script = Extract<Command, { script: string }>;
 
 const NO_INDEX_WRITES = "export GIT_OPTIONAL_LOCKS=0; ";
-/** The read-only check reads bash. Even dash differs: to dash, `ls &>/dev/null rm x` is two commands. */
-const SHELLS_LIKE_BASH = ["bash", "zsh"];
 /** A variable that a command prefix sets to a literal value. */
 const ASSIGNMENT = /(\w+)=["']?([^\s"';]+)/g;
 
@@ -88,7 +87,7 @@ export class StepCommands {
       this.programs = programs;
       if (this.unapproved && !sandbox.confines) throw boundary("unconfined");
       // The shell check has not read all of such a command, so only what it did can show it to be read-only.
-      const unread = "argv" in command || command.prefix || shellOf(command) !== "bash";
+      const unread = "argv" in command || command.prefix || shellName(command.shell) !== "bash";
       const { mode } = this.#guard;
       if (unread && mode !== "yolo" && this.#recorder.effects().changes.length > 0)
         throw boundary("tool-needs-approval", { tool: this.#call.name, mode });
@@ -136,7 +135,7 @@ export class StepCommands {
    */
   async #runDirect(command: Command & { cwd: string }): Promise<CommandResult> {
     if ("argv" in command) throw boundary("no-sandbox", { why: ` to run ${this.#call.name} in` });
-    const shell = shellOf(command) === "bash" ? command.shell : undefined;
+    const shell = shellName(command.shell) === "bash" ? command.shell : undefined;
     const result = await runDirect({ ...command, shell, prefix: undefined }, this.#signal);
     this.rechecks.push(async (signal) => {
       const { exitCode, stdout, stderr } = await runDirect(command, signal);
@@ -146,7 +145,7 @@ export class StepCommands {
   }
 
   #readsRealTree(command: Command): boolean {
-    const isPlain = "script" in command && SHELLS_LIKE_BASH.includes(shellOf(command));
+    const isPlain = "script" in command && isLikeBash(command.shell);
     return isPlain && this.#recorder.overlay.entries.size === 0 && !whyNotReadOnly(command.script);
   }
 
@@ -173,8 +172,8 @@ export class StepCommands {
     if (verdict.kind === "boundary") throw verdict.boundary;
     await nextTurn();
     const confined = verdict.kind === "sandbox" && mode === "yolo";
-    const shell = shellOf(command);
-    if (!confined && !SHELLS_LIKE_BASH.includes(shell)) throw boundary("other-shell", { shell });
+    if (!confined && !isLikeBash(command.shell))
+      throw boundary("other-shell", { shell: shellName(command.shell) });
     const cwd = resolve(root, command.cwd ?? "");
     const place = { root, cwd, denied, env: command.env, changed: entries.keys(), signal: this.#signal };
     const why = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, {
@@ -185,8 +184,4 @@ export class StepCommands {
     this.secret ??= why;
     return verdict.kind;
   }
-}
-
-function shellOf(command: Script): string {
-  return basename(command.shell ?? "bash", ".exe");
 }
