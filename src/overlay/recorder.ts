@@ -111,6 +111,7 @@ export class Recorder {
   change(path: string, entry: Entry): void {
     this.look(path);
     this.#changes.set(path, entry);
+    if (entry.kind === "file") this.overlay.scratch.keep(entry.blob);
     this.overlay.commit([{ path, entry }]);
   }
 

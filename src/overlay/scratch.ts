@@ -15,6 +15,8 @@ type ExitListener = (() => void) & { [FOLDERS]: Set<string> };
 export class Scratch {
   #folder: string | undefined;
   #count = 0;
+  readonly #kept = new Set<bigint>();
+  #keptBytes = 0;
   #removal: Promise<void> | undefined;
   #discarding: Promise<unknown> = Promise.resolve();
 
@@ -23,6 +25,19 @@ export class Scratch {
     if (this.#removal) throw boundary("overlay-gone");
     this.#folder ??= makeFolder();
     return join(this.#folder, String(this.#count++));
+  }
+
+  /** The size of the blobs that the speculation's steps have left here. */
+  get keptBytes(): number {
+    return this.#keptBytes;
+  }
+
+  /** Counts a blob, once however many names it has. */
+  keep(blob: string): void {
+    const stats = lstatSync(blob, { bigint: true, throwIfNoEntry: false });
+    if (!stats || this.#kept.has(stats.ino)) return;
+    this.#kept.add(stats.ino);
+    this.#keptBytes += Math.max(Number(stats.size), Number(stats.blocks) * 512);
   }
 
   /** Removes one of its paths. Nobody need wait: whatever is left goes with the folder. Never rejects. */

@@ -2,33 +2,33 @@ import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
 import { OutsideReads } from "./outside.ts";
 import { boundaryAbout } from "./reason.ts";
-import { type Leftover, type Scene, SIGNALS, type Signal } from "./signals.ts";
-import { type Access, accessesOf } from "./trace/accesses.ts";
-import { Lookups } from "./trace/lookups.ts";
-import type { Observer, Touch } from "./trace/observer.ts";
-import type { Event } from "./trace/processes.ts";
+import { type Leftover, type RunState, SIGNALS, type Signal } from "./signals.ts";
+import { type Access, accessesOf, type Touch } from "./strace/accesses.ts";
+import { Lookups } from "./strace/lookups.ts";
+import type { Observer } from "./strace/observer.ts";
+import type { Event } from "./strace/processes.ts";
 
 /** Checks all that a command does against the signals and the denied paths. Throws at the first boundary. */
-export class Judge {
+export class Checker {
   /** Why the command's result must not reach the model yet, once the command has read a denied path. */
   held: string | undefined;
   readonly outside: OutsideReads;
-  readonly #scene: Scene;
+  readonly #state: RunState;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
   readonly #lookups: Lookups;
 
-  constructor(scene: Scene, observer: Observer, denied: DeniedCheck) {
-    this.outside = new OutsideReads(scene.project, scene.overlay);
-    this.#scene = scene;
+  constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
+    this.outside = new OutsideReads(state.project, state.overlay);
+    this.#state = state;
     this.#observer = observer;
     this.#denied = denied;
-    this.#lookups = new Lookups(scene.project.workTree, observer);
+    this.#lookups = new Lookups(state.project.workTree, observer);
   }
 
   async event(event: Event): Promise<void> {
     const { call } = event;
-    const scene = this.#scene;
+    const state = this.#state;
     const touches = this.#accessesOf(event).map((access) => ({
       ...access,
       ...this.#observer.resolve(access.given, access.follow),
@@ -40,11 +40,11 @@ export class Judge {
         program: basename(first.given),
         args: call.strings.slice(2).map(({ text }) => text),
       };
-      this.#ask((signal) => signal.exec?.(exec, scene));
+      this.#ask((signal) => signal.exec?.(exec, state));
     }
     for (const touch of touches) this.#touch(touch, event);
-    this.#ask((signal) => signal.call?.(event, scene));
-    scene.ports.note(call);
+    this.#ask((signal) => signal.call?.(event, state));
+    state.ports.note(call);
 
     // strace names the file really opened, which covers links that we cannot follow, like /proc/self/cwd.
     if (first && call.opened?.startsWith("/") && call.opened !== first.path) {
@@ -56,16 +56,16 @@ export class Judge {
   }
 
   end(): void {
-    this.#ask((signal) => signal.end?.(this.#scene));
+    this.#ask((signal) => signal.end?.(this.#state));
     this.#observer.settle();
   }
 
   async leftover(change: Omit<Leftover, "locked">): Promise<void> {
     const { path, before } = change;
     const locked =
-      before.kind === "file" && this.#scene.project.keeps(path) && this.#scene.locks.has(before.stats.ino);
+      before.kind === "file" && this.#state.project.keeps(path) && this.#state.locks.has(before.stats.ino);
     const leftover = { ...change, locked };
-    this.#ask((signal) => signal.left?.(leftover, this.#scene) && leftover.path);
+    this.#ask((signal) => signal.left?.(leftover, this.#state) && leftover.path);
   }
 
   #accessesOf(event: Event): Access[] {
@@ -76,7 +76,7 @@ export class Judge {
   }
 
   #touch(touch: Touch, event: Event): void {
-    this.#ask((signal) => signal.path?.(touch, event, this.#scene) && touch.path);
+    this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
     this.outside.note(touch, event.call);
     // A file that the command made itself counts too: it may have come out of git or an archive.
     const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
@@ -90,7 +90,7 @@ export class Judge {
     for (const signal of SIGNALS) {
       const verdict = question(signal);
       if (!verdict) continue;
-      throw boundaryAbout(signal.code, verdict === true ? "" : verdict, this.#scene.project.root);
+      throw boundaryAbout(signal.code, verdict === true ? "" : verdict, this.#state.project.root);
     }
   }
 }

@@ -83,7 +83,7 @@ const ATTEMPTS: [what: string, script: string, outcome: string | RegExp, limits?
     "a file past the hard limit, with the error swallowed",
     perl(`$SIG{XFSZ} = "IGNORE"; open F, ">big"; truncate F, ${5 * MB}; unlink "big"`),
     "out-of-room",
-    { layerBytes: MB, traceBytes: MB },
+    { layerBytes: MB, logBytes: MB },
   ],
 ];
 

@@ -4,8 +4,8 @@ import { totalmem } from "node:os";
 export interface Limits {
   timeMs: number;
   outputBytes: number;
-  traceBytes: number;
-  /** What the command has written and not yet removed, in the project or elsewhere. */
+  logBytes: number;
+  /** What a whole speculation has written and still holds, in the project or elsewhere. */
   layerBytes: number;
   layerFiles: number;
   /** What must stay free on the scratch disk. */
@@ -23,7 +23,7 @@ const MB = 1024 * 1024;
 export const LIMITS: Limits = {
   timeMs: 10 * 60_000,
   outputBytes: 16 * MB,
-  traceBytes: 256 * MB,
+  logBytes: 256 * MB,
   layerBytes: 1024 * MB,
   layerFiles: 50_000,
   spareBytes: 256 * MB,

@@ -6,9 +6,11 @@ import { realPath, realPathOf } from "../base/files/real-path.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import { NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
+import type { Touch } from "./strace/accesses.ts";
+import type { Syscall } from "./strace/syscall.ts";
 import { NOT_TOOLCHAIN, PACKAGE_FOLDERS, SOUGHT_ABOVE, TOOLCHAIN } from "./toolchain.ts";
-import type { Touch } from "./trace/observer.ts";
-import type { Syscall } from "./trace/syscall.ts";
+
+type Outcome = Pick<Syscall, "error" | "flags" | "opened">;
 
 interface Place {
   path: string;
@@ -46,9 +48,9 @@ export class OutsideReads {
     this.#programFolders = new Set(places.programFolders.filter((folder) => !project.holds(folder)));
   }
 
-  note(touch: Touch, call: Syscall): void {
+  note(touch: Touch, call: Outcome): void {
     if (this.first !== undefined) return;
-    // Where the call opened something, the trace names the real file, and that is noted too.
+    // Where the call opened something, the strace log names the real file, and that is noted too.
     const isUnknown = !call.opened && call.error !== "ENOENT" && THROUGH_KERNEL_LINK.test(touch.given);
     if (isUnknown) this.first = touch.given;
     else if (!this.#project.holds(touch.path) && !this.#tellsNothing(touch, call) && !this.#mayLearn(touch))
@@ -56,7 +58,7 @@ export class OutsideReads {
   }
 
   /** Tools try hundreds of paths that are not there, so finding one missing cannot count. */
-  #tellsNothing({ path, before }: Touch, call: Syscall): boolean {
+  #tellsNothing({ path, before }: Touch, call: Outcome): boolean {
     if (!before) return !KERNEL_PATH.test(path) || call.error === "ENOENT";
     if (before.kind === "absent") return call.error !== "ENOTDIR";
     if (!call.error && /O_CREAT.*O_TRUNC/.test(call.flags)) this.#overwritten.add(path);

@@ -4,9 +4,9 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { boundary } from "../base/boundary.ts";
 import { timeSlicer } from "../base/files/slices.ts";
-import { type Census, sharedMemory, useOf } from "./isolate/census.ts";
 import type { Isolation } from "./isolate/isolation.ts";
 import type { LayerSize } from "./isolate/layer-files.ts";
+import { type ProcessTable, sharedMemory, useOf } from "./isolate/process-table.ts";
 import type { Limits } from "./limits.ts";
 
 const SPARE_INODES = 1000;
@@ -18,7 +18,7 @@ const OTHERS_BYTES = 4 * 2 ** 30;
  * The disk, memory and processes that one command takes. Each is counted where it can be, and the machine's
  * own totals catch what a command keeps from the count.
  */
-export class Room {
+export class ResourceMonitor {
   readonly #folder: string;
   readonly #limits: Limits;
   readonly #atStart: { disk: number; memory: number; shared: number };
@@ -30,12 +30,12 @@ export class Room {
   }
 
   /** Call before the command starts. `folder` is on the scratch disk. */
-  static async measure(folder: string, limits: Limits): Promise<Room> {
-    return new Room(folder, limits, await checkDisk(folder, limits));
+  static async measure(folder: string, limits: Limits): Promise<ResourceMonitor> {
+    return new ResourceMonitor(folder, limits, await checkDisk(folder, limits));
   }
 
   /** Each promise rejects past a limit, or when `signal` aborts. */
-  watch(isolation: Isolation, census: Census, signal: AbortSignal): Promise<never>[] {
+  watch(isolation: Isolation, table: ProcessTable, signal: AbortSignal): Promise<never>[] {
     const every = async (ms: number, check: () => unknown): Promise<never> => {
       for (let waitMs = ms; ; ) {
         await setTimeout(waitMs, undefined, { signal });
@@ -46,8 +46,8 @@ export class Room {
     };
     return [
       every(25, () => this.#checkMachine()),
-      every(50, () => this.#checkProcesses(census)),
-      every(250, async () => this.#checkLayers(isolation, await census.removed())),
+      every(50, () => this.#checkProcesses(table)),
+      every(250, async () => this.#checkLayers(isolation, await table.removed())),
     ];
   }
 
@@ -66,8 +66,8 @@ export class Room {
    * Counts memory in use. A limit on address space would stop Go, the JVM and V8, which reserve far more than
    * they touch, and would show to the command as a failure of its own.
    */
-  async #checkProcesses(census: Census): Promise<void> {
-    const processes = census.processes();
+  async #checkProcesses(table: ProcessTable): Promise<void> {
+    const processes = table.processes();
     const pause = timeSlicer();
     let [threads, own, mapped] = [processes.length, 0, 0];
     for (const folder of processes) {
@@ -85,7 +85,10 @@ export class Room {
   async #checkLayers(isolation: Isolation, removed: LayerSize): Promise<void> {
     const { bytes, isWhole } = await isolation.measure();
     const lost = await this.#lostBytes();
-    if (Math.max(bytes + removed.bytes, isWhole && removed.isWhole ? 0 : lost) > this.#limits.layerBytes)
+    if (
+      Math.max(bytes + removed.bytes, isWhole && removed.isWhole ? 0 : lost) >
+      Math.max(0, this.#limits.layerBytes)
+    )
       throw boundary("writes-too-much");
   }
 

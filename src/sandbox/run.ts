@@ -7,27 +7,42 @@ import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
 import type { ProgramEnd, Started, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
-import { Census } from "./isolate/census.ts";
+import { Checker } from "./checker.ts";
 import type { Isolator } from "./isolate/isolation.ts";
-import { Judge } from "./judge.ts";
+import { ProcessTable } from "./isolate/process-table.ts";
 import { launch } from "./launch.ts";
 import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
 import { Project } from "./project.ts";
 import { boundaryAbout } from "./reason.ts";
-import { Room } from "./room.ts";
+import { ResourceMonitor } from "./resources.ts";
+import { Pace } from "./strace/join.ts";
+import { Ports } from "./strace/network.ts";
+import { Observer } from "./strace/observer.ts";
+import { Processes } from "./strace/processes.ts";
+import type { LogLine } from "./strace/syscall.ts";
+import type { Tracer, Tracing } from "./strace/tracing.ts";
 import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
-import { Pace } from "./trace/join.ts";
-import { Ports } from "./trace/network.ts";
-import { Observer } from "./trace/observer.ts";
-import { Processes } from "./trace/processes.ts";
-import type { TraceLine } from "./trace/syscall.ts";
-import type { Tracer, Tracing } from "./trace/tracing.ts";
 
 /** How a command is kept from the real tree, and how it is watched. */
 export interface Seams {
   isolator: Isolator;
   tracer: Tracer;
+}
+
+export interface Sandbox {
+  /**
+   * Whether a hostile command may run here: it is traced, reaches no network, socket, process or terminal
+   * outside, writes only to its own layers, and has limits on memory, processes and disk.
+   */
+  readonly confines: boolean;
+  /** False for a clone, which is slow to start and lies at another path: what needs no sandbox should skip it. */
+  readonly inPlace: boolean;
+  /**
+   * Runs a command on the recorder's overlay, and records what it observed and changed. At a boundary it
+   * throws `Boundary` and leaves the overlay as it was.
+   */
+  run(command: Command, options: RunOptions): Promise<Report>;
 }
 
 export interface RunOptions {
@@ -56,7 +71,7 @@ export interface Running {
   output(): string;
 }
 
-/** Waiting for more of the trace adds at most this share to a run. Reading more often would keep a core awake. */
+/** Waiting for more of the strace log adds at most this share to a run. Reading more often would keep a core awake. */
 const POLL_SHARE = 1 / 50;
 const LONGEST_POLL_MS = { joined: 5, unjoined: 40 };
 const BLOCKED_CHECK_MS = 100;
@@ -121,13 +136,17 @@ export class Run {
 
   async #performIn(folder: string, tracing: Tracing, command: Command): Promise<Report> {
     const { recorder, denied, onStart } = this.#options;
-    const [{ overlay }, signal] = [recorder, this.#signal];
+    const { overlay } = recorder;
+    const signal = this.#signal;
     const project = new Project(overlay, command.env ?? process.env);
     const locking = Locks.read();
     // It is awaited below, unless something else has failed by then.
     locking.catch(() => {});
     const limits = this.#limits;
-    const room = await Room.measure(folder, limits);
+    const resources = await ResourceMonitor.measure(folder, {
+      ...limits,
+      layerBytes: limits.layerBytes - overlay.scratch.keptBytes,
+    });
     const isolation = await this.#seams.isolator(command, { project, overlay, folder, limits, signal });
     const processes = new Processes(isolation.cwd);
     const observer = new Observer(recorder, project, tracing.startNs);
@@ -143,8 +162,8 @@ export class Run {
     const launched = launch(argv, isolation.input, { signal, onOutput });
     this.#launchedAt = performance.now();
     const timeMs = Math.min(command.timeoutMs ?? Infinity, limits.timeMs);
-    const census = new Census(() => (processes.reaper ? tracing.folderOf(processes.reaper) : undefined));
-    this.#watch(timeMs, (until) => room.watch(isolation, census, until));
+    const table = new ProcessTable(() => (processes.reaper ? tracing.folderOf(processes.reaper) : undefined));
+    this.#watch(timeMs, (until) => resources.watch(isolation, table, until));
     onStart?.({
       worthJoining: () => {
         const isWorth = (): boolean =>
@@ -157,53 +176,56 @@ export class Run {
     });
 
     const locks = await locking;
-    const scene = { project, overlay, layout: isolation.layout, processes, ports: this.#ports, locks };
-    const judge = new Judge(scene, observer, denied);
+    const state = { project, overlay, layout: isolation.layout, processes, ports: this.#ports, locks };
+    const checker = new Checker(state, observer, denied);
     await nextTurn();
-    await this.#follow(tracing, launched, processes, judge);
+    await this.#follow(tracing, launched, processes, checker);
     this.#endedAt = performance.now() - tracing.quietMs();
     this.#ended.abort();
     await this.#output.drain();
     launched.stop();
-    const result = this.#output.result(this.#exitCode(tracing, processes, judge));
+    const result = this.#output.result(this.#exitCode(tracing, processes, checker));
     if (this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(result.output))
       throw boundaryAbout("own-timeout", "", "/");
 
-    await room.checkAfter(isolation);
-    const changes = await isolation.collect({ recorder, observer, judge, scene, signal });
+    await resources.checkAfter(isolation);
+    const changes = await isolation.collect({ recorder, observer, checker, state, signal });
     signal.throwIfAborted();
     const pause = timeSlicer();
     for (const { path, entry } of changes) {
       recorder.change(path, entry);
       await pause();
     }
-    return { ...result, held: judge.held, readOutside: judge.outside.first };
+    const programs = "script" in command ? processes.shell.programs : undefined;
+    return { ...result, held: checker.held, readOutside: checker.outside.first, programs };
   }
 
-  /** Judges the trace as it grows, until the command and all that it started have ended or should have. */
-  async #follow(tracing: Tracing, { child }: Started, processes: Processes, judge: Judge): Promise<void> {
+  /** Checks the strace log as it grows, until the command and all that it started have ended or should have. */
+  async #follow(tracing: Tracing, { child }: Started, processes: Processes, checker: Checker): Promise<void> {
     const pause = timeSlicer();
-    const judgeAll = async (lines: Iterable<TraceLine>): Promise<void> => {
+    const checkAll = async (lines: Iterable<LogLine>): Promise<void> => {
       for (const line of lines) {
         this.#signal.throwIfAborted();
-        for (const event of processes.follow(line)) await judge.event(event);
+        for (const event of processes.follow(line)) await checker.event(event);
         await pause();
       }
     };
-    for (let [endedAt, checkedAt] = [Infinity, performance.now()]; ; ) {
+    let endedAt = Infinity;
+    let checkedAt = performance.now();
+    for (;;) {
       const exited = child.pid === undefined || (child.exitCode ?? child.signalCode) !== null;
       const untracedMs = this.#untracedMs(tracing);
       const { lines, calls, caughtUp } = tracing.read();
-      if (tracing.bytes > this.#limits.traceBytes) throw boundary("trace-too-long");
+      if (tracing.bytes > this.#limits.logBytes) throw boundary("trace-too-long");
       this.#pace.note(this.#elapsedMs, calls);
-      await judgeAll(lines);
+      await checkAll(lines);
       if (caughtUp && !processes.started) this.#setUpMs = untracedMs;
       const outOfReach = this.#joined && !processes.ending && this.#outOfReach(processes);
       if (outOfReach) throw outOfReach;
       if (performance.now() - checkedAt > BLOCKED_CHECK_MS) {
         checkedAt = performance.now();
         // Opening a FIFO whose other end is outside would never return.
-        await judgeAll(tracing.blocked());
+        await checkAll(tracing.blocked());
       }
       await pause();
       if (!caughtUp) continue;
@@ -216,7 +238,7 @@ export class Run {
       });
     }
     this.#signal.throwIfAborted();
-    for (const event of processes.strays()) await judge.event(event);
+    for (const event of processes.strays()) await checker.event(event);
   }
 
   /** Why the command might wait for ever in here, for something that would reach it in a live run. */
@@ -227,24 +249,24 @@ export class Run {
   }
 
   /** Stops the command as soon as it passes a limit. */
-  #watch(timeMs: number, watchRoom: (until: AbortSignal) => Promise<never>[]): void {
+  #watch(timeMs: number, watchResources: (until: AbortSignal) => Promise<never>[]): void {
     const signal = AbortSignal.any([this.#signal, this.#ended.signal]);
     const timed = setTimeout(timeMs, undefined, { signal }).then(() => {
       throw boundary("takes-too-long");
     });
-    for (const watcher of [timed, ...watchRoom(signal)])
+    for (const watcher of [timed, ...watchResources(signal)])
       watcher.catch((reason) => signal.aborted || this.#stopper.abort(reason));
   }
 
-  #exitCode(tracing: Tracing, processes: Processes, judge: Judge): number {
+  #exitCode(tracing: Tracing, processes: Processes, checker: Checker): number {
     const stderr = this.#output.of("stderr");
     const complaint = tracing.complaint(stderr) ?? (processes.started ? undefined : stderr.toString());
     if (complaint !== undefined) {
       const [line = ""] = complaint.split("\n", 1);
       throw failure(line.replace(/^\S+: /, ""), line);
     }
-    if (processes.ending) judge.end();
-    if (processes.ending?.kind !== "exit") throw failure("its trace was cut short");
+    if (processes.ending) checker.end();
+    if (processes.ending?.kind !== "exit") throw failure("its strace log was cut short");
     return processes.ending.code;
   }
 }

@@ -389,7 +389,7 @@ sandboxed("stopping", () => {
   it.for([
     ["takes too long", { timeMs: 200 }, "sleep 600"],
     ["prints too much", { outputBytes: 100_000 }, "yes"],
-    ["touches too many files", { traceBytes: 300_000 }, "while :; do test -e x; done"],
+    ["touches too many files", { logBytes: 300_000 }, "while :; do test -e x; done"],
     ["writes too much", { layerBytes: 100_000 }, "head -c 200000 /dev/zero > /tmp/forerun-big; sleep 600"],
     [
       "needs too much memory",
@@ -400,6 +400,14 @@ sandboxed("stopping", () => {
   ] as const)("a command that %s is a boundary", async ([reason, limits, script]) => {
     const { run } = await workshop("", { limits });
     await expect(run(script)).rejects.toThrow(`${reason} to run ahead`);
+  });
+
+  it("the limit on what is written holds for all the steps together", async () => {
+    const { run } = await workshop("", { limits: { layerBytes: 1_000_000 } });
+    await run("head -c 400000 /dev/zero > a");
+    await run("head -c 400000 /dev/zero > a");
+    await expect(run("head -c 400000 /dev/zero > b")).rejects.toThrow("writes too much");
+    expect((await run("wc -c < a")).text).toBe("400000\n");
   });
 
   it("the caller's own time limit is a boundary", async () => {

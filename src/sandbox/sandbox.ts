@@ -1,24 +1,8 @@
-import type { Command } from "../base/host.ts";
 import { LIMITS, type Limits } from "./limits.ts";
-import { type Report, Run, type RunOptions } from "./run.ts";
+import { Run, type RunOptions, type Sandbox } from "./run.ts";
 import { bubblewrapSeams } from "./setup/seams.ts";
 
-export type { RunOptions };
-
-export interface Sandbox {
-  /**
-   * Whether a hostile command may run here: it is traced, reaches no network, socket, process or terminal
-   * outside, writes only to its own layers, and has limits on memory, processes and disk.
-   */
-  readonly confines: boolean;
-  /** False for a clone, which is slow to start and lies at another path: what needs no sandbox should skip it. */
-  readonly inPlace: boolean;
-  /**
-   * Runs a command on the recorder's overlay, and records what it observed and changed. At a boundary it
-   * throws `Boundary` and leaves the overlay as it was.
-   */
-  run(command: Command, options: RunOptions): Promise<Report>;
-}
+export type { RunOptions, Sandbox };
 
 export type SandboxStatus =
   /** `missed` says why bubblewrap was passed over. */

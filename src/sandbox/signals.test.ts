@@ -9,7 +9,7 @@ import { Boundary } from "../base/boundary.ts";
 import { JVM_COUNTERS, Places } from "./places.ts";
 import { boundaryAbout, REASON_COLUMNS } from "./reason.ts";
 import { SIGNALS } from "./signals.ts";
-import { traceParser } from "./trace/syscall.ts";
+import { logParser } from "./strace/syscall.ts";
 
 const PROJECT = `
   git init -q -b main; mkdir src; echo 1 > src/a; echo 1 > README.md; git add -A; git commit -qm first
@@ -103,8 +103,8 @@ describe("the network signal", () => {
     [`connect(3<socket:[1]>, ${v4("127.0.0.53", 53)}, 16)`, "DNS"],
     [`connect(3<socket:[1]>, ${v6("::1")}, 28)`, false],
     ['sendto(3<socket:[1]>, "sa_family=AF_INET", 17, 0, NULL, 0)', false],
-  ])("reads the trace line %s", ([line, verdict]) => {
-    expect(trips(traceParser()(`7 ${line} = 0`), undefined)).toBe(verdict);
+  ])("reads the strace log line %s", ([line, verdict]) => {
+    expect(trips(logParser()(`7 ${line} = 0`), undefined)).toBe(verdict);
   });
 });
 

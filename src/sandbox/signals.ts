@@ -9,13 +9,12 @@ import type { Layout } from "./isolate/layout.ts";
 import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
 import type { SubjectCode } from "./reason.ts";
-import { accessesOf } from "./trace/accesses.ts";
-import { addressOf, type Ports } from "./trace/network.ts";
-import type { Touch } from "./trace/observer.ts";
-import { CLONE_CALLS, type Event, type Processes, programOf } from "./trace/processes.ts";
-import type { Syscall } from "./trace/syscall.ts";
+import { accessesOf, type Touch } from "./strace/accesses.ts";
+import { addressOf, type Ports } from "./strace/network.ts";
+import { CLONE_CALLS, type Event, type Processes, programOf } from "./strace/processes.ts";
+import type { Syscall } from "./strace/syscall.ts";
 
-export interface Scene {
+export interface RunState {
   project: Project;
   overlay: Overlay;
   layout: Layout;
@@ -48,13 +47,13 @@ type Verdict = string | boolean | undefined;
 export interface Signal {
   code: SubjectCode;
   example: string;
-  call?(event: Event, scene: Scene): Verdict;
+  call?(event: Event, state: RunState): Verdict;
   /** Asked for each path of each call. */
-  path?(touch: Touch, event: Event, scene: Scene): boolean | undefined;
-  exec?(exec: Exec, scene: Scene): Verdict;
+  path?(touch: Touch, event: Event, state: RunState): boolean | undefined;
+  exec?(exec: Exec, state: RunState): Verdict;
   /** Asked when the command is over. */
-  end?(scene: Scene): Verdict;
-  left?(leftover: Leftover, scene: Pick<Scene, "project">): boolean;
+  end?(state: RunState): Verdict;
+  left?(leftover: Leftover, state: Pick<RunState, "project">): boolean;
 }
 
 const EDITORS =

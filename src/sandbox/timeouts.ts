@@ -2,7 +2,7 @@
 export const SHORTEST_TIMEOUT_MS = 1000;
 const TAIL_BYTES = 256 * 1024;
 
-/** How test runners say that a test took too long. The trace cannot show it, and tracing may be the cause. */
+/** How test runners say that a test took too long. The strace log cannot show it, and tracing may be the cause. */
 export const TIMEOUT_REPORTS: readonly { pattern: RegExp; from: string; example: string }[] = [
   {
     pattern: /\btimed out (in|after) \d/i,

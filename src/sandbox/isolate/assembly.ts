@@ -1,6 +1,6 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { TRACER_PID_FILE } from "../trace/tracing.ts";
+import { TRACER_PID_FILE } from "../strace/tracing.ts";
 import type { Mount } from "./layout.ts";
 import { type Layer, type OverlayMount, prepareMounts } from "./mounts.ts";
 

@@ -8,17 +8,17 @@ import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime, mtimeOf } from "../../base/files/times.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
-import type { Judge } from "../judge.ts";
-import type { Scene } from "../signals.ts";
-import type { Observer } from "../trace/observer.ts";
+import type { Checker } from "../checker.ts";
+import type { RunState } from "../signals.ts";
+import type { Observer } from "../strace/observer.ts";
 import { isWhiteout } from "./layer-files.ts";
 import type { Layer } from "./mounts.ts";
 
 export interface Collecting {
   recorder: Recorder;
   observer: Observer;
-  judge: Judge;
-  scene: Scene;
+  checker: Checker;
+  state: RunState;
   signal: AbortSignal;
 }
 
@@ -29,11 +29,11 @@ const ABSENT = { kind: "absent" } as const;
  * each changed path held before. The changes are not committed to the overlay.
  */
 export async function collectChanges(layers: readonly Layer[], context: Collecting): Promise<Change[]> {
-  const { recorder, observer, judge, scene, signal } = context;
+  const { recorder, observer, checker, state, signal } = context;
   const { overlay } = recorder;
   const changes: Change[] = [];
   const mountPoints = new Set(
-    scene.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
+    state.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
   );
   const pause = timeSlicer();
   const timeOf = dater(recorder, observer.startNs);
@@ -41,20 +41,20 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 
   /** Throws if the change trips a signal. False if the change is to be dropped. */
   async function admit(path: string, before: Node, after: Node["kind"]): Promise<boolean> {
-    await judge.leftover({ path, before, after });
+    await checker.leftover({ path, before, after });
     leftovers++;
-    if (!scene.project.keeps(path)) return false;
+    if (!state.project.keeps(path)) return false;
     if (before.kind === "file") await observer.read(path, before);
     return true;
   }
 
   function lookUp(path: string): Node {
-    return scene.project.keeps(path) ? recorder.look(path) : overlay.lookup(path);
+    return state.project.keeps(path) ? recorder.look(path) : overlay.lookup(path);
   }
 
   function originOf(path: string): Origin | undefined {
     const first = observer.origins.of(path);
-    const isFile = first !== undefined && scene.project.keeps(first) && overlay.lookup(first).kind === "file";
+    const isFile = first !== undefined && state.project.keeps(first) && overlay.lookup(first).kind === "file";
     const origin = isFile ? recorder.originOf(first) : undefined;
     // A file moved from outside the project counts as new if an earlier step made it: no process can have it
     // open, and it may lie on another file system.
@@ -62,7 +62,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
   }
 
   async function namesIn(folder: string): Promise<Iterable<string>> {
-    return (await (scene.project.keeps(folder) ? observer.list(folder) : overlay.list(folder))).keys();
+    return (await (state.project.keeps(folder) ? observer.list(folder) : overlay.list(folder))).keys();
   }
 
   async function empty(folder: string): Promise<void> {
@@ -103,7 +103,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     // A file that got a new hard link counts as changed, since applying the link changes its ctime.
     const isKeptAsIs =
       after.kind !== "file" ||
-      !scene.project.keeps(path) ||
+      !state.project.keeps(path) ||
       (origin?.path === path && after.stats.nlink === 1n);
     if (isKeptAsIs && (await isSame(before, after))) return;
     if (before.kind === "dir") await empty(path);
@@ -117,7 +117,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
   async function visitAsFolder(path: string, before: Node, mode: number, upper: string): Promise<void> {
     if ((mode & 0o700) !== 0o700) chmodSync(upper, mode | 0o700);
     const changed = before.kind !== "dir" || before.mode !== mode;
-    const kept = scene.project.keeps(path);
+    const kept = state.project.keeps(path);
     if (changed && kept && (await admit(path, before, "dir")))
       changes.push({ path, entry: { kind: "dir", mode } });
     const leftoversBefore = leftovers;

@@ -3,9 +3,9 @@ import type { Limits } from "../limits.ts";
 
 /**
  * Arguments for `prlimit`. The limits themselves are watched from outside; these bound what a command can do
- * between two looks. The trace shows when one is reached.
+ * between two looks. The strace log shows when one is reached.
  */
-export function hardLimits({ layerBytes, traceBytes, processes }: Limits): string[] {
+export function hardLimits({ layerBytes, logBytes, processes }: Limits): string[] {
   const table = readFileSync("/proc/self/limits", "latin1");
   const current = (name: string): number[] =>
     (new RegExp(`^Max ${name} +(\\w+) +(\\w+)`, "m").exec(table) ?? [])
@@ -15,7 +15,7 @@ export function hardLimits({ layerBytes, traceBytes, processes }: Limits): strin
   const threads = Number(/\/(\d+)/.exec(readFileSync("/proc/loadavg", "latin1"))?.[1]);
   return [
     `--nproc=${Math.min(threads + 2 * processes, ...current("processes"))}`,
-    `--fsize=${Math.min(2 * Math.max(layerBytes, traceBytes), ...current("file size"))}`,
+    `--fsize=${Math.min(2 * Math.max(layerBytes, logBytes), ...current("file size"))}`,
     // At exactly one byte, the kernel hands no crash to the system's reporter, which would record it outside.
     ...(current("core file size")[1] === 0 ? [] : ["--core=1:"]),
   ];

@@ -3,10 +3,10 @@ import { timeSlicer } from "../../base/files/slices.ts";
 import type { LayerSize } from "./layer-files.ts";
 
 /**
- * A sandbox's processes, as its own /proc lists them. The trace names them too, but a command can make the
- * reading of the trace fall seconds behind.
+ * A sandbox's processes, as its own /proc lists them. The strace log names them too, but a command can make the
+ * reading of the strace log fall seconds behind.
  */
-export class Census {
+export class ProcessTable {
   readonly #reaper: () => string | undefined;
 
   /** `reaper` gives the folder in /proc of the sandbox's process 1, once the command has started. */

@@ -14,7 +14,7 @@ const SECCOMP_FILTER_FLAG_NEW_LISTENER = 8;
 /** Unix, IPv4, IPv6 and netlink. A network namespace holds these; vsock, for one, reaches the hypervisor. */
 const CONFINED_FAMILIES = [1, 2, 10, 16];
 
-/** Each kills the process with SIGSYS, which the trace shows and no script can swallow. */
+/** Each kills the process with SIGSYS, which the strace log shows and no script can swallow. */
 const REFUSALS: readonly Refusal[] = [
   {
     why: "socket: a family that is not confined",

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Overlay } from "../../overlay/overlay.ts";
 import { Recorder } from "../../overlay/recorder.ts";
-import type { Sandbox } from "../sandbox.ts";
+import type { Sandbox } from "../run.ts";
 
 const SCRIPT = 'read -r word < real && test ! -e gone && echo "$word" > made && echo "$word"';
 const TIME_MS = 20_000;

@@ -4,7 +4,7 @@ import { bubblewrap } from "../isolate/isolation.ts";
 import { seccompFilter } from "../isolate/seccomp.ts";
 import { LIMITS } from "../limits.ts";
 import { Run, type Seams } from "../run.ts";
-import { strace } from "../trace/tracing.ts";
+import { strace } from "../strace/tracing.ts";
 import { probe } from "./probe.ts";
 import { copiesOf, findProgram, isAtLeast, systemProgram } from "./programs.ts";
 

@@ -1,3 +1,4 @@
+import type { Node } from "../../base/files/node.ts";
 import type { Event } from "./processes.ts";
 
 /**
@@ -13,6 +14,19 @@ export interface Access {
   /** Whether a symlink in the last place is followed. */
   follow: boolean;
 }
+
+export interface Resolved {
+  path: string;
+  /**
+   * What was there before the command. Undefined where that has no bearing: the command has itself made or
+   * removed the path, it belongs to the kernel, or it cannot be looked at.
+   */
+  before: Node | undefined;
+  /** The walk met too many symlinks. */
+  loops?: boolean;
+}
+
+export type Touch = Access & Resolved;
 
 type Operand = { uses: readonly Use[]; follow: boolean } | "not a path";
 

@@ -10,22 +10,9 @@ import { hasRested, type Recorder } from "../../overlay/recorder.ts";
 import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
 import { boundaryAbout, type SubjectCode } from "../reason.ts";
-import type { Access } from "./accesses.ts";
+import type { Resolved, Touch } from "./accesses.ts";
 import { Origins } from "./origins.ts";
 import type { Syscall } from "./syscall.ts";
-
-export interface Resolved {
-  path: string;
-  /**
-   * What was there before the command. Undefined where that has no bearing: the command has itself made or
-   * removed the path, it belongs to the kernel, or it cannot be looked at.
-   */
-  before: Node | undefined;
-  /** The walk met too many symlinks. */
-  loops?: boolean;
-}
-
-export type Touch = Access & Resolved;
 
 const MAX_SYMLINKS = 40;
 /** An access list of this size has only the three entries that the mode has. */
@@ -53,7 +40,7 @@ export class Observer {
   readonly #read = new Set<string>();
   readonly #listings = new Map<string, Listing>();
   /**
-   * Paths that the command found present and we found absent, or the reverse. A later line of the trace may
+   * Paths that the command found present and we found absent, or the reverse. A later line of the strace log may
    * yet show that another of the command's processes made or removed the path.
    */
   readonly #doubts = new Set<string>();
@@ -123,7 +110,7 @@ export class Observer {
     this.#justSeen = undefined;
   }
 
-  /** Call when the trace is over. */
+  /** Call when the strace log is over. */
   settle(): void {
     for (const path of this.#doubts) if (!this.#isOwn(path)) throw this.#changed(path);
     // Once applied, earlier steps' files are newer than any real file. make must have seen the same order.

@@ -1,6 +1,6 @@
 import { dirname } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
-import type { Touch } from "./observer.ts";
+import type { Touch } from "./accesses.ts";
 import type { Syscall } from "./syscall.ts";
 
 /**

@@ -2,14 +2,14 @@ import { expect, it } from "vitest";
 import { accessesOf } from "./accesses.ts";
 import { Pace } from "./join.ts";
 import { Processes } from "./processes.ts";
-import { traceParser } from "./syscall.ts";
+import { logParser } from "./syscall.ts";
 
 const SET_UP = `10 execve("/bin/bwrap", ["bwrap"], 0x1 /* 0 vars */) = 0
 11 mkdir("newroot", 0755) = 0
 12 execve("/bin/bash", ["bash"], 0x1 /* 0 vars */) = 0`;
 
 function follow(trace: string) {
-  const parse = traceParser();
+  const parse = logParser();
   const processes = new Processes("/p");
   const seen = [];
   for (const line of `${SET_UP}\n${trace}`.split("\n").map(parse)) {
@@ -68,7 +68,7 @@ it.for([
 });
 
 it("passes over a stat of an open descriptor, but not of a file whose name imitates that", () => {
-  const parse = traceParser();
+  const parse = logParser();
   expect(parse('12 newfstatat(3</p/a>, "", 0x7ffe, AT_EMPTY_PATH) = 0')).toBeUndefined();
   const { seen } = follow(String.raw`12 newfstatat(3</p>, "\", AT_EMPTY_PATH", 0x7ffe, AT_EMPTY_PATH) = 0`);
   expect(seen).toEqual(['bash stat /p/", AT_EMPTY_PATH']);

@@ -1,5 +1,7 @@
+import { constants } from "node:os";
 import { basename, resolve } from "node:path";
-import type { Syscall, TraceLine } from "./syscall.ts";
+import { ShellPrograms } from "./shell-programs.ts";
+import type { LogLine, Syscall } from "./syscall.ts";
 
 export interface Process {
   /** Threads share this object, as they share their working folder. */
@@ -8,6 +10,8 @@ export interface Process {
   programs: readonly string[];
   /** What its parent was running when it was started. */
   parent: string | undefined;
+  /** The arguments of the last of those programs, without its name. */
+  args: readonly string[];
   hasExeced: boolean;
 }
 
@@ -16,13 +20,13 @@ export interface Event {
   call: Syscall;
 }
 
-export type Ending = Exclude<TraceLine, { kind: "call" }>;
+export type Ending = Exclude<LogLine, { kind: "call" }>;
 
 export const CLONE_CALLS = ["clone", "clone3", "fork", "vfork"];
 /** bubblewrap's reaper is process 1. */
 const COMMAND_PID = 2;
 
-/** Follows the command's process tree through the trace, leaving out bubblewrap's own set-up. */
+/** Follows the command's process tree through the strace log, leaving out bubblewrap's own set-up. */
 export class Processes {
   /** How the command's first process ended. */
   ending: Ending | undefined;
@@ -34,11 +38,12 @@ export class Processes {
   refused: string | undefined;
   /** The numbers by which the command's processes know each other. */
   readonly innerPids = new Set([COMMAND_PID]);
+  readonly shell = new ShellPrograms();
   readonly #cwd: string;
   readonly #setUp = new Set<number>();
   readonly #live = new Map<number, Process>();
   /** A child's lines can come before the line in which its parent learns its number. */
-  readonly #unclaimed = new Map<number, TraceLine[]>();
+  readonly #unclaimed = new Map<number, LogLine[]>();
   #root: number | undefined;
   #sentKill = false;
   #killed: string | undefined;
@@ -53,7 +58,7 @@ export class Processes {
     return [...[...this.#live.values()].map(programOf), ...strays.map(() => "")];
   }
 
-  /** The sandbox's process 1, as the trace numbers it, once the command has started. */
+  /** The sandbox's process 1, as the strace log numbers it, once the command has started. */
   get reaper(): number | undefined {
     return this.#root === undefined ? undefined : [...this.#setUp][1];
   }
@@ -64,7 +69,7 @@ export class Processes {
   }
 
   /** A consumer sees each event before it takes effect on the process. */
-  *follow(line: TraceLine): Generator<Event> {
+  *follow(line: LogLine): Generator<Event> {
     if (this.#root === undefined && !this.#findRoot(line)) return;
     const process = this.#live.get(line.pid);
     if (!process) {
@@ -76,9 +81,11 @@ export class Processes {
       yield { process, call: line.call };
       this.#sentKill ||= line.call.flags.includes("SIGKILL");
       this.watches ||= line.call.name === "inotify_add_watch";
+      this.shell.called(line.pid, line.call);
       if (!line.call.error) yield* this.#update(process, line.call);
     } else {
       this.#live.delete(line.pid);
+      this.shell.ended(line.pid, exitCodeOf(line));
       if (line.kind === "killed" && line.signal === "SIGKILL" && !this.ending)
         this.#killed = programOf(process);
       if (line.kind === "killed" && line.signal === "SIGSYS") this.refused ??= programOf(process);
@@ -86,13 +93,13 @@ export class Processes {
     }
   }
 
-  /** The events of processes whose start the trace did not show, such as a thread that was gone too soon. */
+  /** The events of processes whose start the strace log did not show, such as a thread that was gone too soon. */
   *strays(): Generator<Event> {
     for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, this.#fresh());
   }
 
   /** The first process is bubblewrap; the next one to try an exec is the command. */
-  #findRoot(line: TraceLine): boolean {
+  #findRoot(line: LogLine): boolean {
     const [bubblewrap = line.pid] = this.#setUp;
     this.#setUp.add(line.pid);
     if (line.pid === bubblewrap || line.kind !== "call" || line.call.name !== "execve") return false;
@@ -103,7 +110,7 @@ export class Processes {
   }
 
   #fresh(): Process {
-    return { folder: { cwd: this.#cwd }, programs: [], parent: undefined, hasExeced: false };
+    return { folder: { cwd: this.#cwd }, programs: [], args: [], parent: undefined, hasExeced: false };
   }
 
   *#update(process: Process, call: Syscall): Generator<Event> {
@@ -116,6 +123,7 @@ export class Processes {
     } else if (call.name.startsWith("execve") && first) {
       const program = basename(resolve(first.base ?? "/", first.text));
       process.programs = [...(process.hasExeced ? process.programs : []), program];
+      process.args = call.strings.slice(2).map(({ text }) => text);
       process.hasExeced = true;
       this.started = true;
     } else if (CLONE_CALLS.includes(call.name)) {
@@ -127,6 +135,7 @@ export class Processes {
       yield* this.#claim(call.child, {
         folder,
         programs: process.programs,
+        args: process.args,
         parent,
         hasExeced: false,
       });
@@ -145,4 +154,10 @@ export class Processes {
 
 export function programOf(process: Process): string {
   return process.programs.at(-1) ?? "";
+}
+
+/** As a shell reports it. */
+function exitCodeOf(ending: Ending): number {
+  if (ending.kind === "exit") return ending.code;
+  return 128 + (constants.signals[ending.signal as NodeJS.Signals] ?? 0);
 }

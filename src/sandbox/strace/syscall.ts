@@ -12,11 +12,11 @@ export interface Syscall {
   error?: string;
   /** The file behind a returned descriptor, as the kernel resolved it. */
   opened?: string;
-  /** For the clone family: the new process, as the trace numbers it. */
+  /** For the clone family: the new process, as the strace log numbers it. */
   child?: number;
 }
 
-export type TraceLine = { pid: number } & (
+export type LogLine = { pid: number } & (
   | { kind: "call"; call: Syscall }
   | { kind: "exit"; code: number }
   | { kind: "killed"; signal: string }
@@ -33,7 +33,7 @@ const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", r: "\r", v
  * Reads strace's lines in order, rejoining a call that other processes' lines have split in two. `begun`
  * holds the first halves, by process.
  */
-export function traceParser(begun = new Map<number, string>()): (line: string) => TraceLine | undefined {
+export function logParser(begun = new Map<number, string>()): (line: string) => LogLine | undefined {
   return (line) => {
     const gap = line.indexOf(" ");
     const pid = Number(line.slice(0, gap));
@@ -64,9 +64,9 @@ export function traceParser(begun = new Map<number, string>()): (line: string) =
 }
 
 /** The `open` calls that have not returned, from the parser's `begun` and the unfinished last line. */
-export function blockedOpens(begun: ReadonlyMap<number, string>, lastLine: string): TraceLine[] {
+export function blockedOpens(begun: ReadonlyMap<number, string>, lastLine: string): LogLine[] {
   const lines = [...[...begun].map(([pid, text]) => `${pid} ${text}`), lastLine];
-  return lines.flatMap((line) => (/^\d+ +open/.test(line) && traceParser()(`${line}) = ?`)) || []);
+  return lines.flatMap((line) => (/^\d+ +open/.test(line) && logParser()(`${line}) = ?`)) || []);
 }
 
 /** False for the first half of a call that strace had to split. */
@@ -78,17 +78,21 @@ function parseCall(text: string): Syscall | undefined {
   const strings: Syscall["strings"] = [];
   const paths: string[] = [];
   let base: string | undefined;
-  const blanked = text.replace(QUOTED_OR_PATH, (_, quoted: string | undefined, path: string) => {
-    if (quoted === undefined) {
-      const named = unquote(path);
-      paths.push(named);
-      base = named.startsWith("/") ? named : undefined;
-      return "<>";
-    }
-    strings.push({ text: unquote(quoted), base });
-    base = undefined;
-    return '""';
-  });
+  const blanked = text.replace(
+    QUOTED_OR_PATH,
+    (all: string, quoted: string | undefined, path: string, at: number) => {
+      if (quoted === undefined) {
+        const named = unquote(path);
+        paths.push(named);
+        base = named.startsWith("/") ? named : undefined;
+        return "<>";
+      }
+      const isCut = text.startsWith("...", at + all.length);
+      strings.push({ text: unquote(quoted) + (isCut ? "…" : ""), base });
+      base = undefined;
+      return '""';
+    },
+  );
   const ending = RESULT.exec(blanked);
   if (!ending) return undefined;
   const [all, result, error, child] = ending;

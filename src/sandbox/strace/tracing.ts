@@ -3,7 +3,7 @@ import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
 import { markTime } from "../../base/files/times.ts";
 import { CLONE_CALLS } from "./processes.ts";
-import { blockedOpens, endsCall, type TraceLine, traceParser } from "./syscall.ts";
+import { blockedOpens, endsCall, type LogLine, logParser } from "./syscall.ts";
 
 /** The tracing seam: the system calls of one command and all that it starts, as they are made. */
 export interface Tracing {
@@ -11,24 +11,24 @@ export interface Tracing {
   argv: readonly string[];
   /** Files that are written from now on are dated after this. */
   startNs: bigint;
-  /** How large the trace has grown. */
+  /** How large the strace log has grown. */
   readonly bytes: number;
   /** The calls that have returned since the last read. `caughtUp` is false while more are waiting. */
-  read(): { lines: Iterable<TraceLine>; calls: number; caughtUp: boolean };
+  read(): { lines: Iterable<LogLine>; calls: number; caughtUp: boolean };
   /** How much of the time so far went on tracing. Undefined where the kernel does not say. */
   overheadMs(): number | undefined;
   /** How long ago the last call was traced. Reading can be well behind. */
   quietMs(): number;
-  /** The folder in /proc of a process that the trace has named. */
+  /** The folder in /proc of a process that the strace log has named. */
   folderOf(pid: number): string;
   /** Opens that have begun and not returned. */
-  blocked(): Iterable<TraceLine>;
+  blocked(): Iterable<LogLine>;
   /** What the tracer had to say about a failure of its own, given the command's standard error. */
   complaint(stderr: Buffer): string | undefined;
   close(): Promise<void>;
 }
 
-/** `folder` is where the trace may be kept. */
+/** `folder` is where the strace log may be kept. */
 export type Tracer = (folder: string) => Promise<Tracing>;
 
 /** Where the tracer has a /proc of its own, this file in its folder gives its number on the host. */
@@ -60,9 +60,9 @@ export function strace(program: string): Tracer {
     const file: FileHandle = await open(path, "wx+", 0o600);
     const buffer = Buffer.allocUnsafe(128 << 10);
     const begun = new Map<number, string>();
-    const parse = traceParser(begun);
+    const parse = logParser(begun);
     // One by one, so that the reader can pause between lines.
-    function* parsed(texts: readonly string[]): Generator<TraceLine> {
+    function* parsed(texts: readonly string[]): Generator<LogLine> {
       for (const text of texts) {
         const line = parse(text);
         if (line) yield line;
@@ -88,7 +88,7 @@ export function strace(program: string): Tracer {
     return {
       argv: [
         ...[program, "-o", path, "-f", "--seccomp-bpf", "--quiet=attach,personality,thread-execve"],
-        ...["-y", "--decode-pids=pidns", "-s", "64", "-e", "signal=!SIGCHLD,SIGURG,SIGPROF"],
+        ...["-y", "--decode-pids=pidns", "-s", "256", "-e", "signal=!SIGCHLD,SIGURG,SIGPROF"],
         ...["-e", `verbose=!${TERSE_CALLS.join(",")}`],
         ...[
           "-e",

@@ -1,0 +1,1 @@
+export { checkDisk, memoryOf } from "./resources.ts";

@@ -1,0 +1,1 @@
+export { Observer } from "../strace/observer.ts";
