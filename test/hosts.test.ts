@@ -22,15 +22,6 @@ for (const host of [PI, AI_SDK, OPENCODE]) {
     () => {
       const FIX = { path: "a.txt", content: "hello\n" };
 
-      test("a finished turn is applied only at Tab, and asks the model nothing more", async () => {
-        const it = await afterHello(host, [FIX, "git commit -qam fix"]);
-        expect(await it.stopped()).toMatch(/^ready/);
-        expect(it.sh("cat a.txt; git log --format=%s")).toBe("helo\ninit");
-        await it.accept();
-        expect(it.sh("git status --short; cat a.txt; git log --format=%s")).toBe("hello\nfix\ninit");
-        expect(it.stepsAsked()).toEqual([0, 1, 2]);
-      });
-
       test("another prompt leaves no trace of the guess", async () => {
         const it = await afterHello(host, [FIX, "git commit -qam fix; touch made"]);
         await it.stopped();

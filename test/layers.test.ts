@@ -62,15 +62,25 @@ test("the engine touches no file, and knows only the workspace's port", () => {
   expect(new Set(machine)).toEqual(new Set(["workspace/workspace.ts"]));
 });
 
-test("an adapter imports only what an outside builder could", () => {
-  const internal = imports.filter(
-    ({ file, target, local }) =>
-      local && file.startsWith("hosts/") && !/^(hosts\/|(cache\/)?index\.ts$)/.test(target),
+test("no adapter imports another", () => {
+  const adapterOf = (file) => /^hosts\/(pi|ai-sdk|opencode)\//.exec(file)?.[1];
+  const crossing = imports.filter(
+    ({ file, target }) => adapterOf(file) && adapterOf(target) && adapterOf(file) !== adapterOf(target),
   );
-  // A short cut to what `Forerun.ready` does, which spares a scripted run of pi from loading the engine.
-  expect(internal).toEqual([
-    { file: "hosts/pi/forerun.ts", target: "workspace/apply/recover.ts", local: true },
-  ]);
+  expect(crossing).toEqual([]);
+});
+
+test("the adapters' kit is not exported", () => {
+  const isEntry = (file) => /(^|\/)index\.ts$/.test(file);
+  const exported = files
+    .filter(isEntry)
+    .flatMap((file) =>
+      [...readFileSync(join(SRC, file), "utf8").matchAll(/^export [^;(]*from "([^"]+)"/gm)].map(
+        ([, target]) => join(dirname(file), target),
+      ),
+    );
+  expect(exported.length).toBeGreaterThan(0);
+  expect(exported.filter((target) => target.startsWith("hosts/kit/"))).toEqual([]);
 });
 
 test("only a host's adapter imports its SDK", () => {

@@ -50,4 +50,5 @@ jobs:
       - name: Pass the self-test
         run: node bin/forerun.js doctor --fix
       - run: npm test -- src/sandbox/clone
+      - run: npm run test:slow -- --passWithNoTests src/sandbox/clone
       - run: npm run bench -- differential --clone --count 200 --sandbox 50

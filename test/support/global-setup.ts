@@ -6,6 +6,7 @@ import type { TestProject } from "vitest/node";
 import { testedOpenCode } from "../../src/cli/opencode-package.ts";
 import { ensureSandboxPrograms } from "../../src/sandbox/setup/install.ts";
 import { ensureFd } from "./fd.ts";
+import { lacks, OPTIONAL_PROGRAMS } from "./programs.ts";
 
 declare module "vitest" {
   interface ProvidedContext {
@@ -23,11 +24,21 @@ export default async function setUp(project: TestProject) {
   process.env.FORERUN_CACHE_DIR ||= envPaths("forerun", { suffix: "" }).cache;
   const state = mkdtempSync(join(tmpdir(), "forerun-state-"));
   process.env.FORERUN_STATE_DIR = state;
-  project.provide("sandbox", await ensureSandboxPrograms(console.error));
+  const sandbox = await ensureSandboxPrograms(console.error);
+  project.provide("sandbox", sandbox);
   project.provide("fd", await ensureFd(process.env.FORERUN_CACHE_DIR));
   const opencode = await testedOpenCode(console.error).catch((error) =>
     console.error(`No OpenCode, so its tests are skipped: ${error}`),
   );
   project.provide("opencode", opencode || "");
-  return () => rmSync(state, { recursive: true, force: true });
+  return () => {
+    rmSync(state, { recursive: true, force: true });
+    // Said last, where it is read beside the count of skipped tests.
+    const missing = [
+      ...OPTIONAL_PROGRAMS.filter((name) => lacks(name)),
+      ...(sandbox ? [] : ["a working bubblewrap"]),
+      ...(opencode ? [] : ["OpenCode"]),
+    ];
+    if (missing.length > 0) console.error(`Tests are skipped if they need: ${missing.join(", ")}.`);
+  };
 }
