@@ -1,6 +1,8 @@
 import { mkdir, readFile, realpath, rename, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { resolveSettings, type ResolvedSettings as Settings } from "../index.ts";
+import { resolveSettings } from "../conversation/resolve-settings.ts";
+import type { Settings } from "../conversation/settings.ts";
+import { parseObject, withValue } from "./jsonc.ts";
 
 export interface SettingsFiles {
   user: string;
@@ -43,10 +45,7 @@ export async function writeSetting<Key extends keyof Settings>(
   key: Key,
   value: Settings[Key] | undefined,
 ): Promise<void> {
-  const [{ applyEdits, modify }, { default: lockfile }] = await Promise.all([
-    import("jsonc-parser"),
-    import("proper-lockfile"),
-  ]);
+  const { default: lockfile } = await import("proper-lockfile");
   await mkdir(dirname(file), { recursive: true });
   // The lock that pi takes for its own writes.
   const release = await lockfile.lock(file, {
@@ -58,14 +57,9 @@ export async function writeSetting<Key extends keyof Settings>(
       await readIfPresent(file),
     );
     const [, bom = "", text = ""] = /^(\ufeff?)(.*)$/s.exec(whole) ?? [];
-    if (!Object.hasOwn(Object(settingsIn(text, under)), key) && value === undefined) return;
-    const path = under ? [under, key] : [key];
-    const indent = /^[ \t]+/m.exec(text)?.[0] ?? "  ";
-    const formattingOptions = { insertSpaces: indent[0] === " ", tabSize: indent.length };
-    const edited = bom + applyEdits(text, modify(text, path, value, { formattingOptions }));
-    if (Object(settingsIn(edited.slice(bom.length), under))[key] !== value)
-      throw new Error("a key is there twice");
-    await replace(file, edited);
+    const edited = withValue(text, under ? [under, key] : [key], value);
+    if (Object(settingsIn(edited, under))[key] !== value) throw new Error("a key is there twice");
+    if (edited !== text) await replace(file, bom + edited);
   } catch (error) {
     throw new Error(`${file}: ${(error as Error).message}`);
   } finally {
@@ -85,10 +79,8 @@ async function readRaw(file: string, under?: string): Promise<{ raw?: unknown; p
 }
 
 function settingsIn(text: string, under?: string): unknown {
-  const parsed: unknown = JSON.parse(text.trim() ? text : "{}");
-  if (typeof parsed !== "object" || parsed === null || Array.isArray(parsed))
-    throw new Error("it must hold a JSON object");
-  return under ? (parsed as Record<string, unknown>)[under] : parsed;
+  const whole = parseObject(text);
+  return under ? whole[under] : whole;
 }
 
 function readIfPresent(file: string): Promise<Buffer | undefined> {
