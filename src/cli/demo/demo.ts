@@ -12,6 +12,7 @@ import { type Play, play } from "./play.ts";
 import { timeline, verdict } from "./report.ts";
 import type { Stage } from "./stage.ts";
 import { MODEL_CALL_MS, onStoryStage } from "./story.ts";
+import { ensureTerminalPackages } from "./terminal-packages.ts";
 
 const USAGE = `Usage: forerun demo [--host pi|opencode] [--headless]
 
@@ -43,11 +44,12 @@ export async function demo(args: string[]): Promise<number> {
     throw new Error("the sample repository needs git, which is not installed");
   const host = await findHost();
   await ensureSandboxPrograms(console.error);
+  const interactive = !values.headless && process.stdin.isTTY && process.stdout.isTTY;
+  if (!interactive) await ensureTerminalPackages(console.error);
 
   // Caught, so that the temp folder is removed whatever ends the demo.
   const stop = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"] as const) process.on(name, () => stop.abort(name));
-  const interactive = !values.headless && process.stdin.isTTY && process.stdout.isTTY;
   try {
     return await (interactive
       ? onStoryStage(true, (stage) => handOver(host, stage, stop.signal), host.story)

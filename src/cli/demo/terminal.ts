@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
-import { type IPty, spawn } from "@lydell/node-pty";
-import xterm from "@xterm/headless";
+import type { IPty } from "@lydell/node-pty";
+import type xterm from "@xterm/headless";
+import { terminalPackage } from "./terminal-packages.ts";
 
 const KEYS = {
   tab: "\t",
@@ -42,7 +43,9 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
 
   constructor({ argv: [file, ...args], cwd, env, columns = 100, rows = 50 }: TerminalOptions) {
     super();
-    this.emulator = new xterm.Terminal({ cols: columns, rows, scrollback: 10_000, allowProposedApi: true });
+    const { Terminal: Emulator } = terminalPackage("@xterm/headless");
+    const { spawn } = terminalPackage("@lydell/node-pty");
+    this.emulator = new Emulator({ cols: columns, rows, scrollback: 10_000, allowProposedApi: true });
     this.#pty = spawn(file, args, { name: "xterm-256color", cols: columns, rows, cwd, env });
     this.#pty.onData((data) => this.emulator.write(data, () => this.emit("draw")));
     // Programs ask the terminal what it supports, and wait for its answer.
