@@ -14,7 +14,8 @@ export function resolveSettings(
   given: { user?: unknown; project?: unknown },
   defaults: Partial<Settings> = {},
 ): { settings: Settings; problems: { user: string[]; project: string[] } } {
-  const [user, project] = [checkSettings(given.user), checkSettings(given.project)];
+  const user = checkSettings(given.user);
+  const project = checkSettings(given.project);
   // `suggestions: false` is how forerun is switched off, so it covers approvals unless they are named too.
   const whole = ({ values }: CheckedSettings): Partial<Settings> =>
     values.suggestions === false ? { approvals: false, ...values } : values;

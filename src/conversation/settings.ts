@@ -28,26 +28,6 @@ export interface Settings {
   history: boolean;
 }
 
-/** The public type. A program may spell out a whole value of it, so a key that is added must be optional. */
-export type GivenSettings = Partial<Settings> &
-  Pick<
-    Settings,
-    | "suggestions"
-    | "speculation"
-    | "approvalMode"
-    | "fastModel"
-    | "speculateOn"
-    | "acceptOnEnter"
-    | "deniedPaths"
-    | "sandbox"
-    | "minConfidence"
-    | "maxWasteShare"
-    | "maxTokens"
-    | "expiryMinutes"
-    | "readCache"
-    | "history"
-  >;
-
 /** What a tool will answer. `{name}` in `answer` stands for the call's argument of that name. */
 export interface FixedAnswer {
   tool: string;
