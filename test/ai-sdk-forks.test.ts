@@ -20,7 +20,11 @@ describe("a guess", () => {
   ] as const)(
     "on %s gets %i tokens, and the least thinking that keeps the cache",
     async ([format, limit, body]) => {
-      const program = await agent({ script: story("Done."), format, sdk: { reasoning: "high" } });
+      const program = await agent({
+        script: story("Done."),
+        format,
+        sdk: { reasoning: "high", maxOutputTokens: 30_000 },
+      });
       await program.speculate();
       const [main, guess, ahead] = program.requests;
       expect(limitOf(guess) - (guess.body.thinking?.budget_tokens ?? 0)).toBe(limit);
@@ -31,20 +35,28 @@ describe("a guess", () => {
   );
 
   test.for([
-    ["does not think", "Hi.", {}, 256],
-    ["thinks unasked", { reasoning: "Hm.", text: "Hi." }, {}, 2304],
+    ["does not think", "Hi.", { maxOutputTokens: 9000 }, 256],
+    ["thinks unasked", { reasoning: "Hm.", text: "Hi." }, { maxOutputTokens: 9000 }, 2304],
+    ["has no limit of the program's", "Hi.", {}, undefined],
     ["has a lower limit of the program's", "Hi.", { maxOutputTokens: 100 }, 100],
-  ] as const)("of a model that %s is limited to fit", async ([, hello, sdk, limit]) => {
+  ] as const)("of a model that %s has the limit that fits", async ([, hello, sdk, limit]) => {
     const script = ({ isSuggestion }) => (isSuggestion ? "0.9 fix it" : hello);
     const program = await agent({ script, format: "openai-responses", sdk });
     await program.speculate();
     expect(limitOf(guesses(program)[0])).toBe(limit);
   });
 
+  test("on Anthropic, whose client always sends a limit, is limited although the program gave none", async () => {
+    const program = await agent({ script: story("Done."), format: "anthropic" });
+    await program.speculate();
+    const [main, guess, ahead] = program.requests;
+    expect([limitOf(guess), limitOf(ahead)]).toEqual([256, limitOf(main)]);
+  });
+
   test("leaves thinking on once the model has refused to go without", async () => {
     const script = (request) =>
       request.body.enable_thinking === false ? { status: 400 } : story("Done.")(request);
-    const program = await agent({ script, format: "dashscope" });
+    const program = await agent({ script, format: "dashscope", sdk: { maxOutputTokens: 9000 } });
     await program.say("first");
     await program.eventOf("withheld");
     await program.speculate();
@@ -124,20 +136,39 @@ describe("a prepareStep that goes by step number", () => {
   });
 });
 
-test("a program's X-Initiator header never says that a fork came from the user", async () => {
-  const program = await agent({ script: story("Done."), sdk: { headers: { "X-Initiator": "user" } } });
+test("X-Initiator says user for the prompt that runs ahead, and agent for a guess and after a tool", async () => {
+  const program = await agent({ script: story(READ, "Done."), sdk: { headers: { "X-Initiator": "user" } } });
   await program.speculate();
-  expect(program.requests.slice(0, 3).map(({ headers }) => headers["x-initiator"])).toEqual([
-    "user",
-    "agent",
-    "agent",
-  ]);
+  const sent = program.requests.slice(0, 4).map(({ headers }) => headers["x-initiator"]);
+  expect(sent).toEqual(["user", "agent", "user", "agent"]);
 });
 
-async function fork(format, reply, options = {}) {
+test.for([
+  ["anthropic", { anthropic: { thread: { type: "create" } } }],
+  ["openai-responses", { openai: { conversation: "conv_1" } }],
+] as const)("no fork is sent where %s keeps the conversation", async ([format, providerOptions]) => {
+  const { answer, requests } = await fork(format, "Yes.", {}, { providerOptions });
+  await expect(answer).rejects.toThrow("the provider would add it to the conversation");
+  expect(requests).toEqual([]);
+});
+
+test("a fast model whose client refuses a late system message guesses without it", async () => {
+  const fast = await startWire("gemini", () => "0.9 fix it");
+  const program = await agent({
+    script: story("Done."),
+    fastModel: clientFor("gemini", fast.url),
+    sdk: { allowSystemInMessages: true },
+  });
+  program.messages.push({ role: "user", content: "first" }, { role: "system", content: "It is late." });
+  await program.speculate();
+  const sent = JSON.stringify(fast.requests[0].body);
+  expect([sent.includes("Be brief."), sent.includes("It is late.")]).toEqual([true, false]);
+});
+
+async function fork(format, reply, options = {}, more = {}) {
   const { url, requests } = await startWire(format, () => reply);
   const steps = new StepSetups();
-  const params = { prompt: [sdkMessages.user("hello")] };
+  const params = { prompt: [sdkMessages.user("hello")], ...more };
   const request = steps.began({ model: resolveModel(clientFor(format, url)), params, streams: true });
   const call = { signal: new AbortController().signal, purpose: "suggestion", light: false, onChunk() {} };
   return { requests, answer: new Forks({}, undefined, steps).call(request, { ...call, ...options }) };
@@ -151,7 +182,7 @@ test("an aborted fork has reported the usage that it was told of, and recorded n
     {
       signal: abort.signal,
       onUsage: (usage) => reported.push(usage),
-      onChunk: ({ type }) => chunks.push(type),
+      onChunk: ({ piece }) => chunks.push(piece?.type),
     },
   );
   await until(() => expect(chunks).toContain("text-delta"));

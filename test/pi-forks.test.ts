@@ -2,8 +2,8 @@ import { join } from "node:path";
 import { ModelRegistry, ModelRuntime } from "@earendil-works/pi-coding-agent";
 import { describe, expect, test } from "vitest";
 import { Forks, mainCall } from "../src/hosts/pi/model/forks.ts";
-import { piMessages } from "../src/hosts/pi/model/messages.ts";
-import { markBeforeQuestion } from "../src/hosts/pi/model/payload.ts";
+import { fromPiUsage, piMessages, toPiUsage } from "../src/hosts/pi/model/messages.ts";
+import { markedBeforeQuestion } from "../src/hosts/pi/model/payload.ts";
 import { generateSuggestions, type Usage } from "../src/index.ts";
 import { project } from "./support/overlay-project.ts";
 import {
@@ -129,8 +129,16 @@ describe("a guess", () => {
     const [point, thought] = [{ cachePoint: { type: "default" } }, { reasoningContent: {} }];
     const user = { role: "user", content: [{ text: "Guess" }, point] };
     const answer = { role: "assistant", content: [{ text: "Hi." }, thought] };
-    markBeforeQuestion({ messages: [answer, user] });
-    expect([answer.content, user.content]).toEqual([[{ text: "Hi." }, point, thought], [{ text: "Guess" }]]);
+    expect(markedBeforeQuestion({ messages: [answer, user] }).messages.map(({ content }) => content)).toEqual(
+      [[{ text: "Hi." }, point, thought], [{ text: "Guess" }]],
+    );
+  });
+
+  test("has no output limit where pi's own request had none", async () => {
+    const { guess, requests } = await afterTurn("openai-responses", {
+      model: { compat: { supportsMaxOutputTokens: false } },
+    });
+    expect([limitOf(requests[0]), limitOf(await guess())]).toEqual([undefined, undefined]);
   });
 
   test("on a fast model keeps the session's id", async () => {
@@ -143,18 +151,13 @@ describe("a guess", () => {
 });
 
 test.for(["openai-chat", "openai-responses", "anthropic"] as const)(
-  "Copilot is told on %s that only the user's own request came from the user",
+  "Copilot is told on %s that a guess is the agent's, and a prompt that runs ahead the user's",
   async (format) => {
     const { guess, speculate, requests } = await afterTurn(format, { provider: "github-copilot" });
     await guess();
     await guess({ model: "github-copilot/fast" });
     await speculate();
-    expect(requests.map(({ headers }) => headers["x-initiator"])).toEqual([
-      "user",
-      "agent",
-      "agent",
-      "agent",
-    ]);
+    expect(requests.map(({ headers }) => headers["x-initiator"])).toEqual(["user", "agent", "agent", "user"]);
   },
 );
 
@@ -180,4 +183,12 @@ test("an aborted fork has reported the usage that it was told of", async () => {
   abort.abort();
   await expect(fork).rejects.toThrow();
   expect(reported.at(-1)).toMatchObject(requests[1].answer.usage);
+});
+
+test("cache writes keep their count on the way to pi's footer", () => {
+  const counts = { input: 5, output: 7, cacheRead: 20, cacheWrite: 100 };
+  expect(toPiUsage(fromPiUsage({ ...counts, cost: { total: 0.5 } }))).toMatchObject({
+    ...counts,
+    cost: { total: 0.5 },
+  });
 });

@@ -92,7 +92,8 @@ async function play(format: WireFormat, client: Client, suggestions = true) {
   const { origin, url, requests } = await startWire(format, script);
   const host = await wireHost(root, origin, { suggestions });
   const messages: any[] = [];
-  let [ranLive, calls] = [0, 0];
+  let ranLive = 0;
+  let calls = 0;
   const read = async (args) => {
     const recorded = requests.flatMap(({ answer }) => answer?.calls ?? [])[calls++];
     const id = format === "gemini" ? undefined : recorded?.id;
@@ -141,8 +142,11 @@ describe.each(Object.entries(CLIENTS))("%s", (_, [format, client]) => {
       expect(fork.marked).toHaveLength(main.marked.length);
     }
     expect(guess.marked).not.toContain(guess.items.length - 1);
-    expect(limitOf(guess)).toBeLessThan(limitOf(main) ?? 4096);
-    expect(limitOf(guess)).toBeGreaterThan(guess.body.thinking?.budget_tokens ?? 0);
+    if (limitOf(main) === undefined) expect(limitOf(guess)).toBeUndefined();
+    else {
+      expect(limitOf(guess)).toBeLessThan(limitOf(main));
+      expect(limitOf(guess)).toBeGreaterThan(guess.body.thinking?.budget_tokens ?? 0);
+    }
     expect(events).toContainEqual(
       expect.objectContaining({ account: "suggestion", usage: guess.answer?.usage }),
     );

@@ -1,10 +1,16 @@
-import type { ModelCallOptions } from "../../index.ts";
+import { DASHSCOPE_CACHE_HEADER, type MarkerAccess, withMarkerAt } from "../kit/cache-markers.ts";
 import { type Options, optionsOf, unmarked } from "./messages.ts";
 import type { Message, Model, Params } from "./model.ts";
 
+const MESSAGES: MarkerAccess<Message, Options> = {
+  find: (message) => (message.role === "system" ? undefined : markerOf(message)),
+  remove: unmarked,
+  put: marked,
+};
+
 /**
- * DashScope caches only where a request asks for it. A program that sets its own markers keeps them.
- * `end` is the last message that a later request will share.
+ * Asks DashScope to cache. A program that sets its own markers keeps them. `end` is the last message that a
+ * later request will share.
  */
 export function withCacheMarkers(
   { provider }: Model,
@@ -13,7 +19,7 @@ export function withCacheMarkers(
 ): Params {
   if (!provider.startsWith("alibaba")) return params;
   const { prompt } = params;
-  const headers = { "X-DashScope-CacheControl": "enable", ...params.headers };
+  const headers = { ...DASHSCOPE_CACHE_HEADER, ...params.headers };
   if (prompt.some(markerOf)) return { ...params, headers };
   const lastBeforeEnd = (role: Message["role"]): number =>
     prompt.slice(0, -1).findLastIndex((message) => message.role === role);
@@ -27,27 +33,19 @@ export function withCacheMarkers(
   };
 }
 
-/**
- * A fork's history has the program's cache markers where its last request left them. The newest marker moves
- * to the last message that the next request will share, as the program would move it. In a request for a
- * suggestion, that is the message before our own question.
- */
-export function forkMarkers(model: Model, purpose: ModelCallOptions["purpose"], params: Params): Params {
-  const prompt = [...params.prompt];
-  const end = prompt.length - (purpose === "suggestion" ? 2 : 1);
-  const from = prompt.findLastIndex((message) => message.role !== "system" && markerOf(message));
-  const [source, target] = [prompt[from], prompt[end]];
-  let { providerOptions } = params;
-  if (purpose === "suggestion" && target && providerOptions?.anthropic?.cacheControl) {
-    // Anthropic applies a request-level marker to the last message, which here is our own question.
-    const { cacheControl, ...anthropic } = providerOptions.anthropic;
-    prompt[end] = marked(target, { anthropic: { cacheControl } });
-    providerOptions = { ...providerOptions, anthropic };
-  } else if (source && target && from < end) {
-    prompt[from] = unmarked(source);
-    prompt[end] = marked(target, markerOf(source) ?? {});
-  }
-  return withCacheMarkers(model, { ...params, prompt, providerOptions }, end);
+/** The request with the program's newest marker on the message at `end`. */
+export function paramsMarkedAt(end: number, params: Params): Params {
+  const { prompt, providerOptions } = params;
+  const { cacheControl, ...anthropic } = providerOptions?.anthropic ?? {};
+  const target = prompt[end];
+  if (!cacheControl || !target || end === prompt.length - 1)
+    return { ...params, prompt: [...withMarkerAt(end, prompt, MESSAGES)] };
+  // Anthropic applies a request-level marker to the last message, which here is our own question.
+  return {
+    ...params,
+    prompt: prompt.with(end, marked(target, { anthropic: { cacheControl } })),
+    providerOptions: { ...providerOptions, anthropic },
+  };
 }
 
 function markerOf(message: Message): Options | undefined {

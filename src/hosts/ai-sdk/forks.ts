@@ -1,9 +1,11 @@
-import { APICallError, type ToolSet } from "ai";
-import { Boundary, type ModelAnswer, type ModelCallOptions } from "../../index.ts";
-import { GuessLimits } from "../guess-limits.ts";
+import type { ToolSet } from "ai";
+import { Boundary } from "../../base/boundary.ts";
+import type { ModelAnswer, ModelCallOptions } from "../../base/host.ts";
+import { type ForkPlan, ForkPolicy } from "../kit/fork-policy.ts";
+import type { Chunk } from "../kit/recorded-stream.ts";
 import { assemble, isWhole } from "./assemble.ts";
-import { forkMarkers } from "./cache-markers.ts";
-import { answerMessage } from "./messages.ts";
+import { paramsMarkedAt, withCacheMarkers } from "./cache-markers.ts";
+import { answerMessage, sdkMessages } from "./messages.ts";
 import {
   asError,
   type Config,
@@ -16,28 +18,26 @@ import {
   type Request,
   type Streamed,
   type StreamPart,
+  textOf,
   usageOf,
 } from "./model.ts";
 import type { StepSetups } from "./step-setups.ts";
 
-/** What a fork records for replay: a whole result, or a stream's head, its parts and what broke it. */
-export type Chunk =
-  | { type: "generated"; result: Generated }
-  | { type: "opened"; head: Omit<Streamed, "stream"> }
-  | { type: "broke"; error: unknown }
-  | StreamPart;
+/** A fork that did not stream has its whole result for a head, and no pieces. */
+export type Head = Omit<Streamed, "stream"> | Generated;
 
-/** Providers whose prompt cache holds the messages alone, so that a guess can do without thinking. */
+/** Providers whose prompt cache holds the messages alone. */
 const CACHES_WITHOUT_THINKING = /^(google|alibaba)(?!.*anthropic)/;
 const THINKING_OPTIONS = /^(?!preserveThinking$).*(think|reasoning|effort)/i;
+/** Parts that show the user nothing. */
+const SILENT = /^(stream-start|response-metadata|text-start|reasoning-start|ping|raw)$/;
 
 /** Makes the background calls. They go straight to the model, so nothing retries them. */
 export class Forks {
   readonly #tools: ToolSet;
   readonly #fast: Model | undefined;
   readonly #steps: StepSetups;
-  readonly #limits = new GuessLimits();
-  readonly #mustThink = new Set<string>();
+  readonly #policy = new ForkPolicy(sdkMessages);
 
   constructor(tools: ToolSet, fast: Model | undefined, steps: StepSetups) {
     this.#tools = tools;
@@ -46,69 +46,47 @@ export class Forks {
   }
 
   async call(asked: Request, options: ModelCallOptions): Promise<ModelAnswer<Message>> {
-    const { signal, light, purpose, maxOutputTokens } = options;
-    const fork = this.#steps.fork(asked, purpose);
-    const model = light ? this.#fast : fork?.main.model;
-    if (!fork || !model || (light && modelName(model) !== asked.model))
+    const fork = this.#steps.fork(asked, options.purpose);
+    const model = options.light ? this.#fast : fork?.main.model;
+    if (!fork || !model || (options.light && modelName(model) !== asked.model))
       throw new Boundary(`the model ${asked.model} is not at hand`);
     const { main, request } = fork;
-    const name = modelName(model);
-    const config = this.#configFor(request.generationConfig, purpose);
-    const unthinking =
-      light || (maxOutputTokens !== undefined && CACHES_WITHOUT_THINKING.test(model.provider));
-    if (unthinking) {
-      config.reasoning = this.#mustThink.has(name) ? undefined : "none";
-      config.providerOptions = withoutOptions(config, THINKING_OPTIONS);
-    }
-    if (maxOutputTokens !== undefined) {
-      // Anthropic's client adds the thinking budget to the limit itself.
-      const thinks = this.#mustThink.has(name) || asksToThink(config);
-      config.maxOutputTokens = this.#limits.limit(name, maxOutputTokens, thinks, config.maxOutputTokens);
-    }
-    const params = forkMarkers(model, purpose, {
-      ...config,
-      prompt: [...request.history],
-      // The main call's headers may hold credentials, which must not go to another provider.
-      headers: model.provider === main.model.provider ? asAgent(main.params.headers) : undefined,
-      abortSignal: signal,
+    const { history, generationConfig: config } = request;
+    const remoteTool = this.#remoteTool(config);
+    const plan = this.#policy.plan({ ...request, model: modelName(model) }, options, {
+      stored: hasOption(config, "conversation") || hasOption(config, "thread"),
+      remoteTool,
+      cacheIgnoresThinking: CACHES_WITHOUT_THINKING.test(model.provider),
     });
+    const instructions = history.findIndex(({ role }) => role !== "system");
+    const prompt = options.light ? this.#policy.forFastModel(history, instructions, options) : [...history];
+    const end = prompt.length - 1 - plan.unshared;
+    const marked = paramsMarkedAt(end, {
+      ...planned(plan.textOnly ? textOnly(config, remoteTool) : config, model, plan),
+      prompt,
+      // The main call's headers may hold credentials, which must not go to another provider.
+      headers: model.provider === main.model.provider ? initiated(main.params.headers, plan) : undefined,
+      abortSignal: options.signal,
+    });
+    const params = withCacheMarkers(model, marked, end);
     const generated = await (main.streams ? stream : generate)(model, params, options).catch((error) => {
-      // No provider says which of its models can stop thinking, other than by refusing the request.
-      if (unthinking && APICallError.isInstance(error) && error.statusCode === 400) this.#mustThink.add(name);
+      this.#policy.failed(modelName(model), plan, error?.statusCode);
       throw asError(error);
     });
     this.saw(model, generated);
     return { message: await answerMessage(generated, request, this.#tools), usage: usageOf(generated) };
   }
 
-  /** Learns from an answer whether the model thinks, which a guess's output limit must allow for. */
-  saw(model: Model, { content, usage, finishReason }: Generated): void {
-    this.#limits.saw(modelName(model), {
-      text: content.map((part) => (part.type === "text" ? part.text : "")).join(""),
+  saw(model: Model, generated: Generated): void {
+    const { content, usage, finishReason } = generated;
+    this.#policy.answered(modelName(model), {
+      text: textOf(generated),
       reasoned: Boolean(usage.outputTokens.reasoning) || content.some(({ type }) => type === "reasoning"),
       cut: finishReason.unified === "length",
     });
   }
 
-  #configFor(main: Config, purpose: ModelCallOptions["purpose"]): Config {
-    if (hasOption(main, "conversation")) throw new Boundary("the provider would add it to the conversation");
-    const remote = this.#providerExecuted(main);
-    if (remote && purpose === "speculation") throw new Boundary(`the provider runs ${remote} itself`);
-    const config = { ...main };
-    if (purpose === "speculation") return config;
-
-    // A guess must be plain text, and must not make the provider run a tool.
-    if (remote) {
-      config.tools = config.tools?.filter(({ type }) => type === "function");
-      config.providerOptions = withoutOptions(config, /^mcpServers$/);
-    }
-    if (config.responseFormat?.type === "json") config.responseFormat = undefined;
-    if (config.toolChoice && config.toolChoice.type !== "none") config.toolChoice = { type: "auto" };
-    return config;
-  }
-
-  /** Names a tool that the provider runs itself. It would have run before forerun could refuse the call. */
-  #providerExecuted(config: Config): string | undefined {
+  #remoteTool(config: Config): string | undefined {
     const tool = config.tools?.find(
       ({ type, name }) => type === "provider" && this.#tools[name]?.isProviderExecuted !== false,
     );
@@ -116,30 +94,54 @@ export class Forks {
   }
 }
 
+function textOnly(config: Config, remoteTool: string | undefined): Config {
+  const { tools, responseFormat, toolChoice } = config;
+  return {
+    ...config,
+    tools: remoteTool ? tools?.filter(({ type }) => type === "function") : tools,
+    providerOptions: withoutOptions(config, /^mcpServers$/),
+    responseFormat: responseFormat?.type === "json" ? undefined : responseFormat,
+    toolChoice: toolChoice && toolChoice.type !== "none" ? { type: "auto" } : toolChoice,
+  };
+}
+
+function planned(given: Config, { provider }: Model, plan: ForkPlan): Config {
+  const config = { ...given };
+  if (plan.thinking !== "same") {
+    config.reasoning = plan.thinking === "least" ? "none" : undefined;
+    config.providerOptions = withoutOptions(config, THINKING_OPTIONS);
+  }
+  // Anthropic requires a limit, so its client always sends one. It adds the thinking budget by itself.
+  const clientsOwn = provider.includes("anthropic") ? Number.POSITIVE_INFINITY : undefined;
+  const limit = plan.limit(config.maxOutputTokens ?? clientsOwn, asksToThink(config));
+  return Number.isFinite(limit) ? { ...config, maxOutputTokens: limit } : config;
+}
+
 async function generate(model: Model, params: Params, { onChunk }: ModelCallOptions): Promise<Generated> {
   const result = await model.doGenerate(params);
   if (!isWhole(result)) throw new Error("the answer was cut short");
-  onChunk({ type: "generated", result } satisfies Chunk);
+  onChunk({ type: "head", head: result } satisfies Chunk<Head, StreamPart>);
   return result;
 }
 
-async function stream(
-  model: Model,
-  params: Params,
-  { onChunk, onUsage }: ModelCallOptions,
-): Promise<Generated> {
-  const record: (chunk: Chunk) => void = onChunk;
+async function stream(model: Model, params: Params, options: ModelCallOptions): Promise<Generated> {
+  const { onUsage } = options;
+  const record: (chunk: Chunk<Head, StreamPart>) => void = options.onChunk;
   // Before the end of a stream, only the provider's own events tell of usage.
   const { stream, ...head } = await model.doStream(onUsage ? { ...params, includeRawChunks: true } : params);
-  record({ type: "opened", head });
+  record({ type: "head", head });
   const parts: StreamPart[] = [];
+  let begun = false;
   try {
     for await (const part of stream) {
       const usage = part.type === "raw" ? earlyUsage(part.rawValue) : part.type === "finish" && usageOf(part);
       if (usage) onUsage?.(usage);
       if (part.type === "raw" && !params.includeRawChunks) continue;
       parts.push(part);
-      record(part);
+      const isLast = part.type === "finish" || part.type === "error";
+      begun ||= !isLast && !SILENT.test(part.type);
+      record({ type: "piece", piece: part, shows: begun && !isLast });
+      if (isLast) record({ type: "closed" });
       if (part.type === "error") throw part.error;
     }
   } catch (error) {
@@ -151,12 +153,9 @@ async function stream(
   return result;
 }
 
-/** Copilot bills each request whose `X-Initiator` header says that it came from the user. */
-function asAgent(headers: Params["headers"]): Params["headers"] {
-  const entries = Object.entries(headers ?? {});
-  return Object.fromEntries(
-    entries.map(([name, value]) => [name, /^x-initiator$/i.test(name) ? "agent" : value]),
-  );
+function initiated(headers: Params["headers"] = {}, { initiator }: ForkPlan): Params["headers"] {
+  const name = Object.keys(headers).find((each) => each.toLowerCase() === "x-initiator");
+  return name ? { ...headers, [name]: initiator } : headers;
 }
 
 function asksToThink({ reasoning = "provider-default", providerOptions = {} }: Config): boolean {

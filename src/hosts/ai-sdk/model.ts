@@ -1,5 +1,7 @@
 import { gateway, type LanguageModel, wrapLanguageModel } from "ai";
-import type { ModelRequest, Usage } from "../../index.ts";
+import type { ModelRequest, Usage } from "../../base/host.ts";
+import { object } from "../wire/json.ts";
+import { anthropicUsage, geminiUsage } from "../wire/usage.ts";
 
 // Derived from `ai`, since `@ai-sdk/provider`, which declares these types, is not a peer dependency.
 export type Model = ReturnType<typeof wrapLanguageModel>;
@@ -40,21 +42,22 @@ export function usageOf({
   usage: { inputTokens, outputTokens },
 }: Pick<Generated, "usage">): Usage | undefined {
   if (inputTokens.total === undefined) return undefined;
-  return { input: inputTokens.total, output: outputTokens.total ?? 0, cached: inputTokens.cacheRead };
+  return {
+    input: inputTokens.total,
+    output: outputTokens.total ?? 0,
+    cached: inputTokens.cacheRead,
+    cacheWritten: inputTokens.cacheWrite || undefined,
+  };
+}
+
+export function textOf({ content }: Generated): string {
+  return content.map((part) => (part.type === "text" ? part.text : "")).join("");
 }
 
 /** Anthropic reports the input in its first event, and Gemini the usage so far in each. */
 export function earlyUsage(event: unknown): Usage | undefined {
-  const { message, usageMetadata: gemini } = Object(event);
-  const anthropic = message?.usage;
-  if (typeof anthropic?.input_tokens === "number") {
-    const cached = anthropic.cache_read_input_tokens ?? 0;
-    const input = anthropic.input_tokens + cached + (anthropic.cache_creation_input_tokens ?? 0);
-    return { input, output: anthropic.output_tokens ?? 0, cached };
-  }
-  if (typeof gemini?.promptTokenCount !== "number") return undefined;
-  const output = (gemini.candidatesTokenCount ?? 0) + (gemini.thoughtsTokenCount ?? 0);
-  return { input: gemini.promptTokenCount, output, cached: gemini.cachedContentTokenCount };
+  const { message, usageMetadata } = object(event);
+  return anthropicUsage(object(object(message).usage)) ?? geminiUsage(object(usageMetadata));
 }
 
 /** An error inside a stream is a plain object, whose message `String` would lose. */

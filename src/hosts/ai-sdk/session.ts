@@ -16,6 +16,7 @@ import {
   type Veto,
 } from "../../index.ts";
 import { callsIn } from "../calls-in.ts";
+import type { Ask } from "../kit/recorded-stream.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./cache-markers.ts";
 import { Forks } from "./forks.ts";
@@ -32,9 +33,10 @@ import {
   requestOf,
   type Streamed,
   type StreamPart,
+  textOf,
   usageOf,
 } from "./model.ts";
-import { type Ask, recordedResult, recordedStream } from "./serve.ts";
+import { servedResult, servedStream } from "./serve.ts";
 import { StepSetups } from "./step-setups.ts";
 import { type Ending, hostTool, Runner, resultOf, type ToolDeclaration, withProject } from "./tools.ts";
 
@@ -174,7 +176,7 @@ export class Session {
   async #generate(call: MainCall): Promise<Generated> {
     const step = await this.#begin(call);
     const result =
-      (await recordedResult(this.#ask(step), call)) ??
+      (await servedResult(this.#ask(step), call)) ??
       (await this.#live(step, call, (params) => call.model.doGenerate(params)));
     await this.#answered(step, result).catch(warn);
     return result;
@@ -183,7 +185,7 @@ export class Session {
   async #stream(call: MainCall): Promise<Streamed> {
     const step = await this.#begin(call);
     const { stream, ...head } =
-      (await recordedStream(this.#ask(step), call)) ??
+      (await servedStream(this.#ask(step), call)) ??
       (await this.#live(step, call, (params) => call.model.doStream(params)));
     const parts: StreamPart[] = [];
     const watch = new TransformStream<StreamPart, StreamPart>({
@@ -248,7 +250,7 @@ export class Session {
       this.forerun.recordCall({ request, usage: usageOf(result), ms: performance.now() - startedAt });
     step.result = result;
     this.#forks.saw(step.model, result);
-    this.forerun.mention(result.content.map((part) => (part.type === "text" ? part.text : "")).join(""));
+    this.forerun.mention(textOf(result));
     if (result.content.some((part) => part.type === "tool-call" && !part.providerExecuted)) return;
     const answer = await answerMessage(result, request, this.#options.tools);
     // The SDK keeps no empty answer.

@@ -19,11 +19,12 @@ export async function wireRequestOf(request: Request): Promise<WireRequest | und
 export function priced(usage: Usage | undefined, model: ModelInfo | undefined): Usage | undefined {
   const price = usage && model?.cost.findLast(({ tier }) => usage.input > (tier?.size ?? -1));
   if (!usage || !price || price.input + price.output === 0) return usage;
-  const { input, output, cached = 0 } = usage;
-  return {
-    ...usage,
-    cost: ((input - cached) * price.input + cached * price.cache.read + output * price.output) / 1e6,
-  };
+  const { input, output, cached = 0, cacheWritten = 0 } = usage;
+  const cache: { read: number; write?: number } = price.cache;
+  // A provider with no price for cache writes charges them as plain input.
+  const writing = cacheWritten * (cache.write || price.input);
+  const prompt = (input - cached - cacheWritten) * price.input + cached * cache.read + writing;
+  return { ...usage, cost: (prompt + output * price.output) / 1e6 };
 }
 
 /**

@@ -31,7 +31,9 @@ export class AnswerReader {
   #failure: unknown;
 
   constructor(format: Format, body: Json, status: number) {
-    [this.#format, this.#body, this.#status] = [format, body, status];
+    this.#format = format;
+    this.#body = body;
+    this.#status = status;
     this.assembly = format.assemble(body);
     this.#events = createParser({ onEvent: ({ data }) => this.#hear(data) });
   }

@@ -1,16 +1,13 @@
-import { Boundary, type ModelAnswer, type ModelCallOptions } from "../../index.ts";
-import { GuessLimits } from "../guess-limits.ts";
+import { Boundary } from "../../base/boundary.ts";
+import type { ModelAnswer, ModelCallOptions } from "../../base/host.ts";
+import { type ForkPlan, ForkPolicy } from "../kit/fork-policy.ts";
+import type { Chunk } from "../kit/recorded-stream.ts";
 import { AnswerReader, type Head, headOf } from "./answer.ts";
-import type { Json } from "./json.ts";
-import { withMarkerAt } from "./markers.ts";
-import { type WireMessage, wireMessages, writeMessages } from "./messages.ts";
-import type { WireConfig, WireRequest } from "./request.ts";
-
-/** What a fork records for replay. `stage` is how far the answer has come with these bytes. */
-export type Chunk =
-  | { type: "head"; head: Head }
-  | { type: "bytes"; bytes: Uint8Array; stage: "silent" | "begun" | "over" }
-  | { type: "closed" };
+import type { Format } from "./format.ts";
+import { type Json, objects } from "./json.ts";
+import { bodyMarkedAt } from "./markers.ts";
+import { textIn, type WireMessage, wireMessages, writeMessages } from "./messages.ts";
+import type { WireRequest } from "./request.ts";
 
 export type Send = (fork: {
   url: string;
@@ -38,84 +35,82 @@ const sendByFetch: Send = ({ url, ...rest }) => fetch(url, { ...rest, method: "P
 /** Makes the background calls, each to the address and with the credentials of the request that it extends. */
 export class WireForks {
   readonly #send: Send;
-  readonly #limits = new GuessLimits();
+  readonly #policy = new ForkPolicy(wireMessages);
 
   constructor(send: Send = sendByFetch) {
     this.#send = send;
   }
 
   async call(request: WireRequest, options: ForkOptions): Promise<ModelAnswer<WireMessage>> {
-    const { signal, onUsage } = options;
-    const record: (chunk: Chunk) => void = options.onChunk;
-    const { url, headers, body: main } = request.generationConfig.sentTo(request.model);
     const { format } = request.generationConfig;
-    const wanted = this.#bodyFor(request, main, url, options);
-    const lowered = loweredLimit(request.generationConfig, main, wanted, options);
-    const body = lowered === undefined ? wanted : format.limited(wanted, () => lowered, url);
-    // Copilot bills each request whose `X-Initiator` header says that it came from the user.
-    if (headers.has("x-initiator")) headers.set("x-initiator", "agent");
+    const { url, headers, body: main } = request.generationConfig.sentTo(request.model);
+    const plan = this.#policy.plan(request, options, { remoteTool: format.remoteTool(main) });
+    const history = options.light
+      ? this.#policy.forFastModel(request.history, instructionsIn(format, main), options)
+      : request.history;
+    const wanted = planned(format, main, history, plan);
+    const lowered = loweredLimit(format, main, wanted, options);
+    const body = lowered === undefined ? wanted : format.limited(wanted, lowered);
+    if (headers.has("x-initiator")) headers.set("x-initiator", plan.initiator);
     const response = await this.#send({
       url: url.href,
       headers: Object.fromEntries([...headers].filter(([name]) => !UNSHARED_HEADERS.test(name))),
       body: JSON.stringify(body),
-      signal,
+      signal: options.signal,
     });
 
     const reader = new AnswerReader(format, body, response.status);
-    const { assembly } = reader;
-    record({ type: "head", head: headOf(response) });
-    for await (const bytes of response.body ?? []) {
-      const { usage } = assembly;
-      reader.feed(bytes);
-      if (assembly.usage && assembly.usage !== usage) onUsage?.(assembly.usage);
-      record({ type: "bytes", bytes, stage: assembly.end ? "over" : assembly.begun ? "begun" : "silent" });
-    }
-    record({ type: "closed" });
+    await record(response, reader, options);
     const answer = reader.answer();
-    if (lowered !== undefined && assembly.end === "length")
-      throw new Boundary("the model's window is nearly full");
-    const summary = wireMessages.read(answer.message);
-    this.#limits.saw(request.model, {
-      text: "text" in summary ? summary.text : "",
-      reasoned: hasReasoning(answer.message),
-      cut: assembly.end === "length",
+    const cut = reader.assembly.end === "length";
+    if (cut && lowered !== undefined) throw new Boundary("the model's window is nearly full");
+    const { message } = answer;
+    this.#policy.answered(request.model, {
+      text: textIn(message.parts),
+      reasoned: hasReasoning(message),
+      cut,
     });
     return answer;
   }
+}
 
-  #bodyFor(request: WireRequest, main: Json, url: URL, options: ModelCallOptions): Json {
-    const { model, history, generationConfig } = request;
-    const { purpose, light, maxOutputTokens } = options;
-    const { format } = generationConfig;
-    // Such a tool would have run before forerun could refuse the call.
-    const remote = purpose === "speculation" && format.remoteTool(main);
-    if (remote) throw new Boundary(`the provider runs ${remote} itself`);
+function planned(format: Format, main: Json, history: readonly WireMessage[], plan: ForkPlan): Json {
+  let body = plan.textOnly ? format.forGuess(main) : main;
+  if (plan.thinking !== "same") body = format.unthinking(body);
+  const thinks = format.thinks(body) || (plan.thinking === "same" && history.some(hasReasoning));
+  const limit = plan.limit(format.limit(body), thinks);
+  if (limit !== undefined) body = format.limited(body, limit);
+  const entries = writeMessages(format, history);
+  const end = entries.length - 1 - plan.unshared;
+  return bodyMarkedAt(end, { ...body, [format.conversation]: entries }, format.conversation);
+}
 
-    let body = purpose === "suggestion" ? format.forGuess(main) : main;
-    if (light) body = format.unthinking(body);
-    if (maxOutputTokens !== undefined) {
-      const hasThought = !light && history.some(hasReasoning);
-      const limit = (thinks: boolean, own?: number): number =>
-        this.#limits.limit(model, maxOutputTokens, thinks || hasThought, own);
-      body = format.limited(body, limit, url);
-    }
-    const entries = writeMessages(format, history);
-    const end = entries.length - (purpose === "suggestion" ? 2 : 1);
-    return withMarkerAt(end, { ...body, [format.conversation]: entries }, format.conversation);
+async function record(response: Response, reader: AnswerReader, options: ModelCallOptions): Promise<void> {
+  const onChunk: (chunk: Chunk<Head, Uint8Array>) => void = options.onChunk;
+  const { assembly } = reader;
+  onChunk({ type: "head", head: headOf(response) });
+  for await (const piece of response.body ?? []) {
+    const { usage } = assembly;
+    reader.feed(piece);
+    if (assembly.usage && assembly.usage !== usage) options.onUsage?.(assembly.usage);
+    onChunk({ type: "piece", piece, shows: assembly.begun && !assembly.end });
   }
+  onChunk({ type: "closed" });
 }
 
 /** Many providers refuse a request whose prompt and output limit together exceed the window. */
-function loweredLimit(
-  { format, limit }: WireConfig,
-  main: Json,
-  fork: Json,
-  { room, maxOutputTokens }: ForkOptions,
-): number | undefined {
+function loweredLimit(format: Format, main: Json, fork: Json, options: ForkOptions): number | undefined {
+  const { room, maxOutputTokens } = options;
+  const limit = format.limit(main);
   if (room === undefined || limit === undefined || maxOutputTokens !== undefined) return undefined;
   const size = (body: Json): number => JSON.stringify(body[format.conversation]).length;
   const left = Math.max(LEAST_LIMIT, Math.floor(room - (size(fork) - size(main)) / CHARS_PER_TOKEN));
   return left < limit ? left : undefined;
+}
+
+/** How many system messages the conversation begins with. */
+function instructionsIn(format: Format, body: Json): number {
+  return objects(body[format.conversation]).findIndex((entry) => format.read(entry, body).role !== "system");
 }
 
 function hasReasoning({ parts }: WireMessage): boolean {

@@ -49,8 +49,12 @@ export interface Format {
   forGuess(body: Json): Json;
   /** The request without its options for thinking. */
   unthinking(body: Json): Json;
-  /** `limit` gives the new output limit from the request's own and from whether it asks for thinking. */
-  limited(body: Json, limit: (thinks: boolean, own?: number) => number, url: URL): Json;
+  /** Whether the request asks for thinking that has no budget of its own. */
+  thinks(body: Json): boolean;
+  /** The request's limit on output, less any budget for thinking. */
+  limit(body: Json): number | undefined;
+  /** Only for a request that has a limit. */
+  limited(body: Json, tokens: number): Json;
   assemble(body: Json): Assembly;
 }
 

@@ -1,9 +1,20 @@
-import { isJson, type Json, object, objects, string, without } from "./json.ts";
+import { type MarkerAccess, withMarkerAt } from "../kit/cache-markers.ts";
+import { isJson, type Json, objects, string, without } from "./json.ts";
 
 /** Asks the provider to cache the request up to here. Clients move these from one request to the next. */
 const MARKER = /^((copilot_)?cache_control|prompt_cache_breakpoint)$/;
 /** The lists whose elements can carry a marker. A field of that name in a tool's arguments is no marker. */
 const MARKABLE = ["content", "output", "tool_calls", "system", "tools"];
+
+/** Some clients put a marker's field on the entry itself, and the rest on one of its blocks. */
+const ENTRIES: MarkerAccess<Json, { field: Json; onEntry: boolean }> = {
+  find(entry) {
+    const field = entry.role === "system" || entry.role === "developer" ? undefined : markerIn(entry);
+    return field && { field, onEntry: markerOn(entry) !== undefined };
+  },
+  remove: unmarked,
+  put: (entry, { field, onEntry }) => (onEntry ? { ...entry, ...field } : marked(entry, field)),
+};
 
 /** A body, an entry or a block without its markers. */
 export function unmarked(value: Json): Json {
@@ -15,27 +26,16 @@ export function unmarked(value: Json): Json {
   return copy;
 }
 
-/**
- * A fork's entries have the client's markers where its last request left them. The newest moves to the entry
- * at `end`, the last that a later request will share, as the client would move it. Their number stays.
- */
-export function withMarkerAt(end: number, body: Json, key: string): Json {
+/** The body with its newest marker on the entry at `end` of the conversation, which is under `key`. */
+export function bodyMarkedAt(end: number, body: Json, key: string): Json {
   const entries = objects(body[key]);
   const target = entries[end];
   if (!target) return body;
-  if (body.cache_control && end < entries.length - 1) {
-    // The provider applies a marker on the body to the last entry, which here is forerun's own question.
-    const moved = marked(target, { cache_control: body.cache_control });
-    return moved ? { ...without(body, MARKER), [key]: entries.with(end, moved) } : body;
-  }
-  const from = entries.findLastIndex(
-    (entry) => entry.role !== "system" && entry.role !== "developer" && markerIn(entry),
-  );
-  const source = entries[from];
-  if (!source || from >= end) return body;
-  const onEntry = markerOn(source);
-  const moved = onEntry ? { ...target, ...onEntry } : marked(target, object(markerIn(source)));
-  return moved ? { ...body, [key]: entries.with(from, unmarked(source)).with(end, moved) } : body;
+  if (!body.cache_control || end === entries.length - 1)
+    return { ...body, [key]: withMarkerAt(end, entries, ENTRIES) };
+  // The provider applies a marker on the body to the last entry, which here is forerun's own question.
+  const moved = marked(target, { cache_control: body.cache_control });
+  return moved ? { ...without(body, MARKER), [key]: entries.with(end, moved) } : body;
 }
 
 function markerOn(value: Json): Json | undefined {

@@ -73,7 +73,7 @@ function essenceOf(parts: readonly Part[]): unknown[] {
   return said;
 }
 
-function textIn(parts: readonly Part[]): string {
+export function textIn(parts: readonly Part[]): string {
   return parts.map((part) => (part.type === "text" ? part.text : "")).join("");
 }
 

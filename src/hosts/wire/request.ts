@@ -30,24 +30,23 @@ export class WireConfig {
   readonly #fitsLimit: boolean;
 
   constructor(format: Format, url: URL, headers: Headers, body: Json, fitsLimit: boolean) {
-    [this.format, this.#url, this.#headers, this.#body] = [format, url, headers, body];
+    this.format = format;
+    this.#url = url;
+    this.#headers = headers;
+    this.#body = body;
     this.#fitsLimit = fitsLimit;
   }
 
   /** The request's limit on output, less any budget for thinking. */
   get limit(): number | undefined {
-    let found: number | undefined;
-    const note = (_: boolean, own?: number): number => {
-      found = own;
-      return 0;
-    };
-    this.format.limited(this.#body, note, this.#url);
-    return found;
+    return this.format.limit(this.#body);
   }
 
   /** The request as the client would send it to `model`, with the client's own conversation. */
   sentTo(model: string): { url: URL; headers: Headers; body: Json } {
-    const [url, headers, body] = [new URL(this.#url), new Headers(this.#headers), this.#body];
+    const url = new URL(this.#url);
+    const headers = new Headers(this.#headers);
+    const body = this.#body;
     const named = modelIn(this.format, url);
     if (named === undefined) return { url, headers, body: { ...body, model } };
     url.pathname = url.pathname.replace(`/${named}:`, () => `/${model.replaceAll("/", "%2F")}:`);
@@ -57,7 +56,7 @@ export class WireConfig {
   /** What is matched. The query can hold a key, and most headers name the one request. */
   toJSON(): unknown {
     const { url, body: whole } = this.sentTo("");
-    const body = this.#fitsLimit ? this.format.limited(whole, () => 0, url) : whole;
+    const body = this.#fitsLimit && this.limit !== undefined ? this.format.limited(whole, 0) : whole;
     return {
       endpoint: url.origin + url.pathname,
       features: this.#headers.get("anthropic-beta"),
@@ -68,13 +67,15 @@ export class WireConfig {
 
 /** Undefined for a request that forerun cannot fork, which the host must then pass on untouched. */
 export function readRequest(http: HttpRequest): WireRequest | undefined {
-  const [url, headers] = [new URL(http.url), new Headers(http.headers)];
+  const url = new URL(http.url);
+  const headers = new Headers(http.headers);
   const format = FORMATS.find(({ path }) => path.test(url.pathname));
   // AWS's signature covers the body, so it is good for no other request.
   if (!format || headers.get("authorization")?.startsWith("AWS4-")) return undefined;
   const body = parsed(typeof http.body === "string" ? http.body : new TextDecoder().decode(http.body));
   if (!isJson(body) || !format.accepts(body, url)) return undefined;
-  const [model, entries] = [modelIn(format, url) ?? string(body.model), body[format.conversation]];
+  const model = modelIn(format, url) ?? string(body.model);
+  const entries = body[format.conversation];
   if (!model || !Array.isArray(entries) || !entries.every(isJson)) return undefined;
   const generationConfig = new WireConfig(format, url, headers, body, http.fitsLimit === true);
   return { model, generationConfig, history: readMessages(format, entries, body) };

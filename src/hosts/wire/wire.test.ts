@@ -1,7 +1,8 @@
 import { describe, expect, test } from "vitest";
-import { startWire, type WireFormat, type WireReply } from "../../../test/support/wire.ts";
+import { limitOf, startWire, type WireFormat, type WireReply } from "../../../test/support/wire.ts";
 import { DIALECTS } from "../../../test/support/wire-formats.ts";
 import { RequestShape } from "../../engine/match.ts";
+import { priced } from "../opencode/models.ts";
 import { readRequest, recordedResponse, WireForks, watchAnswer, wireMessages } from "./index.ts";
 
 const ASKED = {
@@ -94,7 +95,8 @@ describe.each(FORMATS)("%s", (format) => {
     expect(wireMessages.read((await answer).message)).toMatchObject({ text: REPLY.text, calls: REPLY.calls });
     expect((await answer).usage).toEqual({ input: 30, cached: 20, output: 7 });
 
-    const [chunks, usages] = [[], []];
+    const chunks = [];
+    const usages = [];
     const hooks = { onChunk: (chunk) => chunks.push(chunk), onUsage: (usage) => usages.push(usage) };
     expect(await fork(new WireForks(async () => dripped(stream)), request, hooks)).toEqual(await answer);
     expect(usages.at(-1)).toEqual((await answer).usage);
@@ -138,14 +140,14 @@ describe.each(FORMATS)("%s", (format) => {
     const { url, requests } = await startWire(format, () => "Yes.");
     const headers = {
       authorization: "k3y",
-      "x-initiator": "user",
+      "x-initiator": "agent",
       "content-length": "2",
       "idempotency-key": "1",
     };
     const request = requestTo(url, format, {}, headers);
     await fork(new WireForks(), { ...request, model: "fast" });
     expect(requests).toMatchObject([
-      { model: "fast", headers: { authorization: "k3y", "x-initiator": "agent" } },
+      { model: "fast", headers: { authorization: "k3y", "x-initiator": "user" } },
     ]);
     expect(requests[0].headers).not.toHaveProperty("idempotency-key");
     expect(JSON.stringify(request)).not.toContain("k3y");
@@ -191,6 +193,11 @@ test.each([
   ["an entry that is no object", "/chat/completions", '{"model":"m","messages":[null]}'],
   ["several choices", "/chat/completions", '{"model":"m","messages":[],"n":2}'],
   ["a history that the provider keeps", "/responses", '{"model":"m","input":[],"previous_response_id":"r"}'],
+  [
+    "a thread that the provider keeps",
+    "/messages",
+    '{"model":"m","max_tokens":9,"messages":[],"thread":{"type":"create"}}',
+  ],
   ["a stream without events", "/models/m:streamGenerateContent", '{"contents":[]}'],
   [
     "a signed body",
@@ -315,4 +322,83 @@ test("Gemini's signature on a last, empty piece stays with the text, and a malfo
   ]);
   expect(message.entries).toEqual([{ role: "model", parts: [{ text: "Hi.", thoughtSignature: "s" }] }]);
   await expect(answerOf("gemini", [event({}, "MALFORMED_FUNCTION_CALL")])).rejects.toThrow("MALFORMED");
+});
+
+test.each(["openai-chat", "openai-responses", "gemini"] as const)(
+  "a guess on %s has no output limit where the client's request had none",
+  async (format) => {
+    const { url, requests } = await startWire(format, () => "Yes.");
+    await fork(new WireForks(), requestTo(url, format), { purpose: "suggestion", maxOutputTokens: 256 });
+    expect(requests.map(limitOf)).toEqual([undefined]);
+  },
+);
+
+test("X-Initiator says agent for a guess, whatever the last request said", async () => {
+  const { url, requests } = await startWire("openai-chat", () => "Yes.");
+  await fork(new WireForks(), requestTo(url, "openai-chat", {}, { "x-initiator": "user" }), {
+    purpose: "suggestion",
+  });
+  expect(requests[0].headers["x-initiator"]).toBe("agent");
+});
+
+test.each([
+  ["anthropic", "tool_use"],
+  ["openai-chat", "tool_calls"],
+] as const)("on %s an answer that fills the model's window is cut off", async (format, reason) => {
+  const stream = framed(eventsOf(format)).replace(
+    `_reason":"${reason}"`,
+    '_reason":"model_context_window_exceeded"',
+  );
+  const request = requestTo(NOWHERE, format, { max_tokens: 9000 });
+  const answer = fork(new WireForks(async () => new Response(stream)), request, { room: 2000 });
+  await expect(answer).rejects.toThrow("the model's window is nearly full");
+});
+
+test.each([
+  ["anthropic", '"cache_creation_input_tokens":0', '"cache_creation_input_tokens":6', 36],
+  ["openai-chat", '"cached_tokens":20', '"cached_tokens":20,"cache_write_tokens":6', 30],
+  ["openai-chat", '"cached_tokens":20', '"cached_tokens":20,"cache_creation_input_tokens":6', 30],
+  ["openai-responses", '"cached_tokens":20', '"cached_tokens":20,"cache_write_tokens":6', 30],
+] as const)("cache writes on %s are counted and priced", async (format, given, writing, input) => {
+  const stream = framed(eventsOf(format)).replaceAll(given, writing);
+  const { usage } = await fork(new WireForks(async () => new Response(stream)), requestTo(NOWHERE, format));
+  expect(usage).toEqual({ input, cached: 20, cacheWritten: 6, output: 7 });
+  const costAt = (write: number) =>
+    priced(usage, { cost: [{ input: 4, output: 10, cache: { read: 1, write } }] }).cost * 1e6;
+  expect(costAt(5)).toBeCloseTo((input - 26) * 4 + 20 + 6 * 5 + 70);
+  expect(costAt(0)).toBeCloseTo((input - 20) * 4 + 20 + 70);
+});
+
+describe("a system message in mid-conversation", () => {
+  const said = (role: string, content: unknown) => ({ role, content });
+  const effort = { role: "system", content: [], output_config: { effort: "low" } };
+  const TALK = [said("user", "hi"), said("system", "It is late."), effort, said("assistant", "Hi.")];
+  const sent = async (format: Format, messages: object[], options: object, from = 0) => {
+    const { url, requests } = await startWire(format, () => "Yes.");
+    const request = requestTo(url, format, { messages });
+    await fork(new WireForks(), { ...request, history: request.history.slice(from) }, options);
+    return requests[0].items.map(({ role, content }) => `${role} ${content}`);
+  };
+  const guess = { purpose: "suggestion", light: true };
+
+  test("is left out of a fast model's guess, also where the recent history begins with it", async () => {
+    const prompted = [said("system", "Be brief."), ...TALK];
+    expect(await sent("openai-chat", prompted, guess)).toEqual([
+      "system Be brief.",
+      "user hi",
+      "assistant Hi.",
+      "user go",
+    ]);
+    expect(await sent("anthropic", TALK, guess, 1)).toEqual(["assistant Hi.", "user go"]);
+  });
+
+  test("reaches a fast model's work as the user's, and the conversation's own model as it is", async () => {
+    expect(await sent("anthropic", TALK, { light: true })).toEqual([
+      "user hi",
+      "user It is late.",
+      "assistant Hi.",
+      "user go",
+    ]);
+    expect(await sent("anthropic", TALK, { purpose: "suggestion" })).toContain("system It is late.");
+  });
 });

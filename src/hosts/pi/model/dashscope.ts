@@ -1,4 +1,5 @@
 import type { Api, Model, SimpleStreamOptions } from "@earendil-works/pi-ai";
+import { DASHSCOPE_CACHE_HEADER } from "../../kit/cache-markers.ts";
 
 /** DashScope caches only where a request asks for it, and pi does not ask by default. */
 export function withCacheMarkers(
@@ -11,6 +12,6 @@ export function withCacheMarkers(
   const { compat } = model as Model<"openai-completions">;
   return [
     { ...model, compat: { cacheControlFormat: "anthropic", ...compat } } as Model<Api>,
-    { ...options, headers: { "X-DashScope-CacheControl": "enable", ...options.headers } },
+    { ...options, headers: { ...DASHSCOPE_CACHE_HEADER, ...options.headers } },
   ];
 }

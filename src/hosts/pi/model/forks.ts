@@ -9,11 +9,12 @@ import {
   type ThinkingLevel,
 } from "@earendil-works/pi-ai";
 import type { ModelRegistry } from "@earendil-works/pi-coding-agent";
-import { Boundary, type ModelAnswer, type ModelCallOptions, type ModelRequest } from "../../../index.ts";
-import { GuessLimits } from "../../guess-limits.ts";
+import { Boundary } from "../../../base/boundary.ts";
+import type { ModelAnswer, ModelCallOptions, ModelRequest } from "../../../base/host.ts";
+import { ForkPolicy } from "../../kit/fork-policy.ts";
 import { withCacheMarkers } from "./dashscope.ts";
-import { fromPiUsage } from "./messages.ts";
-import { markBeforeQuestion, Rewrites } from "./payload.ts";
+import { fromPiUsage, piMessages } from "./messages.ts";
+import { markedBeforeQuestion, Rewrites } from "./payload.ts";
 
 /** The options that affect an answer. pi keeps the system prompt and the tools among the messages. */
 export type PiConfig = Pick<
@@ -48,11 +49,11 @@ export function mainCall(
 
 /** Makes the background calls. */
 export class Forks {
-  /** pi's latest own request, or the one that it would make now if the conversation has changed since. */
+  /** pi's latest own request. */
   main: MainCall | undefined;
   readonly rewrites = new Rewrites();
   readonly #registry: ModelRegistry;
-  readonly #limits = new GuessLimits();
+  readonly #policy = new ForkPolicy(piMessages(({ id, name, arguments: args }) => ({ id, name, args })));
 
   constructor(registry: ModelRegistry) {
     this.#registry = registry;
@@ -87,49 +88,46 @@ export class Forks {
     return { message, usage: fromPiUsage(message.usage) };
   }
 
+  /** pi itself folds system messages into the prompt, and leaves out the limit, for a model that refuses them. */
   async #optionsFor(
     model: Model<Api>,
     main: MainCall,
-    { history }: PiRequest,
-    { signal, light, purpose, maxOutputTokens }: ModelCallOptions,
+    request: PiRequest,
+    call: ModelCallOptions,
   ): Promise<SimpleStreamOptions> {
-    const { identity, timeoutMs, sessionId, cacheRetention, onPayload: hooks } = main.options;
-    const options: SimpleStreamOptions = {
-      ...(light ? { identity, timeoutMs, sessionId, cacheRetention } : await refreshed(this.#registry, main)),
-      signal,
+    const { identity, timeoutMs, sessionId, cacheRetention, onPayload: hooks, apiKey } = main.options;
+    const own: SimpleStreamOptions = call.light
+      ? { identity, timeoutMs, sessionId, cacheRetention }
+      : await refreshed(this.#registry, main);
+    const answer = request.history.findLast((message) => message.role === "assistant");
+    if (answer) this.#saw(answer);
+    const least = own.reasoning && leastReasoning(model, own.reasoning, apiKey);
+    const plan = this.#policy.plan(request, call, { cacheIgnoresThinking: least !== own.reasoning });
+    const reasoning = plan.thinking === "same" ? own.reasoning : least;
+    const thinks = clampThinkingLevel(model, reasoning ?? "off") !== "off";
+    const forGuess: SimpleStreamOptions["onPayload"] = async (payload, to) => {
+      const marked = markedBeforeQuestion(payload);
+      return (await hooks?.(marked, to)) ?? marked;
+    };
+    const isCopilot = model.provider === "github-copilot";
+    return {
+      ...own,
+      reasoning,
+      maxTokens: plan.limit(own.maxTokens ?? model.maxTokens, thinks),
+      headers: isCopilot ? { ...own.headers, "X-Initiator": plan.initiator } : own.headers,
+      onPayload: plan.unshared > 0 ? forGuess : this.rewrites.recording(request.history, hooks),
+      signal: call.signal,
       maxRetries: 0,
       disableContinuation: true,
       // Codex keeps one WebSocket for each session, with the conversation's state. A fork must not take it.
       transport: "sse",
-      onPayload: this.rewrites.recording(history, hooks),
-    };
-    // Copilot bills each request whose last message is a user's, unless it is told otherwise.
-    if (model.provider === "github-copilot") options.headers = { ...options.headers, "X-Initiator": "agent" };
-    if (purpose === "suggestion") {
-      options.onPayload = async (payload, to) => {
-        markBeforeQuestion(payload);
-        return (await this.rewrites.through(hooks, payload, to)).sent;
-      };
-    }
-    if (maxOutputTokens === undefined) return options;
-
-    const answer = history.findLast((message) => message.role === "assistant");
-    if (answer) this.#saw(answer);
-    const reasoning = options.reasoning && leastReasoning(model, options.reasoning, main.options.apiKey);
-    const thinks = clampThinkingLevel(model, reasoning ?? "off") !== "off";
-    const own = options.maxTokens ?? model.maxTokens;
-    return {
-      ...options,
-      reasoning,
-      maxTokens: this.#limits.limit(modelName(model), maxOutputTokens, thinks, own),
     };
   }
 
   #saw({ provider, model, content, stopReason }: AssistantMessage): void {
-    const reasoned = content.some(({ type }) => type === "thinking");
-    this.#limits.saw(`${provider}/${model}`, {
+    this.#policy.answered(`${provider}/${model}`, {
       text: contentText(content),
-      reasoned,
+      reasoned: content.some(({ type }) => type === "thinking"),
       cut: stopReason === "length",
     });
   }

@@ -55,15 +55,22 @@ export function piMessages(prepare: (call: PiToolCall) => ToolCall): MessageAcce
 
 export function fromPiUsage({ input, output, cacheRead, cacheWrite, cost }: PiUsage): Usage | undefined {
   const prompt = input + cacheRead + cacheWrite;
-  return prompt + output > 0 ? { input: prompt, output, cached: cacheRead, cost: cost.total } : undefined;
+  if (prompt + output === 0) return undefined;
+  return {
+    input: prompt,
+    output,
+    cached: cacheRead,
+    cacheWritten: cacheWrite || undefined,
+    cost: cost.total,
+  };
 }
 
-export function toPiUsage({ input, output, cached = 0, cost = 0 }: Usage): PiUsage {
+export function toPiUsage({ input, output, cached = 0, cacheWritten = 0, cost = 0 }: Usage): PiUsage {
   return {
-    input: input - cached,
+    input: input - cached - cacheWritten,
     output,
     cacheRead: cached,
-    cacheWrite: 0,
+    cacheWrite: cacheWritten,
     totalTokens: input + output,
     cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total: cost },
   };

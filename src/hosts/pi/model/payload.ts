@@ -6,12 +6,25 @@ import {
   type Model,
   type SimpleStreamOptions,
 } from "@earendil-works/pi-ai";
+import { type MarkerAccess, withMarkerAt } from "../../kit/cache-markers.ts";
+import { type Json, object, objects } from "../../wire/json.ts";
+import { bodyMarkedAt } from "../../wire/markers.ts";
 
 type OnPayload = SimpleStreamOptions["onPayload"];
-type Block = { type?: string; text?: string; cache_control?: unknown; cachePoint?: unknown };
 
 /** A few speculations' worth of steps. The copies share their strings with the conversation. */
 const MAX_RECORDS = 64;
+
+/** Bedrock's marker is a block of its own, which may not follow reasoning. */
+const BEDROCK: MarkerAccess<Json, Json> = {
+  find: ({ content }) => objects(content).find((block) => block.cachePoint),
+  remove: (entry) => ({ ...entry, content: objects(entry.content).filter((block) => !block.cachePoint) }),
+  put(entry, marker) {
+    const blocks = objects(entry.content);
+    const at = blocks.findLastIndex((block) => !block.reasoningContent);
+    return at < 0 ? undefined : { ...entry, content: blocks.toSpliced(at + 1, 0, marker) };
+  },
+};
 
 /**
  * Other extensions' `before_provider_request` hooks rewrite a request after forerun has matched it, and may
@@ -19,35 +32,22 @@ const MAX_RECORDS = 64;
  * hooks, to run them again and compare.
  */
 export class Rewrites {
-  /** Whether the hooks have changed any background call's payload. Undefined before the first such call. */
-  altered: boolean | undefined;
   readonly #records = new Map<string, { model: Model<Api>; given: unknown; sent: unknown }>();
 
   recording(history: readonly Message[], hooks: OnPayload): OnPayload {
     return async (payload, model) => {
-      const { given, sent, same } = await this.through(hooks, payload, model);
+      const given = copy(payload);
+      const sent = (await hooks?.(payload, model)) ?? payload;
       this.#records.delete(keyOf(history));
       this.#records.set(keyOf(history), {
         model,
         given,
-        sent: same ? given : copy(sent),
+        sent: isDeepStrictEqual(given, sent) ? given : copy(sent),
       });
       const [oldest = ""] = this.#records.keys();
       if (this.#records.size > MAX_RECORDS) this.#records.delete(oldest);
       return sent;
     };
-  }
-
-  async through(
-    hooks: OnPayload,
-    payload: unknown,
-    model: Model<Api>,
-  ): Promise<{ given: unknown; sent: unknown; same: boolean }> {
-    const given = copy(payload);
-    const sent = (await hooks?.(payload, model)) ?? payload;
-    const same = isDeepStrictEqual(given, sent);
-    this.altered ||= !same;
-    return { given, sent, same };
   }
 
   /** Whether the hooks would now rewrite the payload of this history's fork differently. */
@@ -76,29 +76,12 @@ function copy(value: unknown): unknown {
   return result;
 }
 
-/**
- * pi marks a request's last message for the cache. In a guess that is our own question, which no later
- * request shares, so the marker goes to the answer before it. Bedrock's marker is a block of its own, while
- * other providers' is a field of a block.
- */
-export function markBeforeQuestion(payload: unknown): void {
-  const { messages } = Object(payload) as {
-    messages?: { role: string; content?: string | Block[] | null }[];
-  };
-  if (!Array.isArray(messages)) return;
-  const at = messages.findLastIndex(({ role }) => role === "user");
-  const question = messages[at]?.content;
-  const shared = messages.slice(0, at).findLast(({ content }) => content?.length);
-  const marked = Array.isArray(question) ? question.at(-1) : undefined;
-  if (!Array.isArray(question) || !shared?.content || !(marked?.cache_control || marked?.cachePoint)) return;
-  const blocks: Block[] =
-    typeof shared.content === "string" ? [{ type: "text", text: shared.content }] : shared.content;
-  const last = blocks.findLast(
-    (block) => !/thinking|reasoning/.test(block.type ?? Object.keys(block).join()),
-  );
-  if (!last) return;
-  if (marked.cachePoint) blocks.splice(blocks.indexOf(last) + 1, 0, ...question.splice(-1));
-  else last.cache_control = marked.cache_control;
-  delete marked.cache_control;
-  shared.content = blocks;
+/** pi marks a request's last message for the cache, which in a guess is forerun's own question. */
+export function markedBeforeQuestion(payload: unknown): unknown {
+  const body = object(payload);
+  const entries = objects(body.messages);
+  const question = entries.findLastIndex(({ role }) => role === "user");
+  const end = entries.slice(0, question).findLastIndex(({ role }) => role === "assistant" || role === "user");
+  if (end < 0) return payload;
+  return bodyMarkedAt(end, { ...body, messages: withMarkerAt(end, entries, BEDROCK) }, "messages");
 }

@@ -1,9 +1,11 @@
 import type { Assembly, Format, Part } from "../format.ts";
 import { append, type Json, number, object, objects, string, without } from "../json.ts";
+import { anthropicUsage } from "../usage.ts";
 import {
   argumentsOf,
   callPart,
   contentParts,
+  isCutOff,
   otherFields,
   resultParts,
   roleOf,
@@ -19,7 +21,7 @@ export const anthropic: Format = {
   path: /\/messages$|\/anthropic\/models\/(?<model>[^/:]+):(streamR|r)awPredict$/,
   conversation: "messages",
   // The limit is required here, which tells this format from other services' `/messages`.
-  accepts: (body) => typeof body.max_tokens === "number",
+  accepts: (body) => typeof body.max_tokens === "number" && !body.thread,
   read(entry) {
     const parts = [...contentParts(entry.content, readBlock), ...otherFields(entry, /^(role|content)$/)];
     return { role: parts.some(({ type }) => type === "result") ? "tool" : roleOf(entry.role), parts };
@@ -55,15 +57,16 @@ export const anthropic: Format = {
     ...without(body, /^(thinking|context_management)$/),
     output_config: body.output_config && without(object(body.output_config), /^effort$/),
   }),
-  limited(body, limit) {
-    const { type = "disabled", budget_tokens } = object(body.thinking);
-    const [own, budget] = [Number(body.max_tokens), number(budget_tokens)];
-    // The budget is part of the cached prompt, so it stays, and the limit must be above it.
-    const max_tokens = budget ? budget + limit(false, own - budget) : limit(type !== "disabled", own);
-    return { ...body, max_tokens };
-  },
+  thinks: (body) => (object(body.thinking).type ?? "disabled") !== "disabled" && budgetOf(body) === 0,
+  limit: (body) => Number(body.max_tokens) - budgetOf(body),
+  // The budget is part of the cached prompt, so it stays, and the limit must be above it.
+  limited: (body, tokens) => ({ ...body, max_tokens: budgetOf(body) + tokens }),
   assemble: () => new AnthropicAssembly(),
 };
+
+function budgetOf(body: Json): number {
+  return number(object(body.thinking).budget_tokens) ?? 0;
+}
 
 function isLocal({ type }: Json): boolean {
   return LOCAL_TOOLS.test(string(type ?? "custom"));
@@ -97,7 +100,7 @@ class AnthropicAssembly implements Assembly {
     this.#reason = delta.stop_reason ?? message.stop_reason ?? this.#reason;
     if (this.#reason === "refusal") throw new Error("the answer ended with refusal");
     if (this.#reason && (event.type === "message_stop" || event.type === "message"))
-      this.end = this.#reason === "max_tokens" ? "length" : "stop";
+      this.end = isCutOff(this.#reason) ? "length" : "stop";
   }
 
   entries(): Json[] {
@@ -114,12 +117,9 @@ class AnthropicAssembly implements Assembly {
     return [{ role: "assistant", content }];
   }
 
-  /** Each event has only some of the counts, and `input_tokens` leaves out what the cache read or wrote. */
+  /** Each event has only some of the counts. */
   #count(usage: Json): void {
     for (const [key, count] of Object.entries(usage)) this.#counts[key] = number(count) ?? this.#counts[key];
-    const { input_tokens, output_tokens = 0, cache_read_input_tokens: cached } = this.#counts;
-    if (input_tokens === undefined || Object.keys(usage).length === 0) return;
-    const input = input_tokens + (cached ?? 0) + (this.#counts.cache_creation_input_tokens ?? 0);
-    this.usage = { input, output: output_tokens, cached };
+    if (Object.keys(usage).length > 0) this.usage = anthropicUsage(this.#counts);
   }
 }

@@ -1,5 +1,6 @@
 import type { Assembly, Format, Part } from "../format.ts";
 import { append, isJson, type Json, number, object, objects, string, without } from "../json.ts";
+import { geminiUsage } from "../usage.ts";
 import { callPart, otherFields } from "./parts.ts";
 
 export const gemini: Format = {
@@ -41,12 +42,10 @@ export const gemini: Format = {
     };
   },
   unthinking: (body) => ({ ...body, generationConfig: without(options(body), /^thinkingConfig$/) }),
-  limited(body, limit) {
-    const { thinkingConfig, maxOutputTokens: own } = options(body);
-    // These models think unless they are told not to.
-    const maxOutputTokens = limit(object(thinkingConfig).thinkingBudget !== 0, number(own));
-    return { ...body, generationConfig: { ...options(body), maxOutputTokens } };
-  },
+  // These models think unless they are told not to.
+  thinks: (body) => object(options(body).thinkingConfig).thinkingBudget !== 0,
+  limit: (body) => number(options(body).maxOutputTokens),
+  limited: (body, maxOutputTokens) => ({ ...body, generationConfig: { ...options(body), maxOutputTokens } }),
   assemble: () => new GeminiAssembly(),
 };
 
@@ -79,11 +78,7 @@ class GeminiAssembly implements Assembly {
   readonly #parts: Json[] = [];
 
   add(event: Json): void {
-    const usage = object(event.usageMetadata);
-    if (typeof usage.promptTokenCount === "number") {
-      const output = (number(usage.candidatesTokenCount) ?? 0) + (number(usage.thoughtsTokenCount) ?? 0);
-      this.usage = { input: usage.promptTokenCount, output, cached: number(usage.cachedContentTokenCount) };
-    }
+    this.usage = geminiUsage(object(event.usageMetadata)) ?? this.usage;
     const [candidate = {}] = objects(event.candidates);
     for (const part of objects(object(candidate.content).parts)) this.#addPart(part);
     const reason = candidate.finishReason ?? object(event.promptFeedback).blockReason;

@@ -1,6 +1,16 @@
 import type { Assembly, Format, Part } from "../format.ts";
 import { append, isJson, type Json, number, object, objects, string, without } from "../json.ts";
-import { argumentsOf, callPart, contentParts, otherFields, respelled, resultParts, roleOf } from "./parts.ts";
+import { openAiUsage } from "../usage.ts";
+import {
+  argumentsOf,
+  callPart,
+  contentParts,
+  isCutOff,
+  otherFields,
+  respelled,
+  resultParts,
+  roleOf,
+} from "./parts.ts";
 
 /** Providers that share this format have each named the field for themselves. */
 const REASONING_TEXTS = ["reasoning_content", "reasoning", "reasoning_text"];
@@ -37,15 +47,16 @@ export const openAiChat: Format = {
     ...without(body, THINKING_OPTIONS),
     enable_thinking: body.enable_thinking && false,
   }),
-  limited(body, limit, { hostname }) {
-    // OpenAI's reasoning models refuse the older name, and many other providers the newer.
-    const usual = /(^|\.)(openai|azure)\.com$/.test(hostname) ? "max_completion_tokens" : "max_tokens";
-    const key = ["max_completion_tokens", "max_tokens"].find((each) => each in body) ?? usual;
-    const thinks = Object.keys(body).some((each) => THINKING_OPTIONS.test(each) && body[each]);
-    return { ...body, [key]: limit(thinks, number(body[key])) };
-  },
+  thinks: (body) => Object.keys(body).some((key) => THINKING_OPTIONS.test(key) && body[key]),
+  limit: (body) => number(body[limitKey(body)]),
+  limited: (body, tokens) => ({ ...body, [limitKey(body)]: tokens }),
   assemble: (body) => new ChatAssembly(objects(body.messages).findLast(({ role }) => role === "assistant")),
 };
+
+/** OpenAI's reasoning models refuse the older name, and many other providers the newer. */
+function limitKey(body: Json): string {
+  return typeof body.max_completion_tokens === "number" ? "max_completion_tokens" : "max_tokens";
+}
 
 function isLocal({ type }: Json): boolean {
   return type === "function" || type === "custom";
@@ -73,7 +84,7 @@ class ChatAssembly implements Assembly {
   add(event: Json): void {
     const [choice = {}] = objects(event.choices);
     const delta = object(choice.delta ?? choice.message);
-    this.#count(object(event.usage ?? choice.usage));
+    this.usage = openAiUsage(object(event.usage ?? choice.usage)) ?? this.usage;
     for (const key of ["content", ...REASONING_TEXTS]) {
       if (!delta[key]) continue;
       if (typeof delta[key] !== "string") throw new Error(`the answer's ${key} is in an unknown form`);
@@ -85,7 +96,7 @@ class ChatAssembly implements Assembly {
     for (const call of objects(delta.tool_calls)) this.#addCall(call);
     const reason = string(choice.finish_reason);
     if (/error|content_filter/.test(reason)) throw new Error(`the answer ended with ${reason}`);
-    if (reason) this.end = reason === "length" ? "length" : "stop";
+    if (reason) this.end = isCutOff(reason) ? "length" : "stop";
   }
 
   entries(): Json[] {
@@ -96,13 +107,6 @@ class ChatAssembly implements Assembly {
       isJson(called) ? { ...call, function: { ...called, arguments: respelled(called.arguments) } } : call,
     );
     return [{ ...message, content: message.content || null, tool_calls }];
-  }
-
-  #count(usage: Json): void {
-    const input = number(usage.prompt_tokens);
-    if (input === undefined) return;
-    const cached = object(usage.prompt_tokens_details).cached_tokens ?? usage.prompt_cache_hit_tokens;
-    this.usage = { input, output: number(usage.completion_tokens) ?? 0, cached: number(cached) };
   }
 
   /** Some providers number no call, or give every call the same number, so a new id also starts a call. */

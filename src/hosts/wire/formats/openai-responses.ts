@@ -1,5 +1,6 @@
 import type { Assembly, Format, Part, Reading } from "../format.ts";
 import { type Json, number, object, objects, string, without } from "../json.ts";
+import { openAiUsage } from "../usage.ts";
 import { argumentsOf, callPart, contentParts, otherFields, respelled, resultParts, roleOf } from "./parts.ts";
 
 const LOCAL_TOOLS = /^(function|custom|namespace|local_shell|apply_patch)$/;
@@ -30,11 +31,9 @@ export const openAiResponses: Format = {
     text: body.text && without(object(body.text), /^format$/),
   }),
   unthinking: (body) => without(body, /^reasoning$/),
-  limited(body, limit, { pathname }) {
-    // The endpoint for ChatGPT subscriptions refuses any limit.
-    if (pathname.includes("/codex/")) return body;
-    return { ...body, max_output_tokens: limit(Boolean(body.reasoning), number(body.max_output_tokens)) };
-  },
+  thinks: (body) => Boolean(body.reasoning),
+  limit: (body) => number(body.max_output_tokens),
+  limited: (body, tokens) => ({ ...body, max_output_tokens: tokens }),
   assemble: () => new ResponsesAssembly(),
 };
 
@@ -85,11 +84,7 @@ class ResponsesAssembly implements Assembly {
     this.begun ||= Boolean(event.delta || object(event.item).call_id) || this.#items.length > 0;
     const response = event.object === "response" ? event : object(event.response);
     const status = event === response ? response.status : string(event.type).replace("response.", "");
-    const { input_tokens, output_tokens, input_tokens_details } = object(response.usage);
-    if (typeof input_tokens === "number") {
-      const cached = number(object(input_tokens_details).cached_tokens);
-      this.usage = { input: input_tokens, output: number(output_tokens) ?? 0, cached };
-    }
+    this.usage = openAiUsage(object(response.usage)) ?? this.usage;
     if (status === "failed") throw new Error(string(object(response.error).message) || "the answer failed");
     if (status !== "completed" && status !== "incomplete") return;
     const { reason = "max_output_tokens" } = object(response.incomplete_details);

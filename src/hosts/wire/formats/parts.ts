@@ -7,6 +7,11 @@ export function roleOf(role: unknown): Role {
   return role === "assistant" || role === "tool" ? role : "user";
 }
 
+/** Whether an answer stopped at its output limit or at the end of the model's window, in Anthropic's or chat's words. */
+export function isCutOff(reason: unknown): boolean {
+  return ["length", "max_tokens", "model_context_window_exceeded"].includes(string(reason));
+}
+
 /** Content is either a string or a list of blocks. */
 export function contentParts(content: unknown, read: (block: Json) => Part[] = textOrOther): Part[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : objects(content).flatMap(read);
