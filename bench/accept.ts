@@ -1,4 +1,8 @@
 // From Tab, or from a yes, to the turn's last line on real pi's screen, against the same turn run live. The model is scripted.
+//
+// Medians of seven rounds, with a model that takes 1.5 s a call. One turn is also played behind two questions, and
+// each yes comes once the work ahead has ended. Its first round waits longer, because the test command has had no
+// yes yet.
 import { setTimeout as sleep } from "node:timers/promises";
 import { GLANCE_MS } from "../src/cli/demo/play.ts";
 import { sayYes } from "../src/cli/demo/questions.ts";

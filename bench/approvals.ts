@@ -1,11 +1,14 @@
 // The share of the work in recorded turns that running through approval prompts removes. No command is run.
+//
+// It replays the turns of `--data DIR` on a virtual clock, through the shipped gate, limits and rule for approved
+// programs. METHOD says what is assumed, and is printed with the figures.
 import { parseArgs } from "node:util";
 import { readRecords, type Turn } from "./data.ts";
-import { playApprovals, workOf } from "./traces/approvals.ts";
+import { playApprovals, type Work, withApprovals } from "./traces/approvals.ts";
 import { ASSUMED, type Assumptions, liveMs } from "./traces/clock.ts";
-import { OPT_INS, type TimedStep, withFileToolsCapped } from "./traces/steps.ts";
+import { OPT_INS, withFileToolsCapped } from "./traces/steps.ts";
 
-const TARGET = 0.1;
+const TARGET = 0.06;
 const FREE = { ...ASSUMED, tracingFactor: 1, sandboxStartMs: 0, retireMs: 0 };
 
 const METHOD = [
@@ -14,29 +17,28 @@ const METHOD = [
   "Each answer comes as long after its question as it really did, the gate's mode is yolo, and no file changes meanwhile.",
   "A question starts a trace, which grows while its head retires. It ends at a boundary, at a refusal, or when the host catches up with it.",
   "A command that names a path outside the project is held if it is read-only, and a boundary otherwise. The other stops are those of `traces`.",
+  "A command's output reaches the model early only if the shipped rule finds its programs approved: they ran in an earlier turn of that repository, in the recordings' order, or earlier in this one.",
   "The token limit and the budget are not applied: the recordings have no counts. Sibling calls run one after another.",
 ];
 
-type Steps = TimedStep[];
-
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
-const asks = (steps: Steps): boolean => steps.some(({ call }) => call?.approval);
+const asks = ({ steps }: Work): boolean => steps.some(({ call }) => call?.approval);
 
-function removed(turns: Steps[], assumed: Assumptions, passes?: (boundary: string) => boolean): number {
-  const saved = turns.filter(asks).map((steps) => playApprovals(steps, assumed, passes).savedMs);
-  return sum(saved) / (sum(turns.map(liveMs)) || 1);
+function removed(turns: Work[], assumed: Assumptions, passes?: (boundary: string) => boolean): number {
+  const saved = turns.filter(asks).map((work) => playApprovals(work, assumed, passes).savedMs);
+  return sum(saved) / (sum(turns.map(({ steps }) => liveMs(steps))) || 1);
 }
 
 function measure(folder: string) {
   const recorded = readRecords<Turn>(folder, "turns").filter(
     ({ mode }) => mode === "default" || mode === "acceptEdits",
   );
-  const turns = recorded.map((turn) => workOf(turn));
+  const turns = withApprovals(recorded);
   const prompts = recorded.flatMap(({ source, steps }) =>
     steps.flatMap(({ calls }) => calls.flatMap(({ approval }) => (approval ? { source, ...approval } : []))),
   );
   const bySource = [...Map.groupBy(prompts, ({ source }) => source).values()].map(({ length }) => length);
-  const played = turns.map((steps) => playApprovals(steps, ASSUMED));
+  const played = turns.map((work) => playApprovals(work, ASSUMED));
   const workRemoved = removed(turns, ASSUMED);
   const kindOf = (reason: string): string => reason.replace(/^gh \S+/, "gh");
   const met = Map.groupBy(
@@ -52,15 +54,19 @@ function measure(folder: string) {
     prompts: prompts.length,
     promptsFromOneRepository: Math.max(0, ...bySource),
     inTurnsWithPrompt: removed(turns.filter(asks), ASSUMED),
+    rememberingOneConversation: removed(
+      withApprovals(recorded, { groupOf: ({ session }) => session }),
+      ASSUMED,
+    ),
     // A listed network command never runs ahead of an approval.
     withFixedTodo: removed(
-      recorded.map((turn) => workOf(turn, { fixedAnswers: OPT_INS.fixedAnswers })),
+      withApprovals(recorded, { optIns: { fixedAnswers: OPT_INS.fixedAnswers } }),
       ASSUMED,
     ),
     withoutOverheads: removed(turns, FREE),
     withoutOverheadsOrBoundaries: removed(turns, FREE, () => true),
     withFileToolsCappedAtOneSecond: removed(
-      turns.map((steps) => withFileToolsCapped(steps, 1000)),
+      turns.map((work) => ({ ...work, steps: withFileToolsCapped(work.steps, 1000) })),
       ASSUMED,
     ),
     byTracingFactor: Object.fromEntries(
@@ -89,6 +95,7 @@ function print(figures: ReturnType<typeof measure>): void {
   const rows = {
     [`work removed (target: ${percent(TARGET)})`]: figures.workRemoved,
     "in turns that have a prompt": figures.inTurnsWithPrompt,
+    "if approvals lasted for one conversation": figures.rememberingOneConversation,
     "with a fixed answer for the todo tool": figures.withFixedTodo,
     "with file tools capped at 1 s": figures.withFileToolsCappedAtOneSecond,
     "without overheads": figures.withoutOverheads,

@@ -1,4 +1,9 @@
-// Times the read cache against fs.promises.readFile. docs/read-cache.md describes the method.
+// Times the read cache against fs.promises.readFile.
+//
+// First it alternates hits on a 30 kB file with readFile, and gives the median ratio. With `--data DIR` it then
+// replays five conversations, from the 10th to the 90th percentile by number of reads, and totals the time spent
+// waiting. Each file call is given 20 ms, so a hit pays 20 ms and readFile 80. Prefetching gets the model's
+// recorded time, up to a second a step. A real mount differs: it caches some of these calls.
 import fs from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";

@@ -1,6 +1,10 @@
 // The differential test at any length: `--count N`, `--seed N`, `--sandbox PERCENT`, and `--only KIND` for one kind
 // of case, such as `questions`. The model is scripted.
 // `--clone` takes user namespaces away, so that commands run in a clone, and `--untraced` also hides their reads.
+//
+// A case is a generated project, a turn whose answers depend on its tool results, and outside edits at random
+// moments. It is accepted and compared with a twin that ran live, or aborted and found traceless.
+// test/support/differential/kinds.ts has the kinds.
 import { spawnSync } from "node:child_process";
 import { parseArgs } from "node:util";
 import { openSandbox } from "../src/sandbox/sandbox.ts";

@@ -1,5 +1,11 @@
 // Real pi on a real project with your own model: whether its guesses parse, Tab against live, and what forks
 // read from the prompt cache.
+//
+// `--base-url URL --model NAME` names any OpenAI-compatible server, and `--key-env NAME` the variable with its
+// key, which pi never sees. Four prompts are played on minimist 1.2.8, or on a copy of `--project DIR`, with and
+// without speculation. Guesses are scored (`--samples N`, `--max-tokens N`), but pi is offered the next fixed
+// prompt, so the times assume a right guess. The model's commands run on your machine unasked, as they always do
+// in pi.
 import { mkdtempSync, rmSync, statSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";

@@ -1,4 +1,7 @@
 // What forerun adds to bare pi: start-up time, memory, and stalls of the event loop while it speculates.
+//
+// Medians of 11 starts and 3 sessions, with a scripted model. The engine loads after pi's first screen, so its
+// loading is not in the start-up figure. The stall is that of a session's first speculation.
 import { execFileSync } from "node:child_process";
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";

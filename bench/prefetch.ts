@@ -1,4 +1,9 @@
-// Replays recorded conversations through the shipped predictor. docs/read-cache.md defines the figures.
+// Replays recorded conversations through the shipped predictor.
+//
+// Each conversation of `--data DIR` starts with an empty cache. Nothing expires, a prefetch takes no time, and
+// only earlier steps help a read. `recall` is the share of first reads that found the file prefetched, and
+// `precision` is those reads over all prefetches of files not yet read. The heuristics were chosen on the same
+// conversations: there is no held-out set.
 import { basename, dirname, join, resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { BackOff } from "../src/cache/predict/back-off.ts";

@@ -1,4 +1,7 @@
 // What the sandbox adds to real commands, how well its rule for a Tab in mid-command does, and how fast it stops.
+//
+// Each workload runs live and traced (medians of 3). The rule's figure is the share of moments at which a Tab
+// would wait longer than starting the command live.
 import { spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { readdirSync, readFileSync, realpathSync } from "node:fs";

@@ -1,4 +1,7 @@
 // Tab and tracing against a live run, for quick commands that write or look at much. The scripted model takes no time.
+//
+// One twin runs the command live. The other runs it ahead, accepts once forerun is idle, and runs it live if it
+// was not served. They must end up alike. Ratios are medians of `--rounds N`; `--only NAME,NAME` picks commands.
 import { mkdirSync, mkdtempSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

@@ -1,4 +1,10 @@
 // Whether a turn that tests, lints or builds and then commits is served, and equals its live twin, in real toolchains.
+//
+// Each project is installed at run time and played as a non-root user, without caches (cold) and then with them
+// (warm). One twin runs live. The other runs ahead, is accepted, and runs live what was not served. Equal means
+// the same exit codes, output, files and git state, and that a following run prints and rewrites the same. What
+// varies between two live runs is left out, and planted faults must be noticed first. Ratios are of one sample.
+// `--only NAME,NAME` picks projects; `--clone` and `--untraced` take user namespaces away.
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { parseArgs } from "node:util";

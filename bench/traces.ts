@@ -1,4 +1,7 @@
 // The share of the wait on recorded stock follow-ups that a correct guess removes. No command is run.
+//
+// It replays the turns of `--data DIR` on a virtual clock, through the shipped gate and limits. METHOD says what
+// is assumed, and is printed with the figures.
 import { parseArgs } from "node:util";
 import { readRecords, type Turn } from "./data.ts";
 import { ASSUMED, type Assumptions, liveMs, type Outcome, play, playWhole } from "./traces/clock.ts";

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import type { Call, Turn } from "../bench/data.ts";
-import { playApprovals, workOf } from "../bench/traces/approvals.ts";
+import { playApprovals, withApprovals } from "../bench/traces/approvals.ts";
 import { ASSUMED, play } from "../bench/traces/clock.ts";
 import { OPT_INS, stepsOf } from "../bench/traces/steps.ts";
 
@@ -17,16 +17,36 @@ const asked = (call: Call, dwell_ms: number, approved = true): Call => ({
   approval: { dwell_ms, approved },
 });
 
+function savedAfter(earlier: readonly Call[], calls: readonly Call[]): number {
+  const [, work] = withApprovals([turnOf(...earlier), turnOf(...calls)]);
+  return playApprovals(work, FREE).savedMs;
+}
+
 test.for([
   ["no question saves nothing", [shell("make")], 0],
-  ["a long dwell hides the rest of the turn", [asked(shell("make"), 60_000), shell("ls")], 10_000],
-  ["a short one hides no more than itself", [asked(shell("make"), 3000), shell("ls")], 3000],
-  ["the tail grows through a second question", [asked(shell("make"), 6000), asked(shell("ls"), 3000)], 9000],
-  ["a refusal drops the rest", [asked(shell("make"), 60_000, false), shell("ls")], 0],
-  ["a boundary ends the trace", [asked(shell("make"), 60_000), shell("git push"), shell("ls")], 5000],
+  ["a long dwell hides the rest of the turn", [asked(shell("make"), 60_000), shell("npm test")], 10_000],
+  ["a short one hides no more than itself", [asked(shell("make"), 3000), shell("npm test")], 3000],
+  [
+    "the tail grows through a second question",
+    [asked(shell("make"), 6000), asked(shell("npm test"), 3000)],
+    9000,
+  ],
+  ["a refusal drops the rest", [asked(shell("make"), 60_000, false), shell("npm test")], 0],
+  ["a boundary ends the trace", [asked(shell("make"), 60_000), shell("git push"), shell("npm test")], 5000],
   ["a held command is served, and nothing after it", [asked(shell("cat /srv/notes"), 60_000)], 1000],
 ] as const)("approvals: %s", ([, calls, savedMs]) => {
-  expect(playApprovals(workOf(turnOf(...calls)), FREE).savedMs).toBe(savedMs);
+  expect(savedAfter([shell("make"), shell("npm test")], calls)).toBe(savedMs);
+});
+
+test.for([
+  ["a program that had a yes is run past", [asked(shell("make"), 5000)], "make", 5000],
+  ["a new one is served, and nothing after it", [shell("npm test")], "make", 1000],
+  ["a refused one is still new", [asked(shell("make"), 5000, false)], "make", 1000],
+  ["git commit needs no earlier yes", [], "git commit -m x", 5000],
+  ["a command that only prints is never run past", [shell("cat a")], "cat a", 1000],
+  ["a wait runs live", [shell("make")], "sleep 1; make", 0],
+] as const)("approvals: %s", ([, earlier, command, savedMs]) => {
+  expect(savedAfter(earlier, [asked(shell(command), 60_000)])).toBe(savedMs);
 });
 
 test.for([

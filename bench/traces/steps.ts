@@ -4,10 +4,12 @@ import { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "../../src/engin
 import { isShellCommandReadOnlyAST } from "../../src/policy/shell/read-only.ts";
 import { judgeCommand, judgeTool } from "../../src/policy/verdict.ts";
 import { type Call, projectPath, type Turn } from "../data.ts";
-import { DENIED, isDenied, whyFolderRefuses, whySandboxStops } from "./unseen-stops.ts";
+import { DENIED, isDenied, namesOutside, whyFolderRefuses, whySandboxStops } from "./unseen-stops.ts";
 
 /** The recordings' `tool_ms` includes waits for permission, some of them hours long. */
 export const MAX_RECORDED_MS = 10 * 60_000;
+
+const READS_OUTSIDE = "a command is held: it reads outside the project";
 
 /** The gate's names for the recordings' kinds of tool. */
 const TOOL_NAMES: Readonly<Record<string, string>> = {
@@ -60,8 +62,14 @@ export function stepsOf(turn: Turn, tier: Tier, optIns: OptIns = {}): TimedStep[
     written ||= verdict.kind === "write";
     return { runs: "view", boundary: whyPathStops(call) };
   };
-  return turn.steps.flatMap(({ model_ms, calls }): TimedStep[] => [
-    { ms: model_ms, runs: "model" },
+  const isHeld = ({ command }: Call): boolean =>
+    tier === "sandbox" && command !== undefined && namesOutside(command);
+  return turn.steps.flatMap(({ model_ms, calls }, at): TimedStep[] => [
+    {
+      ms: model_ms,
+      runs: "model",
+      boundary: turn.steps[at - 1]?.calls.some(isHeld) ? READS_OUTSIDE : undefined,
+    },
     ...calls.map((call) => ({ ms: Math.min(call.tool_ms ?? 0, MAX_RECORDED_MS), call, ...judge(call) })),
   ]);
 }
