@@ -10,6 +10,8 @@ export interface Block {
   /** Empty where the fence names none. */
   language: string;
   code: string;
+  /** From the comments `<!-- NAME: TEXT -->` right before it. */
+  notes: Record<string, string>;
 }
 
 /** The fenced blocks of a Markdown text, indented ones included. */
@@ -20,7 +22,13 @@ export function blocksOf(page: string, text = readFileSync(join(checkout, page),
     line: text.slice(0, index).split("\n").length,
     language,
     code,
+    notes: notesAtEndOf(text.slice(0, index)),
   }));
+}
+
+function notesAtEndOf(text: string): Block["notes"] {
+  const comments = /(?:<!--.*-->\s*)*$/.exec(text)?.[0] ?? "";
+  return Object.fromEntries([...comments.matchAll(/<!-- (\w+): (.*) -->/g)].map((note) => note.slice(1)));
 }
 
 export function allBlocks(): Block[] {
