@@ -17,6 +17,7 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import PQueue from "p-queue";
 import { cacheFolder } from "../src/base/files/folders.ts";
+import type { DemoHost } from "../src/cli/demo/demo-host.ts";
 import { inOpenCode } from "../src/cli/demo/in-opencode.ts";
 import { inPi } from "../src/cli/demo/in-pi.ts";
 import { play } from "../src/cli/demo/play.ts";
@@ -30,6 +31,7 @@ import { blocksOf, commandsOf } from "../test/support/doc-blocks.ts";
 const checkout = resolve(import.meta.dirname, "..");
 const URL_IN_DOCS = "git+file:///path/to/forerun";
 const root = mkdtempSync(join(tmpdir(), "forerun-installs-"));
+const NPM = { npm_config_loglevel: "error", npm_config_audit: "false", npm_config_prefer_offline: "true" };
 process.on("exit", () => rmSync(root, { recursive: true, force: true }));
 
 async function run(cwd: string, argv: string[], env: Record<string, string> = {}): Promise<string> {
@@ -38,7 +40,7 @@ async function run(cwd: string, argv: string[], env: Record<string, string> = {}
     return (
       await promisify(execFile)(program, args, {
         cwd,
-        env: { ...process.env, npm_config_loglevel: "error", ...env },
+        env: { ...process.env, ...NPM, ...env },
       })
     ).stdout;
   } catch (error) {
@@ -60,14 +62,40 @@ async function newClone(): Promise<string> {
   return clone;
 }
 
-async function playsTheDemo(cwd: string, bin: string): Promise<void> {
-  // All that is cached but pi, which the command must fetch by itself.
+/** Has Node and the sandbox's programs, but not the packages that the command must fetch by itself. */
+function newCache(): string {
   const cache = mkdtempSync(join(root, "cache-"));
   for (const name of existsSync(cacheFolder()) ? readdirSync(cacheFolder()) : [])
-    if (!name.startsWith("pi-")) symlinkSync(join(cacheFolder(), name), join(cache, name));
-  const output = await run(cwd, [bin, "demo", "--headless"], { FORERUN_CACHE_DIR: cache });
+    if (!name.includes("-for-")) symlinkSync(join(cacheFolder(), name), join(cache, name));
+  return cache;
+}
+
+async function playsTheDemo(cwd: string, bin: string): Promise<void> {
+  const output = await run(cwd, [bin, "demo", "--headless"], { FORERUN_CACHE_DIR: newCache() });
   assert.match(output, /The two trees are equal/);
   assert.match(output, /fix the bug .* 0 +ready/, output);
+}
+
+/** The whole demo takes a minute, and its first Tab shows as well that an install works. */
+async function servesOneTurn(whole: DemoHost, prepare: (stage: Stage) => Promise<unknown>): Promise<void> {
+  const host = { ...whole, story: { ...whole.story, followUps: whole.story.followUps.slice(0, 1) } };
+  const playIt = async (stage: Stage): Promise<void> => {
+    await prepare(stage);
+    const { turns } = await play(stage, { speculation: true, host });
+    assert.equal(turns[0]?.callsAfterTab, 0, "the turn was speculated");
+  };
+  await onStoryStage(true, playIt, host.story);
+}
+
+function startsPi(bin: string): Promise<void> {
+  return servesOneTurn(inPi(bin), (stage) => {
+    stage.env.FORERUN_CACHE_DIR = sharedCache;
+    // This fetches pi, which the stage's own home folder may give no way to do.
+    return run(root, [bin, "--help"], {
+      FORERUN_CACHE_DIR: sharedCache,
+      PI_CODING_AGENT_DIR: stage.agentDir,
+    });
+  });
 }
 
 function imports(project: string, ...names: string[]): Promise<string> {
@@ -93,52 +121,55 @@ async function installsBesidePi(source: string): Promise<void> {
   await imports(project, "forerun/pi");
 }
 
-async function installsLocally(source: string): Promise<void> {
+async function installsLocally(source: string): Promise<string> {
   const project = newProject();
   await run(project, ["npm", "install", source]);
-  assert.ok(!existsSync(join(project, "node_modules/ai")), "the AI SDK is optional");
-  assert.ok(!existsSync(join(project, "node_modules/@earendil-works")), "pi is optional");
+  for (const name of ["ai", "@earendil-works", "@lydell", "@xterm"])
+    assert.ok(!existsSync(join(project, "node_modules", name)), `the library does not install ${name}`);
   await imports(project, "forerun", "forerun/cache");
-  await playsTheDemo(project, join(project, "node_modules/.bin/forerun"));
+  return join(project, "node_modules/.bin/forerun");
 }
 
 async function installsGlobally(...args: string[]): Promise<void> {
   const prefix = mkdtempSync(join(root, "prefix-"));
   await run(root, ["npm", "install", "--global", "--prefix", prefix, ...args]);
-  await playsTheDemo(root, join(prefix, "bin/forerun"));
+  await startsPi(join(prefix, "bin/forerun"));
 }
 
 /** The README's own line, in a clone of its own, since packing builds again. */
 async function followsTheReadme(): Promise<void> {
   const commands = blocksOf("README.md").flatMap(commandsOf);
   const install = commands.find((command) => command.startsWith("npm install -g ")) ?? "false";
-  const [own, prefix] = [await newClone(), mkdtempSync(join(root, "prefix-"))];
+  const own = await newClone();
+  const prefix = mkdtempSync(join(root, "prefix-"));
   assert.match(await run(own, ["npm", "run", "demo", "--", "--help"]), /--headless/);
   await run(own, ["bash", "-ec", install], { npm_config_prefix: prefix });
-  await playsTheDemo(root, join(prefix, "bin/forerun"));
+  await startsPi(join(prefix, "bin/forerun"));
+}
+
+async function newPi(): Promise<string> {
+  const project = newProject();
+  await run(project, ["npm", "install", `${PI}@${findPi().version}`]);
+  return join(project, "node_modules/.bin/pi");
 }
 
 async function installsIntoPi(source: string, env: Record<string, string> = {}): Promise<void> {
-  const project = newProject();
-  await run(project, ["npm", "install", `${PI}@${findPi().version}`]);
-  const bin = join(project, "node_modules/.bin/pi");
-  await onStoryStage(true, async (stage) => {
-    await run(project, [process.execPath, bin, "--agent-dir", stage.agentDir, "install", source], env);
-    const { turns } = await play(stage, { speculation: true, host: inPi(bin) });
-    assert.equal(turns[0]?.callsAfterTab, 0, "the first turn was speculated");
-  });
+  plainPi ??= newPi();
+  const bin = await plainPi;
+  await servesOneTurn(inPi(bin), ({ agentDir }) =>
+    run(root, [process.execPath, bin, "--agent-dir", agentDir, "install", source], env),
+  );
 }
 
 /** OpenCode installs what its settings name when it starts, with install scripts off. */
 async function installsIntoOpenCode(source: string): Promise<void> {
-  const whole = inOpenCode(await testedOpenCode(console.error), source);
-  const host = { ...whole, story: { ...whole.story, followUps: whole.story.followUps.slice(0, 1) } };
+  const host = inOpenCode(await testedOpenCode(console.error), source);
   // The stage has a home folder of its own, and must still reach the registry as this machine does.
   const forNpm = Object.entries(process.env).filter(([name]) =>
     /^npm_config_|_proxy$|_CA_CERTS$/i.test(name),
   );
   const userconfig = (await run(root, ["npm", "config", "get", "userconfig"])).trim();
-  const playIt = async (stage: Stage): Promise<void> => {
+  await servesOneTurn(host, async (stage) => {
     Object.assign(stage.env, Object.fromEntries(forNpm), { npm_config_userconfig: userconfig });
     // After a slow install OpenCode shows no model until it is started again.
     const first = new Terminal({ ...host.launch(stage, true), cwd: stage.project });
@@ -148,16 +179,11 @@ async function installsIntoOpenCode(source: string): Promise<void> {
     await first
       .waitUntil(() => logs().some(loads), "OpenCode to install forerun", 300_000)
       .finally(() => first.close());
-    const { turns } = await play(stage, { speculation: true, host });
-    assert.deepEqual(
-      turns.map((turn) => turn.callsAfterTab),
-      [0],
-      "the turn was speculated",
-    );
-  };
-  await onStoryStage(true, playIt, host.story);
+  });
 }
 
+const sharedCache = newCache();
+let plainPi: Promise<string> | undefined;
 const clone = await newClone();
 const tarball = join(clone, (await run(clone, ["npm", "pack", "--silent"])).trim());
 const gitUrl = `git+${pathToFileURL(clone)}`;
@@ -165,11 +191,11 @@ const [pluginLine] = JSON.parse(blocksOf("docs/opencode.md")[0]?.code ?? "").plu
 const tool = (name: string): string[] => [process.execPath, join(checkout, "node_modules/.bin", name)];
 
 const CHECKS: Record<string, () => Promise<unknown>> = {
-  "npm install TARBALL": () => installsLocally(tarball),
+  "npm install TARBALL": () => installsLocally(tarball).then((bin) => playsTheDemo(root, bin)),
   "npm install -g TARBALL": followsTheReadme,
   "the examples": () => runsTheExamples(tarball).then(console.log),
   "forerun/pi beside pi": () => installsBesidePi(tarball),
-  "npm install GIT_URL": () => installsLocally(gitUrl),
+  "npm install GIT_URL": () => installsLocally(gitUrl).then(startsPi),
   "npm install -g --install-links GIT_URL": () => installsGlobally("--install-links", gitUrl),
   "pi install npm:": () => installsIntoPi(`npm:forerun@${pathToFileURL(tarball)}`),
   // pi takes only a URL with a host, so git is told that this one means the clone.
@@ -189,9 +215,10 @@ const wanted = Object.entries(CHECKS).filter(([name]) => name.includes(process.a
 assert.ok(wanted.length > 0, `No check is named "${process.argv[2]}".`);
 await new PQueue({ concurrency: 2 }).addAll(
   wanted.map(([name, check]) => async () => {
+    const start = performance.now();
     try {
       await check();
-      console.log(`ok      ${name}`);
+      console.log(`ok      ${name} (${Math.round((performance.now() - start) / 1000)} s)`);
     } catch (error) {
       console.log(`FAILED  ${name}\n${(error as Error).message}`);
       process.exitCode = 1;

@@ -50,5 +50,5 @@ function rangeOf(name: Name): string {
 }
 
 function fetchedFolder(name: Name): string {
-  return join(cacheFolder(), `${name.replace(/^@.*\//, "")}-for-${ownManifest().version}`);
+  return join(cacheFolder(), `${name.slice(1).replace("/", "-")}-for-${ownManifest().version}`);
 }
