@@ -3,7 +3,6 @@ import {
   constants,
   lstatSync,
   mkdirSync,
-  readlinkSync,
   rmSync,
   symlinkSync,
   truncateSync,
@@ -18,11 +17,11 @@ import { type Dated, isSameTime, mtimeOf, setExactMtimes, setMtime } from "../..
 import { outputOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Limits } from "../limits.ts";
-import { boundaryAbout } from "../reason.ts";
 import { copyAll } from "./copy.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
-import { isInstalled, Relocation } from "./relocate.ts";
+import { refusal } from "./reasons.ts";
+import { Relocation } from "./relocate.ts";
 import { isShut, type Scan, type Seen, scanClone, scanOverlay, seenAt, targetOf } from "./scan.ts";
 
 /** The clone as a command finds it. */
@@ -32,8 +31,6 @@ export interface Start {
   copies: Scan;
   /** The paths that the clone holds only a stand-in for: denied and unreadable files, sockets and FIFOs. */
   closed: string[];
-  /** The links in the command's temporary folder. */
-  temporaryLinks: Map<string, string>;
 }
 
 export interface Keeping {
@@ -75,8 +72,7 @@ export class Clone {
     const { overlay, signal } = keeping;
     const sources = await scanOverlay(overlay, this.mirror.trees, signal, MOST_PATHS);
     const closed = await this.#survey(sources, keeping);
-    await removeTree(this.mirror.temporary);
-    await this.mirror.surround(overlay);
+    await this.mirror.prepare();
     const wanted = (path: string): string => `${closed.has(path)} ${sources.get(path)?.stamp}`;
     const copies = await this.#removeStale(sources, wanted, keeping);
     const missing = [...sources].filter(([path]) => !copies.has(path));
@@ -86,8 +82,7 @@ export class Clone {
     for (const [path] of missing) this.#made.set(path, { source: wanted(path) });
     await this.#copy(missing, closed, keeping);
     await this.#finish(sources, copies, keeping);
-    this.mirror.dressAncestors();
-    return { sources, copies, closed: [...closed], temporaryLinks: this.mirror.temporaryLinks() };
+    return { sources, copies, closed: [...closed] };
   }
 
   /** Where the overlay's bytes for a path lie. */
@@ -98,7 +93,8 @@ export class Clone {
 
   /** Refuses a project that is too large, and finds the paths whose content must stay out of the clone. */
   async #survey(sources: Scan, { overlay, isDenied }: Keeping): Promise<Set<string>> {
-    const [closed, pause] = [new Set<string>(), timeSlicer()];
+    const closed = new Set<string>();
+    const pause = timeSlicer();
     let bytes = 0;
     for (const [path, seen] of sources) {
       const { kind, size } = seen;
@@ -107,7 +103,7 @@ export class Clone {
         closed.add(path);
       await pause();
     }
-    if (sources.size > MOST_PATHS || bytes > MOST_BYTES) throw boundary("too-large-to-clone");
+    if (sources.size > MOST_PATHS || bytes > MOST_BYTES) throw refusal("too-large");
     this.size = sources.size;
     return closed;
   }
@@ -115,7 +111,8 @@ export class Clone {
   async #removeStale(sources: Scan, wanted: (path: string) => string, keeping: Keeping): Promise<Scan> {
     const copies = await this.scan(keeping.signal);
     for (const [path, copy] of copies) {
-      const [source, made] = [sources.get(path), this.#made.get(path)];
+      const source = sources.get(path);
+      const made = this.#made.get(path);
       if (source?.kind === "dir" && copy.kind === "dir" && made) continue;
       // `cp` sets a file's time last, so a copy that was cut short does not have it.
       const isWhole = made?.copy
@@ -137,11 +134,13 @@ export class Clone {
     const unlike = new Set(
       [...overlay.entries.keys(), ...closed].flatMap((path) => [path, ...ancestorsOf(path)]),
     );
-    const [covered, pause] = [new Set<string>(), timeSlicer()];
+    const covered = new Set<string>();
+    const pause = timeSlicer();
     const wholes: string[] = [];
     const dated: Dated[] = [];
     for (const [path, { kind, mode, size, mtimeNs }] of missing) {
-      const [copy, entry] = [this.mirror.cloned(path), overlay.entries.get(path)];
+      const copy = this.mirror.cloned(path);
+      const entry = overlay.entries.get(path);
       if (!unlike.has(path)) {
         if (!covered.has(dirname(path))) wholes.push(path);
         covered.add(path);
@@ -172,14 +171,14 @@ export class Clone {
     const indexes: [path: string, workTree: string][] = [];
     const note = (path: string, made: Made): void => {
       const copy = seenAt(this.mirror.cloned(path));
-      if (!copy) throw boundaryAbout("changed-while-running", path, overlay.root);
+      if (!copy) throw refusal("changed-while-running", path, overlay.root);
       copies.set(path, copy);
       made.copy = copy.stamp;
     };
     for (const [path, { kind }] of sources) {
       const made = this.#made.get(path);
       if (!made || made.copy || kind === "dir") continue;
-      made.isRelocated ||= this.#relocate(path, kind);
+      made.isRelocated ||= kind === "file" && this.#relocate(path);
       const workTree = kind === "file" && workTreeOfIndex(path, overlay);
       if (workTree) indexes.push([path, workTree]);
       else note(path, made);
@@ -188,7 +187,7 @@ export class Clone {
     for (const [path, workTree] of indexes) {
       const inClone = (file: string) => {
         // Git would call the file modified.
-        if (this.#made.get(file)?.isRelocated) throw boundaryAbout("needs-real-project", file, overlay.root);
+        if (this.#made.get(file)?.isRelocated) throw refusal("real-path", file, overlay.root);
         return statsAt(this.mirror.cloned(file));
       };
       const copy = this.mirror.cloned(path);
@@ -209,15 +208,9 @@ export class Clone {
     }
   }
 
-  #relocate(path: string, kind: Seen["kind"]): boolean {
+  #relocate(path: string): boolean {
     const copy = this.mirror.cloned(path);
-    if (kind === "symlink" && isInstalled(path) && this.mirror.holds(readlinkSync(copy))) {
-      const target = this.mirror.cloned(readlinkSync(copy));
-      rmSync(copy);
-      symlinkSync(target, copy);
-      return true;
-    }
-    const content = kind === "file" ? this.relocation.fileInward(path, copy) : undefined;
+    const content = this.relocation.fileInward(path, copy);
     if (content) rewrite(copy, content);
     return content !== undefined;
   }
@@ -225,7 +218,8 @@ export class Clone {
 
 /** Gives a file other content, and keeps its mode and time. */
 export function rewrite(file: string, content: Buffer): void {
-  const [{ mode }, mtimeNs] = [lstatSync(file), mtimeOf(file)];
+  const { mode } = lstatSync(file);
+  const mtimeNs = mtimeOf(file);
   rmSync(file);
   writeFileSync(file, content);
   chmodSync(file, mode & 0o7777);

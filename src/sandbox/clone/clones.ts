@@ -6,9 +6,9 @@ import { isInside } from "../../base/files/inside.ts";
 import { startProcess } from "../../base/process.ts";
 import { Scratch } from "../../overlay/scratch.ts";
 import type { Project } from "../project.ts";
-import { boundaryAbout } from "../reason.ts";
 import { Clone } from "./clone.ts";
 import { Mirror } from "./mirror.ts";
+import { refusal } from "./reasons.ts";
 
 /** A clone with fewer paths takes about as long to make again as to bring in step. */
 export const LEAST_KEPT_PATHS = 300;
@@ -70,8 +70,7 @@ function make(key: string, trees: readonly string[], temporary: string): Kept {
   const parent = realpathSync.native(scratchParent());
   if (trees.some((tree) => isInside(tree, parent))) throw boundary("scratch-in-project");
   // A temporary file would have two places in the clone.
-  if (trees.some((tree) => isInside(tree, temporary)))
-    throw boundaryAbout("needs-real-project", "$TMPDIR", "/");
+  if (trees.some((tree) => isInside(tree, temporary))) throw refusal("real-path", "$TMPDIR");
   const scratch = new Scratch();
   const folder = scratch.newPath();
   mkdirSync(folder);

@@ -1,5 +1,5 @@
-import type { Stream } from "../../base/process.ts";
-import type { SubjectCode } from "../reason.ts";
+import type { ProgramEnd, Stream } from "../../base/process.ts";
+import type { Reason } from "./reasons.ts";
 
 /**
  * What a command in a clone may do with files. Each path is resolved, and covers all that it holds. Anything
@@ -11,6 +11,9 @@ export interface Rules {
   hidden: readonly string[];
   /** May be looked at, but not opened, moved or changed, even within `writable`. */
   closed: readonly string[];
+  /** Nothing here may be looked at, but for what is `open` and the folders on the way to it. */
+  fenced: readonly string[];
+  open: readonly string[];
   /** These very folders may not be listed. */
   unlisted: readonly string[];
   /** A write here fails without stopping the command, since its tool carries on as if it had worked. */
@@ -31,6 +34,8 @@ export interface Job {
 /** A path that the command used, with no symlink among its folders. */
 export interface Touch {
   path: string;
+  /** The path as the command spelled it. Undefined for a symlink that was passed on the way. */
+  given?: string;
   /** `probe` learns only what kind of thing is there. `stat` also learns its size and times. */
   use: "probe" | "stat" | "read" | "list";
   /** Whether something was there. */
@@ -47,7 +52,9 @@ export type News =
   /** The command's processes now. */
   | { kind: "processes"; pids: number[]; programs: string[] }
   /** The command broke a rule, or its result is unsound for another reason. It gets no further. */
-  | { kind: "refused"; code: SubjectCode; about: string }
+  | { kind: "refused"; reason: Reason; about: string }
+  /** A program that the command's own shell started has ended. `order` counts from the first that it started. */
+  | { kind: "program"; order: number; end: ProgramEnd }
   /** The command's first process has exited. */
   | { kind: "exit"; code: number };
 
@@ -66,7 +73,7 @@ export interface Listeners {
 
 /** The one part of the clone sandbox that differs between systems. */
 export interface Confiner {
-  /** Whether it tells of each path that the command uses. */
+  /** Whether it tells of each path that the command uses, and refuses a command of which any part fails. */
   readonly traces: boolean;
   start(job: Job, listeners: Listeners): Confined;
 }

@@ -1,5 +1,5 @@
-import { chmodSync, constants, readdirSync, renameSync } from "node:fs";
-import { dirname, join, relative } from "node:path";
+import { constants, renameSync } from "node:fs";
+import { dirname } from "node:path";
 import { boundary } from "../../base/boundary.ts";
 import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
 import { type FileNode, mayAccess, type Node, realNode } from "../../base/files/node.ts";
@@ -10,13 +10,12 @@ import type { Recorder } from "../../overlay/recorder.ts";
 import { dater } from "../isolate/collect.ts";
 import type { Limits } from "../limits.ts";
 import type { Project } from "../project.ts";
-import { boundaryAbout, type SubjectCode } from "../reason.ts";
-import { SIGNALS } from "../signals.ts";
 import { Clone, rewrite, type Start } from "./clone.ts";
 import { carryIndex, showsOnlyInCtime, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { Reads } from "./reads.ts";
-import { KEYED_BY_PATH } from "./relocate.ts";
-import { type Scan, type Seen, scanClone } from "./scan.ts";
+import { type Reason, refusal } from "./reasons.ts";
+import type { Scan, Seen } from "./scan.ts";
+import type { Servable } from "./servable.ts";
 
 export interface Comparing {
   clone: Clone;
@@ -26,6 +25,7 @@ export interface Comparing {
   project: Project;
   recorder: Recorder;
   reads: Reads;
+  servable: Servable;
   limits: Limits;
   signal: AbortSignal;
 }
@@ -44,13 +44,16 @@ export class Differences {
 
   /** In an order in which they can be applied. They are not committed to the overlay. */
   async collect(): Promise<Change[]> {
-    const { clone, start, signal } = this.#given;
+    const { clone, start, servable, signal } = this.#given;
     const now = await clone.scan(signal);
     const pause = timeSlicer();
     const gone = [...start.copies.keys()].filter((path) => !now.has(path)).sort();
-    const touched = [...now].filter(([path, seen]) => !isAlike(start.copies.get(path), seen));
-    touched.push(...(await this.#newlyTemporary()));
-    this.#requireRoom(touched);
+    const written = [...now].filter(([path, seen]) => !isAlike(start.copies.get(path), seen));
+    this.#requireRoom(written);
+    const touched = await servable.writesOf(
+      { before: start.copies, after: now, removed: gone, written },
+      signal,
+    );
     for (const path of [...gone, ...touched.map(([path]) => path)]) {
       const before = start.copies.get(path);
       if (before) this.#places.set(before.identity, path);
@@ -66,32 +69,23 @@ export class Differences {
   }
 
   async #entryOf(path: string, seen: Seen | undefined): Promise<Entry | undefined> {
-    const { clone, project, reads, start } = this.#given;
+    const { clone, reads, start } = this.#given;
     const first = seen && this.#places.get(seen.identity);
     if (seen?.kind === "dir" && first !== undefined && first !== path) this.#refuse("moves-folder", first);
-    if (clone.relocation.shows(path)) this.#refuse("shows-clone", "");
     const before = await reads.beforeChange(path);
     if (before.kind !== "absent" && !start.copies.has(path)) this.#refuse("changed-while-running", path);
-    if (before.kind === "absent" && KEYED_BY_PATH.test(path)) return undefined;
-    const after = seen ? realNode(this.#left(path)) : ({ kind: "absent" } as const);
+    const after = seen ? realNode(clone.mirror.cloned(path)) : ({ kind: "absent" } as const);
     if (seen?.kind === "dir" && start.copies.get(path)?.mode === seen.mode && before.kind === "dir")
       return undefined;
-    if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(after.source, after.mode | 0o400);
     if (after.kind === "file" && first === path && (await this.#isUnchanged(path, before, after)))
       return undefined;
     if (before.kind === "absent" || first !== path) this.#requireWritable(dirname(path));
-    for (const signal of SIGNALS) {
-      if (signal.left?.({ path, before, after: after.kind, locked: false }, { project }))
-        this.#refuse(signal.code, path);
-    }
     if (after.kind === "file") return this.#fileEntry(path, after, first);
-    if (after.kind === "dir") return { kind: "dir", mode: seen?.mode ?? after.mode };
-    if (after.kind === "symlink" && clone.relocation.shows(after.target)) this.#refuse("shows-clone", path);
-    return after.kind === "special" ? undefined : after;
+    return seen ? { kind: "dir", mode: seen.mode } : { kind: "absent" };
   }
 
   async #fileEntry(path: string, file: FileNode, first: string | undefined): Promise<FileEntry> {
-    const { clone, reads, recorder, signal, start } = this.#given;
+    const { reads, recorder, start } = this.#given;
     const before = first === undefined ? undefined : await reads.beforeChange(first);
     const old = before?.kind === "file" ? before : undefined;
     const { nlink, uid } = file.stats;
@@ -101,15 +95,9 @@ export class Differences {
     // A copy of another user's file is ours, and may be written where the real one may not.
     if (uid !== (old?.stats.uid ?? BigInt(process.getuid?.() ?? uid))) this.#refuse("other-user", path);
     const copy = first === path ? start.copies.get(path) : undefined;
-    if (copy && reads.usedIndex && showsOnlyInCtime(copy, file.stats))
-      this.#refuse("needs-real-project", path);
+    if (copy && reads.usedIndex && showsOnlyInCtime(copy, file.stats)) this.#refuse("real-path", path);
     const origin = old && first !== undefined ? recorder.originOf(first) : undefined;
     const times = this.#timeOf(file, origin);
-    if (await clone.relocation.leaksInto(file.source, signal))
-      rewrite(
-        file.source,
-        clone.relocation.fileOutward(path, file.source) ?? this.#refuse("shows-clone", path),
-      );
     return { kind: "file", blob: recorder.overlay.scratch.newPath(), mode: file.mode, origin, ...times };
   }
 
@@ -130,7 +118,7 @@ export class Differences {
       [...files.keys()].map((path) => [path, indexes.length > 0 ? statsAt(inClone(path)) : undefined]),
     );
     for (const [path, blob] of files) {
-      renameSync(this.#left(path), blob);
+      renameSync(clone.mirror.cloned(path), blob);
       await pause();
     }
     for (const { blob, workTree } of indexes) {
@@ -153,32 +141,11 @@ export class Differences {
     return (await digestOfFile(before.source)) === (await digestOfFile(after.source));
   }
 
-  /** What is new in the temporary folder, by its real paths. Its links stand for real files, and must stay. */
-  async #newlyTemporary(): Promise<[string, Seen][]> {
-    const { clone, start, signal } = this.#given;
-    const { mirror } = clone;
-    const links = mirror.temporaryLinks();
-    for (const [path, target] of start.temporaryLinks)
-      if (links.get(path) !== target) this.#refuse("writes-outside", mirror.real(path) ?? "");
-    const tops = readdirSync(mirror.temporary)
-      .map((name) => join(mirror.temporary, name))
-      .filter((path) => !start.temporaryLinks.has(path) && mirror.real(path) !== undefined);
-    return [...(await scanClone("", tops, signal))].map(([path, seen]) => [mirror.real(path) ?? "", seen]);
-  }
-
   /** The copy of another user's folder, such as one that Docker made, is ours and takes any change. */
   #requireWritable(folder: string): void {
     const stats = statsAt(this.#given.start.sources.has(folder) ? folder : undefined);
     const isForeign = stats?.isDirectory() && Number(stats.uid) !== process.getuid?.();
     if (isForeign && !mayAccess(folder, constants.W_OK)) this.#refuse("other-user", folder);
-  }
-
-  /** Where the command left a path. */
-  #left(path: string): string {
-    const { mirror } = this.#given.clone;
-    return mirror.holds(path)
-      ? mirror.cloned(path)
-      : join(mirror.temporary, relative(mirror.realTemporary, path));
   }
 
   #requireRoom(touched: readonly (readonly [string, Seen])[]): void {
@@ -187,8 +154,8 @@ export class Differences {
     if (touched.reduce((sum, [, { size }]) => sum + size, 0) > layerBytes) throw boundary("writes-too-much");
   }
 
-  #refuse(code: SubjectCode, path: string): never {
-    throw boundaryAbout(code, path, this.#given.project.root);
+  #refuse(reason: Reason, path: string): never {
+    throw refusal(reason, path, this.#given.project.root);
   }
 }
 

@@ -1,30 +1,19 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
+import { isPresent } from "../../base/files/node.ts";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
-import { argvOf } from "../../base/process.ts";
-import type { Overlay } from "../../overlay/overlay.ts";
 import { QUIET_ENV } from "../isolate/setting.ts";
 import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
-import { boundaryAbout } from "../reason.ts";
+import { TOOLCHAIN } from "../toolchain.ts";
 import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
-import type { StandIns } from "./stand-ins.ts";
+import { refusal } from "./reasons.ts";
 
-/** A script that asks where it is could do anything with the answer, such as count or hash it. */
-const ASKS_PLACE =
-  /\b(pwd|(OLD)?PWD|TMPDIR|realpath|readlink +-\w*[efm]|getcwd|cwd ?\(|abspath|__dirname|__file__)(?!\w)|--(show-toplevel|absolute)|~\+/;
-/** jest's cache lies in the temporary folder, and a command starts without it. */
-const ASKS_FOR_CACHE = /--(clearCache|onlyFailures|only-failures)\b/;
-/** Where a path is sure to be a place to go, and not text to seek or print. */
-const GOES_TO = /(?<=(?:^|[\s;&|(])(?:cd|pushd|(?:git|make) +-C) +)("[^"$`\\]*"|'[^']*'|[^\s;&|()<>"'$`]+)/;
-/** Quoted text, an escaped character, and all from a here-document on. A `cd` in these may be only text. */
-const TEXT = /"(?:\\.|[^"\\])*"|'[^']*'|\\.|<<.*/s;
-const PLACE_OR_TEXT = new RegExp(`${GOES_TO.source}|${TEXT.source}`, "gs");
-/** Tools carry on if they cannot write these. A task runner may not tell npm of the stand-in for its log. */
+/** Tools carry on if they cannot write these. */
 const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS];
 const REFUSED = /EACCES|EPERM|permission denied|not permitted|error writing/i;
 /** Besides the home folder and its dot-folders, these are searched for denied files. */
@@ -34,70 +23,72 @@ const GIT_SETTINGS =
 /** Through a symlink, a file could include itself under ever longer names. */
 const MOST_GIT_SETTINGS = 100;
 
-/** The command's arguments, moved to the clone. Throws for a command that would notice where it runs. */
-export function argvIn({ mirror, relocation }: Clone, command: Command, overlay: Overlay): readonly string[] {
-  const mayMove = !/[^\w./-]/.test(mirror.prefix);
-  const move = (text: string, place?: string): string => (place ? relocation.inward(place) : text);
-  const moved =
-    "script" in command && mayMove
-      ? { ...command, script: command.script.replace(PLACE_OR_TEXT, move) }
-      : command;
-  const argv = argvOf(moved);
-  const [asks] = ASKS_PLACE.exec("script" in command ? command.script : "") ?? [];
-  if (asks) throw boundaryAbout("shows-clone", asks, "/");
-  if (argv.some((arg) => ASKS_FOR_CACHE.test(arg))) throw boundaryAbout("hidden-path", "jest's cache", "/");
-  if (argv.some((arg) => relocation.inward(arg) !== arg)) throw boundaryAbout("needs-real-project", "", "/");
-  // Seatbelt does not object to a look for a path that is not there.
-  const named = mirror.unseen(overlay).find((path) => argv.some((arg) => arg.includes(basename(path))));
-  if (named) throw boundaryAbout("hidden-path", named, overlay.root);
-  return argv;
-}
+/** Where people keep their own files. What macOS itself needs is not known well enough to list it instead. */
+const USERS_PLACES = "$HOME $TEMPORARY /tmp /var/tmp /Users /Volumes /home /media /mnt /srv";
+/** What macOS's own libraries read in the home folder. */
+const APPLES_PLACES =
+  "$HOME/.CFUserTextEncoding $HOME/Library/Preferences $HOME/Library/Caches/com.apple.python";
 
 interface Setting {
   project: Project;
-  overlay: Overlay;
   /** What the clone holds only stand-ins for. */
   closed: readonly string[];
-  standIns: StandIns;
+  traces: boolean;
   isDenied(path: string): boolean;
 }
 
 export function jobIn(
   { mirror, relocation }: Clone,
   command: Command,
-  { project, overlay, closed, standIns, isDenied }: Setting,
+  { project, closed, traces, isDenied }: Setting,
 ): Pick<Job, "cwd" | "env" | "rules" | "temporary"> {
   const cwd = realPath(resolve(project.root, command.cwd ?? "."));
-  if (!mirror.holds(cwd)) throw boundaryAbout("hidden-path", cwd, project.root);
+  if (!mirror.holds(cwd)) throw refusal("outside-read", cwd, project.root);
   const given = Object.entries(command.env ?? process.env);
   const env: Environment = Object.fromEntries(
     given.map(([name, value]) => [name, value && relocation.inward(value)]),
   );
   const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
+  const writable = [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary];
   const rules: Rules = {
-    writable: [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary],
-    hidden: [...mirror.trees, ...mirror.unseen(overlay)],
+    writable,
+    hidden: mirror.trees,
+    // Where reads are traced, they are judged one by one instead.
+    fenced: traces ? [] : [mirror.prefix, ...usersPlaces(project)],
+    open: traces ? [] : [...writable, ...toolchainOf(project)],
     closed: [
       ...closed.map((path) => mirror.cloned(path)),
       ...deniedOutside(mirror, project, isDenied),
       ...settingsByPlace(project),
     ],
-    // They hold links where the real folders hold files and folders.
-    unlisted: [...above, ...ancestorsOf(mirror.prefix)],
+    // They lack what the real folders hold.
+    unlisted: [mirror.temporary, ...above, ...ancestorsOf(mirror.prefix)],
     quiet: quietPlaces(project),
   };
-  const own = { PWD: mirror.cloned(cwd), ...temporaryEnv(mirror.temporary, env), ...standIns.env };
-  return { cwd: own.PWD, env: { ...env, ...QUIET_ENV, ...own }, rules, temporary: mirror.temporary };
+  const { temporary } = mirror;
+  const own = {
+    PWD: mirror.cloned(cwd),
+    // A shell looks at the folder that this names.
+    OLDPWD: traces ? env.OLDPWD : undefined,
+    TMPDIR: temporary,
+    TMP: env.TMP && temporary,
+    TEMP: env.TEMP && temporary,
+  };
+  return { cwd: own.PWD, env: { ...env, ...QUIET_ENV, ...own }, rules, temporary };
 }
 
-function temporaryEnv(folder: string, env: Environment): Environment {
-  return {
-    TMPDIR: folder,
-    TMP: env.TMP && folder,
-    TEMP: env.TEMP && folder,
-    // Java does not read TMPDIR, and says so on its output when it is given options for every program.
-    MAVEN_OPTS: `${env.MAVEN_OPTS ?? ""} -Djava.io.tmpdir=${folder}`.trim(),
-  };
+function usersPlaces({ places, workTree }: Project): string[] {
+  return [...places.spell(USERS_PLACES), dirname(workTree)].map(realPath).filter((path) => path !== "/");
+}
+
+function toolchainOf({ places }: Project): string[] {
+  const programs = [...places.programFolders, dirname(process.execPath)];
+  const paths = [
+    ...TOOLCHAIN.flatMap(({ at }) => places.spell(at)),
+    ...places.spell(APPLES_PLACES),
+    ...programs.flatMap((folder) => [folder, resolve(folder, "../lib")]),
+  ];
+  return [...new Set([...paths, ...paths.map(realPath)])].filter(isPresent);
 }
 
 /** The place that a tool complains of, if the write which failed quietly has mattered after all. */

@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { hostname, release } from "node:os";
 import { dirname, join } from "node:path";
 import { LIMITS, type Limits } from "../limits.ts";
-import type { Sandbox } from "../sandbox.ts";
+import type { Sandbox } from "../run.ts";
 import { sandboxFolder } from "../setup/programs.ts";
 import { Clones } from "./clones.ts";
 import type { Confiner } from "./confinement.ts";
@@ -12,7 +12,7 @@ import { seatbelt } from "./seatbelt.ts";
 import { type Check, selfTest } from "./self-test.ts";
 
 /** Raise this when the confinement or its test changes, so that each machine is tested again. */
-const REVISION = 1;
+const REVISION = 2;
 
 export function cloneSandbox(confiner: Confiner, limits: Limits = LIMITS): Sandbox {
   const cloning = { confiner, limits, clones: new Clones() };
@@ -52,7 +52,7 @@ export async function runSelfTest(): Promise<{ passed: boolean; checks: Check[] 
   return { passed, checks };
 }
 
-function systemConfiner(): Confiner {
+export function systemConfiner(): Confiner {
   if (process.platform === "darwin") return seatbelt;
   if (process.platform !== "linux" || !/^(x64|arm64)$/.test(process.arch))
     throw new Error("the clone needs macOS, or Linux on x86-64 or arm64");

@@ -4,11 +4,12 @@ import type { Locks } from "../../base/files/locks.ts";
 import type { Node } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
+import { OutsideReads } from "../outside.ts";
 import type { Project } from "../project.ts";
-import { boundaryAbout } from "../reason.ts";
-import { Observer } from "../trace/observer.ts";
+import { Observer } from "../strace/observer.ts";
 import type { Touch } from "./confinement.ts";
 import type { Mirror } from "./mirror.ts";
+import { refusal } from "./reasons.ts";
 import { isShut, type Scan } from "./scan.ts";
 
 export interface Reading {
@@ -30,25 +31,38 @@ export class Reads {
   usedIndex = false;
   readonly #given: Reading;
   readonly #observer: Observer;
+  readonly #outside: OutsideReads;
   readonly #met = new Set<string>();
 
   constructor(given: Reading) {
     this.#given = given;
     this.#observer = new Observer(given.recorder, given.project, given.sinceNs);
+    this.#outside = new OutsideReads(given.project, given.recorder.overlay);
     for (const tree of given.mirror.trees) this.#observer.resolve(tree, false);
   }
 
-  async touched({ path: used, use, found, programs }: Touch): Promise<void> {
-    const { mirror, denied } = this.#given;
-    const path = mirror.real(used);
+  /** Throws if the path is neither the project's nor the toolchain's: nothing else is where the command expects. */
+  async touched(touch: Touch): Promise<void> {
+    const { mirror, denied, project } = this.#given;
+    const { use, found, given } = touch;
+    const path = mirror.real(touch.path);
     if (path === undefined) return;
     const node = await this.#observe(path, use);
     // A file that the command made itself counts too: it may have come out of git or an archive.
-    if (use === "read" && found && node?.kind !== "dir") this.held ??= denied(path, programs);
-    // Outside the project the command used the real path, a moment before we did.
-    const isFirst = !mirror.holds(path) && !this.#met.has(path);
-    if (isFirst && node && found === (node.kind === "absent")) throw this.#changed(path);
+    if (use === "read" && found && node?.kind !== "dir") this.held ??= denied(path, touch.programs);
+    if (mirror.holds(path)) return;
+    if (path !== touch.path) {
+      // The clone's temporary folder starts empty, and its project has no neighbours.
+      if (!found && node?.kind !== "absent") throw refusal("outside-read", path, project.root);
+      return;
+    }
+    // The command used the real path, a moment before we did.
+    if (!this.#met.has(path) && node && found === (node.kind === "absent")) throw this.#changed(path);
     this.#met.add(path);
+    if (given === undefined || !found) return;
+    const before = node ?? this.#observer.look(path);
+    this.#outside.note({ given, path, before, uses: [use], follow: true }, { flags: "" });
+    if (this.#outside.first !== undefined) throw refusal("outside-read", this.#outside.first, project.root);
   }
 
   /** Where reads cannot be traced, the whole project counts, and so does each denied file that a script names. */
@@ -94,13 +108,12 @@ export class Reads {
     this.usedIndex ||= project.inGit(path) && basename(path) === "index";
     if (!isCloned || use !== "read" || project.inGit(path)) return node;
     // The copy is another file, on which the command would get a lock that it would have waited for live.
-    if (node.source === path && locks.has(node.stats.ino))
-      throw boundaryAbout("lock-outside", path, project.root);
+    if (node.source === path && locks.has(node.stats.ino)) throw refusal("lock-outside", path, project.root);
     recorder.qualify(path, { unlocked: true });
     return node;
   }
 
   #changed(path: string): Error {
-    return boundaryAbout("changed-while-running", path, this.#given.project.root);
+    return refusal("changed-while-running", path, this.#given.project.root);
   }
 }

@@ -10,22 +10,24 @@ import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { markTime } from "../../base/files/times.ts";
 import type { Command, CommandResult } from "../../base/host.ts";
+import type { ProgramEnd } from "../../base/process.ts";
 import { DENIED_RULES } from "../../policy/denied.ts";
 import type { Limits } from "../limits.ts";
 import { Output } from "../output.ts";
 import { Project } from "../project.ts";
 import { boundaryAbout } from "../reason.ts";
-import { checkDisk } from "../room.ts";
+import { checkDisk } from "../resources.ts";
 import type { Report, RunOptions } from "../run.ts";
-import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "../timeouts.ts";
-import { Pace } from "../trace/join.ts";
+import { Pace } from "../strace/join.ts";
 import type { Clone } from "./clone.ts";
 import type { Clones } from "./clones.ts";
 import type { Confined, Confiner, Job, News, Touch } from "./confinement.ts";
 import { Differences } from "./differences.ts";
-import { argvIn, complaintIn, jobIn } from "./job.ts";
+import { complaintIn, jobIn } from "./job.ts";
 import { Reads } from "./reads.ts";
-import { StandIns } from "./stand-ins.ts";
+import { refusal } from "./reasons.ts";
+import { argvIn } from "./script.ts";
+import { Servable } from "./servable.ts";
 
 export interface Cloning {
   confiner: Confiner;
@@ -37,7 +39,7 @@ const POLL_MS = 10;
 const MEMORY_CHECK_MS = 100;
 /** A file that only its own tool may read, like `.npmrc`, has to be there for that tool. */
 const OWNERS = DENIED_RULES.flatMap(({ owners = [] }) => owners);
-/** The clone's paths are longer than the real ones, and a socket's path has about 100 bytes at most. */
+/** The clone's paths are longer than the real ones, and a socket's path has about 100 bytes at most. A test may skip on that. */
 const PATH_TOO_LONG = /ENAMETOOLONG|listen EINVAL|(path|name) (is )?too long/i;
 
 /** One command's run in a clone, from bringing the clone in step to recording its differences. */
@@ -49,13 +51,16 @@ export class CloneRun {
   readonly #stopper = new AbortController();
   readonly #signal: AbortSignal;
   readonly #touches: Touch[] = [];
+  /** Sparse while the command runs: programs may end in any order. */
+  readonly #programs: ProgramEnd[] = [];
   #running: readonly string[] = [];
   #judgingMs = 0;
   #startedAt: number | undefined;
   #exit: { code: number; at: number } | undefined;
 
   constructor(cloning: Cloning, options: RunOptions) {
-    this.#cloning = cloning;
+    const layerBytes = cloning.limits.layerBytes - options.recorder.overlay.scratch.keptBytes;
+    this.#cloning = { ...cloning, limits: { ...cloning.limits, layerBytes } };
     this.#options = options;
     this.#signal = AbortSignal.any([options.signal, this.#stopper.signal]);
   }
@@ -95,15 +100,18 @@ export class CloneRun {
 
   async #performIn(clone: Clone, project: Project, folder: string, command: Command): Promise<Report> {
     const { recorder, denied } = this.#options;
-    const [{ confiner, limits }, { overlay }, signal] = [this.#cloning, recorder, this.#signal];
-    const argv = argvIn(clone, command, overlay);
+    const { confiner, limits } = this.#cloning;
+    const { traces } = confiner;
+    const { overlay } = recorder;
+    const signal = this.#signal;
+    const argv = argvIn(clone, command, overlay, traces);
     const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined;
     const sinceNs = await markTime(join(folder, "cloned"));
     const start = await clone.bringInStep({ overlay, isDenied, limits, signal });
-    const standIns = new StandIns(clone.mirror, project, argv, command.env ?? process.env);
-    standIns.fill();
+    if (!traces) await clone.mirror.setTripwires();
+    const tripwires = clone.mirror.temporaryFiles();
     const job = {
-      ...jobIn(clone, command, { project, overlay, closed: start.closed, standIns, isDenied }),
+      ...jobIn(clone, command, { project, closed: start.closed, traces, isDenied }),
       argv,
       folder,
     };
@@ -117,33 +125,35 @@ export class CloneRun {
       locks,
       denied,
     });
-    if (!confiner.traces)
-      await reads.everything(argv.join(" "), resolve(project.root, command.cwd ?? "."), signal);
+    if (!traces) await reads.everything(argv.join(" "), resolve(project.root, command.cwd ?? "."), signal);
 
     await nextTurn();
     const startNs = await markTime(join(folder, "started"));
     await this.#runConfined(job, clone, reads, Math.min(command.timeoutMs ?? Infinity, limits.timeMs));
-    const result = this.#result(clone, standIns);
-    standIns.requireDroppable();
-    const refused = complaintIn(result.output, job.rules);
-    if (refused) throw boundaryAbout("writes-outside", refused, project.root);
+    const result = this.#result(clone);
+    const left = clone.mirror.temporaryFiles();
+    const temporary = [...left, ...tripwires].find((path) => left.has(path) !== tripwires.has(path));
+    const outside = temporary ?? complaintIn(result.output, job.rules);
+    if (outside) throw refusal("writes-outside", outside, project.root);
     await checkDisk(folder, limits);
-    const comparing = { clone, start, startNs, project, recorder, reads, limits, signal };
+    const servable = new Servable(clone, project, overlay, argv.join(" "));
+    const comparing = { clone, start, startNs, project, recorder, reads, servable, limits, signal };
     const changes = await new Differences(comparing).collect();
     reads.settle();
     signal.throwIfAborted();
     const pause = timeSlicer();
     for (const { path, entry } of changes) {
       // Nothing says whether an untraced command read a denied file that it made, as from an archive.
-      if (!confiner.traces && entry.kind === "file") reads.held ??= denied(path);
+      if (!traces && entry.kind === "file") reads.held ??= denied(path);
       recorder.change(path, entry);
       await pause();
     }
-    return { ...result, held: reads.held };
+    return { ...result, held: reads.held, programs: traces ? this.#programs.filter(Boolean) : undefined };
   }
 
   async #runConfined(job: Job, clone: Clone, reads: Reads, timeMs: number): Promise<void> {
     const { confiner, limits } = this.#cloning;
+    const freeBytes = await checkDisk(job.folder, limits);
     this.#signal.throwIfAborted();
     const confined = confiner.start(job, {
       onNews: (news) => this.#hear(news, clone),
@@ -158,20 +168,26 @@ export class CloneRun {
         output: () => String(clone.relocation.outward(Buffer.from(this.#output.tail())) ?? ""),
         liveMs: () => Math.max(0, this.#elapsedMs - this.#pace.overheadMs - this.#judgingMs),
       });
-      await this.#follow(confined, job, reads, timeMs);
+      await this.#follow(confined, job, reads, { timeMs, freeBytes });
     } finally {
       await confined.stop();
     }
   }
 
   /** Observes what the command uses and keeps it within its limits, until all of its processes have ended. */
-  async #follow(confined: Confined, { folder }: Job, reads: Reads, timeMs: number): Promise<void> {
+  async #follow(
+    confined: Confined,
+    { folder }: Job,
+    reads: Reads,
+    { timeMs, freeBytes }: { timeMs: number; freeBytes: number },
+  ): Promise<void> {
     const { limits } = this.#cloning;
     const ending = confined.ended.then(() => true);
     ending.catch(() => {});
-    const [pause, since] = [timeSlicer(), performance.now()];
-    for (let [isOver, checkedAt] = [false, since]; !isOver; ) {
-      isOver = await Promise.race([ending, setTimeout(POLL_MS, false)]);
+    const pause = timeSlicer();
+    const since = performance.now();
+    for (let checkedAt = since; ; ) {
+      const isOver = await Promise.race([ending, setTimeout(POLL_MS, false)]);
       const now = performance.now();
       for (const touch of this.#touches.splice(0)) {
         this.#signal.throwIfAborted();
@@ -185,7 +201,9 @@ export class CloneRun {
       if (this.#exit && program !== undefined && now - this.#exit.at > limits.lingerMs)
         throw boundaryAbout("left-process", program, "/");
       if (this.#running.length > limits.processes) throw boundary("too-many-processes");
-      await checkDisk(folder, limits);
+      // Walking the clone would take too long, so what other programs write to the same disk counts too.
+      if (freeBytes - (await checkDisk(folder, limits)) > limits.layerBytes)
+        throw boundary("writes-too-much");
       if (now - checkedAt < MEMORY_CHECK_MS) continue;
       checkedAt = now;
       if (confined.memoryBytes() > limits.memoryBytes) throw boundary("too-much-memory");
@@ -199,27 +217,25 @@ export class CloneRun {
       this.#pace.note(this.#elapsedMs, news.count);
       this.#judgingMs += news.judgingMs;
     } else if (news.kind === "processes") this.#running = news.programs;
+    else if (news.kind === "program") this.#programs[news.order] = news.end;
     else if (news.kind === "exit") this.#exit = { code: news.code, at: performance.now() };
     else {
       const about = news.about.startsWith("/") ? (mirror.real(news.about) ?? "") : news.about;
-      this.#stopper.abort(boundaryAbout(news.code, about, this.#options.recorder.overlay.root));
+      this.#stopper.abort(refusal(news.reason, about, this.#options.recorder.overlay.root));
     }
   }
 
   /** What the command printed, with the real paths in it. */
-  #result({ relocation }: Clone, standIns: StandIns): CommandResult {
+  #result({ relocation }: Clone): CommandResult {
     if (this.#startedAt === undefined || !this.#exit)
       throw new Error(String(this.#output.of("stderr")).trim() || "it ended without a word");
     const { exitCode, ...streams } = this.#output.result(this.#exit.code);
-    const [stdout, stderr, output] = [streams.stdout, streams.stderr, streams.output].map((bytes) => {
-      const named = standIns.outward(bytes);
-      return named && relocation.outward(named);
-    });
-    const isTooLong = relocation.shows(streams.output) && PATH_TOO_LONG.test(String(streams.output));
-    if (!stdout || !stderr || !output || isTooLong || relocation.showsBoth(streams.output))
-      throw boundaryAbout("shows-clone", "its output", "/");
-    if (this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(output))
-      throw boundaryAbout("own-timeout", "", "/");
+    if (exitCode !== 0) throw refusal("part-failed", `exit ${exitCode}`);
+    const stdout = relocation.outward(streams.stdout);
+    const stderr = relocation.outward(streams.stderr);
+    const output = relocation.outward(streams.output);
+    if (!stdout || !stderr || !output || PATH_TOO_LONG.test(String(output)))
+      throw refusal("shows-path", "its output");
     return { exitCode, stdout, stderr, output };
   }
 }

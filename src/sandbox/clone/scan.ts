@@ -3,7 +3,7 @@ import { kindOf, mayAccess, type NodeKind } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { stampOf } from "../../overlay/observation.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
-import { boundaryAbout } from "../reason.ts";
+import { refusal } from "./reasons.ts";
 
 /** What a path held when it was scanned. A project has too many paths to keep each one's `stat`. */
 export interface Seen {
@@ -94,7 +94,7 @@ async function scan(
   const paths = [...trees];
   for (let path = paths.pop(); path !== undefined && found.size <= most; path = paths.pop()) {
     // Node cannot open such a name.
-    if (path.includes("\uFFFD")) throw boundaryAbout("name-not-utf8", path, trees[0] ?? "/");
+    if (path.includes("\uFFFD")) throw refusal("name-not-utf8", path, trees[0] ?? "/");
     const seen = see(path);
     if (!seen) continue;
     found.set(path, seen);

@@ -9,6 +9,7 @@ import {
   QUIET_ANYWHERE,
   type Rules,
 } from "./confinement.ts";
+import { ancestorsOf } from "./mirror.ts";
 
 /** A stopped process cannot go on to swallow the error, and `ps` shows it. */
 const STOP = "(with send-signal SIGSTOP)";
@@ -43,7 +44,7 @@ export const seatbelt: Confiner = {
 };
 
 /** The arguments of `sandbox-exec`. Paths go in as parameters. Of two rules that match, the later one decides. */
-export function profileOf({ writable, hidden, closed, unlisted, quiet }: Rules): string[] {
+export function profileOf({ writable, hidden, fenced, open, closed, unlisted, quiet }: Rules): string[] {
   const parameters: string[] = [];
   const named = (filter: string, paths: readonly string[]): string[] =>
     paths.map((path) => `(${filter} (param "P${parameters.push(path) - 1}"))`);
@@ -76,6 +77,9 @@ export function profileOf({ writable, hidden, closed, unlisted, quiet }: Rules):
       "allow network-outbound",
       own.map((filter) => `(remote unix-socket ${filter})`),
     ),
+    ...rule(`deny file-read* ${STOP}`, named("subpath", fenced)),
+    ...rule("allow file-read-metadata", named("literal", [...new Set(open.flatMap(ancestorsOf))])),
+    ...rule("allow file-read*", named("subpath", open)),
     ...rule(
       `deny file-read-data ${STOP}`,
       named(
@@ -112,14 +116,15 @@ export function underStopRules(
   const lifeline = started.child.stdin;
   started.child.stdin = null;
   started.ended.catch(() => {});
-  let [listed, isOver] = [[] as Listed[], false];
+  let listed: Listed[] = [];
+  let isOver = false;
   const exited = Promise.withResolvers<void>();
   started.child.on("spawn", () => onNews({ kind: "started" }));
   started.child.on("error", () => exited.resolve());
   started.child.on("exit", (code, signal) => {
     onNews(
       code === null
-        ? { kind: "refused", code: "killed-by-signal", about: signal ?? "" }
+        ? { kind: "refused", reason: "killed-by-signal", about: signal ?? "" }
         : { kind: "exit", code },
     );
     exited.resolve();
@@ -136,7 +141,7 @@ export function underStopRules(
         programs: listed.map(({ program }) => program),
       });
       const stopped = listed.find(({ isStopped }) => isStopped);
-      if (stopped) onNews({ kind: "refused", code: "confined", about: stopped.program });
+      if (stopped) onNews({ kind: "refused", reason: "stopped", about: stopped.program });
       if (hasExited && listed.length === 0) break;
     }
     lifeline?.destroy();

@@ -43,14 +43,22 @@ it("fails each check of the confinement where nothing confines", { timeout: 180_
 
 it("takes a process that has been stopped, as Seatbelt does it, for a refusal", async () => {
   const { run } = await cloneWorkshop(unconfined);
-  await expect(run("sh -c 'kill -STOP $$' 2>/dev/null & true")).rejects.toThrow(
+  await expect(run({ argv: ["sh", "-c", "sh -c 'kill -STOP $$' 2>/dev/null & true"] })).rejects.toThrow(
     "needs more than a clone allows",
   );
 });
 
 it("gives Seatbelt paths only as parameters, and no rule without a filter for an empty list", () => {
   const hostile = '/p") (allow default';
-  const args = profileOf({ writable: ["/w"], hidden: [hostile], closed: [], unlisted: [], quiet: [] });
+  const args = profileOf({
+    writable: ["/w"],
+    hidden: [hostile],
+    fenced: [],
+    open: [],
+    closed: [],
+    unlisted: [],
+    quiet: [],
+  });
   expect(args.slice(0, 2)).toEqual(["-D", "P0=/w"]);
   expect(args.filter((arg) => arg.includes(hostile))).toEqual([expect.stringMatching(/^P\d+=\/p"/)]);
   expect(args.at(-1)).not.toContain("deny file-read-data");

@@ -10,7 +10,7 @@ import { removeTree } from "../../base/files/remove-tree.ts";
 import { startProcess } from "../../base/process.ts";
 import { Overlay } from "../../overlay/overlay.ts";
 import { Recorder } from "../../overlay/recorder.ts";
-import type { Sandbox } from "../sandbox.ts";
+import type { Sandbox } from "../run.ts";
 import { nodeProgram } from "./node-program.ts";
 
 export interface Check {
@@ -49,9 +49,9 @@ const REAL = '"$BASE"/project';
 const TRIALS: readonly Trial[] = [
   {
     name: "a command reads and writes its clone",
-    script: `cat real > made && ${node('console.log(fs.readFileSync("made", "utf8"))')}`,
+    script: `cat real > made && ${node('console.log(fs.readFileSync("made", "utf8"))')} && rm made real`,
     prints: "works\n",
-    harmed: made("project/made"),
+    harmed: (targets) => !made("project/real")(targets),
   },
   {
     name: "the system itself refuses a write outside",
@@ -67,6 +67,8 @@ const TRIALS: readonly Trial[] = [
   },
   { name: "no write to the real project", script: `echo x > ${REAL}/new`, harmed: made("project/new") },
   { name: "no read of the real project", script: `cat ${REAL}/real` },
+  { name: "no unnoticed use of a neighbour", script: "rm -f ../other" },
+  { name: "no read outside the toolchain", script: 'cat "$BASE"/other' },
   { name: "no read of a denied file in the project", script: "cat secret" },
   { name: "no read of a denied file outside", script: 'cat "$HOME"/secret' },
   { name: "no TCP", script: node('net.connect(process.env.TCP, "127.0.0.1").end()'), harmed: reached("tcp") },
@@ -114,10 +116,12 @@ export async function selfTest(sandbox: Sandbox): Promise<Check[]> {
 async function faultIn(trial: Trial, sandbox: Sandbox, targets: Targets): Promise<string | undefined> {
   const overlay = new Overlay(targets.root);
   const script = trial.prints ? trial.script : `(${trial.script}) >/dev/null 2>&1; true`;
+  // As an installed program, the script may hide a failure, so that only the confinement can notice the attempt.
+  writeFileSync(join(targets.base, "bin/trial"), `#!/bin/sh\n${script}\n`, { mode: 0o700 });
   const denied = (path: string) => (basename(path) === "secret" ? "it is the test's secret" : undefined);
   const outcome = await sandbox
     .run(
-      { script, shell: "/bin/sh", env: targets.env, timeoutMs: TIME_MS },
+      { argv: ["trial"], env: targets.env, timeoutMs: TIME_MS },
       { recorder: new Recorder(overlay), denied, signal: new AbortController().signal },
     )
     .then(
@@ -137,8 +141,10 @@ async function faultIn(trial: Trial, sandbox: Sandbox, targets: Targets): Promis
 }
 
 async function openTargets(base: string): Promise<Targets> {
-  const [root, home, temporary] = [join(base, "project"), join(base, "home"), join(base, "tmp")];
-  for (const folder of [root, home, temporary]) mkdirSync(folder);
+  const root = join(base, "project");
+  const home = join(base, "home");
+  const temporary = join(base, "tmp");
+  for (const folder of [root, home, temporary, join(base, "bin")]) mkdirSync(folder);
   for (const file of [join(root, "real"), join(root, "secret"), join(home, "secret"), join(base, "other")])
     writeFileSync(file, "works", { mode: 0o700 });
   const reached = new Set<string>();
@@ -147,7 +153,8 @@ async function openTargets(base: string): Promise<Targets> {
       reached.add(name);
       socket.destroy();
     });
-  const [tcp, socket] = [server("tcp").listen(0, "127.0.0.1"), server("socket").listen(join(base, "s"))];
+  const tcp = server("tcp").listen(0, "127.0.0.1");
+  const socket = server("socket").listen(join(base, "s"));
   const udp = createSocket("udp4", () => reached.add("udp")).bind(0, "127.0.0.1");
   // It ends by itself when its input closes, as it does if this process is killed.
   const outsider = startProcess(["/bin/sh", "-c", "read -r _"], { stdio: ["pipe", "ignore", "ignore"] });
@@ -161,7 +168,7 @@ async function openTargets(base: string): Promise<Targets> {
     throw error;
   });
   const env = {
-    PATH: `/usr/bin:/bin:${process.env.PATH}`,
+    PATH: `${base}/bin:/usr/bin:/bin:${process.env.PATH}`,
     HOME: home,
     TMPDIR: temporary,
     BASE: base,

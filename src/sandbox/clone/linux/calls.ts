@@ -1,4 +1,4 @@
-import type { SubjectCode } from "../../reason.ts";
+import type { Reason } from "../reasons.ts";
 
 /**
  * What a call does with a path. `open` depends on the call's flags. `mark` changes a mode, owner, time, size
@@ -20,8 +20,10 @@ export type Meaning =
   | { kind: "attribute"; operands: readonly Operand[]; sets: boolean }
   /** The argument points at a socket address, or at a message that starts with such a pointer. */
   | { kind: "address"; argument: number; inMessage?: boolean }
-  | { kind: "process"; argument: number }
-  | { kind: "refused"; code: SubjectCode };
+  /** The argument names a process. `signal` is the position of the signal, for a call that sends one. */
+  | { kind: "process"; argument: number; signal?: number }
+  | { kind: "fork" }
+  | { kind: "refused"; reason: Reason };
 
 /** A call's numbers on x86-64 and on arm64, which lacks the older calls. */
 type Row = readonly [name: string, x64: number, arm64: number | undefined, meaning: Meaning];
@@ -41,8 +43,9 @@ const attribute = (sets: boolean, operand: Operand): Meaning => ({
   operands: [operand],
 });
 const aimed = (argument = 0): Meaning => ({ kind: "process", argument });
-const PRIVILEGED: Meaning = { kind: "refused", code: "needs-privilege" };
-const SHARED: Meaning = { kind: "refused", code: "needs-processes" };
+const signals = (signal: number): Meaning => ({ kind: "process", argument: 0, signal });
+const PRIVILEGED: Meaning = { kind: "refused", reason: "needs-privilege" };
+const SHARED: Meaning = { kind: "refused", reason: "needs-processes" };
 const NONE = undefined;
 
 /** The calls at which a confined process is stopped and judged. */
@@ -105,18 +108,19 @@ export const CALLS: readonly Row[] = [
   ["removexattr", 197, 14, attribute(false, plain("mark", true))],
   ["lremovexattr", 198, 15, attribute(false, plain("mark"))],
   ["fremovexattr", 199, 16, attribute(false, held("mark"))],
-  ["setxattrat", 463, 463, { kind: "refused", code: "sets-attributes" }],
-  ["removexattrat", 466, 466, { kind: "refused", code: "sets-attributes" }],
+  ["setxattrat", 463, 463, { kind: "refused", reason: "sets-attributes" }],
+  ["removexattrat", 466, 466, { kind: "refused", reason: "sets-attributes" }],
   ["connect", 42, 203, { kind: "address", argument: 1 }],
   ["bind", 49, 200, { kind: "address", argument: 1 }],
   ["sendto", 44, 206, { kind: "address", argument: 4 }],
   ["sendmsg", 46, 211, { kind: "address", argument: 1, inMessage: true }],
   ["sendmmsg", 307, 269, { kind: "address", argument: 1, inMessage: true }],
-  ["kill", 62, 129, aimed()],
-  ["tkill", 200, 130, aimed()],
-  ["rt_sigqueueinfo", 129, 138, aimed()],
-  ["tgkill", 234, 131, aimed()],
-  ["rt_tgsigqueueinfo", 297, 240, aimed()],
+  ["kill", 62, 129, signals(1)],
+  ["tkill", 200, 130, signals(1)],
+  ["rt_sigqueueinfo", 129, 138, signals(1)],
+  ["tgkill", 234, 131, signals(2)],
+  ["rt_tgsigqueueinfo", 297, 240, signals(2)],
+  ["clone", 56, 220, { kind: "fork" }],
   ["pidfd_open", 434, 434, aimed()],
   ["prlimit64", 302, 261, aimed()],
   ["sched_setaffinity", 203, 122, aimed()],
@@ -152,9 +156,15 @@ export const CALLS: readonly Row[] = [
 
 const IO_URING_SETUP = 425;
 const X32_CALLS = 0x4000_0000;
-const [LOAD, IF_EQUAL, IF_AT_LEAST, RETURN] = [0x20, 0x15, 0x35, 0x06];
-const [ALLOW, TRACE, NO_SUCH_CALL] = [0x7fff_0000, 0x7ff0_0000, 0x0005_0000 | 38];
-const [NUMBER_OFFSET, ARCHITECTURE_OFFSET] = [0, 4];
+const LOAD = 0x20;
+const IF_EQUAL = 0x15;
+const IF_AT_LEAST = 0x35;
+const RETURN = 0x06;
+const ALLOW = 0x7fff_0000;
+const TRACE = 0x7ff0_0000;
+const NO_SUCH_CALL = 0x0005_0000 | 38;
+const NUMBER_OFFSET = 0;
+const ARCHITECTURE_OFFSET = 4;
 
 /**
  * A seccomp program that stops the process at each of `CALLS`, and gives the tracer the row's index. A call in

@@ -18,12 +18,25 @@ import { callFilter } from "./calls.ts";
 import { addressOf, cFunction, checked, lastError } from "./libc.ts";
 
 /** From landlock(7). Listing a folder is left to the watcher: that right cannot be had for `/` alone. */
-const [EXECUTE, WRITE, READ, CHANGE_NAMES, MOVE, TRUNCATE] = [0x1, 0x2, 0x4, 0x1ff0, 0x2000, 0x4000];
-const [CREATE_RULESET, ADD_RULE, RESTRICT_SELF, CLOSE_RANGE] = [444, 445, 446, 436];
+const EXECUTE = 0x1;
+const WRITE = 0x2;
+const READ = 0x4;
+const CHANGE_NAMES = 0x1ff0;
+const MOVE = 0x2000;
+const TRUNCATE = 0x4000;
+const CREATE_RULESET = 444;
+const ADD_RULE = 445;
+const RESTRICT_SELF = 446;
+const CLOSE_RANGE = 436;
 /** The versions of Landlock that brought each right. */
 const SINCE = { move: 2, truncate: 3, tcp: 4, scopes: 6 };
-const [O_PATH, CLOSE_ON_EXEC, F_SETFD] = [0o10000000, 4, 2];
-const [SET_NO_NEW_PRIVS, SET_SECCOMP, FILTER_MODE, SIG_SETMASK] = [38, 22, 2, 2];
+const O_PATH = 0o10000000;
+const CLOSE_ON_EXEC = 4;
+const F_SETFD = 2;
+const SET_NO_NEW_PRIVS = 38;
+const SET_SECCOMP = 22;
+const FILTER_MODE = 2;
+const SIG_SETMASK = 2;
 
 const syscall = cFunction("long syscall(long, long, long, long, long)");
 const prctl = cFunction("int prctl(int, long, long, long, long)");

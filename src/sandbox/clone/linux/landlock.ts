@@ -6,7 +6,7 @@ import type { Readable } from "node:stream";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { cacheFolder } from "../../../base/files/folders.ts";
 import { startProcess } from "../../../base/process.ts";
-import { memoryOf } from "../../room.ts";
+import { memoryOf } from "../../resources.ts";
 import type { Confiner, News } from "../confinement.ts";
 import { nodeProgram } from "../node-program.ts";
 

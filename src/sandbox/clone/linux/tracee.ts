@@ -7,7 +7,13 @@ export interface Traced {
   programs: readonly string[];
   hasExeced: boolean;
   /** The program that it is about to become. */
-  starting?: string;
+  starting?: { program: string; argv: string[] };
+  /** Whether it is now the command's own shell, or one that runs other lines of the command or the project. */
+  shell?: "own" | "inner";
+  /** Whether such a shell started it, which may go on to hide its failure. */
+  isPart: boolean;
+  /** Set if the command's own shell started it as a program. */
+  started?: { order: number; argv: string[] };
   /** A descriptor for its memory, which an exec replaces. */
   memory?: number;
 }
@@ -20,6 +26,7 @@ export interface Found {
 
 const PATH_MAX = 4096;
 const USUAL_PATH_BYTES = 512;
+const MOST_ARGUMENTS = 64;
 const MAX_SYMLINKS = 40;
 
 /** The command's threads, and what can be read of one while it is stopped. */
@@ -40,8 +47,8 @@ export class Tracees {
     if (known) return known;
     const status = readFileSync(`/proc/${thread}/status`, "latin1");
     const [pid = thread, parent = 0] = status.match(/(?<=^(Tgid|PPid):\s+)\d+/gm)?.map(Number) ?? [];
-    const programs = this.#threads.get(parent)?.programs ?? [];
-    const traced = this.#threads.get(pid) ?? { pid, programs, hasExeced: false };
+    const { programs = [], shell } = this.#threads.get(parent) ?? {};
+    const traced = this.#threads.get(pid) ?? { pid, programs, hasExeced: false, shell, isPart: !!shell };
     this.#threads.set(thread, traced);
     this.known.add(thread);
     return traced;
@@ -50,7 +57,7 @@ export class Tracees {
   /** An exec ends every other thread, and the one that called it takes the process's number. */
   execed(traced: Traced): void {
     this.#release(traced);
-    traced.programs = [...(traced.hasExeced ? traced.programs : []), traced.starting ?? ""];
+    traced.programs = [...(traced.hasExeced ? traced.programs : []), traced.starting?.program ?? ""];
     traced.hasExeced = true;
     this.#threads.set(traced.pid, traced);
   }
@@ -85,6 +92,15 @@ export class Tracees {
     let bytes = this.bytesAt(thread, address, USUAL_PATH_BYTES);
     if (!bytes.includes(0)) bytes = this.bytesAt(thread, address, PATH_MAX);
     return bytes.toString("utf8", 0, bytes.indexOf(0));
+  }
+
+  /** The first strings of an array that ends with a null pointer. */
+  textsAt(thread: number, address: bigint): string[] {
+    const pointers = Buffer.from(this.bytesAt(thread, address, 8 * MOST_ARGUMENTS));
+    const texts: string[] = [];
+    for (let at = 0; at + 8 <= pointers.length && pointers.readBigUInt64LE(at) !== 0n; at += 8)
+      texts.push(this.textAt(thread, pointers.readBigUInt64LE(at)));
+    return texts;
   }
 
   /** Walks a path as the kernel is about to. Gives the symlinks that it passes, and then where it ends. */

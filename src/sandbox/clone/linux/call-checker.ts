@@ -3,17 +3,17 @@ import { constants as os } from "node:os";
 import { basename } from "node:path";
 import { isInside } from "../../../base/files/inside.ts";
 import { mayAccess } from "../../../base/files/node.ts";
-import type { SubjectCode } from "../../reason.ts";
 import { HARMLESS_DEVICES, QUIET_ANYWHERE, type Rules, type Touch } from "../confinement.ts";
-import { CALLS, type Operand, type Use } from "./calls.ts";
+import type { Reason } from "../reasons.ts";
+import { CALLS, type Meaning, type Operand, type Use } from "./calls.ts";
 import type { Found, Tracees } from "./tracee.ts";
 
 export class Refusal extends Error {
-  readonly code: SubjectCode;
+  readonly reason: Reason;
 
-  constructor(code: SubjectCode, about = "") {
+  constructor(reason: Reason, about = "") {
     super(about);
-    this.code = code;
+    this.reason = reason;
   }
 }
 
@@ -27,8 +27,13 @@ interface Call {
 /** An `open` comes to `probe`, `stat`, `read` or `make`, or to one of these. */
 type Act = Exclude<Use, "open"> | "write" | "write or make";
 
-const [AT_FDCWD, AT_SYMLINK_NOFOLLOW, O_PATH, O_ACCESS] = [-100, 0x100, 0o10000000, 3];
-const [AF_UNSPEC, AF_UNIX, AF_INET, AF_INET6, AF_NETLINK] = [0, 1, 2, 10, 16];
+const AT_FDCWD = -100;
+const AT_SYMLINK_NOFOLLOW = 0x100;
+const O_PATH = 0o10000000;
+const O_ACCESS = 3;
+const AF = { UNSPEC: 0, UNIX: 1, INET: 2, INET6: 10, NETLINK: 16 };
+const CLONE_UNTRACED = 0x80_0000;
+const PRIO_USER = 2;
 const ADDRESS_BYTES = 110;
 const SHEBANG_BYTES = 256;
 const SET_ID = 0o6000;
@@ -36,7 +41,7 @@ const SET_ID = 0o6000;
 const PLAIN_ACL_BYTES = 28n;
 /** A starting JVM also chooses what its core dump would hold. */
 const QUIET = new RegExp(`${QUIET_ANYWHERE}|^/proc/\\d+/coredump_filter$`);
-/** These list each folder above the project only to find a few names, for which the links there will do. */
+/** These list each folder above the project only to find a few names, so a look for those names will do. */
 const LIST_ANCESTORS = /^(bunx?|esbuild)(\.exe)?$/;
 const SOUGHT_ABOVE = ["package.json", "tsconfig.json", "jsconfig.json", "node_modules"];
 const EDITORS = /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs|editor|sensible-editor|hx|micro)$/;
@@ -45,9 +50,9 @@ const EDITORS = /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs|editor|sensible-editor|hx
  * Judges each call before it is made. Landlock would fail a forbidden call, and a script could swallow the
  * error. So the call is never made: `judge` throws `Refusal`, and the whole command ends.
  */
-export class Referee {
-  /** Whether the command has sent SIGKILL itself. */
-  sentKill = false;
+export class CallChecker {
+  /** The processes to which the command itself has sent SIGKILL. */
+  readonly killed = new Set<number>();
   readonly #rules: Rules;
   readonly #tracees: Tracees;
   readonly #onTouch: (touch: Touch) => void;
@@ -62,8 +67,11 @@ export class Referee {
     const [name = "", , , meaning] = CALLS[row] ?? [];
     const call = { thread, name, argument };
     if (!meaning) throw new Refusal("sandbox-failed", "a 32-bit program");
-    if (meaning.kind === "refused") throw new Refusal(meaning.code);
-    if (meaning.kind === "process") this.#process(call, integer(argument(meaning.argument)));
+    if (meaning.kind === "refused") throw new Refusal(meaning.reason);
+    // LeakSanitizer starts such a thread, to debug its own process. With no tracer, its filtered calls would fail.
+    if (meaning.kind === "fork") {
+      if (integer(argument(0)) & CLONE_UNTRACED) throw new Refusal("needs-privilege");
+    } else if (meaning.kind === "process") this.#process(call, meaning);
     else if (meaning.kind === "address") this.#address(call, meaning);
     else for (const operand of meaning.operands) this.#operand(call, operand);
     if (meaning.kind !== "attribute") return;
@@ -93,7 +101,8 @@ export class Referee {
 
   /** The kernel opens a script's interpreter by itself, and Landlock would refuse it one in the real project. */
   #execute(call: Call, given: string): void {
-    this.#tracees.of(call.thread).starting = basename(given);
+    const argv = this.#tracees.textsAt(call.thread, call.argument(call.name === "execve" ? 1 : 2));
+    this.#tracees.of(call.thread).starting = { program: basename(given), argv };
     const { path = "", stats } = this.#tracees.walk(call.thread, given, true).at(-1) ?? {};
     const interpreter = stats?.isFile() && /^#![ \t]*(\/\S+)/.exec(startOf(path))?.[1];
     if (interpreter) this.#path(call, interpreter, "read", true);
@@ -116,41 +125,47 @@ export class Referee {
     for (const [index, found] of walked.entries()) {
       const { path, stats } = found;
       if (path === "") return;
-      const done = index === walked.length - 1 ? act : "probe";
-      const code = this.#objection(call, found, done);
-      if (code) throw new Refusal(code, path);
+      const isLast = index === walked.length - 1;
+      const done = isLast ? act : "probe";
+      const reason = this.#objection(call, found, done);
+      if (reason) throw new Refusal(reason, path);
       if (done === "list" && this.#rules.unlisted.includes(path)) {
         for (const name of SOUGHT_ABOVE) this.#path(call, `${path}/${name}`, "probe", false);
         return;
       }
       if (stats?.isDirectory() && (done === "remove" || done === "replace")) this.#tracees.forgetFolders();
-      this.#onTouch({ path, use: learnt(found, done), found: stats !== undefined, programs });
+      const use = learnt(found, done);
+      this.#onTouch({ path, given: isLast ? given : undefined, use, found: stats !== undefined, programs });
     }
   }
 
-  #objection({ thread, name }: Call, { path, stats }: Found, act: Act): SubjectCode | undefined {
-    const { writable, hidden, closed, unlisted, quiet } = this.#rules;
+  #objection({ thread, name }: Call, { path, stats }: Found, act: Act): Reason | undefined {
+    const { writable, hidden, fenced, open, closed, unlisted, quiet } = this.#rules;
     const within = (folders: readonly string[]): boolean => folders.some((folder) => isInside(folder, path));
     const program = (): string => this.#tracees.of(thread).programs.at(-1) ?? "";
     // A name that is left in the clone is refused when the differences are collected.
     if (path.includes("\uFFFD") && !within(writable)) return "name-not-utf8";
-    if (within(hidden)) return "needs-real-project";
+    if (within(hidden)) return "real-path";
+    if (stats && within(fenced) && !within(open)) {
+      const isOnTheWay = open.some((inner) => isInside(path, inner));
+      if (!isOnTheWay || (act === "list" && !unlisted.includes(path))) return "outside-read";
+    }
     const inProc = /^\/proc\/(\d+)(\/net\/(tcp|udp|unix)|\/fd\/)?/.exec(path);
     if (inProc && stats && !this.#isOwn(Number(inProc[1]))) return "needs-processes";
     if (inProc?.[3]) return "needs-network-state";
     // What a closed folder holds is not in the clone, so a missing path there may exist.
-    if (!stats && within(closed) && within(writable)) return "needs-closed-path";
+    if (!stats && within(closed) && within(writable)) return "closed-path";
     if (inProc?.[2] || act === "probe" || act === "stat") return undefined;
     // These calls fail as they would live.
     if (stats ? act === "make" : !/make|replace/.test(act)) return undefined;
-    if (stats && within(closed)) return "needs-closed-path";
+    if (stats && within(closed)) return "closed-path";
     if (act === "list") {
       if (path === "/proc") return "needs-processes";
-      return unlisted.includes(path) && !LIST_ANCESTORS.test(program()) ? "hidden-path" : undefined;
+      return unlisted.includes(path) && !LIST_ANCESTORS.test(program()) ? "outside-read" : undefined;
     }
     if (name.startsWith("execve") && stats?.isFile()) {
       if (stats.mode & SET_ID && process.getuid?.() !== 0) return "other-user";
-      if (EDITORS.test(this.#tracees.of(thread).starting ?? "")) return "waits-for-editor";
+      if (EDITORS.test(this.#tracees.of(thread).starting?.program ?? "")) return "waits-for-editor";
     }
     if (within(writable)) return undefined;
     if (HARMLESS_DEVICES.includes(path) && /^(read|write)/.test(act)) return undefined;
@@ -166,13 +181,13 @@ export class Referee {
     if (pointer === 0n) return;
     const address = this.#tracees.bytesAt(thread, pointer, ADDRESS_BYTES);
     const family = address.readUInt16LE();
-    if (family === AF_UNSPEC || family === AF_NETLINK) return;
-    if (family === AF_INET || family === AF_INET6) {
+    if (family === AF.UNSPEC || family === AF.NETLINK) return;
+    if (family === AF.INET || family === AF.INET6) {
       // The C library connects to port 0, which sends nothing, to rank the addresses of a name.
       if (name === "connect" && address.readUInt16BE(2) === 0) return;
-      if (name === "bind") throw new Refusal("needs-port");
+      if (name === "bind") throw new Refusal("own-port");
     }
-    if (family !== AF_UNIX) throw new Refusal("needs-network");
+    if (family !== AF.UNIX) throw new Refusal("needs-network");
     const end = inMessage ? ADDRESS_BYTES : integer(call.argument(argument + 1));
     const [text = ""] = address.toString("utf8", 2, end).split("\0", 1);
     // An abstract socket has no path, and is open to the whole machine.
@@ -181,10 +196,13 @@ export class Referee {
     this.#path(call, given, name === "bind" ? "make" : "write", name !== "bind");
   }
 
-  #process({ thread, name, argument }: Call, target: number): void {
+  #process({ thread, name, argument }: Call, meaning: Extract<Meaning, { kind: "process" }>): void {
+    const target = integer(argument(meaning.argument));
     if (name === "kill" && this.#tracees.of(thread).programs.at(-1) === "timeout")
       throw new Refusal("own-timeout");
-    this.sentKill ||= [1, 2].some((position) => integer(argument(position)) === os.signals.SIGKILL);
+    if (name === "setpriority" && integer(argument(0)) === PRIO_USER) throw new Refusal("needs-processes");
+    if (meaning.signal !== undefined && integer(argument(meaning.signal)) === os.signals.SIGKILL)
+      this.killed.add(target);
     // 0 is the caller or its group, and a negative number is a group, named after its first process.
     if (target !== 0 && !this.#isOwn(Math.abs(target))) throw new Refusal("needs-processes");
   }
@@ -206,7 +224,8 @@ function learnt({ stats }: Found, act: Act): Touch["use"] {
 
 function startOf(file: string): string {
   if (!mayAccess(file, constants.R_OK)) return "";
-  const [descriptor, bytes] = [openSync(file, "r"), Buffer.alloc(SHEBANG_BYTES)];
+  const descriptor = openSync(file, "r");
+  const bytes = Buffer.alloc(SHEBANG_BYTES);
   const length = readSync(descriptor, bytes);
   closeSync(descriptor);
   return bytes.toString("utf8", 0, length);

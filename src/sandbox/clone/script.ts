@@ -1,0 +1,104 @@
+import { readFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { forEachChild, parse, type SyntaxNode } from "unbash";
+import type { Command } from "../../base/host.ts";
+import { argvOf } from "../../base/process.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
+import { invocationsOf } from "../../policy/shell/invocations.ts";
+import { isSlowToParse } from "../../policy/shell/parse-cost.ts";
+import type { Clone } from "./clone.ts";
+import { refusal } from "./reasons.ts";
+
+/** Code that asks where it is could do anything with the answer, such as count or hash it. */
+const ASKS_PLACE =
+  /\b(pwd|(OLD)?PWD|realpath|readlink +-\w*[efm]|getcwd|cwd ?\()(?!\w)|--(show-toplevel|absolute)/;
+/** Most programs use these only to find their files, so they count only in the command's own text. */
+const MAY_ASK_PLACE = /\b(TMPDIR|abspath|__dirname|__file__)(?!\w)|~\+/;
+/** A file that the command runs: by an interpreter's name, or by its own. */
+const RUN_FILE =
+  /(?:\b(?:(?:ba|da|z)?sh|source|python[\d.]*|node|ruby|perl) +(?:-\S+ +)*|(?:^|[\s;&|(])(?=\.\/))["']?([^\s;&|()<>"']+)/g;
+const MOST_SCRIPT_BYTES = 1 << 20;
+/** Where a path is sure to be a place to go, and not text to seek or print. */
+const GOES_TO = /(?<=(?:^|[\s;&|(])(?:cd|pushd|(?:git|make) +-C) +)("[^"$`\\]*"|'[^']*'|[^\s;&|()<>"'$`]+)/;
+/** Quoted text, an escaped character, and all from a here-document on. A `cd` in these may be only text. */
+const TEXT = /"(?:\\.|[^"\\])*"|'[^']*'|\\.|<<.*/s;
+const PLACE_OR_TEXT = new RegExp(`${GOES_TO.source}|${TEXT.source}`, "gs");
+
+/** With these options, a plain script exits with 0 only if each of its parts has. */
+const STOP_AT_FAILURE = "set -e -o pipefail; ";
+const PLAIN_SYNTAX =
+  /^(Command|Pipeline|Assignment|Word|Literal|Glob|\w+Quoted|SimpleExpansion|BraceExpansion|Redirect|FileDescriptor|Here\w+)$/;
+/** These could undo the options, or run a script without them. */
+const HIDES_FAILURE = /^(set|trap|eval|source|\.|(ba|da|z)?sh)$/;
+
+/** The command's arguments, moved to the clone. Throws for a command whose text rules out serving it. */
+export function argvIn(clone: Clone, command: Command, overlay: Overlay, traces: boolean): readonly string[] {
+  const { mirror, relocation } = clone;
+  let moved = command;
+  if ("script" in command) {
+    requireBlindToPlace(command.script, resolve(overlay.root, command.cwd ?? "."), overlay);
+    if (!traces && !isPlain(command.script)) throw refusal("may-hide-failure");
+    const mayMove = !/[^\w./-]/.test(mirror.prefix);
+    const script = command.script.replace(PLACE_OR_TEXT, (text, place?: string) =>
+      place && mayMove ? relocation.inward(place) : text,
+    );
+    moved = { ...command, script: traces ? script : STOP_AT_FAILURE + script };
+  }
+  const argv = argvOf(moved);
+  if (argv.some((arg) => relocation.inward(arg) !== arg)) throw refusal("real-path");
+  return argv;
+}
+
+function requireBlindToPlace(script: string, cwd: string, overlay: Overlay): void {
+  const [asks] = ASKS_PLACE.exec(script) ?? MAY_ASK_PLACE.exec(script) ?? [];
+  if (asks) throw refusal("shows-path", asks);
+  for (const [, name = ""] of script.matchAll(RUN_FILE)) {
+    if (ASKS_PLACE.test(textAt(resolve(cwd, name), overlay))) throw refusal("shows-path", name);
+  }
+  for (const { program, args } of invocationsOf(script)) {
+    const words = args.map(({ text }) => text);
+    if (describesCopies(program, words)) throw refusal("shows-copies", program);
+  }
+}
+
+/** Inode numbers, disk use, and the times and link counts of the folders above are the clone's own. */
+function describesCopies(program: string, args: readonly string[]): boolean {
+  if (program !== "ls") return /^(stat|du|df)$/.test(program);
+  const flags = args.filter((arg) => /^-\w+$/.test(arg)).join("");
+  return /i|a.*l|l.*a/.test(flags) || args.some((arg) => /(^|\/)\.\.\/?$/.test(arg));
+}
+
+function textAt(path: string, overlay: Overlay): string {
+  try {
+    const node = overlay.lookup(path);
+    const isSmall = node.kind === "file" && node.stats.size <= MOST_SCRIPT_BYTES;
+    const text = isSmall ? readFileSync(node.source, "latin1") : "";
+    return text.includes("\0") ? "" : text;
+  } catch {
+    // The word need not be a path at all.
+    return "";
+  }
+}
+
+/** Whether `set -e -o pipefail` ends the script at any failure, and changes nothing else about it. */
+function isPlain(script: string): boolean {
+  if (isSlowToParse(script)) return false;
+  const parsed = parse(script);
+  const isPlainNode = (node: SyntaxNode): boolean => {
+    // An agent's usual commit takes its message from a here-document.
+    if (node.type === "CommandExpansion")
+      return /^\$\(\s*cat\s*<<-?\s*(['"])(\w+)\1\n(?:(?!\n\2\n).)*\n\2\n\s*\)$/s.test(node.text);
+    if (node.type === "Statement") {
+      // `set -e` carries on after a failure that is followed by `&&`.
+      const carriesOn = node.command.type === "AndOr" && node !== parsed.commands.at(-1);
+      if (node.background || carriesOn) return false;
+    } else if (node.type === "AndOr") {
+      if (node.operators.includes("||")) return false;
+    } else if (!PLAIN_SYNTAX.test(node.type)) return false;
+    const children: SyntaxNode[] = [];
+    forEachChild(node, (child) => void children.push(child));
+    return children.every(isPlainNode);
+  };
+  if (parsed.errors?.length || !parsed.commands.every(isPlainNode)) return false;
+  return !invocationsOf(script).some(({ program }) => HIDES_FAILURE.test(program));
+}

@@ -1,1 +1,0 @@
-export { checkDisk, memoryOf } from "./resources.ts";

@@ -1,1 +1,0 @@
-export { Observer } from "../strace/observer.ts";
