@@ -3,7 +3,8 @@ import { spawn, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join, relative, resolve } from "node:path";
 
-const [MAJOR, MINOR] = [22, 19];
+const MAJOR = 22;
+const MINOR = 19;
 const WINDOWS = process.platform === "win32";
 const FORWARDED = ["SIGINT", "SIGTERM", "SIGHUP", ...(WINDOWS ? [] : ["SIGQUIT"])];
 

@@ -175,7 +175,9 @@ async function fork(format, reply, options = {}, more = {}) {
 }
 
 test("an aborted fork has reported the usage that it was told of, and recorded no raw event", async () => {
-  const [abort, reported, chunks] = [new AbortController(), [] as Usage[], []];
+  const abort = new AbortController();
+  const reported = [] as Usage[];
+  const chunks = [];
   const { requests, answer } = await fork(
     "anthropic",
     { text: "One two three four.", midGate: new Promise(() => {}) },

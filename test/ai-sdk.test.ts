@@ -186,7 +186,8 @@ describe("a call that is still running on accept", () => {
       program.messages.length = 2;
       return [...outcome, (await program.say("fix it")).text];
     };
-    const [a, b] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+    const a = Promise.withResolvers<void>();
+    const b = Promise.withResolvers<void>();
     const script = once({ text: LONG, cut: true, midGate: a.promise });
     const live = await agent({ script, settings: { suggestions: false } });
     await live.say("hello");

@@ -77,7 +77,8 @@ describe("a guess", () => {
     "on %s is limited to %i tokens at a high thinking level, and keeps the cache",
     async ([format, limit]) => {
       const { guess, speculate, requests } = await afterTurn(format);
-      const [sent, main] = [await guess(), requests[0]];
+      const sent = await guess();
+      const main = requests[0];
       expect(limitOf(sent)).toBe(limit);
       expect(prefixOf(sent, main)).toBe(prefixOf(main));
       expect(limitOf(await speculate())).toBe(64_000);
@@ -108,7 +109,8 @@ describe("a guess", () => {
         ...(format === "anthropic" && { forceAdaptiveThinking: true }),
       };
       const { guess, requests } = await afterTurn(format, { model: { compat } });
-      const [sent, main] = [await guess(), requests[0]];
+      const sent = await guess();
+      const main = requests[0];
       expect(JSON.stringify(sent.items.slice(main.items.length))).toContain('"effort":"low"');
       expect(prefixOf(sent, main)).toBe(prefixOf(main));
     },
@@ -126,7 +128,8 @@ describe("a guess", () => {
   );
 
   test("moves Bedrock's cache point, and never puts a marker on thinking", () => {
-    const [point, thought] = [{ cachePoint: { type: "default" } }, { reasoningContent: {} }];
+    const point = { cachePoint: { type: "default" } };
+    const thought = { reasoningContent: {} };
     const user = { role: "user", content: [{ text: "Guess" }, point] };
     const answer = { role: "assistant", content: [{ text: "Hi." }, thought] };
     expect(markedBeforeQuestion({ messages: [answer, user] }).messages.map(({ content }) => content)).toEqual(
@@ -177,7 +180,8 @@ test("an aborted fork has reported the usage that it was told of", async () => {
     midGate: prompt !== "hello" && new Promise(() => {}),
   });
   const { speculate, requests } = await afterTurn("anthropic", { script });
-  const [abort, reported] = [new AbortController(), [] as Usage[]];
+  const abort = new AbortController();
+  const reported = [] as Usage[];
   const fork = speculate({ signal: abort.signal, onUsage: (usage) => reported.push(usage) });
   await until(() => expect(reported).not.toEqual([]));
   abort.abort();

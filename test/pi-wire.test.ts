@@ -234,7 +234,8 @@ it.for(WIRE_FORMATS)("forks share the main request's cache and replay exactly on
 });
 
 it("asks another provider's fast model with its own key, no thinking and the newest 40 entries", async () => {
-  const [main, fast] = [await provide("anthropic"), await provide("dashscope")];
+  const main = await provide("anthropic");
+  const fast = await provide("dashscope");
   const pi = await start([main, fast], { fastModel: "dashscope/qwen-plus" });
   await runsAhead(pi, "look around");
   pi.terminal.press("tab");
@@ -269,7 +270,9 @@ it("asks another provider's fast model with its own key, no thinking and the new
 describe("a provider from another extension", () => {
   const preamble = (baseUrl: string) => `
     import { createProvider, openAICompletionsApi } from "@earendil-works/pi-ai";
-    const [api, baseUrl, client] = ["openai-completions", "${baseUrl}", openAICompletionsApi()];
+    const api = "openai-completions";
+    const baseUrl = "${baseUrl}";
+    const client = openAICompletionsApi();
     const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
     const model = { id: "own", name: "Own", reasoning: false, input: ["text"], cost, contextWindow: 1e6, maxTokens: 8000 };
     const streamSimple = (model, context, options) =>

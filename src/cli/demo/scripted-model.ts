@@ -144,7 +144,9 @@ function countPrompt(raw: string, cachedPrefixes: Set<string>): { input: number;
     tools?: unknown;
     messages: unknown[];
   };
-  let [key, input, cached] = [model, 0, 0];
+  let key = model;
+  let input = 0;
+  let cached = 0;
   for (const part of [tools ?? [], ...messages]) {
     const json = JSON.stringify(part);
     key = hash("sha1", key + json);

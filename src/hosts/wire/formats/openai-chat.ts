@@ -119,7 +119,8 @@ class ChatAssembly implements Assembly {
       this.#calls.push(call);
       this.#callsByIndex.set(index, call);
     }
-    const [target, given] = [object(call[string(call.type)]), object(piece[string(call.type)])];
+    const target = object(call[string(call.type)]);
+    const given = object(piece[string(call.type)]);
     target.name ||= given.name;
     for (const key of ["arguments", "input"]) append(target, key, given[key]);
     // Gemini's thought signature.
