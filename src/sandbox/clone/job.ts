@@ -86,7 +86,7 @@ function toolchainOf({ places }: Project): string[] {
   const paths = [
     ...TOOLCHAIN.flatMap(({ at }) => places.spell(at)),
     ...places.spell(APPLES_PLACES),
-    ...programs.flatMap((folder) => [folder, resolve(folder, "../lib")]),
+    ...programs.flatMap((folder) => [".", "../lib", "../ssl"].map((beside) => resolve(folder, beside))),
   ];
   return [...new Set([...paths, ...paths.map(realPath)])].filter(isPresent);
 }

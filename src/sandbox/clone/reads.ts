@@ -7,10 +7,12 @@ import type { Recorder } from "../../overlay/recorder.ts";
 import { OutsideReads } from "../outside.ts";
 import type { Project } from "../project.ts";
 import { Observer } from "../strace/observer.ts";
+import { PACKAGE_FOLDERS } from "../toolchain.ts";
 import type { Touch } from "./confinement.ts";
 import type { Mirror } from "./mirror.ts";
 import { refusal } from "./reasons.ts";
 import { isShut, type Scan } from "./scan.ts";
+import { asksPlace } from "./script.ts";
 
 export interface Reading {
   mirror: Mirror;
@@ -43,14 +45,20 @@ export class Reads {
 
   /** Throws if the path is neither the project's nor the toolchain's: nothing else is where the command expects. */
   async touched(touch: Touch): Promise<void> {
-    const { mirror, denied, project } = this.#given;
+    const { mirror, denied, project, recorder } = this.#given;
     const { use, found, given } = touch;
     const path = mirror.real(touch.path);
     if (path === undefined) return;
     const node = await this.#observe(path, use);
     // A file that the command made itself counts too: it may have come out of git or an archive.
     if (use === "read" && found && node?.kind !== "dir") this.held ??= denied(path, touch.programs);
-    if (mirror.holds(path)) return;
+    if (mirror.holds(path)) {
+      // The command's own text does not name the scripts that npm or make starts.
+      const isScript = use === "read" && /^(ba|da|z)?sh$|\.sh$/.test(touch.programs.at(-1) ?? "");
+      if (isScript && !PACKAGE_FOLDERS.test(path) && asksPlace(path, recorder.overlay))
+        throw refusal("shows-path", path, project.root);
+      return;
+    }
     if (path !== touch.path) {
       // The clone's temporary folder starts empty, and its project has no neighbours.
       if (!found && node?.kind !== "absent") throw refusal("outside-read", path, project.root);

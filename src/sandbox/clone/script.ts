@@ -53,7 +53,7 @@ function requireBlindToPlace(script: string, cwd: string, overlay: Overlay): voi
   const [asks] = ASKS_PLACE.exec(script) ?? MAY_ASK_PLACE.exec(script) ?? [];
   if (asks) throw refusal("shows-path", asks);
   for (const [, name = ""] of script.matchAll(RUN_FILE)) {
-    if (ASKS_PLACE.test(textAt(resolve(cwd, name), overlay))) throw refusal("shows-path", name);
+    if (asksPlace(resolve(cwd, name), overlay)) throw refusal("shows-path", name);
   }
   for (const { program, args } of invocationsOf(script)) {
     const words = args.map(({ text }) => text);
@@ -65,18 +65,19 @@ function requireBlindToPlace(script: string, cwd: string, overlay: Overlay): voi
 function describesCopies(program: string, args: readonly string[]): boolean {
   if (program !== "ls") return /^(stat|du|df)$/.test(program);
   const flags = args.filter((arg) => /^-\w+$/.test(arg)).join("");
-  return /i|a.*l|l.*a/.test(flags) || args.some((arg) => /(^|\/)\.\.\/?$/.test(arg));
+  return /i|[ad].*l|l.*[ad]/.test(flags) || args.some((arg) => /(^|\/)\.\.\/?$/.test(arg));
 }
 
-function textAt(path: string, overlay: Overlay): string {
+/** Whether the script in a file asks where it is. */
+export function asksPlace(path: string, overlay: Overlay): boolean {
   try {
     const node = overlay.lookup(path);
     const isSmall = node.kind === "file" && node.stats.size <= MOST_SCRIPT_BYTES;
     const text = isSmall ? readFileSync(node.source, "latin1") : "";
-    return text.includes("\0") ? "" : text;
+    return !text.includes("\0") && ASKS_PLACE.test(text);
   } catch {
     // The word need not be a path at all.
-    return "";
+    return false;
   }
 }
 

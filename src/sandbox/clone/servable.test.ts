@@ -98,6 +98,12 @@ describe("a clone", () => {
     expect(overlay.entries.size).toBe(0);
   });
 
+  it("serves a commit of content that one of git's packs holds already", async () => {
+    const { run, live } = await workshop("echo 2 > b; git commit -qam two; git gc -q; echo 1 > b");
+    expect(await (await run("git commit -qam back")).apply()).toEqual({ kind: "applied" });
+    expect(live("git fsck; git show HEAD:b")).toBe("1\n");
+  });
+
   it("serves the removal of a cache", async () => {
     const { run, root } = await workshop("mkdir .ruff_cache");
     const { changes } = await run("find . -name '.ruff*' -delete");
@@ -109,6 +115,11 @@ describe.runIf(onLinux)("a traced clone", () => {
   it("finds a failure that a script of the project hides", async () => {
     const { run } = await cloneWorkshop("traced", "printf '#!/bin/sh\\nls missing | cat' > t; chmod +x t");
     await expect(run("./t")).rejects.toThrow("failed in the clone: ls");
+  });
+
+  it("finds a script that asks where it is, when another program starts it", async () => {
+    const { run } = await cloneWorkshop("traced", "echo 'pwd | cksum' > id");
+    await expect(run("echo id | xargs sh")).rejects.toThrow("would show the clone's path: id");
   });
 
   it("says how each of the shell's own programs ended", async () => {

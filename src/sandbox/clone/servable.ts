@@ -21,10 +21,11 @@ export interface Outcome {
 const CACHES =
   /(?:^|\/)(__pycache__|\.(?:pytest|ruff|mypy)_cache|\.(?:eslint|stylelint)cache|[^/]+\.tsbuildinfo|(?<=(?:^|\/)node_modules\/)\.(?:cache|vite(?:-temp)?|(?:experimental-)?vitest(?:-cache)?))(?:\/|$)/;
 const LOOSE_OBJECT = /\/objects\/([\da-f]{2})\/([\da-f]+)$/;
+const OBJECT_FILE = /\/objects\/([\da-f]{2}|pack)\/[^/]+$/;
 /** A run of anything but white space and ASCII's punctuation. */
 const WORD = /[^\t-\r -/:-@[-`{-~]+/g;
 /** Each changed file is checked whole, in the host's process. */
-const MOST_BYTES = 8 << 20;
+const MOST_BYTES = { tracked: 8 << 20, git: 64 << 20 };
 
 /**
  * The short list of changes that may be served from a clone. Any other could hold the clone's path in a form
@@ -51,17 +52,21 @@ export class Servable {
     const { before, after, removed, written } = outcome;
     const project = this.#project;
     if (written.length > 0) await this.#readIndex(after);
-    const kept = written.filter(([path]) => !this.#isCache(path));
+    // An object never changes. Git only renews its time, when it was about to store the same again.
+    const changed = written.filter(
+      ([path]) => !(before.has(path) && project.inGit(path) && OBJECT_FILE.test(path)),
+    );
+    const kept = changed.filter(([path]) => !this.#isCache(path));
     const lost = removed.find((path) => !project.inGit(path) && !this.#isCache(path));
     // What was removed may live on only in a cache.
-    if (lost && kept.length < written.length) this.#refuse("untracked-write", lost);
-    const repacked = removed.find((path) => project.inGit(path) && /\/objects\/.+\/./.test(path));
+    if (lost && kept.length < changed.length) this.#refuse("untracked-write", lost);
+    const repacked = removed.find((path) => project.inGit(path) && OBJECT_FILE.test(path));
     if (repacked) this.#refuse("repacks", repacked);
 
     const pause = timeSlicer();
     const parents = new Set(kept.map(([path]) => dirname(path)));
     for (const [path] of kept) {
-      const id = project.inGit(path) && !before.has(path) && LOOSE_OBJECT.exec(path)?.slice(1).join("");
+      const id = project.inGit(path) && LOOSE_OBJECT.exec(path)?.slice(1).join("");
       if (id) this.#newObjects.add(id);
     }
     for (const [path, { kind, size }] of kept) {
@@ -70,7 +75,7 @@ export class Servable {
         const isNeeded = before.get(path)?.kind === "dir" || parents.has(path) || project.inGit(path);
         if (!isNeeded) this.#refuse("untracked-write", path);
       } else if (kind !== "file") this.#refuse("untracked-write", path);
-      else if (size > MOST_BYTES) this.#refuse("new-content", path);
+      else if (size > MOST_BYTES[project.inGit(path) ? "git" : "tracked"]) this.#refuse("new-content", path);
       else if (project.inGit(path)) this.#checkGitFile(path);
       else this.#checkTrackedFile(path, before.get(path));
       await pause()?.then(() => signal.throwIfAborted());
@@ -100,7 +105,7 @@ export class Servable {
     if (path.endsWith(".pack")) this.#refuse("new-content", path);
     const content = this.#contentOf(path);
     const plain = LOOSE_OBJECT.test(path)
-      ? inflateSync(content, { maxOutputLength: 8 * MOST_BYTES })
+      ? inflateSync(content, { maxOutputLength: MOST_BYTES.git })
       : content;
     if (this.#clone.relocation.shows(plain)) this.#refuse("shows-path", path);
   }
@@ -114,7 +119,7 @@ export class Servable {
     const content = this.#contentOf(path);
     if (!this.#newObjects.has(staged.object) && blobId(content, staged.hash) === staged.object) return;
     const source = before?.kind === "file" ? Clone.sourceOf(this.#overlay, path) : undefined;
-    if (!source || (before?.size ?? 0) > MOST_BYTES) this.#refuse("new-content", path);
+    if (!source || (before?.size ?? 0) > MOST_BYTES.tracked) this.#refuse("new-content", path);
     const known = new Set([...wordsOf(readFileSync(source)), ...wordsOf(Buffer.from(this.#commandText))]);
     if (!wordsOf(content).every((word) => known.has(word))) this.#refuse("new-content", path);
     if (this.#clone.relocation.shows(content)) this.#refuse("shows-path", path);
