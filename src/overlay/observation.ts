@@ -4,6 +4,7 @@ import { readdir, readFile } from "node:fs/promises";
 import { Locks } from "../base/files/locks.ts";
 import { type FileNode, kindOf, type NodeKind, realNode } from "../base/files/node.ts";
 import { SMALL_FILE_BYTES, timeSlicer } from "../base/files/slices.ts";
+import { mtimeOf } from "../base/files/times.ts";
 import { digestOfStaged } from "./git-index.ts";
 
 export type Listing = ReadonlyMap<string, NodeKind>;
@@ -14,7 +15,8 @@ export type Listing = ReadonlyMap<string, NodeKind>;
  */
 export type Observation = { path: string } & (
   | { kind: "absent" }
-  | { kind: "dir"; mode: number }
+  /** `mtimeNs` is there only if the folder's time mattered. */
+  | { kind: "dir"; mode: number; mtimeNs?: bigint }
   | { kind: "symlink"; target: string }
   | { kind: "special" }
   | { kind: "listing"; entries: Listing }
@@ -85,7 +87,8 @@ async function holds(seen: Observation, isLocked: (file: FileNode) => Promise<bo
     case "special":
       return now.kind === seen.kind;
     case "dir":
-      return now.kind === "dir" && now.mode === seen.mode;
+      if (now.kind !== "dir" || now.mode !== seen.mode) return false;
+      return seen.mtimeNs === undefined || seen.mtimeNs === mtimeOf(seen.path);
     case "symlink":
       return now.kind === "symlink" && now.target === seen.target;
     case "listing":

@@ -1,5 +1,5 @@
 import { basename, dirname, join } from "node:path";
-import type { Change, Entry } from "../base/files/change.ts";
+import type { Change, Entry, FolderTime } from "../base/files/change.ts";
 import { type Node, type NodeKind, realNode } from "../base/files/node.ts";
 import { realListing } from "./observation.ts";
 import { Scratch } from "./scratch.ts";
@@ -16,6 +16,7 @@ export class Overlay {
   readonly #children = new Map<string, Set<string>>();
   /** Folders that stand where the real tree has something else: nothing real shows through them. */
   readonly #opaque = new Set<string>();
+  readonly #folderTimes = new Map<string, FolderTime>();
 
   constructor(root: string, scratch: Scratch = new Scratch()) {
     this.root = root;
@@ -27,13 +28,20 @@ export class Overlay {
     return this.#entries;
   }
 
-  commit(changes: Iterable<Change>): void {
+  /** The folders whose times are no longer the real ones. */
+  get folderTimes(): ReadonlyMap<string, FolderTime> {
+    return this.#folderTimes;
+  }
+
+  commit(changes: Iterable<Change>, folderTimes: Iterable<FolderTime> = []): void {
     for (const { path, entry } of changes) {
+      if (entry.kind !== "dir") this.#folderTimes.delete(path);
       if (entry.kind === "dir" && this.lookup(path).kind !== "dir") this.#opaque.add(path);
       this.#entries.set(path, entry);
       const siblings = this.#children.get(dirname(path)) ?? new Set();
       this.#children.set(dirname(path), siblings.add(basename(path)));
     }
+    for (const time of folderTimes) this.#folderTimes.set(time.path, time);
   }
 
   /** `path` must have no symlink among its folders. */

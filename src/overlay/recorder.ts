@@ -1,8 +1,9 @@
 import { dirname, join, parse, sep } from "node:path";
-import type { Change, Entry, Origin } from "../base/files/change.ts";
+import type { Change, Entry, FolderTime, Origin } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
 import type { FileNode, Node } from "../base/files/node.ts";
 import { SMALL_FILE_BYTES } from "../base/files/slices.ts";
+import { mtimeOf } from "../base/files/times.ts";
 import { digestOfFile, type FileTerms, type Listing, type Observation, stampOf } from "./observation.ts";
 import type { Overlay } from "./overlay.ts";
 import { Sightings } from "./sightings.ts";
@@ -10,9 +11,12 @@ import { Sightings } from "./sightings.ts";
 export interface Effects {
   observations: Observation[];
   changes: Change[];
+  /** Set after the changes. A step can date a folder and change no file, as `touch folder` does. */
+  folderTimes?: FolderTime[];
 }
 
 const MAX_SYMLINKS = 40;
+const GIT_FOLDER = /\/\.git(\/|$)/;
 /** The coarsest common file clock (FAT) ticks every two seconds. */
 const CLOCK_TICK_MS = 2000;
 /** A clock that shows finer digits than FAT's finest, which is 10 ms, goes by the kernel's much shorter tick. */
@@ -34,6 +38,7 @@ export class Recorder {
   readonly #seen = new Map<string, Observation>();
   readonly #listed = new Map<string, Observation>();
   readonly #changes = new Map<string, Entry>();
+  readonly #folderTimes = new Map<string, FolderTime>();
   readonly #sightings = new Sightings();
 
   constructor(overlay: Overlay) {
@@ -109,10 +114,39 @@ export class Recorder {
 
   /** The caller must first have observed what the path held, content included. */
   change(path: string, entry: Entry): void {
-    this.look(path);
+    const before = this.look(path);
     this.#changes.set(path, entry);
     if (entry.kind === "file") this.overlay.scratch.keep(entry.blob);
     this.overlay.commit([{ path, entry }]);
+    if (entry.kind !== "dir") this.#folderTimes.delete(path);
+    if (keepsName(path, before, entry)) return;
+    const isWritten = entry.kind === "file" && !entry.keepMtime && !entry.origin;
+    const mtimeNs = isWritten ? mtimeOf(entry.blob) : BigInt(Date.now()) * 1_000_000n;
+    for (const folder of entry.kind === "dir" ? [dirname(path), path] : [dirname(path)]) {
+      const isLater = mtimeNs > (this.#folderTimes.get(folder)?.mtimeNs ?? 0n);
+      if (isLater && this.followsTimeOf(folder)) this.dateFolder({ path: folder, mtimeNs, isNow: true });
+    }
+  }
+
+  /**
+   * Whether a folder's time is recorded when its names change. git's folders and shared ones such as /tmp are
+   * left to the apply's own renames: to a command that is running, a time set there would look like a move.
+   */
+  followsTimeOf(folder: string): boolean {
+    if (GIT_FOLDER.test(folder)) return false;
+    return isInside(this.overlay.root, folder) || this.overlay.entries.has(folder);
+  }
+
+  /** Call after the changes in that folder, each of which dates it to the present. */
+  dateFolder(time: FolderTime): void {
+    this.#folderTimes.set(time.path, time);
+    this.overlay.commit([], [time]);
+  }
+
+  /** Observes the time of a real folder. */
+  lookAtTime(folder: string, mtimeNs: bigint): void {
+    const seen = this.#seen.get(folder);
+    if (seen?.kind === "dir") this.#seen.set(folder, { mtimeNs, ...seen });
   }
 
   /** The `origin` to record when the file now at `path` is written in place, moved or linked. */
@@ -133,6 +167,7 @@ export class Recorder {
     return {
       observations: [...this.#seen.values(), ...this.#listed.values()],
       changes: [...this.#changes].map(([path, entry]) => ({ path, entry })),
+      folderTimes: [...this.#folderTimes.values()],
     };
   }
 
@@ -155,4 +190,10 @@ export class Recorder {
     }
     return before;
   }
+}
+
+/** Whether a change leaves the names in its folder as they are, as a write in place or a chmod does. */
+function keepsName(path: string, before: Node, entry: Entry): boolean {
+  if (entry.kind === "file") return entry.origin?.path === path;
+  return entry.kind === before.kind && entry.kind !== "symlink";
 }

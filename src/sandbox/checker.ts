@@ -4,6 +4,7 @@ import { OutsideReads } from "./outside.ts";
 import { boundaryAbout } from "./reason.ts";
 import { type Leftover, type RunState, SIGNALS, type Signal } from "./signals.ts";
 import { type Access, accessesOf, type Touch } from "./strace/accesses.ts";
+import { FolderTimeUses } from "./strace/folder-times.ts";
 import { Lookups } from "./strace/lookups.ts";
 import type { Observer } from "./strace/observer.ts";
 import type { Event } from "./strace/processes.ts";
@@ -13,6 +14,7 @@ export class Checker {
   /** Why the command's result must not reach the model yet, once the command has read a denied path. */
   held: string | undefined;
   readonly outside: OutsideReads;
+  readonly folderTimes: FolderTimeUses;
   readonly #state: RunState;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
@@ -20,6 +22,7 @@ export class Checker {
 
   constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
     this.outside = new OutsideReads(state.project, state.overlay);
+    this.folderTimes = new FolderTimeUses(state.project);
     this.#state = state;
     this.#observer = observer;
     this.#denied = denied;
@@ -45,6 +48,7 @@ export class Checker {
     for (const touch of touches) this.#touch(touch, event);
     this.#ask((signal) => signal.call?.(event, state));
     state.ports.note(call);
+    this.folderTimes.note(event, touches);
 
     // strace names the file really opened, which covers links that we cannot follow, like /proc/self/cwd.
     if (first && call.opened?.startsWith("/") && call.opened !== first.path) {
@@ -57,6 +61,12 @@ export class Checker {
 
   end(): void {
     this.#ask((signal) => signal.end?.(this.#state));
+    const { layout, project } = this.#state;
+    for (const folder of this.folderTimes.read) {
+      // The mounts in a rebuilt folder date it to the start of the command.
+      if (layout.rebuilds(folder)) throw boundaryAbout("hidden-path", folder, project.root);
+      this.#observer.readTime(folder);
+    }
     this.#observer.settle();
   }
 

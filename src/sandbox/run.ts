@@ -189,13 +189,14 @@ export class Run {
       throw boundaryAbout("own-timeout", "", "/");
 
     await resources.checkAfter(isolation);
-    const changes = await isolation.collect({ recorder, observer, checker, state, signal });
+    const { changes, folderTimes } = await isolation.collect({ recorder, observer, checker, state, signal });
     signal.throwIfAborted();
     const pause = timeSlicer();
     for (const { path, entry } of changes) {
       recorder.change(path, entry);
       await pause();
     }
+    for (const time of folderTimes) recorder.dateFolder(time);
     const programs = "script" in command ? processes.shell.programs : undefined;
     return { ...result, held: checker.held, readOutside: checker.outside.first, programs };
   }

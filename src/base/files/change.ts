@@ -34,3 +34,13 @@ export interface Change {
   path: string;
   entry: Entry;
 }
+
+/** The mtime that a step leaves a folder with. */
+export interface FolderTime {
+  path: string;
+  mtimeNs: bigint;
+  /** If so, the folder is dated when the step is applied, and `mtimeNs` only orders it among the step's files. */
+  isNow: boolean;
+  /** The path whose mtime the folder takes. An earlier step changed it, so its time is set only on apply. */
+  timeOf?: string;
+}

@@ -12,6 +12,7 @@ const MICROSECOND = 1000n;
 const SECOND = 1_000_000_000n;
 /** Node cannot set nanoseconds, so each exact time costs a run of `touch`. */
 const MOST_EXACT_TIMES = 32;
+const TOUCH_PAIRS = 'while [ $# -gt 0 ]; do touch -c -m -d "$1" "$2"; shift 2; done';
 /** Longer than a tick of the kernel's file clock. */
 const TICK_PATIENCE_MS = 20;
 
@@ -34,44 +35,49 @@ export function setMtime(path: string, mtimeNs: bigint): void {
 /** Exact for the first few files. Later times are rounded up, so that no copy is older than its source. */
 export async function setExactMtimes(files: readonly Dated[]): Promise<void> {
   const pause = timeSlicer();
-  let exact = 0;
   for (const { path, mtimeNs } of files) {
-    if (mtimeNs % SECOND === 0n) setMtime(path, mtimeNs);
-    else if (++exact > MOST_EXACT_TIMES || !(await touch(path, mtimeNs)))
-      setMtime(path, mtimeNs + MICROSECOND);
+    setMtime(path, mtimeNs % SECOND === 0n ? mtimeNs : mtimeNs + MICROSECOND);
     await pause();
   }
+  const exact = files.filter(({ mtimeNs }) => mtimeNs % SECOND !== 0n).slice(0, MOST_EXACT_TIMES);
+  if (exact.length === 0) return;
+  const pairs = exact.flatMap(({ path, mtimeNs }) => [posixTime(mtimeNs), path]);
+  // Where there is no `touch`, the rounded times stay.
+  await outputOf(["sh", "-c", TOUCH_PAIRS, "sh", ...pairs], { env: { PATH: "/usr/bin:/bin" } }).catch(
+    () => {},
+  );
 }
 
-function touch(path: string, mtimeNs: bigint): Promise<boolean> {
+/** Only GNU's touch takes `@seconds`. */
+function posixTime(mtimeNs: bigint): string {
   const fraction = ((mtimeNs % SECOND) + SECOND) % SECOND;
   const second = new Date(Number((mtimeNs - fraction) / SECOND) * 1000).toISOString();
-  // POSIX's form, since only GNU's touch takes `@seconds`.
-  const time = second.replace(/\d{3}Z$/, `${String(fraction).padStart(9, "0")}Z`);
-  return outputOf(["touch", "-c", "-m", "-d", time, path], {
-    env: { PATH: "/usr/bin:/bin" },
-  }).then(
-    () => true,
-    () => false,
-  );
+  return second.replace(/\d{3}Z$/, `${String(fraction).padStart(9, "0")}Z`);
 }
 
 /**
  * Makes files newer than all that was written before and older than all that is written after, in the order
  * of their given times. make takes equal times to mean up to date, so only equal times stay equal.
+ * `others` take their places in that order, and are returned with the times that the caller is to give them.
  */
-export async function dateNow(files: readonly Dated[]): Promise<void> {
-  const sorted = files.toSorted((a, b) => Number(a.mtimeNs - b.mtimeNs));
-  const probe = sorted.at(-1)?.path;
-  if (probe === undefined) return;
+export async function dateNow(files: readonly Dated[], others: readonly Dated[] = []): Promise<Dated[]> {
+  const probe = files[0]?.path;
+  if (probe === undefined) return [];
+  const order = [...new Set([...files, ...others].map(({ mtimeNs }) => mtimeNs))].sort((a, b) =>
+    Number(a - b),
+  );
+  const now = clockAfterSetting(probe, BigInt(Date.now()) * 1_000_000n);
+  const times = new Map(order.map((given, index) => [given, now + BigInt(index + 1) * MICROSECOND]));
+  const final = ({ path, mtimeNs }: Dated): Dated => ({ path, mtimeNs: times.get(mtimeNs) ?? now });
+  const [first, ...rest] = files.map(final);
   const pause = timeSlicer();
-  let time = clockAfterSetting(probe, BigInt(Date.now()) * 1_000_000n);
-  for (const [index, { path, mtimeNs }] of sorted.entries()) {
-    if (mtimeNs !== sorted[index - 1]?.mtimeNs) time += MICROSECOND;
-    setMtime(path, time);
+  for (const { path, mtimeNs } of rest) {
+    setMtime(path, mtimeNs);
     await pause();
   }
-  await clockPasses(probe, time);
+  await clockPasses(probe, now + BigInt(order.length) * MICROSECOND);
+  if (first) setMtime(probe, first.mtimeNs);
+  return others.map(final);
 }
 
 /**

@@ -1,12 +1,13 @@
 import { chmodSync, renameSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import type { Change, FileEntry, Origin } from "../../base/files/change.ts";
+import type { Change, FileEntry, FolderTime, Origin } from "../../base/files/change.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime, mtimeOf } from "../../base/files/times.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
 import type { Checker } from "../checker.ts";
 import type { RunState } from "../signals.ts";
@@ -22,21 +23,28 @@ export interface Collecting {
   signal: AbortSignal;
 }
 
+export interface Collected {
+  changes: Change[];
+  folderTimes: FolderTime[];
+}
+
 const ABSENT = { kind: "absent" } as const;
 
 /**
  * Turns the sandbox's upper layers into changes, in an order in which they can be applied, and observes what
  * each changed path held before. The changes are not committed to the overlay.
  */
-export async function collectChanges(layers: readonly Layer[], context: Collecting): Promise<Change[]> {
+export async function collectChanges(layers: readonly Layer[], context: Collecting): Promise<Collected> {
   const { recorder, observer, checker, state, signal } = context;
   const { overlay } = recorder;
   const changes: Change[] = [];
+  const folderTimes: FolderTime[] = [];
   const mountPoints = new Set(
     state.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
   );
   const pause = timeSlicer();
   const timeOf = dater(recorder, observer.startNs);
+  const undated = [...overlay.folderTimes.values()].filter((time) => time.isNow || time.timeOf);
   let leftovers = 0;
 
   /** Throws if the change trips a signal. False if the change is to be dropped. */
@@ -116,8 +124,11 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 
   async function visitAsFolder(path: string, before: Node, mode: number, upper: string): Promise<void> {
     if ((mode & 0o700) !== 0o700) chmodSync(upper, mode | 0o700);
-    const changed = before.kind !== "dir" || before.mode !== mode;
     const kept = state.project.keeps(path);
+    const changed =
+      before.kind !== "dir" || before.mode !== mode || (!kept && checker.folderTimes.set.has(path));
+    // Before the files are moved out of it.
+    if (kept) noteTime(path, before, mtimeOf(upper));
     if (changed && kept && (await admit(path, before, "dir")))
       changes.push({ path, entry: { kind: "dir", mode } });
     const leftoversBefore = leftovers;
@@ -127,8 +138,20 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
       await admit(path, before, "dir");
   }
 
+  function noteTime(path: string, before: Node, mtimeNs: bigint): void {
+    const dating = timeOf({ stats: { mtimeNs } });
+    const isNow = !dating.keepMtime && !dating.timeOf;
+    const isSet = checker.folderTimes.set.has(path);
+    const isNew = before.kind !== "dir" || observer.removed.has(path);
+    const isUntouched = isSameTime(overlay.folderTimes.get(path)?.mtimeNs ?? 0n, mtimeNs);
+    const hasNewNames = isNow && !isUntouched && recorder.followsTimeOf(path) && !state.layout.rebuilds(path);
+    if (!isSet && !hasNewNames && (!isNew || state.project.inGit(path))) return;
+    const copied = isNow ? undefined : undated.find((folder) => isSameTime(folder.mtimeNs, mtimeNs));
+    folderTimes.push({ path, mtimeNs, isNow, timeOf: copied?.path ?? dating.timeOf });
+  }
+
   for (const { path, upper } of layers) await visit(path, lookUp(path), realNode(upper), upper);
-  return changes;
+  return { changes, folderTimes };
 }
 
 /**
@@ -139,21 +162,26 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 export function dater(
   recorder: Recorder,
   startNs: bigint,
-): (file: FileNode, origin?: Origin) => Pick<FileEntry, "keepMtime" | "timeOf"> {
+): (file: { stats: { mtimeNs: bigint } }, origin?: Origin) => Pick<FileEntry, "keepMtime" | "timeOf"> {
   const endNs = BigInt(Date.now() + 1) * 1_000_000n;
   let written: Map<string, bigint> | undefined;
   return ({ stats: { mtimeNs } }, origin) => {
     if (mtimeNs > startNs && mtimeNs <= endNs) return { keepMtime: false };
-    written ??= new Map(
-      [...recorder.overlay.entries].flatMap(([path, entry]) =>
-        entry.kind === "file" && !entry.keepMtime ? [[path, mtimeOf(entry.blob)]] : [],
-      ),
-    );
+    written ??= datedOnApply(recorder.overlay);
     const matches = (path: string): boolean =>
       isSameTime(written?.get(path) ?? 0n, mtimeNs) && !!written?.has(path);
     const source = origin && matches(origin.path) ? origin.path : [...written.keys()].find(matches);
     return { keepMtime: !source, timeOf: source && recorder.timeOf(source) };
   };
+}
+
+/** The files whose final times are not known yet, with the times that they have meanwhile. */
+function datedOnApply({ entries }: Overlay): Map<string, bigint> {
+  return new Map(
+    [...entries].flatMap(([path, entry]) =>
+      entry.kind === "file" && !entry.keepMtime ? [[path, mtimeOf(entry.blob)]] : [],
+    ),
+  );
 }
 
 /** The kernel copies a file up when it is opened for writing or linked to, changed or not. */

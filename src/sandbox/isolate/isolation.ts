@@ -1,12 +1,11 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Change } from "../../base/files/change.ts";
 import type { Command } from "../../base/host.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Limits } from "../limits.ts";
 import type { Project } from "../project.ts";
 import type { Assembler } from "./assembly.ts";
-import { type Collecting, collectChanges } from "./collect.ts";
+import { type Collected, type Collecting, collectChanges } from "./collect.ts";
 import { hardLimits } from "./hard-limits.ts";
 import { type LayerSize, measureLayers } from "./layer-files.ts";
 import type { Layout } from "./layout.ts";
@@ -26,7 +25,7 @@ export interface Isolation {
   /** What the command has written so far. Throws a boundary if it is too many files. */
   measure(): Promise<LayerSize>;
   /** What the command changed, once it has ended. */
-  collect(context: Collecting): Promise<Change[]>;
+  collect(context: Collecting): Promise<Collected>;
 }
 
 /** `folder` is an empty scratch folder for the isolation's own files. */

@@ -80,6 +80,10 @@ export class Layout {
     return false;
   }
 
+  rebuilds(folder: string): boolean {
+    return this.mounts.some(({ kind, path }) => kind === "frame" && path === folder);
+  }
+
   hidesPartOf(folder: string): boolean {
     return this.#partial.has(folder);
   }

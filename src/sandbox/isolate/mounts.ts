@@ -1,6 +1,7 @@
 import { chmodSync, existsSync, lstatSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { setMtime } from "../../base/files/times.ts";
 import type { Mount } from "./layout.ts";
 
 /** `upper` receives what the command writes under `path`. */
@@ -54,7 +55,8 @@ export async function prepareMounts(
   const pause = timeSlicer();
   for (const mount of mounts) {
     const { path } = mount;
-    const [staged, at] = [join(stage, path), join(top, path)];
+    const staged = join(stage, path);
+    const at = join(top, path);
     if (mount.kind === "symlink") args.push("--symlink", mount.target, at);
     else if (mount.kind === "closed") args.push("--perms", "0000", "--dir", at);
     else if (mount.kind === "file") args.push("--ro-bind-try", existsSync(staged) ? staged : path, at);
@@ -65,7 +67,10 @@ export async function prepareMounts(
       const lowers = [path, staged].filter(isFolder);
       args.push("--dir", at);
       if (mount.writable) {
-        const upper = newLayer(path, lstatSync(lowers.at(-1) ?? path).mode);
+        // The top of an overlay shows the upper folder's own mode and time.
+        const { mode, mtimeNs } = lstatSync(lowers.at(-1) ?? path, { bigint: true });
+        const upper = newLayer(path, Number(mode));
+        setMtime(upper, mtimeNs);
         mkdirSync(`${upper}-work`);
         overlays.push({ path, lowers, writes: { upper, work: `${upper}-work` } });
       } else overlays.push({ path, lowers: [empty, ...lowers] });

@@ -2,10 +2,12 @@ import { chmodSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "n
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { boundary } from "../../base/boundary.ts";
+import type { FileEntry } from "../../base/files/change.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
 import { blobId, type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
-import type { Staged } from "./stage.ts";
+
+export type Staged = [path: string, entry: FileEntry];
 
 /**
  * Git's index holds each file's inode number and ctime, and both change whenever the overlay is staged.

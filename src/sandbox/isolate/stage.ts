@@ -1,15 +1,13 @@
 import { chmodSync, constants, linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import type { FileEntry } from "../../base/files/change.ts";
+import { isInside } from "../../base/files/inside.ts";
 import { isPresent, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
+import { type Dated, mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
 import { outputOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
-import { refreshStagedIndexes } from "./stage-index.ts";
-
-export type Staged = [path: string, entry: FileEntry];
+import { refreshStagedIndexes, type Staged } from "./stage-index.ts";
 
 /** Files are copied while that is cheap, since a hard link shows: gzip refuses a file that has two names. */
 const COPY_BUDGET_BYTES = 16 << 20;
@@ -38,7 +36,7 @@ export async function stageOverlay(
     return folders.get(path);
   };
 
-  for (const anchor of anchors) stageFolder(anchor);
+  for (const folder of [...anchors, ...overlay.folderTimes.keys()]) stageFolder(folder);
   const pause = timeSlicer();
   const files: Staged[] = [];
   let whiteout: string | undefined;
@@ -60,10 +58,35 @@ export async function stageOverlay(
   }
   await stageFiles(files, stage, signal);
   await refreshStagedIndexes(overlay, stage, files);
-  for (const [path, folder] of [...folders].reverse()) {
-    if (folder && path !== "/") chmodSync(join(stage, path), folder.mode);
+  const staged = [...folders].flatMap(([path, folder]) =>
+    folder && path !== "/" ? { path, ...folder } : [],
+  );
+  await dateFolders(overlay, stage, staged);
+  for (const { path, mode } of staged.toReversed()) {
+    chmodSync(join(stage, path), mode);
     await pause();
   }
+}
+
+/** An overlay shows the time of its topmost folder, so a staged one needs that of the folder it stands for. */
+async function dateFolders(
+  overlay: Overlay,
+  stage: string,
+  folders: readonly { path: string; real: boolean }[],
+): Promise<void> {
+  const pause = timeSlicer();
+  const exact: Dated[] = [];
+  for (const { path, real } of folders) {
+    const left = overlay.folderTimes.get(path);
+    const mtimeNs = left?.mtimeNs ?? (real ? mtimeOf(path) : undefined);
+    if (mtimeNs === undefined) continue;
+    // Folders made in one tick of the clock have equal times, and `ls -t` then goes by their names.
+    const hasSiblings = isInside(overlay.root, dirname(path)) && !path.includes("/.git");
+    if (hasSiblings && !left?.isNow) exact.push({ path: join(stage, path), mtimeNs });
+    else setMtime(join(stage, path), mtimeNs);
+    await pause();
+  }
+  await setExactMtimes(exact);
 }
 
 async function stageFiles(files: readonly Staged[], stage: string, signal: AbortSignal): Promise<void> {

@@ -4,6 +4,7 @@ import { basename, dirname } from "node:path";
 import type { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
+import type { Dated } from "../../base/files/times.ts";
 import { digestOfStaged } from "../../overlay/git-index.ts";
 import type { Listing } from "../../overlay/observation.ts";
 import { hasRested, type Recorder } from "../../overlay/recorder.ts";
@@ -46,9 +47,9 @@ export class Observer {
   readonly #doubts = new Set<string>();
   readonly #recorder: Recorder;
   readonly #project: Project;
-  /** Of the project files that the command used: the newest real one, and the oldest that a step wrote. */
-  #newestReal: FileNode | undefined;
-  #oldestWritten: FileNode | undefined;
+  /** Of the project files and folders that the command used: the newest real one, and the oldest that a step wrote. */
+  #newestReal: Dated | undefined;
+  #oldestWrittenNs: bigint | undefined;
 
   constructor(recorder: Recorder, project: Project, startNs: bigint) {
     this.#recorder = recorder;
@@ -114,10 +115,24 @@ export class Observer {
   settle(): void {
     for (const path of this.#doubts) if (!this.#isOwn(path)) throw this.#changed(path);
     // Once applied, earlier steps' files are newer than any real file. make must have seen the same order.
-    const [real, written] = [this.#newestReal, this.#oldestWritten];
-    if (real && written && real.stats.mtimeNs > written.stats.mtimeNs) {
-      throw boundaryAbout("changed-after-step", real.source, this.#project.root);
+    const real = this.#newestReal;
+    if (real && real.mtimeNs > (this.#oldestWrittenNs ?? real.mtimeNs))
+      throw boundaryAbout("changed-after-step", real.path, this.#project.root);
+  }
+
+  /** Observes the time of a folder that was there before the command. Call before `settle`. */
+  readTime(folder: string): void {
+    if (this.#ignores(folder)) return;
+    const left = this.#recorder.overlay.folderTimes.get(folder);
+    if (left) {
+      if (left.isNow) this.#noteWritten(left.mtimeNs);
+      return;
     }
+    const stats = lstatSync(folder, { bigint: true, throwIfNoEntry: false });
+    if (!stats || stats.ctimeNs > this.startNs) throw this.#changed(folder);
+    this.#recorder.lookAtTime(folder, stats.mtimeNs);
+    if (isInside(this.#project.root, folder) && !this.#project.inGit(folder))
+      this.#noteReal(folder, stats.mtimeNs);
   }
 
   async read(path: string, node: FileNode): Promise<void> {
@@ -169,13 +184,18 @@ export class Observer {
   #noteTime(path: string, node: FileNode): void {
     const entry = this.#recorder.overlay.entries.get(path);
     const { mtimeNs } = node.stats;
-    if (entry?.kind !== "file") {
-      // A file dated in the future stays newer than the applied files, so its order does not change.
-      if (mtimeNs <= this.startNs && mtimeNs > (this.#newestReal?.stats.mtimeNs ?? 0n))
-        this.#newestReal = node;
-    } else if (!entry.keepMtime && mtimeNs <= (this.#oldestWritten?.stats.mtimeNs ?? mtimeNs)) {
-      this.#oldestWritten = node;
-    }
+    if (entry?.kind !== "file") this.#noteReal(path, mtimeNs);
+    else if (!entry.keepMtime) this.#noteWritten(mtimeNs);
+  }
+
+  #noteReal(path: string, mtimeNs: bigint): void {
+    // A file dated in the future stays newer than the applied files, so its order does not change.
+    if (mtimeNs <= this.startNs && mtimeNs > (this.#newestReal?.mtimeNs ?? 0n))
+      this.#newestReal = { path, mtimeNs };
+  }
+
+  #noteWritten(mtimeNs: bigint): void {
+    if (mtimeNs <= (this.#oldestWrittenNs ?? mtimeNs)) this.#oldestWrittenNs = mtimeNs;
   }
 
   /** Throws for what a `Change` cannot express: extended attributes, and the renaming of a real folder. */
