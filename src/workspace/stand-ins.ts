@@ -1,10 +1,11 @@
-import type { Change } from "../base/files/change.ts";
+import type { Change, FolderTime } from "../base/files/change.ts";
 import { realNode } from "../base/files/node.ts";
 import type { Observation } from "../overlay/observation.ts";
 
 /** An earlier step's changes, and whether they reached the real tree through forerun. */
 export interface Earlier {
   changes: readonly Change[];
+  folderTimes?: readonly FolderTime[];
   applied: boolean;
 }
 
