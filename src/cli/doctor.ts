@@ -15,7 +15,8 @@ Where there is an OpenCode, it also checks forerun's place in it.
 
 const OUTLOOK = {
   bubblewrap: "Tests, builds and `git commit` can run ahead.",
-  clone: "Tests, builds and `git commit` can run ahead in a clone, but not while they wait for approval.",
+  clone:
+    "Passing tests, formatters and `git commit` can run ahead in a clone, but not while they wait for approval.",
   none: "Suggestions, reads, edits and read-only commands still run ahead. Other commands run after Tab.",
 };
 

@@ -1,5 +1,6 @@
 import { asSchema, type ToolSet } from "ai";
 import type { MessageAccess, ToolCall, ToolResult } from "../../index.ts";
+import { isJson } from "../wire/json.ts";
 import type { Generated, Message, Request } from "./model.ts";
 
 type Answer = Extract<Message, { role: "assistant" }>;
@@ -74,7 +75,7 @@ export function unmarked(message: Message): Message {
 }
 
 export function callOf(id: string, name: string, input: unknown): ToolCall {
-  return { id, name, args: isRecord(input) ? input : { input } };
+  return { id, name, args: isJson(input) ? input : { input } };
 }
 
 export function originOf(callOrPart: object): Origin | undefined {
@@ -142,7 +143,7 @@ async function parseInput(
     if (json.trim()) input = JSON.parse(json);
     const checked = await asSchema(tool?.inputSchema).validate?.(input);
     if (checked?.success) input = checked.value;
-    return { input, isValid: checked?.success !== false && isRecord(input) };
+    return { input, isValid: checked?.success !== false && isJson(input) };
   } catch {
     return { input, isValid: false };
   }
@@ -157,8 +158,4 @@ function whyNotRun(
   if (!["stop", "tool-calls"].includes(generated.finishReason.unified)) return "the answer was cut short";
   if (!request.generationConfig.tools?.some((tool) => tool.name === name)) return `${name} is not active`;
   return isValid ? undefined : `the arguments of ${name} are not valid`;
-}
-
-function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
 }
