@@ -60,6 +60,7 @@ describe("OverlayFs", () => {
     put(root, { b: "3" });
     expect(await overlayFs.applyToReal()).toEqual({
       kind: "conflict",
+      cause: "changed",
       path: at("b"),
       reason: "b has changed",
     });

@@ -22,7 +22,12 @@ describe("applyEffects", () => {
     expect(await apply()).toEqual({ kind: "applied" });
     expect(snapshot(base)).toEqual(before);
     fs.chmodSync(at("a"), 0o755);
-    expect(await apply()).toEqual({ kind: "conflict", path: at("a"), reason: "a has changed" });
+    expect(await apply()).toEqual({
+      kind: "conflict",
+      cause: "changed",
+      path: at("a"),
+      reason: "a has changed",
+    });
   });
 
   it("turns every kind of thing into every other, whatever the order of the changes", async () => {
@@ -229,7 +234,7 @@ describe("in a git repository", () => {
     const { folder, gitFolder, changes } = committed({ linked });
     put(gitFolder, { [lock]: "" });
     const before = snapshot(gitFolder);
-    expect(await apply(folder, changes)).toMatchObject({ kind: "conflict", path: join(gitFolder, lock) });
+    expect(await apply(folder, changes)).toMatchObject({ cause: "git-lock", path: join(gitFolder, lock) });
     expect(snapshot(gitFolder)).toEqual(before);
   });
 

@@ -1,12 +1,16 @@
+import { randomBytes } from "node:crypto";
 import { constants, copyFileSync, linkSync, lstatSync, realpathSync, renameSync, symlinkSync } from "node:fs";
 import { rename } from "node:fs/promises";
+import type { Change } from "../../base/files/change.ts";
 import { shortPath } from "../../base/files/inside.ts";
 import { SMALL_FILE_BYTES, timeSlicer } from "../../base/files/slices.ts";
-import { dateNow, setExactMtimes } from "../../base/files/times.ts";
+import { setExactMtimes } from "../../base/files/times.ts";
 import { firstBroken, type Observation } from "../../overlay/observation.ts";
 import type { Effects } from "../../overlay/recorder.ts";
-import { Conflict } from "./conflict.ts";
+import { Conflict, type ConflictCause } from "./conflict.ts";
+import { Digests } from "./digests.ts";
 import { plannedFingerprint } from "./fingerprint.ts";
+import { FolderDates } from "./folder-dates.ts";
 import { refreshInnerIndexes } from "./git-index.ts";
 import { Journal, type JournalMove } from "./journal.ts";
 import { makePatch } from "./patch.ts";
@@ -14,30 +18,57 @@ import { type Built, type Move, type Plan, planChanges } from "./plan.ts";
 import { withProjectLock } from "./project-lock.ts";
 import { settle } from "./settle.ts";
 import { stage } from "./stage.ts";
+import { planStaging } from "./staging.ts";
 
 export type ApplyResult =
   | { kind: "applied" }
-  | { kind: "conflict"; path: string; reason: string }
+  | { kind: "conflict"; cause: ConflictCause; path: string; reason: string }
   | { kind: "failed"; reason: string };
 
+/** Keeps what steps replace, so that they can be undone. */
+export interface Keeper {
+  /** Writes nothing yet. `renamable` holds the moves whose displaced part can be renamed into the state folder. */
+  plan(step: {
+    plan: Plan;
+    changes: readonly Change[];
+    renamable: ReadonlySet<Move>;
+    digests: Digests;
+  }): Promise<Keeping>;
+}
+
+export interface Keeping {
+  folder: string;
+  /** Where the displaced part of a move goes, once the step is applied. */
+  keepAs: ReadonlyMap<Move, string>;
+  /** Makes the folder and copies all else into it, before the project is touched. */
+  save(): Promise<void>;
+}
+
+export interface ApplyOptions {
+  root: string;
+  built?: ReadonlyMap<string, Built>;
+  digests?: Digests;
+  keeper?: Keeper;
+}
+
 /** Checks a step's observations against the real tree, then makes all of its changes or none. Never throws. */
-export async function applyEffects(
-  effects: Effects,
-  options: { root: string; built?: ReadonlyMap<string, Built> },
-): Promise<ApplyResult> {
+export async function applyEffects(effects: Effects, options: ApplyOptions): Promise<ApplyResult> {
   let { root } = options;
   try {
+    const dates = new FolderDates(effects.folderTimes);
     if (effects.changes.length === 0) await validate(effects.observations);
     else {
       root = realpathSync.native(root);
-      await withProjectLock(root, () => validateAndApply(effects, root, options.built));
+      await withProjectLock(root, () => validateAndApply(effects, dates, { ...options, root }));
       await refreshInnerIndexes(effects.changes, root).catch(() => {});
     }
+    await dates.set();
     return { kind: "applied" };
   } catch (error) {
     if (error instanceof Conflict) {
-      const name = error.path === root ? "the project folder" : shortPath(root, error.path);
-      return { kind: "conflict", path: error.path, reason: `${name} ${error.message}` };
+      const { cause, path, message } = error;
+      const name = path === root ? "the project folder" : shortPath(root, path);
+      return { kind: "conflict", cause, path, reason: `${name} ${message}` };
     }
     // A system error's message names its paths after the comma. They are cut, as they may be the overlay's.
     const { code, message } = error as NodeJS.ErrnoException;
@@ -55,8 +86,8 @@ async function validate(observations: readonly Observation[]): Promise<void> {
 
 async function validateAndApply(
   { observations, changes }: Effects,
-  root: string,
-  built?: ReadonlyMap<string, Built>,
+  dates: FolderDates,
+  { root, built, keeper, digests = new Digests() }: ApplyOptions,
 ): Promise<void> {
   // Planning stamps the changed paths. It comes first so that an edit during the validation is noticed too.
   const plan = await planChanges(changes, built);
@@ -66,31 +97,38 @@ async function validateAndApply(
   if (parts === 0) return;
   // One rename is all or nothing by itself, so it needs no way back.
   const isAtomic = parts === 1 && plan.moves.some(isOneRename);
+  const id = randomBytes(6).toString("hex");
+  const staging = await planStaging(plan.moves, root, id);
+  const keeping = await keeper?.plan({ plan, changes, renamable: staging.inStateFolder, digests });
   const moves: JournalMove[] = [];
   const pause = timeSlicer();
   for (const move of plan.moves) {
-    moves.push(await journalMove(move, isAtomic));
+    const places = move.entry.kind !== "absent";
+    moves.push({
+      path: move.path,
+      displaces: move.before.kind !== "absent",
+      places,
+      overwrites: overwrites(move),
+      fingerprint:
+        places && !isAtomic
+          ? (move.built?.fingerprint ?? (await plannedFingerprint(move, digests)))
+          : undefined,
+      isGitObject: move.git?.isObject ?? false,
+      ...staging.places.get(move),
+      keepAs: keeping?.keepAs.get(move),
+    });
     await pause();
   }
-  const journal = Journal.begin({ root, patches, moves, modes, locks });
-  const [outcome] = await Promise.allSettled([carryOut(plan, journal, isAtomic)]);
+  const journal = Journal.begin({ id, root, patches, moves, modes, locks, undoFolder: keeping?.folder });
+  const work = async (): Promise<void> => {
+    await keeping?.save();
+    await carryOut(plan, journal, dates, isAtomic);
+  };
+  const [outcome] = await Promise.allSettled([work()]);
   const finish = (): Promise<unknown> => settle(journal, "all");
   // If the disk keeps failing, the journal stays for the next start.
   await Promise.allSettled([finish().catch(finish)]);
   if (outcome.status === "rejected" && journal.phase !== "applied") throw outcome.reason;
-}
-
-async function journalMove(move: Move, isAtomic: boolean): Promise<JournalMove> {
-  const places = move.entry.kind !== "absent";
-  return {
-    path: move.path,
-    displaces: move.before.kind !== "absent",
-    places,
-    overwrites: overwrites(move),
-    fingerprint:
-      places && !isAtomic ? (move.built?.fingerprint ?? (await plannedFingerprint(move))) : undefined,
-    isGitObject: move.git?.isObject ?? false,
-  };
 }
 
 function overwrites({ before, entry }: Move): boolean {
@@ -101,7 +139,7 @@ function isOneRename(move: Move): boolean {
   return overwrites(move) || move.before.kind === "absent" || move.entry.kind === "absent";
 }
 
-async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promise<void> {
+async function carryOut(plan: Plan, journal: Journal, dates: FolderDates, isAtomic: boolean): Promise<void> {
   const { patches, moves, stamps } = plan;
   const pause = timeSlicer();
   for (const lock of plan.locks) takeGitLock(lock, journal);
@@ -126,7 +164,7 @@ async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promis
     }),
   ];
   await setExactMtimes(times.filter(({ isNow }) => !isNow));
-  await dateNow(times.filter(({ isNow }) => isNow));
+  await dates.dateFilesNow(times.filter(({ isNow }) => isNow));
   for (const { path } of patches) stamps.adopt(path);
   for (const [index, move] of moves.entries()) {
     for (const path of move.displaced.toReversed()) {
@@ -135,7 +173,7 @@ async function carryOut(plan: Plan, journal: Journal, isAtomic: boolean): Promis
     }
     const old = journal.temporary(index, "old");
     if (overwrites(move)) {
-      if (!isAtomic) keepCopy(move.path, old);
+      if (!isAtomic || journal.record.moves[index]?.keepAs) keepCopy(move.path, old);
     } else if (move.before.kind !== "absent") renameSync(move.path, old);
     const fresh = journal.temporary(index, "new");
     // ext4 writes a file out when it replaces another, which for a large file would hold the event loop.
@@ -152,7 +190,9 @@ function takeGitLock(lock: string, journal: Journal): void {
   try {
     symlinkSync(journal.lockTarget, lock);
   } catch (error) {
-    throw (error as NodeJS.ErrnoException).code === "EEXIST" ? new Conflict(lock, "is held by git") : error;
+    throw (error as NodeJS.ErrnoException).code === "EEXIST"
+      ? new Conflict(lock, "git-lock", "is held by git")
+      : error;
   }
 }
 

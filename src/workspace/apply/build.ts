@@ -66,7 +66,8 @@ async function copyInPieces(from: string, to: string, sparse: boolean, signal?: 
   try {
     const target = await open(to, "wx", 0o600);
     try {
-      const [buffer, zeros] = [Buffer.allocUnsafe(SMALL_FILE_BYTES), Buffer.alloc(SMALL_FILE_BYTES)];
+      const buffer = Buffer.allocUnsafe(SMALL_FILE_BYTES);
+      const zeros = Buffer.alloc(SMALL_FILE_BYTES);
       for (let position = 0; ; ) {
         signal?.throwIfAborted();
         const { bytesRead } = await source.read(buffer, 0, buffer.length, position);

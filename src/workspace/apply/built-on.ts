@@ -63,7 +63,7 @@ function patchesInPlace(journal: Journal): Patch[] {
 }
 
 /** The files of which a commit or a switch of branch changes at least one. */
-function headFiles(folder: string): string[] {
+export function headFiles(folder: string): string[] {
   const dotGit = join(folder, ".git");
   if (!isPresent(dotGit)) return dirname(folder) === folder ? [] : headFiles(dirname(folder));
   const lineOf = (file: string, prefix: string): string =>

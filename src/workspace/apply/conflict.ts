@@ -1,13 +1,18 @@
 import { lstatSync } from "node:fs";
 import { stampOf } from "../../overlay/observation.ts";
 
+export type ConflictCause =
+  "changed" | "git-lock" | "busy" | "hard-links" | "not-in-place" | "spelling" | "owner";
+
 /** The real tree is not as the step needs it. The message follows the path's name. */
 export class Conflict extends Error {
   readonly path: string;
+  override readonly cause: ConflictCause;
 
-  constructor(path: string, message = "has changed") {
+  constructor(path: string, cause: ConflictCause = "changed", message = "has changed") {
     super(message);
     this.path = path;
+    this.cause = cause;
   }
 }
 

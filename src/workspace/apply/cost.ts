@@ -1,5 +1,5 @@
 import type { Observation } from "../../overlay/observation.ts";
-import type { Parcel } from "./parcels.ts";
+import type { ChangeGroup } from "./change-groups.ts";
 
 /** Milliseconds for each, from profiles of `npm run bench -- speed` on ext4. */
 const MS = {
@@ -37,26 +37,26 @@ export function checkingMs(observations: readonly Observation[]): number {
   return ms;
 }
 
-/** Making a parcel's files, which can be done ahead. */
-export function buildingMs(parcel: Parcel): number {
-  if (parcel.entry.kind === "absent" || isPatch(parcel)) return 0;
-  return (1 + parcel.content.length) * MS.made + megabytesOf(parcel) * MS.madeMegabyte;
+/** Making a group's files, which can be done ahead. */
+export function buildingMs(group: ChangeGroup): number {
+  if (group.entry.kind === "absent" || isPatch(group)) return 0;
+  return (1 + group.content.length) * MS.made + megabytesOf(group) * MS.madeMegabyte;
 }
 
-/** What is left to do for a parcel when its step retires. */
-export function placingMs(parcel: Parcel): number {
-  if (isPatch(parcel)) return MS.patch + megabytesOf(parcel) * MS.patchedMegabyte;
-  const names = 1 + parcel.content.length;
-  const displaced = parcel.before === "dir" ? names : Number(parcel.before !== "absent");
+/** What is left to do for a group when its step retires. */
+export function placingMs(group: ChangeGroup): number {
+  if (isPatch(group)) return MS.patch + megabytesOf(group) * MS.patchedMegabyte;
+  const names = 1 + group.content.length;
+  const displaced = group.before === "dir" ? names : Number(group.before !== "absent");
   return MS.move + displaced * MS.displaced + names * MS.dated;
 }
 
-export function megabytesOf({ blobs }: Parcel): number {
+export function megabytesOf({ blobs }: ChangeGroup): number {
   let bytes = 0;
   for (const { size } of blobs.values()) bytes += Number(size);
   return bytes / (1 << 20);
 }
 
-function isPatch({ path, entry }: Parcel): boolean {
+function isPatch({ path, entry }: ChangeGroup): boolean {
   return entry.kind === "file" && entry.origin?.path === path;
 }

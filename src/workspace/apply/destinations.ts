@@ -1,7 +1,8 @@
-import { type BigIntStats, lstatSync, renameSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { type BigIntStats, lstatSync } from "node:fs";
+import { dirname } from "node:path";
 import { realNode } from "../../base/files/node.ts";
 import { outputOf } from "../../base/process.ts";
+import { sharesMount } from "./staging.ts";
 
 const SET_GROUP = 0o2000n;
 const FOLDERS_PER_LS = 200;
@@ -68,22 +69,12 @@ export class Destinations {
   }
 
   #judge(folder: string): boolean {
-    const { dev, gid, mode, ctimeNs } = lstatSync(folder, { bigint: true });
+    const { gid, mode, ctimeNs } = lstatSync(folder, { bigint: true });
     // Outside Linux every folder passes its group on.
     const sameGroup =
       process.platform === "linux" ? !((mode | this.#own.mode) & SET_GROUP) : gid === this.#own.gid;
-    if (dev !== this.#own.dev || !sameGroup || !this.#sharesMount(folder)) return false;
+    if (!sameGroup || !sharesMount(this.#workshop, folder)) return false;
     this.#ctimes.set(folder, ctimeNs);
     return true;
-  }
-
-  /** One disk may be mounted twice. Linux compares a rename's mounts before it finds the source missing. */
-  #sharesMount(folder: string): boolean {
-    try {
-      renameSync(join(this.#workshop, "missing"), join(folder, ".forerun-missing"));
-      return false;
-    } catch (error) {
-      return (error as NodeJS.ErrnoException).code === "ENOENT";
-    }
   }
 }

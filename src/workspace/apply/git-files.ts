@@ -2,6 +2,8 @@ import { dirname, join, relative, sep } from "node:path";
 import { isPresent } from "../../base/files/node.ts";
 
 export interface GitRole {
+  /** The git folder that the path is in. */
+  folder: string;
   /** Lower goes first. Files outside git's folder are 0. */
   rank: number;
   /** The lock that git takes to replace this file. */
@@ -41,11 +43,11 @@ export function gitRoles(): (path: string, isRemoval: boolean) => GitRole | unde
     if (folder === undefined) return undefined;
     const name = relative(folder, path).replaceAll(sep, "/");
     const row = ROLES.find(({ pattern }) => pattern.test(name));
-    if (!row) return { rank: 0, isObject: false };
+    if (!row) return { folder, rank: 0, isObject: false };
     const isObject = row.rank < 0;
     const locked = row.pattern.exec(name)?.[1];
     const lock = locked && join(folder, `${locked}.lock`);
-    return { rank: isObject && isRemoval ? OBJECT_REMOVAL_RANK : row.rank, lock, isObject };
+    return { folder, rank: isObject && isRemoval ? OBJECT_REMOVAL_RANK : row.rank, lock, isObject };
   };
 }
 

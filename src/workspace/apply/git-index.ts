@@ -43,6 +43,22 @@ export async function refreshInnerIndexes(changes: readonly Change[], root: stri
   }
 }
 
+/** Of the objects that `ids` and the index file `index` name, those that the repository does not have. */
+export async function missingObjects(
+  gitFolder: string,
+  ids: readonly string[],
+  index?: string,
+): Promise<string[]> {
+  const git = ["git", `--git-dir=${gitFolder}`, "-c", "core.fsmonitor="];
+  const env = { ...process.env, GIT_ALLOW_PROTOCOL: "", GIT_INDEX_FILE: index };
+  const staged = index ? await outputOf([...git, "ls-files", "--stage"], { cwd: gitFolder, env }) : "";
+  // Mode 160000 is a submodule's commit, which lies in another repository.
+  const all = [...ids, ...(staged.match(/(?<=^1[02]\d{4} )\w+/gm) ?? [])];
+  const input = all.map((id) => `${id}\n`).join("");
+  const found = await outputOf([...git, "cat-file", "--batch-check"], { cwd: gitFolder, env, input });
+  return found.match(/^\w+(?= missing$)/gm) ?? [];
+}
+
 type Setting = [name: string, value: string];
 
 async function git(cwd: string, args: string[], settings: Setting[]): Promise<string> {

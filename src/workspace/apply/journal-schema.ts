@@ -15,7 +15,7 @@ const patch = v.object({
 });
 
 const known = v.object({
-  version: v.picklist([1, JOURNAL_VERSION]),
+  version: v.picklist([1, 2, JOURNAL_VERSION]),
   id: v.pipe(v.string(), v.hexadecimal()),
   root: path,
   patches: v.optional(v.array(patch), []),
@@ -27,10 +27,14 @@ const known = v.object({
       overwrites: v.boolean(),
       fingerprint: v.optional(v.string()),
       isGitObject: v.boolean(),
+      staging: v.optional(v.pipe(path, v.regex(/\.forerun-[\da-f]+$/))),
+      subfolder: v.optional(v.pipe(v.string(), v.digits())),
+      keepAs: v.optional(path),
     }),
   ),
   modes: v.array(v.object({ path, from: v.number(), to: v.number() })),
   locks: v.array(path),
+  undoFolder: v.optional(path),
 });
 
 export function parseJournal(text: string): JournalRecord {

@@ -1,4 +1,3 @@
-import { randomBytes } from "node:crypto";
 import { mkdirSync, renameSync, rmSync, unlinkSync, writeFileSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
@@ -9,13 +8,13 @@ import { ownName } from "../../overlay/owner.ts";
 import type { Patch } from "./patch.ts";
 import type { ModeChange } from "./plan.ts";
 
-export const JOURNAL_VERSION = 2;
+export const JOURNAL_VERSION = 3;
 
 /**
  * The phase is the file's extension, so that moving on is atomic and needs no disk space.
  * - `draft`: the journal is being written, and the project is untouched.
  * - `unapplied`: the project has at most our temporary files and locks.
- * - `moving`: every new file is ready beside its place, and some may be in it. Patches may be made or torn.
+ * - `moving`: every new file is staged, and some may be in it. Patches may be made or torn.
  * - `applied`: all are. Temporary files, locks and folders' modes remain to be seen to.
  */
 export type Phase = "draft" | "unapplied" | "moving" | "applied";
@@ -31,6 +30,12 @@ export interface JournalMove {
   /** A digest of what is placed, to tell it from a later edit. Left out of a step that is a single rename. */
   fingerprint?: string | undefined;
   isGitObject: boolean;
+  /** The folder that holds the `old` and `new` names. Without one, as before version 3, they lie beside the path. */
+  staging?: string | undefined;
+  /** The subfolder of `staging` that holds the `new` name, if that must inherit from the path's folder. */
+  subfolder?: string | undefined;
+  /** Where `old` is kept once the step is applied. Without this it is removed. */
+  keepAs?: string | undefined;
 }
 
 export interface JournalRecord {
@@ -42,6 +47,8 @@ export interface JournalRecord {
   moves: JournalMove[];
   modes: ModeChange[];
   locks: string[];
+  /** The step's folder in the undo log, which is removed if the step is not applied. */
+  undoFolder?: string | undefined;
 }
 
 export function journalFolder(): string {
@@ -60,9 +67,8 @@ export class Journal {
     this.#phase = phase;
   }
 
-  static begin(content: Omit<JournalRecord, "version" | "id">): Journal {
-    const id = randomBytes(6).toString("hex");
-    const journal = new Journal({ version: JOURNAL_VERSION, id, ...content }, ownName(), "draft");
+  static begin(content: Omit<JournalRecord, "version">): Journal {
+    const journal = new Journal({ version: JOURNAL_VERSION, ...content }, ownName(), "draft");
     mkdirSync(journalFolder(), { recursive: true, mode: 0o700 });
     try {
       writeFileSync(journal.#file, JSON.stringify(journal.record), { flag: "wx", mode: 0o600 });
@@ -111,9 +117,19 @@ export class Journal {
     }
   }
 
-  /** Beside the path, since a rename cannot cross file systems. Git passes over names with a leading dot. */
   temporary(index: number, role: "new" | "old"): string {
-    return join(dirname(this.record.moves[index]?.path ?? ""), `.${this.lockTarget}-${index}.${role}`);
+    const { path, staging, subfolder = "" } = this.record.moves[index] as JournalMove;
+    if (!staging) return join(dirname(path), `.${this.lockTarget}-${index}.${role}`);
+    return join(staging, role === "new" ? subfolder : "", `${index}.${role}`);
+  }
+
+  /** The name that a move's staging subfolder has for a moment, while it is still empty. */
+  subfolderAtFirst({ path, subfolder }: JournalMove): string {
+    return join(dirname(path), `.${this.lockTarget}-${subfolder}`);
+  }
+
+  get stagingFolders(): Set<string> {
+    return new Set(this.record.moves.flatMap(({ staging }) => staging ?? []));
   }
 
   end(): void {

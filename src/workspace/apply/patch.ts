@@ -45,15 +45,16 @@ export async function planPatch(before: FileNode, { blob, mode }: FileEntry): Pr
   const { size } = blobStats;
   if (size > MAX_PATCH_BYTES || stats.size > MAX_PATCH_BYTES) {
     if (size === stats.size && (await digestOfFile(path)) === (await digestOfFile(blob))) return patch;
-    throw new Conflict(path, "is too large to write in place");
+    throw new Conflict(path, "not-in-place", "is too large to write in place");
   }
-  const [from, to] = [await bytesOf(path), await bytesOf(blob)];
+  const from = await bytesOf(path);
+  const to = await bytesOf(blob);
   if (from.equals(to)) return patch;
   let offset = 0;
   const block = (bytes: Buffer): Buffer => bytes.subarray(offset, offset + BLOCK_BYTES);
   while (block(from).equals(block(to))) offset += BLOCK_BYTES;
   if (hasHoles(blobStats) && to.includes(Buffer.alloc(BLOCK_BYTES), offset))
-    throw new Conflict(path, "has holes that writing in place would fill");
+    throw new Conflict(path, "not-in-place", "has holes that writing in place would fill");
   const head = await digestOfBytes(from.subarray(0, offset));
   return {
     ...patch,
@@ -73,7 +74,8 @@ export async function stateOf({ path, bytes }: Patch): Promise<"old" | "new" | "
   const whole = await bytesOf(path);
   if ((await digestOfBytes(whole.subarray(0, bytes.offset))) !== bytes.head) return "edited";
   const now = whole.subarray(bytes.offset);
-  const [from, to] = [Buffer.from(bytes.from, "base64"), Buffer.from(bytes.to, "base64")];
+  const from = Buffer.from(bytes.from, "base64");
+  const to = Buffer.from(bytes.to, "base64");
   if (now.equals(from)) return "old";
   if (now.equals(to)) return "new";
   const isMixed = now.every((byte, at) => byte === to[at] || byte === from[at]);

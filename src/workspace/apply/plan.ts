@@ -102,7 +102,8 @@ export async function planChanges(
     if (origin === path) continue;
     if (origin && identityOf(before) === identityOf(fileAt(origin))) {
       // On the overlay the two looked like different files, and live `mv` would have refused.
-      if (entries.get(origin)?.kind === "absent") throw new Conflict(path, "has other hard links");
+      if (entries.get(origin)?.kind === "absent")
+        throw new Conflict(path, "hard-links", "has other hard links");
       // The name was linked again to the file that it had, as rustc does with its outputs.
       continue;
     }
@@ -129,7 +130,7 @@ export async function planChanges(
       git,
     };
     for (const displaced of before.kind === "dir" ? tree(path) : [path]) {
-      if (!entries.has(displaced)) throw new Conflict(displaced, "is new");
+      if (!entries.has(displaced)) throw new Conflict(displaced, "changed", "is new");
       plan.stamps.note(displaced);
       move.displaced.push(displaced);
       await pause();
@@ -158,7 +159,7 @@ async function planPatches(plan: Plan, kept: ReadonlyMap<string, FileEntry>): Pr
     checkSoleName(before);
     checkOwner(path);
     room -= (patch.bytes?.from.length ?? 0) + (patch.bytes?.to.length ?? 0);
-    if (room < 0) throw new Conflict(path, "is too large to write in place");
+    if (room < 0) throw new Conflict(path, "not-in-place", "is too large to write in place");
     plan.patches.push(patch);
     if (patch.bytes || !keepsTime) plan.patchedTimes.push(dating);
   }
@@ -179,7 +180,7 @@ function fileAt(path: string): FileNode {
 function checkSpellings(paths: Iterable<string>): void {
   for (const twins of Map.groupBy(paths, folded).values()) {
     const respelled = twins.length > 1 && twins.find(isRespelled);
-    if (respelled) throw new Conflict(respelled, "is stored under another spelling");
+    if (respelled) throw new Conflict(respelled, "spelling", "is stored under another spelling");
   }
 }
 
@@ -189,13 +190,13 @@ function checkFolder(folder: string): void {
 
 /** A write to a hard-linked file changes its other names too, which the overlay did not show. */
 function checkSoleName({ source, stats }: FileNode): void {
-  if (stats.nlink > 1n) throw new Conflict(source, "has other hard links");
+  if (stats.nlink > 1n) throw new Conflict(source, "hard-links", "has other hard links");
 }
 
 /** Only the owner may set a mode or a time. */
 function checkOwner(path: string): void {
   const me = process.getuid?.() ?? 0;
-  if (me !== 0 && lstatSync(path).uid !== me) throw new Conflict(path, "belongs to someone else");
+  if (me !== 0 && lstatSync(path).uid !== me) throw new Conflict(path, "owner", "belongs to someone else");
 }
 
 function* tree(path: string): Generator<string> {

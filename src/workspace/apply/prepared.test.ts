@@ -95,13 +95,9 @@ describe("a step that is built ahead", () => {
     put(root, { meanwhile: "" });
     expect(await isRenamed(prepared, "z")).toBe(true);
     const time = (name: string) => fs.lstatSync(at(name), { bigint: true }).mtimeNs;
-    const times = ["meanwhile", "out", "z", "out/a", "out/f0"].map(time);
+    const times = ["meanwhile", "out/l", "z", "out/a", "out/f0", "out"].map(time);
     expect([...new Set(times)].sort()).toEqual(times);
-    expect(["out/l", "out/k", "target"].map(time)).toEqual([
-      time("out"),
-      1002n * 10n ** 9n,
-      500n * 10n ** 9n,
-    ]);
+    expect(["out/k", "target"].map(time)).toEqual([1002n * 10n ** 9n, 500n * 10n ** 9n]);
   });
 
   it("may go into a folder that an earlier step makes", async () => {

@@ -8,12 +8,14 @@ import { type Dated, setExactMtimes } from "../../base/files/times.ts";
 import type { Observation } from "../../overlay/observation.ts";
 import type { Effects } from "../../overlay/recorder.ts";
 import type { Scratch } from "../../overlay/scratch.ts";
-import { type ApplyResult, applyEffects } from "./apply.ts";
+import { LIMITS } from "../../sandbox/limits.ts";
+import { type ApplyResult, applyEffects, type Keeper } from "./apply.ts";
 import { Builder } from "./build.ts";
+import { type ChangeGroup, groupChanges } from "./change-groups.ts";
 import { buildingMs, checkingMs, megabytesOf, placingMs } from "./cost.ts";
 import { Destinations } from "./destinations.ts";
+import { Digests } from "./digests.ts";
 import { plannedFingerprint } from "./fingerprint.ts";
-import { type Parcel, parcelsOf } from "./parcels.ts";
 import type { Built, Dating } from "./plan.ts";
 
 /** Less than this is built when the step retires: it is about what asking `ls` about the folders takes. */
@@ -37,7 +39,8 @@ export class Prepared {
   readonly #root: string;
   readonly #liveMs: number;
   readonly #stop = new AbortController();
-  readonly #surveyed: Promise<Parcel[]>;
+  readonly #digests = new Digests();
+  readonly #surveyed: Promise<ChangeGroup[]>;
   #observations: Observation[];
   #workshop: string | undefined;
   #ahead: { built: Map<string, Built>; rest: Effects["changes"]; destinations: Destinations } | undefined;
@@ -50,12 +53,14 @@ export class Prepared {
   #slowness = 1;
 
   constructor(effects: Effects, liveMs: number, { root, scratch }: { root: string; scratch: Scratch }) {
-    [this.#effects, this.#root, this.#observations] = [effects, root, effects.observations];
+    this.#effects = effects;
+    this.#root = root;
+    this.#observations = effects.observations;
     this.#liveMs = liveMs;
     this.#surveyed = this.#survey().catch(() => []);
-    this.settled = this.#surveyed
-      .then((parcels) => this.#build(parcels, scratch))
-      .catch(() => this.#unbuild());
+    this.settled = this.#surveyed.then((groups) => this.#build(groups, scratch)).catch(() => this.#unbuild());
+    // What is not hashed by the time of the apply is hashed then.
+    void this.settled.then(() => this.#digests.fill(effects.changes, this.#stop.signal)).catch(() => {});
   }
 
   /** An estimate of how long `apply` would take if it were called now. */
@@ -79,9 +84,9 @@ export class Prepared {
   }
 
   /** As `applyEffects`. */
-  apply(): Promise<ApplyResult> {
+  apply(keeper?: Keeper): Promise<ApplyResult> {
     // Also an apply that fails may have used up part of what was built.
-    this.#applying = this.#apply().finally(() => void this.discard());
+    this.#applying = this.#apply(keeper).finally(() => void this.discard());
     return this.#applying;
   }
 
@@ -96,59 +101,66 @@ export class Prepared {
     return this.#discarded;
   }
 
-  async #apply(): Promise<ApplyResult> {
+  async #apply(keeper?: Keeper): Promise<ApplyResult> {
     await this.settled;
     const ready = this.#ahead;
     const ahead = (await ready?.destinations.stillAdmit()) ? ready : undefined;
-    const effects = { observations: this.#observations, changes: ahead?.rest ?? this.#effects.changes };
-    return applyEffects(effects, { root: this.#root, built: ahead?.built });
+    const effects = {
+      ...this.#effects,
+      observations: this.#observations,
+      changes: ahead?.rest ?? this.#effects.changes,
+    };
+    return applyEffects(effects, { root: this.#root, built: ahead?.built, digests: this.#digests, keeper });
   }
 
-  async #survey(): Promise<Parcel[]> {
+  async #survey(): Promise<ChangeGroup[]> {
     const isLarge = this.#effects.observations.length > 1000;
     if (isLarge) await nextTurn();
     this.#observations = withoutImplied(this.#effects.observations);
     if (isLarge) await nextTurn();
-    const parcels = await parcelsOf(this.#effects, this.#stop.signal);
-    this.#costMs = checkingMs(this.#observations) + sum(parcels, buildingMs) + sum(parcels, placingMs);
-    return parcels;
+    const groups = await groupChanges(this.#effects, this.#stop.signal);
+    this.#costMs = checkingMs(this.#observations) + sum(groups, buildingMs) + sum(groups, placingMs);
+    return groups;
   }
 
-  async #build(all: readonly Parcel[], scratch: Scratch): Promise<void> {
+  async #build(all: readonly ChangeGroup[], scratch: Scratch): Promise<void> {
     const { signal } = this.#stop;
     if (sum(all.filter(isNew), buildingMs) < LEAST_BUILDING_MS) return;
+    // The second copy counts toward the speculation's limit.
+    if (2 * scratch.keptBytes > LIMITS.layerBytes) return;
     signal.throwIfAborted();
     const workshop = scratch.newPath();
     mkdirSync(workshop);
     this.#workshop = workshop;
     const destinations = new Destinations(workshop);
-    const parcels = all.filter((parcel) => isNew(parcel) && destinations.admits(dirname(parcel.path)));
-    if (parcels.length === 0 || sharesBlob(parcels, all)) return;
+    const groups = all.filter((group) => isNew(group) && destinations.admits(dirname(group.path)));
+    if (groups.length === 0 || sharesBlob(groups, all)) return;
     const { bavail, bsize } = await statfs(workshop);
-    if ((bavail * bsize) / (1 << 20) < sum(parcels, megabytesOf) + SPARE_MEGABYTES) return;
+    if ((bavail * bsize) / (1 << 20) < sum(groups, megabytesOf) + SPARE_MEGABYTES) return;
     if (!(await destinations.arePlain(signal))) return;
 
-    const [builder, pause] = [new Builder(signal), timeSlicer()];
+    const builder = new Builder(signal);
+    const pause = timeSlicer();
     const built = new Map<string, Built>();
     const keptTimes: Dated[] = [];
     const inside = new Set<string>();
     let tookMs = 0;
-    for (const [index, parcel] of parcels.entries()) {
+    for (const [index, group] of groups.entries()) {
       const top = join(workshop, String(index));
-      const content = parcel.entry.kind === "dir" ? parcel.content : [];
+      const content = group.entry.kind === "dir" ? group.content : [];
       const made = content.filter(({ entry }) => entry.kind !== "absent");
-      const shareMs = buildingMs(parcel) / (1 + made.length);
+      const shareMs = buildingMs(group) / (1 + made.length);
       const times: Dating[] = [];
-      for (const { path, entry } of [parcel, ...made]) {
+      for (const { path, entry } of [group, ...made]) {
         await pause();
         signal.throwIfAborted();
-        const at = top + path.slice(parcel.path.length);
+        const at = top + path.slice(group.path.length);
         const since = performance.now();
         await builder.make(at, entry);
         tookMs += performance.now() - since;
         // A folder that its owner cannot write cannot be renamed into another, so the top's mode comes later.
         if (at !== top) builder.wantMode(at, entry);
-        const mtimeNs = parcel.blobs.get(path)?.mtimeNs ?? 0n;
+        const mtimeNs = group.blobs.get(path)?.mtimeNs ?? 0n;
         if (entry.kind === "file" && entry.keepMtime) keptTimes.push({ path: at, mtimeNs });
         else times.push({ path, mtimeNs, isNow: true });
         this.#builtMs += shareMs;
@@ -156,8 +168,9 @@ export class Prepared {
       for (const { path } of content) inside.add(path);
       times.sort((a, b) => Number(a.mtimeNs - b.mtimeNs));
       // A step of one rename needs no fingerprint.
-      const fingerprint = all.length > 1 ? await plannedFingerprint({ ...parcel, content: made }) : undefined;
-      built.set(parcel.path, { at: top, content: made, times, fingerprint });
+      const fingerprint =
+        all.length > 1 ? await plannedFingerprint({ ...group, content: made }, this.#digests) : undefined;
+      built.set(group.path, { at: top, content: made, times, fingerprint });
     }
     this.#slowness = Math.max(1, tookMs / this.#builtMs);
     await setExactMtimes(keptTimes);
@@ -172,26 +185,27 @@ export class Prepared {
 
   async #unbuild(): Promise<void> {
     const workshop = this.#workshop;
-    [this.#workshop, this.#builtMs] = [undefined, 0];
+    this.#workshop = undefined;
+    this.#builtMs = 0;
     // Whatever cannot be removed now goes with the scratch folder.
     if (workshop) await removeTree(workshop).catch(() => {});
   }
 }
 
-/** Whether all of a parcel can be made from blobs alone, with no help from the real tree. */
-function isNew(parcel: Parcel): boolean {
+/** Whether all of a group can be made from blobs alone, with no help from the real tree. */
+function isNew(group: ChangeGroup): boolean {
   return (
-    parcel.entry.kind !== "absent" &&
-    [parcel, ...parcel.content].every(({ entry }) => entry.kind !== "file" || !(entry.origin ?? entry.timeOf))
+    group.entry.kind !== "absent" &&
+    [group, ...group.content].every(({ entry }) => entry.kind !== "file" || !(entry.origin ?? entry.timeOf))
   );
 }
 
 /** Hard links to one blob must all be built together. */
-function sharesBlob(some: readonly Parcel[], all: readonly Parcel[]): boolean {
-  const inodesOf = ({ blobs }: Parcel): bigint[] => [...blobs.values()].map(({ ino }) => ino);
+function sharesBlob(some: readonly ChangeGroup[], all: readonly ChangeGroup[]): boolean {
+  const inodesOf = ({ blobs }: ChangeGroup): bigint[] => [...blobs.values()].map(({ ino }) => ino);
   const chosen = new Set(some);
-  const others = new Set(all.filter((parcel) => !chosen.has(parcel)).flatMap(inodesOf));
-  return others.size > 0 && some.some((parcel) => inodesOf(parcel).some((inode) => others.has(inode)));
+  const others = new Set(all.filter((group) => !chosen.has(group)).flatMap(inodesOf));
+  return others.size > 0 && some.some((group) => inodesOf(group).some((inode) => others.has(inode)));
 }
 
 /** What lies below an absent path is absent too. */
@@ -200,6 +214,6 @@ function withoutImplied(observations: readonly Observation[]): Observation[] {
   return observations.filter(({ kind, path }) => kind !== "absent" || !absent.has(dirname(path)));
 }
 
-function sum(parcels: readonly Parcel[], measure: (parcel: Parcel) => number): number {
-  return parcels.reduce((total, parcel) => total + measure(parcel), 0);
+function sum(groups: readonly ChangeGroup[], measure: (group: ChangeGroup) => number): number {
+  return groups.reduce((total, group) => total + measure(group), 0);
 }

@@ -31,7 +31,7 @@ export async function withProjectLock<T>(root: string, work: () => Promise<T>): 
     }
     await setTimeout(1 + Math.random() * 10);
   } while (performance.now() < deadline);
-  throw new Conflict(root, "is being changed by another forerun");
+  throw new Conflict(root, "busy", "is being changed by another forerun");
 }
 
 function liveClaims(folder: string): string[] {

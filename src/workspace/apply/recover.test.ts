@@ -255,7 +255,7 @@ describe("recover", () => {
   it.each([
     ['{"version":1,"id":', "it is damaged"],
     ['{"version":1}', "it is damaged"],
-    ['{"version":3}', "a newer forerun wrote it"],
+    ['{"version":4}', "a newer forerun wrote it"],
   ])("reports and leaves the journal %s", async (content, why) => {
     const { killedAt } = setUp();
     const job = await killedAt(8);
@@ -299,7 +299,12 @@ it("neither recovers nor applies over another process that is in the middle of a
   });
   resume();
   expect((await done)[0].result).toEqual({ kind: "applied" });
-  expect(await applyMine()).toEqual({ kind: "conflict", path, reason: "b.txt has changed" });
+  expect(await applyMine()).toEqual({
+    kind: "conflict",
+    cause: "changed",
+    path,
+    reason: "b.txt has changed",
+  });
   expect(snapshot(theirs.root)).toEqual(after);
 });
 

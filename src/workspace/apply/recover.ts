@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { shortPath } from "../../base/files/inside.ts";
 import { isAbandoned } from "../../overlay/owner.ts";
 import { sweepScratch } from "../../overlay/scratch.ts";
+import { sweepUndo } from "../undo/store.ts";
 import { isBuiltOn, saveReplaced } from "./built-on.ts";
 import { Journal, journalFolder } from "./journal.ts";
 import { stateOf } from "./patch.ts";
@@ -26,6 +27,7 @@ export async function recover(): Promise<string[]> {
     lines.push(`Could not look for interrupted changes: ${(error as Error).message}.`);
   }
   await sweepScratch().catch(() => {});
+  await sweepUndo();
   return lines;
 }
 

@@ -26,7 +26,7 @@ export function isComplete(journal: Journal): boolean {
  * otherwise. It may be interrupted and run again.
  */
 export async function settle(journal: Journal, undoing: Undoing): Promise<void> {
-  const { patches, moves, modes, locks } = journal.record;
+  const { patches, moves, modes, locks, undoFolder } = journal.record;
   const pause = timeSlicer();
   if (journal.phase === "moving" && isComplete(journal)) journal.enter("applied");
   if (journal.phase === "moving") {
@@ -45,11 +45,19 @@ export async function settle(journal: Journal, undoing: Undoing): Promise<void> 
   for (const [index, move] of moves.entries()) {
     // Once every move is made, only what was displaced is left.
     if (isApplied && !move.displaces) continue;
-    if (realNode(dirname(move.path)).kind !== "dir") continue;
-    if (!isApplied) await removeTree(journal.temporary(index, "new"));
-    await removeTree(journal.temporary(index, "old"));
+    const old = journal.temporary(index, "old");
+    if (!isApplied) {
+      if (move.subfolder) await removeIfPresent(journal.subfolderAtFirst(move));
+      await removeIfPresent(journal.temporary(index, "new"));
+    }
+    // The undo log may have been swept since a crash.
+    if (isApplied && move.keepAs && isPresent(old) && isPresent(dirname(move.keepAs)))
+      renameSync(old, move.keepAs);
+    else await removeIfPresent(old);
     await pause();
   }
+  for (const folder of journal.stagingFolders) await removeIfPresent(folder);
+  if (!isApplied && undoFolder) await removeIfPresent(undoFolder);
   for (const lock of locks) {
     const node = realNode(lock);
     if (node.kind === "symlink" && node.target === journal.lockTarget) unlinkSync(lock);
@@ -59,6 +67,11 @@ export async function settle(journal: Journal, undoing: Undoing): Promise<void> 
     if (node.kind === "dir" && node.mode === from) chmodSync(path, to);
   }
   journal.end();
+}
+
+/** `removeTree` alone fails where a folder above has become a file. */
+async function removeIfPresent(path: string): Promise<void> {
+  if (isPresent(path)) await removeTree(path);
 }
 
 /** A path that has been edited since the move stays as it is. */

@@ -3,6 +3,7 @@ import { timeSlicer } from "../../base/files/slices.ts";
 import { Builder } from "./build.ts";
 import type { Journal } from "./journal.ts";
 import type { Plan } from "./plan.ts";
+import { makeStagingFolders } from "./staging.ts";
 
 /**
  * Puts what each move brings under the move's temporary name: by one rename if it was built ahead, else by
@@ -11,6 +12,7 @@ import type { Plan } from "./plan.ts";
 export async function stage({ moves, stamps }: Plan, journal: Journal): Promise<void> {
   const pause = timeSlicer();
   const builder = new Builder();
+  await makeStagingFolders(journal);
   for (const [index, move] of moves.entries()) {
     const top = journal.temporary(index, "new");
     for (const { path, entry } of move.built ? [move] : [move, ...move.content]) {
@@ -32,6 +34,7 @@ export async function stage({ moves, stamps }: Plan, journal: Journal): Promise<
 }
 
 function keepOwner(old: string, made: string): void {
-  const [{ uid, gid }, now] = [lstatSync(old), lstatSync(made)];
+  const { uid, gid } = lstatSync(old);
+  const now = lstatSync(made);
   if (now.uid !== uid || now.gid !== gid) chownSync(made, uid, gid);
 }

@@ -6,7 +6,7 @@ import type { Observation } from "../../overlay/observation.ts";
 import type { Effects } from "../../overlay/recorder.ts";
 
 /** One name that a step changes: a file, a symlink, or a whole folder that is new or removed. */
-export interface Parcel extends Change {
+export interface ChangeGroup extends Change {
   /** What the step found there. */
   before: Observation["kind"];
   /** The changes below it, outermost first. */
@@ -19,31 +19,34 @@ export interface Parcel extends Change {
  * Groups a step's changes as its moves will. It goes by the step's observations, since the real tree does not
  * have the earlier steps' changes yet.
  */
-export async function parcelsOf({ observations, changes }: Effects, signal: AbortSignal): Promise<Parcel[]> {
+export async function groupChanges(
+  { observations, changes }: Effects,
+  signal: AbortSignal,
+): Promise<ChangeGroup[]> {
   const pause = timeSlicer();
   const found = new Map<string, Observation["kind"]>();
   for (const { path, kind } of observations) if (kind !== "listing") found.set(path, kind);
   await pause();
   const entries = new Map(changes.map((change) => [change.path, change]));
-  const parcels: Parcel[] = [];
-  const carriedBy = new Map<string, Parcel>();
+  const groups: ChangeGroup[] = [];
+  const carriedBy = new Map<string, ChangeGroup>();
   for (const path of [...entries.keys()].sort()) {
     await pause();
     signal.throwIfAborted();
     const change = entries.get(path) as Change;
     const { entry } = change;
-    let parcel = carriedBy.get(dirname(path));
-    if (parcel) parcel.content.push(change);
+    let group = carriedBy.get(dirname(path));
+    if (group) group.content.push(change);
     else {
       const before = found.get(path) ?? "absent";
       if (before === "dir" && entry.kind === "dir") continue;
-      parcel = { path, entry, before, content: [], blobs: new Map() };
-      parcels.push(parcel);
+      group = { path, entry, before, content: [], blobs: new Map() };
+      groups.push(group);
     }
-    carriedBy.set(path, parcel);
+    carriedBy.set(path, group);
     if (entry.kind !== "file") continue;
     const { ino, size, mtimeNs } = lstatSync(entry.blob, { bigint: true });
-    parcel.blobs.set(path, { ino, size, mtimeNs });
+    group.blobs.set(path, { ino, size, mtimeNs });
   }
-  return parcels;
+  return groups;
 }

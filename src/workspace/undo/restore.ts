@@ -1,0 +1,86 @@
+import { lchownSync, lstatSync } from "node:fs";
+import { basename, relative } from "node:path";
+import type { Change, FileEntry } from "../../base/files/change.ts";
+import { isInside } from "../../base/files/inside.ts";
+import type { Node } from "../../base/files/node.ts";
+import { timeSlicer } from "../../base/files/slices.ts";
+import { runProcess } from "../../base/process.ts";
+import { type Observation, stampOf } from "../../overlay/observation.ts";
+import { type ApplyResult, applyEffects } from "../apply/apply.ts";
+import { hasHoles } from "../apply/build.ts";
+import { refreshGitIndex } from "../apply/git-index.ts";
+import { MAX_PATCH_BYTES } from "../apply/patch.ts";
+import { cacheOf } from "./caches.ts";
+import type { Restore } from "./review.ts";
+
+/** Puts the old states back, all or none, through the journal. The saved copies are only read. */
+export async function restore(restores: readonly Restore[], root: string): Promise<ApplyResult> {
+  const ignored = await ignoredFiles(restores, root);
+  const isRoot = process.getuid?.() === 0;
+  const owners: { path: string; uid: number; gid: number }[] = [];
+  const changes: Change[] = [];
+  const pause = timeSlicer();
+  // The journal holds both versions of a patch in base64.
+  let room = MAX_PATCH_BYTES;
+  for (const { path, entry, now, git } of restores) {
+    await pause();
+    if (entry.kind !== "file") {
+      changes.push({ path, entry });
+      continue;
+    }
+    // A source is dated now, so that it is built again. An output keeps its old time, or it would pass for fresh.
+    // So does git's index, whose time tells git which entries not to trust.
+    const isIndex = git !== undefined && basename(path) === "index";
+    const keepMtime = isIndex || ignored.has(path) || cacheOf(path, root) !== undefined;
+    const size = git ? Number.POSITIVE_INFINITY : patchSize(now, entry);
+    const origin = size <= room ? { path, real: path } : undefined;
+    if (origin) room -= size;
+    else if (isRoot) owners.push({ ...lstatSync(entry.blob), path });
+    changes.push({ path, entry: { ...entry, keepMtime, origin } });
+  }
+  const result = await applyEffects({ observations: restores.map(observed), changes }, { root });
+  if (result.kind !== "applied") return result;
+  for (const { path, uid, gid } of owners) giveBack(path, uid, gid);
+  if (restores.some(({ git }) => git)) await refreshGitIndex(root);
+  return result;
+}
+
+/** The bytes that writing in place takes, which keeps a file's open descriptors and attributes. */
+function patchSize(now: Node, { blob }: FileEntry): number {
+  const old = lstatSync(blob, { bigint: true });
+  const me = process.getuid?.() ?? 0;
+  const isWritable = now.kind === "file" && (me === 0 || (Number(now.stats.uid) === me && now.mode & 0o200));
+  if (!isWritable || now.stats.nlink > 1n || hasHoles(old)) return Number.POSITIVE_INFINITY;
+  return Number(old.size + now.stats.size);
+}
+
+function observed({ path, now }: Restore): Observation {
+  if (now.kind !== "file") return { path, ...now };
+  return { path, kind: "file", mode: now.mode, stamp: stampOf(now.stats) };
+}
+
+/** What root makes is root's, as in a container over the user's own checkout. */
+function giveBack(path: string, uid: number, gid: number): void {
+  try {
+    if (lstatSync(path).uid !== uid) lchownSync(path, uid, gid);
+  } catch {
+    // Some file systems have no owners. The bytes are back all the same.
+  }
+}
+
+/** Empty where there is no git or no repository. */
+async function ignoredFiles(restores: readonly Restore[], root: string): Promise<Set<string>> {
+  const files = restores.filter(
+    ({ path, entry, git }) => entry.kind === "file" && !git && isInside(root, path),
+  );
+  const names = new Map(files.map(({ path }) => [`./${relative(root, path)}`, path]));
+  if (names.size === 0) return new Set();
+  const argv = ["git", "-c", "core.fsmonitor=", "check-ignore", "--stdin", "-z"];
+  const input = [...names.keys()].join("\0");
+  const result = await runProcess(argv, { cwd: root, input }).catch(() => undefined);
+  return new Set(
+    String(result?.stdout)
+      .split("\0")
+      .flatMap((name) => names.get(name) ?? []),
+  );
+}
