@@ -83,6 +83,24 @@ describe.for(WAYS_TO_CLONE)("a command in a clone, %s", (way) => {
     expect((await step.apply()).kind).toBe(way === "traced" ? "applied" : "conflict");
   });
 
+  const RUNS = "mkdir -p runs/a runs/b; touch -t 200001010000 runs/a; touch -t 200101010000 runs/b";
+  const PRUNE = "ls -td runs/* | tail -n +2 | xargs rm -r";
+
+  it("is dropped if a folder whose time it went by has been touched", async () => {
+    const { run, live } = await workshop(RUNS);
+    const step = await run(PRUNE);
+    live("touch runs/a");
+    expect(await step.apply()).toMatchObject({ kind: "conflict" });
+  });
+
+  it("shows a later step the time that it gave a folder, and applies that time", async () => {
+    const { run, live } = await workshop(RUNS);
+    await expect(run("touch -t 200201010000 runs/a")).rejects.toThrow("sets a folder's time: runs/a");
+    const steps = [await run("touch runs/a"), await run(PRUNE)];
+    for (const step of steps) expect(await step.apply()).toEqual(APPLIED);
+    expect(live("find runs/* -mtime -1; ls runs")).toBe("runs/a\na\n");
+  });
+
   it("is held if it has read a secret that it took out of git", async () => {
     const { run, root } = await workshop("git init -q; echo KEY=1 > .env; git add .env; rm .env");
     const { held } = await run("git checkout -q .; cat .e*", { denied: deniedCheck(root) });

@@ -195,15 +195,15 @@ export class Clone {
       rewrite(copy, await carryIndex(copy, workTree, source, inClone));
       note(path, this.#made.get(path) ?? { source: "" });
     }
-    const edited = new Set([...overlay.entries.keys()].map(dirname));
     for (const [path, source] of sources) {
       if (source.kind !== "dir") continue;
       const folder = this.mirror.cloned(path);
       const copy = seenAt(folder);
       if (copy?.mode !== source.mode) chmodSync(folder, source.mode);
-      if (copy && source.mtimeNs && !edited.has(path) && !isSameTime(copy.mtimeNs, source.mtimeNs))
-        setMtime(folder, source.mtimeNs);
-      if (copy) copies.set(path, { ...copy, mode: source.mode });
+      // A folder of the overlay's has no time of its own.
+      const mtimeNs = overlay.folderTimes.get(path)?.mtimeNs || source.mtimeNs || mtimeOf(folder);
+      if (copy && !isSameTime(copy.mtimeNs, mtimeNs)) setMtime(folder, mtimeNs);
+      if (copy) copies.set(path, { ...copy, mode: source.mode, mtimeNs });
       await pause();
     }
   }

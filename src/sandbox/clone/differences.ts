@@ -1,7 +1,7 @@
 import { constants, renameSync } from "node:fs";
 import { dirname } from "node:path";
 import { boundary } from "../../base/boundary.ts";
-import type { Change, Entry, FileEntry } from "../../base/files/change.ts";
+import type { Change, Entry, FileEntry, FolderTime } from "../../base/files/change.ts";
 import { type FileNode, mayAccess, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime } from "../../base/files/times.ts";
@@ -43,7 +43,7 @@ export class Differences {
   }
 
   /** In an order in which they can be applied. They are not committed to the overlay. */
-  async collect(): Promise<Change[]> {
+  async collect(): Promise<{ changes: Change[]; folderTimes: FolderTime[] }> {
     const { clone, start, servable, signal } = this.#given;
     const now = await clone.scan(signal);
     const pause = timeSlicer();
@@ -65,7 +65,20 @@ export class Differences {
       if (entry) changes.push({ path, entry });
       await pause();
     }
-    return this.#takeOut(changes, now);
+    const folderTimes = this.#folderTimes(now);
+    return { changes: await this.#takeOut(changes, now), folderTimes };
+  }
+
+  /** A folder's time also moves by `touch`, or by a file that came and went. */
+  #folderTimes(now: Scan): FolderTime[] {
+    const { start, startNs, recorder, project } = this.#given;
+    const endNs = BigInt(Date.now() + 1) * 1_000_000n;
+    return [...now].flatMap(([path, { kind, mtimeNs }]) => {
+      const before = start.copies.get(path);
+      if (kind !== "dir" || before?.kind !== "dir" || isSameTime(before.mtimeNs, mtimeNs)) return [];
+      if (mtimeNs < startNs || mtimeNs > endNs) this.#refuse("sets-time", path);
+      return recorder.followsTimeOf(path) && !project.inGit(path) ? { path, mtimeNs, isNow: true } : [];
+    });
   }
 
   async #entryOf(path: string, seen: Seen | undefined): Promise<Entry | undefined> {

@@ -1,5 +1,6 @@
 import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../../base/boundary.ts";
+import { isInside } from "../../base/files/inside.ts";
 import type { Locks } from "../../base/files/locks.ts";
 import type { Node } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
@@ -34,6 +35,8 @@ export class Reads {
   readonly #given: Reading;
   readonly #observer: Observer;
   readonly #outside: OutsideReads;
+  /** The folders whose times the command may have gone by. */
+  readonly #dated = new Set<string>();
   readonly #met = new Set<string>();
 
   constructor(given: Reading) {
@@ -53,6 +56,7 @@ export class Reads {
     // A file that the command made itself counts too: it may have come out of git or an archive.
     if (use === "read" && found && node?.kind !== "dir") this.held ??= denied(path, touch.programs);
     if (mirror.holds(path)) {
+      if (use === "stat" && node?.kind === "dir") this.#dated.add(path);
       // The command's own text does not name the scripts that npm or make starts.
       const isScript = use === "read" && /^(ba|da|z)?sh$|\.sh$/.test(touch.programs.at(-1) ?? "");
       if (isScript && !PACKAGE_FOLDERS.test(path) && asksPlace(path, recorder.overlay))
@@ -79,6 +83,7 @@ export class Reads {
     const pause = timeSlicer();
     for (const [path, seen] of sources) {
       const use = seen.kind === "dir" ? "list" : "read";
+      if (seen.kind === "dir") this.#dated.add(path);
       await this.#observe(path, isShut(recorder.overlay, path, seen) ? "probe" : use);
       await pause()?.then(() => signal.throwIfAborted());
     }
@@ -99,6 +104,11 @@ export class Reads {
 
   /** Call when the command is over. */
   settle(): void {
+    const { project } = this.#given;
+    for (const folder of this.#dated) {
+      // Every shell looks at the folder that it starts in, and git at its own, but not for their times.
+      if (!isInside(folder, project.root) && !project.inGit(folder)) this.#observer.readTime(folder);
+    }
     this.#observer.settle();
   }
 

@@ -9,6 +9,7 @@ const WORDS = {
   "outside-read": "looks outside the project",
   "untracked-write": "writes an untracked file",
   "new-content": "writes what may depend on its folder",
+  "sets-time": "sets a folder's time",
   "shows-path": "would show the clone's path",
   "shows-copies": "would describe the clone's copies",
   "real-path": "needs the project's real path",

@@ -138,7 +138,7 @@ export class CloneRun {
     await checkDisk(folder, limits);
     const servable = new Servable(clone, project, overlay, argv.join(" "));
     const comparing = { clone, start, startNs, project, recorder, reads, servable, limits, signal };
-    const changes = await new Differences(comparing).collect();
+    const { changes, folderTimes } = await new Differences(comparing).collect();
     reads.settle();
     signal.throwIfAborted();
     const pause = timeSlicer();
@@ -148,6 +148,7 @@ export class CloneRun {
       recorder.change(path, entry);
       await pause();
     }
+    for (const time of folderTimes) recorder.dateFolder(time);
     return { ...result, held: reads.held, programs: traces ? this.#programs.filter(Boolean) : undefined };
   }
 
