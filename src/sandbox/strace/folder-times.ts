@@ -33,6 +33,10 @@ interface Walk {
   pending: string | undefined;
   /** The folders that it looked at only to go into them. */
   entered: Set<string>;
+  /** The folders that it looked at before it went elsewhere. */
+  unexplained: Set<string>;
+  /** Whether it looked at one as one of `COMPARERS`. */
+  compares: boolean;
 }
 
 /**
@@ -53,8 +57,16 @@ export class FolderTimeUses {
   }
 
   get read(): Set<string> {
-    const pending = [...this.#walks.values()].flatMap((walk) => walk.pending ?? []);
-    return new Set([...this.#read, ...pending]);
+    const read = new Set(this.#read);
+    for (const { pending, unexplained, compares } of this.#walks.values()) {
+      const folders = new Set(pending === undefined ? unexplained : [...unexplained, pending]);
+      for (const siblings of Map.groupBy(folders, (folder) => dirname(folder)).values()) {
+        // A tool checks that its source folder exists, and lists it later. Sorting by time takes two folders.
+        const isOnlyChecked = !compares && siblings.length === 1 && this.#listed.has(siblings[0] ?? "");
+        if (!isOnlyChecked) for (const folder of siblings) read.add(folder);
+      }
+    }
+    return read;
   }
 
   note(event: Event, [touch]: readonly Touch[]): void {
@@ -67,23 +79,27 @@ export class FolderTimeUses {
     const statsFolder = touch.before?.kind === "dir" && touch.uses.includes("stat") && !call.opened;
     if (statsFolder && readsFolderTimes(program, process.args)) {
       // `ls -la` has a row for `..`, and the folder above a project is often as busy as the home folder.
-      if (program !== "ls" || !touch.given.endsWith("/..")) this.#read.add(touch.path);
+      const isParentRow = program === "ls" && touch.given.endsWith("/..");
+      // The C library looks at `/` whenever it looks up a user's name.
+      if (!isParentRow && touch.path !== "/") this.#read.add(touch.path);
     } else if (!INDIFFERENT.test(program)) this.#follow(event, touch.path, statsFolder);
   }
 
   #follow({ call, process }: Event, path: string, statsFolder: boolean): void {
-    const walk = this.#walks.get(process.folder) ?? { pending: undefined, entered: new Set<string>() };
+    const walk = this.#walks.get(process.folder) ?? newWalk();
     this.#walks.set(process.folder, walk);
     const { pending } = walk;
     if (pending !== undefined) {
       if (path === pending && !call.opened && call.name !== "chdir") return;
-      (isInside(pending, path) ? walk.entered : this.#read).add(pending);
+      (isInside(pending, path) ? walk.entered : walk.unexplained).add(pending);
       walk.pending = undefined;
     }
     if (!statsFolder || isInside(path, resolve(process.folder.cwd))) return;
+    const compares = COMPARERS.test(programOf(process));
     // Python looks again at each folder of its search path for every import.
-    if (walk.entered.has(path) && !COMPARERS.test(programOf(process))) return;
-    if (this.#mayBeCompared(path)) walk.pending = path;
+    if ((walk.entered.has(path) && !compares) || !this.#mayBeCompared(path)) return;
+    walk.pending = path;
+    walk.compares ||= compares;
   }
 
   /** Outside the project, tools check busy folders such as /tmp by name. Only what a listing led to counts there. */
@@ -92,4 +108,8 @@ export class FolderTimeUses {
     if (isInside(folder, root) || this.#project.inGit(folder)) return false;
     return isInside(root, folder) || this.#listed.has(dirname(folder));
   }
+}
+
+function newWalk(): Walk {
+  return { pending: undefined, entered: new Set(), unexplained: new Set(), compares: false };
 }
