@@ -12,6 +12,8 @@ export class Overlay {
   /** The project folder, with symlinks resolved. */
   readonly root: string;
   readonly scratch: Scratch;
+  /** Real files outside the project that a command emptied unread, so that they hold only what steps wrote. */
+  readonly overwritten = new Set<string>();
   readonly #entries = new Map<string, Entry>();
   readonly #children = new Map<string, Set<string>>();
   /** Folders that stand where the real tree has something else: nothing real shows through them. */
@@ -42,6 +44,11 @@ export class Overlay {
       this.#children.set(dirname(path), siblings.add(basename(path)));
     }
     for (const time of folderTimes) this.#folderTimes.set(time.path, time);
+  }
+
+  /** Whether a step made this folder, so that nothing real shows in it. */
+  hasMade(folder: string): boolean {
+    return this.#opaque.has(folder);
   }
 
   /** `path` must have no symlink among its folders. */

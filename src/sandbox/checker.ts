@@ -2,12 +2,14 @@ import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
 import { OutsideReads } from "./outside.ts";
 import { boundaryAbout } from "./reason.ts";
-import { type Leftover, type RunState, SIGNALS, type Signal } from "./signals.ts";
+import type { Leftover, RunState, Signal } from "./signal.ts";
+import { SIGNALS } from "./signals.ts";
 import { type Access, accessesOf, type Touch } from "./strace/accesses.ts";
 import { FolderTimeUses } from "./strace/folder-times.ts";
 import { Lookups } from "./strace/lookups.ts";
 import type { Observer } from "./strace/observer.ts";
 import type { Event } from "./strace/processes.ts";
+import { Suspicions } from "./suspicions.ts";
 
 /** Checks all that a command does against the signals and the denied paths. Throws at the first boundary. */
 export class Checker {
@@ -19,10 +21,12 @@ export class Checker {
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
   readonly #lookups: Lookups;
+  readonly #suspicions: Suspicions;
 
   constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
     this.outside = new OutsideReads(state.project, state.overlay);
     this.folderTimes = new FolderTimeUses(state.project);
+    this.#suspicions = new Suspicions(state.processes);
     this.#state = state;
     this.#observer = observer;
     this.#denied = denied;
@@ -48,6 +52,7 @@ export class Checker {
     for (const touch of touches) this.#touch(touch, event);
     this.#ask((signal) => signal.call?.(event, state));
     state.ports.note(call);
+    this.#suspicions.note(event, touches);
     this.folderTimes.note(event, touches);
 
     // strace names the file really opened, which covers links that we cannot follow, like /proc/self/cwd.
@@ -62,6 +67,8 @@ export class Checker {
   end(): void {
     this.#ask((signal) => signal.end?.(this.#state));
     const { layout, project } = this.#state;
+    const suspicion = this.#suspicions.confirmed();
+    if (suspicion) throw boundaryAbout(suspicion.code, "", project.root);
     for (const folder of this.folderTimes.read) {
       // The mounts in a rebuilt folder date it to the start of the command.
       if (layout.rebuilds(folder)) throw boundaryAbout("hidden-path", folder, project.root);
@@ -87,7 +94,7 @@ export class Checker {
 
   #touch(touch: Touch, event: Event): void {
     this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
-    this.outside.note(touch, event.call);
+    this.outside.note(touch, event.call, event.process.programs);
     // A file that the command made itself counts too: it may have come out of git or an archive.
     const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
     if (event.call.error || !isFile || !touch.uses.includes("read")) return;

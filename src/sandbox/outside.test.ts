@@ -7,11 +7,14 @@ const MACHINE = `git init -q; echo a > a
   touch ~/Documents/tax ~/.cache/{browser,pip}/page ~/.local/share/mail ../other/code ../theirs.tmp ../package.json
   echo note > ~/notes.txt; echo '[user]' > ~/dotfiles/git; ln -s dotfiles/git ~/.gitconfig; mkdir ../other/.git
   echo 'cat ~/apps/tool/lib/data' > ~/apps/tool/bin/tool; chmod +x ~/apps/tool/bin/tool; touch ~/apps/tool/lib/data
-  ln -s ~/apps/tool/bin/tool ~/.local/bin/tool`;
+  ln -s ~/apps/tool/bin/tool ~/.local/bin/tool
+  mkdir -p ~/agent/{bin,lib,talks} ~/env/{bin,lib} ../logs; touch ~/agent/{lib/notes,talks/one,bin/list} ~/.zshenv
+  echo true | tee ~/agent/bin/{helper,deploy} > ~/finder; chmod +x ~/agent/bin/{helper,deploy} ~/finder
+  touch ~/env/{pyvenv.cfg,lib/os.py,diary} ~/.local/pyvenv.cfg; echo '[user]' > ~/.gitconfig.work`;
 
 async function machine(options = {}) {
   const shop = await workshop(MACHINE, options);
-  shop.env.PATH += `:${shop.home}/.local/bin:${shop.base}/other/bin`;
+  shop.env.PATH += `:${shop.home}/.local/bin:${shop.base}/other/bin:${shop.home}/agent/bin`;
   shop.env.OLDPWD = `${shop.base}/other`;
   return shop;
 }
@@ -29,6 +32,15 @@ describe.skipIf(!inject("sandbox"))("a read outside the project and the toolchai
     ["cat ~/.local/share/mail", "home/.local/share/mail"],
     ["ln -s ~/notes.txt ~/.cache/pip/link; cat ~/.cache/pip/link", "home/notes.txt"],
     ["cat /proc/self/root$HOME/notes.txt", "home/notes.txt"],
+    ["helper; cat ~/agent/talks/one", "home/agent/talks/one"],
+    ["helper; cat ~/agent/lib/notes", "home/agent/lib/notes"],
+    ["ls ~/agent", "home/agent"],
+    ["cat ~/agent/bin/list", "home/agent/bin/list"],
+    ["cat ~/agent/bin/deploy", "home/agent/bin/deploy"],
+    ["cat ~/env/diary", "home/env/diary"],
+    ["cat ~/.zshenv", "home/.zshenv"],
+    ["cat ~/.gitconfig.work", "home/.gitconfig.work"],
+    ["stat ~/Documents", "home/Documents"],
     ["mv ../theirs.tmp mine; cat mine", "theirs.tmp"],
   ])("is reported for `%s`", async ([script, path]) => {
     const { run, base } = await machine();
@@ -48,6 +60,9 @@ describe.skipIf(!inject("sandbox"))("a read outside the project and the toolchai
     "tool; cat ~/.cache/pip/page ../package.json; id; date; ! test -e ~/missing",
     't=$(mktemp -d); echo a > "$t/a"; ls "$t"; cat "$t/a" <(echo b); rm -r "$t"',
     "echo mine > ../theirs.tmp; cat ../theirs.tmp",
+    "rm -f ../theirs.tmp; mkdir -p ../logs; echo mine > ../logs/new; cat ../logs/new",
+    "helper; which deploy; cat $(realpath ~/env/lib/os.py)",
+    "git config include.path ~/.gitconfig.work; git status",
   ])("is not reported for `%s`", async (script) => {
     const { run } = await machine();
     expect(await run(`set -e; ${script}`)).toMatchObject({ exitCode: 0, readOutside: undefined });
@@ -60,10 +75,27 @@ describe.skipIf(!inject("sandbox"))("a read outside the project and the toolchai
     expect(await run(`node -p 'require("a.cjs").a'`)).toMatchObject({ text: "1\n", readOutside: undefined });
   });
 
-  it("is not reported for a file that an earlier step made", async () => {
+  it.for([
+    ["made", "mkdir ../new; echo a > ../new/log", "cat ../new/*"],
+    ["overwrote", "echo a > ../theirs.tmp", "cat ../theirs.tmp"],
+  ])("is not reported for a file that an earlier step %s, applied or not", async ([, first, second]) => {
     const { run } = await machine();
-    await run("echo a > ../log");
-    expect(await run("cat ../log")).toMatchObject({ text: "a\n", readOutside: undefined });
+    const step = await run(first);
+    expect(await run(second)).toMatchObject({ text: "a\n", readOutside: undefined });
+    await step.apply();
+    expect(await run(second)).toMatchObject({ text: "a\n", readOutside: undefined });
+  });
+
+  it("is reported for a file that an earlier step only added to", async () => {
+    const { run, base } = await machine();
+    await run("echo a >> ../theirs.tmp");
+    expect((await run("cat ../theirs.tmp")).readOutside).toBe(join(base, "theirs.tmp"));
+  });
+
+  it("is not reported for the program that the host names", async () => {
+    const { run, home, live } = await machine();
+    live("cp /bin/cat ~/finder");
+    expect((await run({ argv: [join(home, "finder"), "a"] })).readOutside).toBeUndefined();
   });
 
   it("is reported for the content of the work tree around the project, and not for git's look at it", async () => {

@@ -22,7 +22,7 @@ import { Observer } from "./strace/observer.ts";
 import { Processes } from "./strace/processes.ts";
 import type { LogLine } from "./strace/syscall.ts";
 import type { Tracer, Tracing } from "./strace/tracing.ts";
-import { reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
+import { namesTimeoutError, reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
 
 /** How a command is kept from the real tree, and how it is watched. */
 export interface Seams {
@@ -185,7 +185,8 @@ export class Run {
     await this.#output.drain();
     launched.stop();
     const result = this.#output.result(this.#exitCode(tracing, processes, checker));
-    if (this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(result.output))
+    const hasTimedOut = this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(result.output);
+    if (hasTimedOut || (processes.failed && namesTimeoutError(result.output)))
       throw boundaryAbout("own-timeout", "", "/");
 
     await resources.checkAfter(isolation);

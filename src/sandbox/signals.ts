@@ -1,60 +1,14 @@
 import { existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { Entry } from "../base/files/change.ts";
 import { isInside } from "../base/files/inside.ts";
-import type { Locks } from "../base/files/locks.ts";
-import type { Node } from "../base/files/node.ts";
-import type { Overlay } from "../overlay/overlay.ts";
-import type { Layout } from "./isolate/layout.ts";
 import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
 import type { Project } from "./project.ts";
-import type { SubjectCode } from "./reason.ts";
-import { accessesOf, type Touch } from "./strace/accesses.ts";
-import { addressOf, type Ports } from "./strace/network.ts";
-import { CLONE_CALLS, type Event, type Processes, programOf } from "./strace/processes.ts";
+import type { Signal } from "./signal.ts";
+import { accessesOf } from "./strace/accesses.ts";
+import { addressOf } from "./strace/network.ts";
+import { CLONE_CALLS, programOf } from "./strace/processes.ts";
 import type { Syscall } from "./strace/syscall.ts";
-
-export interface RunState {
-  project: Project;
-  overlay: Overlay;
-  layout: Layout;
-  processes: Processes;
-  ports: Ports;
-  locks: Locks;
-}
-
-export interface Exec extends Event {
-  program: string;
-  args: readonly string[];
-}
-
-/** Something a command left in a layer. `special` is a FIFO, socket or device. */
-export interface Leftover {
-  path: string;
-  before: Node;
-  after: Entry["kind"] | "special";
-  /** Whether a process outside holds a lock on the project's file. */
-  locked: boolean;
-}
-
-/** Truthy if the signal trips. A string also names what tripped it. */
-type Verdict = string | boolean | undefined;
-
-/**
- * A sign that a command's result in the sandbox is not the one it would have live. Scripts swallow errors,
- * so the exit code cannot tell. The example trips it in the setting that signals.test.ts builds.
- */
-export interface Signal {
-  code: SubjectCode;
-  example: string;
-  call?(event: Event, state: RunState): Verdict;
-  /** Asked for each path of each call. */
-  path?(touch: Touch, event: Event, state: RunState): boolean | undefined;
-  exec?(exec: Exec, state: RunState): Verdict;
-  /** Asked when the command is over. */
-  end?(state: RunState): Verdict;
-  left?(leftover: Leftover, state: Pick<RunState, "project">): boolean;
-}
+import { killsOutright } from "./suspicions.ts";
 
 const EDITORS =
   /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs(client)?|editor|sensible-editor|code|cursor|subl|hx|micro|zed)$/;
@@ -217,10 +171,10 @@ export const SIGNALS: readonly Signal[] = [
     code: "other-user",
     example: "chown 12345 README.md 2>/dev/null; true",
     exec: ({ program }, { project }) => program === "git" && !project.isOwn,
-    call: ({ call }) =>
-      /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(call.name) &&
-      call.error !== undefined &&
-      call.error !== "ENOENT",
+    call: ({ call: { name, error = "ENOENT" } }) =>
+      /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(name)
+        ? error !== "ENOENT"
+        : name === "bind" && error === "EACCES",
     path: ({ before, path }, { call }, { project }) => {
       const root = process.getuid?.() === 0;
       const executes = call.name.startsWith("execve") || call.flags.includes("X_OK");
@@ -241,7 +195,9 @@ export const SIGNALS: readonly Signal[] = [
   {
     code: "own-timeout",
     example: "timeout 0.05 sleep 30",
-    call: ({ call, process }) => call.name === "kill" && programOf(process) === "timeout",
+    call: (event, { processes }) =>
+      (event.call.name === "kill" && programOf(event.process) === "timeout") ||
+      killsOutright(event, processes),
   },
   {
     code: "writes-hard-link",
@@ -322,7 +278,8 @@ function hidesItsFiles({ name, flags, error, descriptor }: Syscall): boolean {
 
 /** Whether a failed write to this path makes no difference to the tool that tried it. */
 function mayFail(path: string, project: Project): boolean {
-  return project.drops(path) || BYTECODE.test(path);
+  // A starting JVM sets what its core dumps would hold.
+  return project.drops(path) || BYTECODE.test(path) || /^\/proc\/\w+\/coredump_filter$/.test(path);
 }
 
 /** The device of the nearest folder that exists in the real tree. */

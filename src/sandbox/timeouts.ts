@@ -18,7 +18,16 @@ export const TIMEOUT_REPORTS: readonly { pattern: RegExp; from: string; example:
   { pattern: /\bFailed: Timeout\b/, from: "pytest", example: "Failed: Timeout >3.0s" },
 ];
 
+/** As a runtime prints it: at the start of a line, or after pytest's `E`. */
+const TIMEOUT_ERROR =
+  /^(E +)?[\w.]*Timeout(Error|Exception)\b|\bcontext deadline exceeded$|\[TimeoutError\]/m;
+
 export function reportsTimeout(output: Buffer): boolean {
   const tail = output.subarray(-TAIL_BYTES).toString();
   return TIMEOUT_REPORTS.some(({ pattern }) => pattern.test(tail));
+}
+
+/** Whether a failed command names the error of a timer inside one process, which makes no call that is traced. */
+export function namesTimeoutError(output: Buffer): boolean {
+  return TIMEOUT_ERROR.test(output.subarray(-TAIL_BYTES).toString());
 }

@@ -1,6 +1,6 @@
 /**
- * What a command may read outside the project and still have its output go to the model before anyone has
- * approved it. Each place covers all that it holds, and a final `*` stands for the rest of a name.
+ * What a command may read outside the project and still have its output go to the model before the host has
+ * executed the call. Each place covers all that it holds, and a final `*` stands for the rest of a name.
  */
 export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
   {
@@ -41,9 +41,16 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
       $XDG_CONFIG_HOME/git/attributes $GIT_CONFIG_GLOBAL $GIT_CONFIG_SYSTEM`,
   },
   {
+    holds: "the settings of search tools and linters",
+    at: `$RIPGREP_CONFIG_PATH $XDG_CONFIG_HOME/fd/ignore $XDG_CONFIG_HOME/ruff $XDG_CONFIG_HOME/black
+      $XDG_CONFIG_HOME/mypy $XDG_CONFIG_HOME/rustfmt $XDG_CACHE_HOME/pylint $XDG_CACHE_HOME/staticcheck
+      $XDG_CACHE_HOME/fontconfig $XDG_CACHE_HOME/matplotlib`,
+  },
+  {
     holds: "version managers",
     at: `$HOME/.asdf $ASDF_DATA_DIR $XDG_DATA_HOME/mise $XDG_CACHE_HOME/mise $XDG_STATE_HOME/mise $HOME/.sdkman
-      $HOME/.rbenv $HOME/.rvm $HOME/.gem/ruby $HOME/.local/lib $CONDA_PREFIX`,
+      $HOME/.rbenv $HOME/.rvm $HOME/.gem/ruby $HOME/.local/lib $CONDA_PREFIX $HOME/.nodenv $HOME/.goenv
+      $HOME/.jenv $XDG_STATE_HOME/fnm_multishells $XDG_RUNTIME_DIR/fnm_multishells $HOME/.conda/environments.txt`,
   },
   {
     // The list of denied paths keeps `.npmrc` and its kind from all but the package managers.
@@ -78,9 +85,64 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
   { holds: "C's tools", at: "$HOME/.ccache $XDG_CACHE_HOME/ccache $CCACHE_DIR" },
 ];
 
+/** Settings that may hold a password or lie among the user's own files. Only their own programs may read them. */
+export const OWN_SETTINGS: readonly { programs: RegExp; at: string }[] = [
+  // `programs` is tested on the names that the process has run as, oldest first.
+  { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv" },
+  { programs: /(^| )bash$/, at: "$BASH_ENV" },
+  { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc" },
+  {
+    programs: /(^| )git$/,
+    at: "$HOME/.gitconfig* $HOME/.gitignore* $HOME/.gitmessage* $XDG_CONFIG_HOME/git/config*",
+  },
+  {
+    programs: /(^| )mvnw?( java)?$/,
+    at: "/etc/maven /etc/mavenrc $HOME/.mavenrc $HOME/.m2/settings.xml $HOME/.m2/toolchains.xml",
+  },
+  { programs: /(^| )(conda|mamba|micromamba)$/, at: "$HOME/.condarc $HOME/.mambarc" },
+  {
+    programs: /(^| )(uvx?|poetry)( |$)/,
+    at: "$XDG_CONFIG_HOME/uv/uv.toml $XDG_CONFIG_HOME/pypoetry/config.toml",
+  },
+  { programs: /(^| )(yarn|pnpm|bun)( node)?$/, at: "$HOME/.yarnrc $XDG_CONFIG_HOME/pnpm $HOME/.bunfig.toml" },
+  { programs: /(^| )mise$/, at: "$XDG_CONFIG_HOME/mise" },
+];
+
+/** The folders of an install prefix that hold programs' own files. */
+export const PREFIX_PARTS = "bin lib lib64 libexec include share";
+
+/** An installation, wherever it lies, is known by one of its `marks`. Only its `parts` are toolchain. */
+export const INSTALLATIONS: readonly { of: string; marks: string; parts: string }[] = [
+  { of: "Node", marks: "include/node/node.h lib/node_modules/npm", parts: "bin/node include/node" },
+  {
+    of: "Python",
+    marks: "bin/python3-config bin/pydoc3",
+    parts: `${PREFIX_PARTS} ssl pyvenv.cfg pybuilddir.txt`,
+  },
+  { of: "a virtual environment", marks: "pyvenv.cfg", parts: "bin lib lib64 include pyvenv.cfg" },
+  {
+    of: "conda",
+    marks: "conda-meta/history",
+    parts: `${PREFIX_PARTS} condabin conda-meta ssl etc/fonts etc/profile.d x86_64-* aarch64-*`,
+  },
+  {
+    of: "a version manager",
+    marks: "libexec/pyenv libexec/rbenv libexec/nodenv nvm.sh",
+    parts: "bin libexec shims plugins versions version pyenv.d rbenv.d alias nvm.sh",
+  },
+  { of: "Java", marks: "lib/jrt-fs.jar jre/lib/rt.jar", parts: "bin lib conf jre jmods release" },
+  { of: "Maven", marks: "bin/m2.conf", parts: "bin boot lib conf/logging" },
+  { of: "Go", marks: "src/runtime/proc.go", parts: "bin lib pkg src go.env VERSION" },
+  {
+    of: "Rust, Ruby or a C compiler",
+    marks: "lib/rustlib lib/ruby/gems lib/gcc lib/clang",
+    parts: PREFIX_PARTS,
+  },
+];
+
 /**
  * Where people and other programs keep their own files. The innermost place decides, so these cut holes in the
- * toolchain, and a program on PATH does not make one of them its install prefix.
+ * toolchain, and none of them is taken for an installation.
  */
 export const NOT_TOOLCHAIN = `/ $HOME $HOME/.local $XDG_CACHE_HOME $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME
   $GOPATH $TEMPORARY /tmp /var/tmp /dev/shm /opt /var /usr/src /usr/local/src /usr/local/etc /usr/local/var
@@ -88,11 +150,14 @@ export const NOT_TOOLCHAIN = `/ $HOME $HOME/.local $XDG_CACHE_HOME $XDG_CONFIG_H
 
 /** Installed packages, wherever they lie. */
 export const PACKAGE_FOLDERS = /\/(node_modules|site-packages|dist-packages)(\/|$)/;
+export const SHARED_LIBRARY = /\/lib[^/]+\.so(\.\d+)*$/;
 
 /** What tools look for in each folder above the project. */
 export const SOUGHT_ABOVE: ReadonlySet<string> = new Set(
   `.gitignore .gitattributes .ignore .editorconfig .tool-versions .nvmrc .node-version .python-version package.json
   package-lock.json pnpm-workspace.yaml tsconfig.json jsconfig.json biome.json .prettierrc .browserslistrc pyproject.toml
   setup.cfg pytest.ini tox.ini ruff.toml Cargo.toml Cargo.lock rust-toolchain rust-toolchain.toml rustfmt.toml go.mod
-  go.sum go.work pom.xml`.split(/\s+/),
+  go.sum go.work pom.xml .git .rgignore .fdignore .cargo .mvn .prettierignore .prettierrc.json .eslintrc.json
+  .ruff.toml mypy.ini .flake8 uv.lock .rustfmt.toml clippy.toml .clang-format pnpm-lock.yaml yarn.lock .ruby-version
+  .java-version`.split(/\s+/),
 );

@@ -10,7 +10,7 @@ import { digestOfFile } from "../../overlay/observation.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
 import type { Checker } from "../checker.ts";
-import type { RunState } from "../signals.ts";
+import type { RunState } from "../signal.ts";
 import type { Observer } from "../strace/observer.ts";
 import { isWhiteout } from "./layer-files.ts";
 import type { Layer } from "./mounts.ts";

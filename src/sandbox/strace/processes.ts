@@ -13,6 +13,8 @@ export interface Process {
   /** The arguments of the last of those programs, without its name. */
   args: readonly string[];
   hasExeced: boolean;
+  /** As a shell reports it, once the process has ended. */
+  exitCode?: number;
 }
 
 export interface Event {
@@ -36,8 +38,8 @@ export class Processes {
   watches = false;
   /** A program that was killed for a call that the sandbox refuses. */
   refused: string | undefined;
-  /** The numbers by which the command's processes know each other. */
-  readonly innerPids = new Set([COMMAND_PID]);
+  /** By the numbers under which the command's processes know each other. */
+  readonly innerPids = new Map<number, Process | undefined>([[COMMAND_PID, undefined]]);
   readonly shell = new ShellPrograms();
   readonly #cwd: string;
   readonly #setUp = new Set<number>();
@@ -68,6 +70,12 @@ export class Processes {
     return this.#sentKill ? undefined : this.#killed;
   }
 
+  /** Whether the command or a program of its script has failed. One that a signal ended was told to. */
+  get failed(): boolean {
+    const hasFailedPart = this.shell.programs.some(({ exitCode }) => exitCode > 0 && exitCode <= 128);
+    return hasFailedPart || (this.ending !== undefined && exitCodeOf(this.ending) !== 0);
+  }
+
   /** A consumer sees each event before it takes effect on the process. */
   *follow(line: LogLine): Generator<Event> {
     if (this.#root === undefined && !this.#findRoot(line)) return;
@@ -85,7 +93,8 @@ export class Processes {
       if (!line.call.error) yield* this.#update(process, line.call);
     } else {
       this.#live.delete(line.pid);
-      this.shell.ended(line.pid, exitCodeOf(line));
+      process.exitCode = exitCodeOf(line);
+      this.shell.ended(line.pid, process.exitCode);
       if (line.kind === "killed" && line.signal === "SIGKILL" && !this.ending)
         this.#killed = programOf(process);
       if (line.kind === "killed" && line.signal === "SIGSYS") this.refused ??= programOf(process);
@@ -127,18 +136,14 @@ export class Processes {
       process.hasExeced = true;
       this.started = true;
     } else if (CLONE_CALLS.includes(call.name)) {
-      this.innerPids.add(call.result);
+      this.innerPids.set(call.result, undefined);
       if (call.child === undefined) return;
       const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
       const isThread = call.flags.includes("CLONE_THREAD");
       const parent = isThread ? process.parent : programOf(process);
-      yield* this.#claim(call.child, {
-        folder,
-        programs: process.programs,
-        args: process.args,
-        parent,
-        hasExeced: false,
-      });
+      const child = { folder, programs: process.programs, args: process.args, parent, hasExeced: false };
+      this.innerPids.set(call.result, child);
+      yield* this.#claim(call.child, child);
     } else if (call.descriptor && call.flags.startsWith("AT_FDCWD<")) {
       process.folder.cwd = call.descriptor;
     }

@@ -40,6 +40,8 @@ export function logParser(begun = new Map<number, string>()): (line: string) => 
     let text = line.slice(gap).trimStart();
     // Writes are not traced, but one that passes the limit on a file's size also raises this signal.
     if (text.startsWith("--- SIGXFSZ")) text = "write() = -1 EFBIG";
+    // Nor is the setting of a timer.
+    if (text.startsWith("--- SIGALRM")) text = "alarm() = 0";
     if (text.startsWith("---")) return undefined;
     if (text.startsWith("+++")) {
       const [, how, what = ""] = /(exited with|killed by|superseded by execve in pid) (\w+)/.exec(text) ?? [];

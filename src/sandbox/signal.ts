@@ -1,0 +1,53 @@
+import type { Entry } from "../base/files/change.ts";
+import type { Locks } from "../base/files/locks.ts";
+import type { Node } from "../base/files/node.ts";
+import type { Overlay } from "../overlay/overlay.ts";
+import type { Layout } from "./isolate/layout.ts";
+import type { Project } from "./project.ts";
+import type { SubjectCode } from "./reason.ts";
+import type { Touch } from "./strace/accesses.ts";
+import type { Ports } from "./strace/network.ts";
+import type { Event, Processes } from "./strace/processes.ts";
+
+/** What is known about a command while it runs. */
+export interface RunState {
+  project: Project;
+  overlay: Overlay;
+  layout: Layout;
+  processes: Processes;
+  ports: Ports;
+  locks: Locks;
+}
+
+export interface Exec extends Event {
+  program: string;
+  args: readonly string[];
+}
+
+/** Something a command left in a layer. `special` is a FIFO, socket or device. */
+export interface Leftover {
+  path: string;
+  before: Node;
+  after: Entry["kind"] | "special";
+  /** Whether a process outside holds a lock on the project's file. */
+  locked: boolean;
+}
+
+/** Truthy if the signal trips. A string also names what tripped it. */
+type Verdict = string | boolean | undefined;
+
+/**
+ * A sign that a command's result in the sandbox is not the one it would have live. Scripts swallow errors,
+ * so the exit code cannot tell. The example trips it in the setting that signals.test.ts builds.
+ */
+export interface Signal {
+  code: SubjectCode;
+  example: string;
+  call?(event: Event, state: RunState): Verdict;
+  /** Asked for each path of each call. */
+  path?(touch: Touch, event: Event, state: RunState): boolean | undefined;
+  exec?(exec: Exec, state: RunState): Verdict;
+  /** Asked when the command is over. */
+  end?(state: RunState): Verdict;
+  left?(leftover: Leftover, state: Pick<RunState, "project">): boolean;
+}

@@ -1,0 +1,37 @@
+import { describe, expect, inject, it } from "vitest";
+import { lacksFor } from "../../test/support/programs.ts";
+import { workshop } from "../../test/support/sandbox.ts";
+import { SUSPICIONS } from "./suspicions.ts";
+
+const PROJECT = `git init -q; git commit -q --allow-empty -m one
+  mkdir -p node_modules/runner; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
+const WAIT = 'subprocess.run(["sleep", "600"], timeout=0.05)';
+
+describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused", () => {
+  it.for(SUSPICIONS)("is a boundary for `$example`", async ({ code, example }, { skip }) => {
+    skip(lacksFor(example));
+    const { run } = await workshop(PROJECT);
+    await expect(run(example)).rejects.toThrow(expect.objectContaining({ code }));
+  });
+
+  it.for([
+    `python3 -c 'import subprocess; ${WAIT}' 2> /dev/null | cat`,
+    `python3 -c 'import subprocess\ntry: ${WAIT}\nexcept Exception: print("slow")'`,
+    "python3 -c 'import asyncio; asyncio.run(asyncio.wait_for(asyncio.sleep(600), 0.01))' 2>&1 | tail",
+    "sleep 600 & job=$!; kill $job; wait $job",
+  ])("is a time-out for `%s`", async (script, { skip }) => {
+    skip(lacksFor(script));
+    const { run } = await workshop();
+    await expect(run(script)).rejects.toThrow(expect.objectContaining({ code: "own-timeout" }));
+  });
+
+  it.for([
+    [`node -e 'child_process.fork("node_modules/runner/worker.js").kill(); process.exitCode = 1'`, 1],
+    [`node -e 'child_process.spawn("sleep", ["600"]).kill()'`, 0],
+    ["cp -l .git/HEAD copy; false", 1],
+    ["echo TimeoutError", 0],
+  ] as const)("is not suspected of `%s`", async ([script, exitCode]) => {
+    const { run } = await workshop(PROJECT);
+    expect((await run(script)).exitCode).toBe(exitCode);
+  });
+});

@@ -1,0 +1,87 @@
+import type { Touch } from "./strace/accesses.ts";
+import { type Event, type Process, type Processes, programOf } from "./strace/processes.ts";
+
+/** What the sandbox may have caused, and is harmless unless something fails afterwards. */
+export interface Suspicion {
+  code: "own-timeout" | "makes-hard-link";
+  /** Whose failure counts. A script may swallow that of the process, or only report it. */
+  fails: "the process" | "the process or the command";
+  example: string;
+  arises(event: Event, touches: readonly Touch[], processes: Processes): boolean;
+}
+
+/** Helpers that their parent ends when it has no more work for them, whether its tests pass or fail. */
+const WORKERS = /node_modules\/.*(worker|tinypool)|--service=/i;
+const SHELLS = /^(ba|da|z)?sh$|^kill$/;
+
+export const SUSPICIONS: readonly Suspicion[] = [
+  {
+    // The child may have outlasted its parent's patience only because tracing slowed it.
+    code: "own-timeout",
+    fails: "the process or the command",
+    example: `node -e 'child_process.execSync("exec sleep 600", { timeout: 50 })' 2>&1 | cat`,
+    arises: (event, _, processes) => signalToBusyProcess(event, processes) !== undefined,
+  },
+  {
+    // git's alarm only redraws its progress.
+    code: "own-timeout",
+    fails: "the process or the command",
+    example: "perl -e 'alarm 1; sleep 600'; true",
+    arises: ({ call, process }) => call.name === "alarm" && !programOf(process).startsWith("git"),
+  },
+  {
+    // A link copies the file up, which gives it another inode. A local `git clone` checks for that.
+    // Rust's tools link their outputs and never look, and their failures are the user's own.
+    code: "makes-hard-link",
+    fails: "the process",
+    example: "git clone -q . copy; true",
+    arises: ({ call, process }, [source]) =>
+      call.name.startsWith("link") &&
+      source?.before?.kind === "file" &&
+      !/^(cargo|rustc|clippy-driver)$/.test(programOf(process)),
+  },
+];
+
+/**
+ * Whether a program killed a process outright, as Python, Go and Rust do when a time limit passes. The program
+ * may catch that and report it in its own words, with success.
+ */
+export function killsOutright(event: Event, processes: Processes): boolean {
+  return signalToBusyProcess(event, processes) === "SIGKILL" && !SHELLS.test(programOf(event.process));
+}
+
+function signalToBusyProcess({ call }: Event, processes: Processes): string | undefined {
+  if (call.error || (call.name !== "kill" && call.name !== "pidfd_send_signal")) return undefined;
+  const signal = /\bSIG(KILL|TERM|INT|QUIT|ABRT|ALRM)\b/.exec(call.flags)?.[0];
+  // The strace log does not say which process a descriptor stands for.
+  const pid = call.name === "kill" ? Number.parseInt(call.flags, 10) : 0;
+  const target = processes.innerPids.get(Math.abs(pid));
+  if (target?.exitCode !== undefined) return undefined;
+  return target && WORKERS.test(target.args.join(" ")) ? undefined : signal;
+}
+
+/** The suspicions that one command has given rise to. */
+export class Suspicions {
+  readonly #arisen = new Map<Suspicion, Set<Process>>();
+  readonly #processes: Processes;
+
+  constructor(processes: Processes) {
+    this.#processes = processes;
+  }
+
+  note(event: Event, touches: readonly Touch[]): void {
+    for (const suspicion of SUSPICIONS) {
+      if (!suspicion.arises(event, touches, this.#processes)) continue;
+      this.#arisen.set(suspicion, (this.#arisen.get(suspicion) ?? new Set<Process>()).add(event.process));
+    }
+  }
+
+  /** The first that a failure followed, once the command has ended. */
+  confirmed(): Suspicion | undefined {
+    for (const [suspicion, suspects] of this.#arisen) {
+      if ([...suspects].some(({ exitCode }) => exitCode)) return suspicion;
+      if (suspicion.fails !== "the process" && this.#processes.failed) return suspicion;
+    }
+    return undefined;
+  }
+}
