@@ -177,6 +177,14 @@ it("dates a source now and an ignored output as it was, so that the next build r
   expect(time("out")).toBe(old);
 });
 
+it("brings a folder back as old as it was", async () => {
+  const { sh, tab, undone } = undoable({ "runs/old/log": "", "runs/new/log": "" });
+  sh("touch -t 200101010000 runs/old; touch -t 200201010000 runs/new");
+  await tab("rm -r runs/old");
+  await undone();
+  expect(sh("ls -t runs")).toBe("new\nold\n");
+});
+
 it("keeps no link to a file that lives on under another name", async () => {
   const { at, sh, read, tab, undone } = undoable({ a: "0", c: "0" });
   sh("ln a b");

@@ -1,18 +1,25 @@
 // Runs the jobs in the JSON file named by its argument, with a fault at one write of each, and prints the outcomes.
 import fs from "node:fs";
 import { syncBuiltinESMExports } from "node:module";
+import { undo } from "../../src/conversation/undo.ts";
 import type { Effects } from "../../src/overlay/recorder.ts";
 import { Scratch } from "../../src/overlay/scratch.ts";
 import { Prepared } from "../../src/workspace/apply/prepared.ts";
 import { recover } from "../../src/workspace/apply/recover.ts";
+import { UndoLog } from "../../src/workspace/undo/log.ts";
 
 export interface Job {
   root: string;
   state: string;
   /** Without them, the job is to recover. */
   effects?: Effects;
-  /** `full` fails that write and every later one that needs space. `wait` stops until the file of jobs is removed. */
-  fault?: { kind: "kill" | "once" | "full" | "wait"; at: number };
+  /** `keep` applies with an undo log. `undo` then undoes, and the fault is in the undo. */
+  log?: "keep" | "undo";
+  /**
+   * `dead` fails that write and every later one. That leaves the disk as `kill` does, without a process for each job.
+   * `full` fails that write and every later one that needs space. `wait` stops until the file of jobs is removed.
+   */
+  fault?: { kind: "kill" | "dead" | "once" | "full" | "wait"; at: number };
 }
 
 const NEED_SPACE = ["writeFileSync", "renameSync", "linkSync", "symlinkSync", "mkdirSync", "copyFileSync"];
@@ -38,6 +45,7 @@ function intercept(owner, name: string) {
     // How often a time is set again depends on the clock.
     if (name === "lutimesSync" && write === writes.at(-1)) return real(...args);
     const index = writes.push(write) - 1;
+    if (fault?.kind === "dead" && index > fault.at) throw new Error("dead");
     const stillFull = fault?.kind === "full" && index > fault.at && NEED_SPACE.includes(name);
     nested = true;
     try {
@@ -61,7 +69,11 @@ function intercept(owner, name: string) {
 }
 
 for (const name of [...NEED_SPACE, ...OTHERS]) intercept(fs, name);
-for (const name of ["open", "unlink", "rmdir"]) intercept(fs.promises, name);
+for (const name of ["open", "unlink", "rmdir", "rename"]) intercept(fs.promises, name);
+const { rmSync } = fs;
+fs.rmSync = (...args) => {
+  if (fault?.kind !== "dead" || writes.length <= fault.at) rmSync(...args);
+};
 syncBuiltinESMExports();
 
 const outcomes = [];
@@ -69,9 +81,13 @@ for (const job of JSON.parse(fs.readFileSync(process.argv[2], "utf8")) as Job[])
   process.env.FORERUN_STATE_DIR = job.state;
   const prepared = job.effects && new Prepared(job.effects, 0, { root: job.root, scratch: new Scratch() });
   await prepared?.settled;
+  const log = job.log && new UndoLog(job.root);
+  log?.begin("step");
+  if (job.log === "undo") await prepared?.apply(log);
+  const confirm = log && job.log === "undo" ? (await undo(log)).confirm : undefined;
   fault = job.fault;
   writes = [];
-  const result = await (prepared?.apply() ?? recover());
+  const result = await (confirm?.() ?? prepared?.apply(log) ?? recover());
   outcomes.push({ result, writes });
   fault = undefined;
   writes = [];

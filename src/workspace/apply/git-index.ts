@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { devNull } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import type { Change } from "../../base/files/change.ts";
+import { readOnlyObjects } from "../../base/files/git-objects.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
 import { outputOf } from "../../base/process.ts";
@@ -50,7 +51,9 @@ export async function missingObjects(
   index?: string,
 ): Promise<string[]> {
   const git = ["git", `--git-dir=${gitFolder}`, "-c", "core.fsmonitor="];
-  const env = { ...process.env, GIT_ALLOW_PROTOCOL: "", GIT_INDEX_FILE: index };
+  const objects = await outputOf([...git, "rev-parse", "--git-path", "objects"], { cwd: gitFolder });
+  const readOnly = readOnlyObjects(resolve(gitFolder, objects.trimEnd()));
+  const env = { ...process.env, ...readOnly, GIT_ALLOW_PROTOCOL: "", GIT_INDEX_FILE: index };
   const staged = index ? await outputOf([...git, "ls-files", "--stage"], { cwd: gitFolder, env }) : "";
   // Mode 160000 is a submodule's commit, which lies in another repository.
   const all = [...ids, ...(staged.match(/(?<=^1[02]\d{4} )\w+/gm) ?? [])];

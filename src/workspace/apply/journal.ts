@@ -9,6 +9,8 @@ import type { Patch } from "./patch.ts";
 import type { ModeChange } from "./plan.ts";
 
 export const JOURNAL_VERSION = 3;
+/** A staging folder's one subfolder. Git adds nothing under this name, even by force, and other tools skip it. */
+export const UNSEEN = ".git";
 
 /**
  * The phase is the file's extension, so that moving on is atomic and needs no disk space.
@@ -120,7 +122,7 @@ export class Journal {
   temporary(index: number, role: "new" | "old"): string {
     const { path, staging, subfolder = "" } = this.record.moves[index] as JournalMove;
     if (!staging) return join(dirname(path), `.${this.lockTarget}-${index}.${role}`);
-    return join(staging, role === "new" ? subfolder : "", `${index}.${role}`);
+    return join(staging, UNSEEN, role === "new" ? subfolder : "", `${index}.${role}`);
   }
 
   /** The name that a move's staging subfolder has for a moment, while it is still empty. */

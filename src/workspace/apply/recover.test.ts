@@ -1,178 +1,15 @@
-import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import * as fs from "node:fs";
 import { join } from "node:path";
-import { text } from "node:stream/consumers";
-import { describe, expect, it, onTestFinished, vi } from "vitest";
-import type { Job } from "../../../test/support/overlay-faults.ts";
+import { describe, expect, it } from "vitest";
+import { absent, FILES, journals, recoverAfter, setUp, was } from "../../../test/support/overlay-crashes.ts";
 import { git, project, put, snapshot } from "../../../test/support/overlay-project.ts";
-import type { Entry } from "../../base/files/change.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
 import { applyEffects } from "./apply.ts";
 import { recover } from "./recover.ts";
 
-const SCRIPT = join(import.meta.dirname, "../../../test/support/overlay-faults.ts");
-const absent = { kind: "absent" } as const;
-const dir = (mode = 0o755) => ({ kind: "dir", mode }) as const;
-
-const FILES = {
-  "a.txt": "old a",
-  "b.txt": "old b",
-  "gone.txt": "gone",
-  "from.txt": "to be moved",
-  "log.txt": "a long old log",
-  "was-folder/inner": "inner",
-  "kept/": "",
-  ".git/HEAD": "ref: refs/heads/main",
-  ".git/objects/": "",
-  ".git/refs/heads/main": "old commit",
-};
-
-type File = ReturnType<typeof project>["file"];
-
-/** Until a job has its root, the path is relative. */
-const was = (path: string) => ({ origin: { path, real: path } });
-
-const STEPS = {
-  "a replaced file": (file: File) => ({ "a.txt": file("new a") }),
-  "an edit in place": (file: File) => ({ "a.txt": { ...file("a longer, new a"), ...was("a.txt") } }),
-  "a command's changes": (file: File) => ({
-    ".git/refs/heads/main": file("new commit"),
-    "a.txt": file("new a", 0o755, true),
-    "b.txt": file("new b"),
-    "from.txt": absent,
-    "to.txt": { ...file("to be moved, and more"), ...was("from.txt") },
-    "log.txt": { ...file("new log", 0o600), ...was("log.txt") },
-    "gone.txt": absent,
-    kept: dir(0o700),
-    made: dir(),
-    "made/link": { kind: "symlink", target: "../a.txt" } as const,
-    "was-folder": file("now a file"),
-    "was-folder/inner": absent,
-  }),
-  // The large file makes it worth building ahead.
-  "a step that was built ahead": (file: File) => ({
-    "a.txt": file("new a"),
-    made: dir(),
-    "made/large": file(Buffer.alloc(3 << 20, "x")),
-  }),
-};
-
-function setUp(step: (file: File) => Record<string, Entry> = STEPS["a command's changes"]) {
-  const { base, file } = project();
-  const entries = Object.entries(step(file));
-  let count = 0;
-  const job = (fault?: Job["fault"]) => {
-    const root = join(base, `p${count++}`);
-    put(root, FILES);
-    const changes = entries.map(([name, entry]) => ({
-      path: join(root, name),
-      entry: entry.origin ? { ...entry, ...was(join(root, entry.origin.path)) } : entry,
-    }));
-    return { root, state: `${root}-state`, effects: { observations: [], changes }, fault };
-  };
-  const start = (jobs: Job[]) => {
-    const list = join(base, `jobs${count++}.json`);
-    fs.writeFileSync(list, JSON.stringify(jobs));
-    const child = spawn(process.execPath, ["--no-warnings", SCRIPT, list]);
-    onTestFinished(() => void child.kill());
-    const done = Promise.all([text(child.stdout), once(child, "close")]).then(([output, [, signal]]) =>
-      signal === "SIGKILL" ? "killed" : JSON.parse(output),
-    );
-    return { child, done, resume: () => fs.rmSync(list) };
-  };
-  const run = (jobs: Job[]) => start(jobs).done;
-  const clean = async () => {
-    const first = job();
-    const before = snapshot(first.root);
-    const [{ result, writes }] = await run([first]);
-    expect(result).toEqual({ kind: "applied" });
-    const after = snapshot(first.root);
-    expect(after).not.toEqual(before);
-    const moveTo = (name: string) =>
-      writes.findIndex((write) => /^rename/.test(write) && write.endsWith(`/${name}`));
-    return { before, after, writes: writes as string[], moveTo };
-  };
-  const killedAt = async (at: number) => {
-    const killed = job({ kind: "kill", at });
-    expect(await run([killed])).toBe("killed");
-    return killed;
-  };
-  return { job, start, run, clean, killedAt };
-}
-
-function recoverAfter({ state }: Job) {
-  vi.stubEnv("FORERUN_STATE_DIR", state);
-  return recover();
-}
-
-function journals({ state }: Job) {
-  const folder = join(state, "journals");
-  return fs.existsSync(folder) ? fs.readdirSync(folder).map((name) => join(folder, name)) : [];
-}
-
-describe.each(Object.entries(STEPS))("%s", (_, step) => {
-  it("is wholly there or wholly absent after a kill at any write", { timeout: 240_000 }, async () => {
-    const { clean, killedAt } = setUp(step);
-    const { before, after, writes } = await clean();
-    const said = new Set<string>();
-    for (const [at, write] of writes.entries()) {
-      const job = await killedAt(at);
-      const word = (await recoverAfter(job))[0]?.split(" ")[0] ?? "nothing";
-      said.add(word);
-      const allowed = { Finished: [after], Undid: [before], nothing: [before, after] }[word];
-      expect(allowed, write).toContainEqual(snapshot(job.root));
-      expect(journals(job), write).toEqual([]);
-    }
-    expect([...said].sort()).toEqual(["Finished", "Undid", "nothing"]);
-  });
-
-  it.each(["once", "full"] as const)(
-    "is as its result says when any write meets ENOSPC (%s)",
-    async (kind) => {
-      const { job, run, clean } = setUp(step);
-      const { before, after, writes } = await clean();
-      const jobs = writes.map((_, at) => job({ kind, at }));
-      const outcomes = await run(jobs);
-      for (const [at, each] of jobs.entries()) {
-        const { result } = outcomes[at];
-        const expected = result.kind === "applied" ? after : before;
-        if (result.kind !== "applied") {
-          expect(result).toEqual({
-            kind: "failed",
-            reason: "could not apply the changes: ENOSPC: no space left on device",
-          });
-        }
-        if (kind === "once") expect(snapshot(each.root), writes[at]).toEqual(expected);
-        await recoverAfter(each);
-        expect(snapshot(each.root), writes[at]).toEqual(expected);
-        expect(journals(each)).toEqual([]);
-      }
-      expect(new Set(outcomes.map(({ result }) => result.kind))).toEqual(new Set(["applied", "failed"]));
-    },
-  );
-});
-
 describe("recover", () => {
-  it("can itself be killed at any write", { timeout: 240_000 }, async () => {
-    const { clean, job, run } = setUp();
-    const { before, moveTo } = await clean();
-    const halfApplied = () => job({ kind: "full", at: moveTo("main") });
-    const recovery = ({ root, state }: Job, fault?: Job["fault"]) => ({ root, state, fault });
-    const sample = halfApplied();
-    await run([sample]);
-    const [{ writes }] = await run([recovery(sample)]);
-    expect(writes.length).toBeGreaterThan(10);
-    const jobs = writes.map(halfApplied);
-    await run(jobs);
-    for (const [at, each] of jobs.entries()) {
-      expect(await run([recovery(each, { kind: "kill", at })])).toBe("killed");
-      await recoverAfter(each);
-      expect(snapshot(each.root), writes[at]).toEqual(before);
-    }
-  });
-
   it.each([
     ["an edit of a file that was replaced", "a.txt"],
     ["an edit of a file that was written in place", "log.txt"],
@@ -214,14 +51,14 @@ describe("recover", () => {
     expect(git(killed.root, "show", "HEAD:a.txt")).toBe("new a");
   });
 
-  it("undoes a step from a version 1 journal", async () => {
+  it.each([1, 2])("undoes a step from a version %i journal", async (version) => {
     const { job, killedAt } = setUp();
     const { root } = job();
     const before = snapshot(root);
     const dead = await killedAt(8);
     const [file] = journals(dead);
     fs.rmSync(file);
-    // As version 1 left things when it was killed after the first of two overwrites.
+    // As these versions left things when they were killed after the first of two overwrites.
     const id = "0123456789ab";
     fs.renameSync(join(root, "a.txt"), join(root, `.forerun-${id}-0.old`));
     put(root, { "a.txt": "new a", [`.forerun-${id}-1.new`]: "new b" });
@@ -232,9 +69,24 @@ describe("recover", () => {
       const fingerprint = sha(JSON.stringify([path, "file", 0o644, false, sha(`new ${name}`)]));
       return { path, displaces: true, places: true, overwrites: true, fingerprint, isGitObject: false };
     });
-    const record = { version: 1, id, root, moves, modes: [], locks: [] };
+    const base64 = (text: string) => Buffer.from(text).toString("base64");
+    const mode = fs.statSync(join(root, "log.txt")).mode & 0o777;
+    const bytes = { offset: 0, head: sha(""), from: base64(FILES["log.txt"]), to: base64("new log") };
+    const patch = { path: join(root, "log.txt"), mode: { from: mode, to: mode }, mtime: "1000000000", bytes };
+    if (version === 2) put(root, { "log.txt": "new log" });
+    const record = {
+      version,
+      id,
+      root,
+      moves,
+      modes: [],
+      locks: [],
+      patches: version === 2 ? [patch] : undefined,
+    };
     fs.writeFileSync(file.replace(/\w+\.\w+$/, `${id}.moving`), JSON.stringify(record));
-    expect(await recoverAfter(dead)).toEqual([`Undid an interrupted change to a.txt, b.txt in ${root}.`]);
+    expect(await recoverAfter(dead)).toEqual([
+      expect.stringMatching(/^Undid an interrupted change to .*a.txt, b.txt/),
+    ]);
     expect(snapshot(root)).toEqual(before);
   });
 

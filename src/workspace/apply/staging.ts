@@ -1,11 +1,11 @@
-import { lstatSync, mkdirSync, renameSync, writeFileSync } from "node:fs";
+import { lstatSync, mkdirSync, renameSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { stateFolder } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
 import { realPath } from "../../base/files/real-path.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import type { Journal, JournalMove } from "./journal.ts";
+import { type Journal, type JournalMove, UNSEEN } from "./journal.ts";
 import type { Move } from "./plan.ts";
 
 const OWNER_WRITES = 0o200;
@@ -18,7 +18,7 @@ export interface Staging {
 /**
  * Chooses where each move's temporary names lie, so that a kill leaves nothing for `git add -A` to find. A rename
  * cannot cross mounts, so the choice is the first on the move's own: the state folder, git's folder, or a hidden
- * folder in the project that git is told to ignore.
+ * folder in the project.
  */
 export async function planStaging(moves: readonly Move[], root: string, id: string): Promise<Staging> {
   const state = realPath(stateFolder());
@@ -53,17 +53,15 @@ export async function planStaging(moves: readonly Move[], root: string, id: stri
  * in the folder that its files are meant for, and renamed away while it is still empty.
  */
 export async function makeStagingFolders(journal: Journal): Promise<void> {
-  for (const folder of journal.stagingFolders) {
-    mkdirSync(folder, 0o700);
-    writeFileSync(join(folder, ".gitignore"), "*");
-  }
+  for (const folder of journal.stagingFolders)
+    mkdirSync(join(folder, UNSEEN), { recursive: true, mode: 0o700 });
   const made = new Set<string>();
   const pause = timeSlicer();
   for (const move of journal.record.moves) {
     if (!move.staging || !move.subfolder || made.has(move.subfolder)) continue;
     made.add(move.subfolder);
     mkdirSync(journal.subfolderAtFirst(move), 0o700);
-    renameSync(journal.subfolderAtFirst(move), join(move.staging, move.subfolder));
+    renameSync(journal.subfolderAtFirst(move), join(move.staging, UNSEEN, move.subfolder));
     await pause();
   }
 }

@@ -8,7 +8,7 @@ import { hashed, isSame } from "./states.ts";
 import type { Hashed, PathRecord } from "./store.ts";
 
 /** A path's old state, ready to be applied. `unsaved`: too large to keep. `lost`: its copy is gone or changed. */
-export type Old = { entry: Entry; state: Hashed } | "unsaved" | "lost";
+export type Old = { entry: Entry; state: Hashed; folderTime?: bigint } | "unsaved" | "lost";
 
 /** What all the steps of an entry did to one path. */
 export interface NetChange {
@@ -33,6 +33,8 @@ export async function netOf(steps: readonly StoredStep[], digests: Digests): Pro
 
   const oldOf = async (index: number, record: PathRecord): Promise<Old> => {
     const { path, before } = record;
+    if (before.kind === "dir" && before.mtimeNs)
+      return { entry: before, state: before, folderTime: BigInt(before.mtimeNs) };
     if (before.kind !== "file") return { entry: before, state: before };
     const blob = fileOf(index, record);
     if (!blob) return "unsaved";

@@ -11,7 +11,11 @@ const text = v.optional(v.string());
 const file = { kind: v.literal("file"), mode: v.number() };
 const others = [
   v.object({ kind: v.literal("absent") }),
-  v.object({ kind: v.literal("dir"), mode: v.number() }),
+  v.object({
+    kind: v.literal("dir"),
+    mode: v.number(),
+    mtimeNs: v.optional(v.pipe(v.string(), v.regex(/^-?\d+$/))),
+  }),
   v.object({ kind: v.literal("symlink"), target: v.string() }),
 ] as const;
 const hashed = v.variant("kind", [...others, v.object({ ...file, digest: v.string(), staged: text })]);

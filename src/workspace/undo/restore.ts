@@ -38,7 +38,11 @@ export async function restore(restores: readonly Restore[], root: string): Promi
     else if (isRoot) owners.push({ ...lstatSync(entry.blob), path });
     changes.push({ path, entry: { ...entry, keepMtime, origin } });
   }
-  const result = await applyEffects({ observations: restores.map(observed), changes }, { root });
+  // Scripts choose among folders by age, so one that comes back is as old as it was.
+  const folderTimes = restores.flatMap(({ path, now, folderTime }) =>
+    folderTime === undefined || now.kind === "dir" ? [] : { path, mtimeNs: folderTime, isNow: false },
+  );
+  const result = await applyEffects({ observations: restores.map(observed), changes, folderTimes }, { root });
   if (result.kind !== "applied") return result;
   for (const { path, uid, gid } of owners) giveBack(path, uid, gid);
   if (restores.some(({ git }) => git)) await refreshGitIndex(root);

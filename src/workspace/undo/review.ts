@@ -22,6 +22,8 @@ export interface Restore {
   path: string;
   entry: Entry;
   now: Node;
+  /** The mtime that it had, if it was a folder. */
+  folderTime: bigint | undefined;
   git: GitRole | undefined;
 }
 
@@ -85,7 +87,7 @@ async function compare(
     if (isSame(old.state, state)) continue;
     if (wasInterleaved || now.kind === "special" || !isSame(after, state))
       obstacles.push({ path, cause: "changed" });
-    else restores.push({ path, entry: old.entry, now, git });
+    else restores.push({ path, entry: old.entry, folderTime: old.folderTime, now, git });
   }
   return { restores, obstacles };
 }

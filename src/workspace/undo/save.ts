@@ -3,7 +3,7 @@ import { join } from "node:path";
 import type { Change, Entry } from "../../base/files/change.ts";
 import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { setMtime } from "../../base/files/times.ts";
+import { mtimeOf, setMtime } from "../../base/files/times.ts";
 import type { Keeper } from "../apply/apply.ts";
 import { Builder } from "../apply/build.ts";
 import { headFiles } from "../apply/built-on.ts";
@@ -103,6 +103,7 @@ async function planStep(
   const copies = new Map<string, FileNode>();
   const savedOf = (path: string, { before, sameAs, renamedBy }: Touched): Saved => {
     if (before.kind === "special") return ABSENT;
+    if (before.kind === "dir") return { ...before, mtimeNs: String(mtimeOf(path)) };
     if (before.kind !== "file") return before;
     const file = { kind: "file", mode: before.mode } as const;
     if (sameAs || unsaved.has(path)) return { ...file, sameAs };

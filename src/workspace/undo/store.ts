@@ -27,9 +27,9 @@ export interface EntryRecord {
   bytes: number;
 }
 
-export type State<File> =
+export type State<File, Folder = unknown> =
   | { kind: "absent" }
-  | { kind: "dir"; mode: number }
+  | ({ kind: "dir"; mode: number } & Folder)
   | { kind: "symlink"; target: string }
   | ({ kind: "file"; mode: number } & File);
 
@@ -40,7 +40,10 @@ export type Hashed = State<{ digest: string; staged?: string | undefined }>;
  * A file's old bytes are in `copy`, below the step's folder, or else they are what the step left at the path
  * `sameAs`. With neither, they were too large to keep.
  */
-export type Saved = State<{ copy?: string | undefined; sameAs?: string | undefined }>;
+export type Saved = State<
+  { copy?: string | undefined; sameAs?: string | undefined },
+  { mtimeNs?: string | undefined }
+>;
 
 export interface PathRecord {
   path: string;
