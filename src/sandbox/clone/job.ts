@@ -1,6 +1,5 @@
 import { readdirSync, readFileSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
-import { isInside } from "../../base/files/inside.ts";
+import { dirname, join, resolve } from "node:path";
 import { isPresent } from "../../base/files/node.ts";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
@@ -10,14 +9,11 @@ import type { Project } from "../project.ts";
 import { TOOLCHAIN } from "../toolchain.ts";
 import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
-import { ancestorsOf, type Mirror } from "./mirror.ts";
+import { ancestorsOf } from "./mirror.ts";
 import { refusal } from "./reasons.ts";
 
 /** Tools carry on if they cannot write these. */
 const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS];
-const REFUSED = /EACCES|EPERM|permission denied|not permitted|error writing/i;
-/** Besides the home folder and its dot-folders, these are searched for denied files. */
-const CREDENTIAL_FOLDERS = [".pi/agent", ".local/share", "Library"];
 const GIT_SETTINGS =
   "$HOME/.gitconfig $XDG_CONFIG_HOME/git/config $GIT_CONFIG_GLOBAL /etc/gitconfig $GIT_CONFIG_SYSTEM";
 /** Through a symlink, a file could include itself under ever longer names. */
@@ -50,15 +46,17 @@ export function jobIn(
   );
   const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
   const writable = [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary];
+  const toolchain = traces ? [] : toolchainOf(project);
   const rules: Rules = {
     writable,
     hidden: mirror.trees,
     // Where reads are traced, they are judged one by one instead.
     fenced: traces ? [] : [mirror.prefix, ...usersPlaces(project)],
-    open: traces ? [] : [...writable, ...toolchainOf(project)],
+    open: [...writable, ...toolchain],
     closed: [
       ...closed.map((path) => mirror.cloned(path)),
-      ...deniedOutside(mirror, project, isDenied),
+      // A tool may keep its credentials beside its install, as cargo does.
+      ...toolchain.flatMap(pathsIn).filter(isDenied),
       ...settingsByPlace(project),
     ],
     // They lack what the real folders hold.
@@ -91,40 +89,11 @@ function toolchainOf({ places }: Project): string[] {
   return [...new Set([...paths, ...paths.map(realPath)])].filter(isPresent);
 }
 
-/** The place that a tool complains of, if the write which failed quietly has mattered after all. */
-export function complaintIn(output: Buffer, { quiet }: Rules): string | undefined {
-  const lines = String(output)
-    .split("\n")
-    .filter((line) => REFUSED.test(line));
-  return [...quiet, "__pycache__"].find((place) => lines.some((line) => line.includes(place)));
-}
-
 /** npm tries to make its folder at every start. */
 function quietPlaces({ places }: Project): string[] {
   const paths = QUIET_PLACES.map((place) => places.pathOf(place));
   const npm = places.pathOf("$npm_config_cache");
   return realPathOf(npm) ? paths : [...paths, npm];
-}
-
-/** A confinement needs a list, and `isDenied` is a test. So it is put to the places where credentials are kept. */
-function deniedOutside(mirror: Mirror, { places }: Project, isDenied: (path: string) => boolean): string[] {
-  const home = places.pathOf("$HOME");
-  const dotted = pathsIn(home).filter((path) => basename(path).startsWith("."));
-  const folders = [
-    home,
-    ...dotted,
-    ...CREDENTIAL_FOLDERS.map((name) => join(home, name)),
-    ...mirror.ancestors,
-  ];
-  const found = [...new Set(folders)]
-    .flatMap(pathsIn)
-    .filter((path) => isDenied(path) || isDenied(join(path, "any")))
-    .map(realPath);
-  // A folder with such a name may hold the project, or an install that it uses.
-  const needed = [mirror.folder, ...mirror.trees];
-  return [...new Set(found)].filter(
-    (path) => !mirror.holds(path) && !needed.some((at) => isInside(path, at)),
-  );
 }
 
 /** Git would miss settings that apply by the repository's path, such as the address to commit under. */

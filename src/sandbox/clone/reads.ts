@@ -79,7 +79,7 @@ export class Reads {
 
   /** Where reads cannot be traced, the whole project counts, and so does each denied file that a script names. */
   async everything(script: string, cwd: string, signal: AbortSignal): Promise<void> {
-    const { sources, denied, project, recorder } = this.#given;
+    const { sources, denied, recorder } = this.#given;
     const pause = timeSlicer();
     for (const [path, seen] of sources) {
       const use = seen.kind === "dir" ? "list" : "read";
@@ -88,11 +88,7 @@ export class Reads {
       await pause()?.then(() => signal.throwIfAborted());
     }
     for (const word of script.split(/[\s"'`;|&<>()=]+/)) {
-      const path = resolve(
-        cwd,
-        word.replace(/^(~|\$\{?HOME\}?)/, () => project.places.pathOf("$HOME")),
-      );
-      if (!word.startsWith("process.")) this.held ??= denied(path);
+      if (!word.startsWith("process.")) this.held ??= denied(resolve(cwd, word));
     }
   }
 

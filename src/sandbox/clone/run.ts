@@ -23,7 +23,7 @@ import type { Clone } from "./clone.ts";
 import type { Clones } from "./clones.ts";
 import type { Confined, Confiner, Job, News, Touch } from "./confinement.ts";
 import { Differences } from "./differences.ts";
-import { complaintIn, jobIn } from "./job.ts";
+import { jobIn } from "./job.ts";
 import { Reads } from "./reads.ts";
 import { refusal } from "./reasons.ts";
 import { argvIn } from "./script.ts";
@@ -133,8 +133,7 @@ export class CloneRun {
     const result = this.#result(clone);
     const left = clone.mirror.temporaryFiles();
     const temporary = [...left, ...tripwires].find((path) => left.has(path) !== tripwires.has(path));
-    const outside = temporary ?? complaintIn(result.output, job.rules);
-    if (outside) throw refusal("writes-outside", outside, project.root);
+    if (temporary) throw refusal("writes-outside", temporary, project.root);
     await checkDisk(folder, limits);
     const servable = new Servable(clone, project, overlay, argv.join(" "));
     const comparing = { clone, start, startNs, project, recorder, reads, servable, limits, signal };

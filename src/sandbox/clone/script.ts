@@ -17,6 +17,7 @@ const MAY_ASK_PLACE = /\b(TMPDIR|abspath|__dirname|__file__)(?!\w)|~\+/;
 /** A file that the command runs: by an interpreter's name, or by its own. */
 const RUN_FILE =
   /(?:\b(?:(?:ba|da|z)?sh|source|python[\d.]*|node|ruby|perl) +(?:-\S+ +)*|(?:^|[\s;&|(])(?=\.\/))["']?([^\s;&|()<>"']+)/g;
+const NAMES_HOME = /(^|[\s=<])~(\/|\s|$)|\$\{?HOME\b/;
 const MOST_SCRIPT_BYTES = 1 << 20;
 /** Where a path is sure to be a place to go, and not text to seek or print. */
 const GOES_TO = /(?<=(?:^|[\s;&|(])(?:cd|pushd|(?:git|make) +-C) +)("[^"$`\\]*"|'[^']*'|[^\s;&|()<>"'$`]+)/;
@@ -38,6 +39,8 @@ export function argvIn(clone: Clone, command: Command, overlay: Overlay, traces:
   if ("script" in command) {
     requireBlindToPlace(command.script, resolve(overlay.root, command.cwd ?? "."), overlay);
     if (!traces && !isPlain(command.script)) throw refusal("may-hide-failure");
+    // Untraced, nothing says which program opened a file such as `~/.npmrc`, which only its own tool may read.
+    if (!traces && NAMES_HOME.test(command.script)) throw refusal("outside-read", "~");
     const mayMove = !/[^\w./-]/.test(mirror.prefix);
     const script = command.script.replace(PLACE_OR_TEXT, (text, place?: string) =>
       place && mayMove ? relocation.inward(place) : text,

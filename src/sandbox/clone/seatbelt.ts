@@ -121,12 +121,9 @@ export function underStopRules(
   const exited = Promise.withResolvers<void>();
   started.child.on("spawn", () => onNews({ kind: "started" }));
   started.child.on("error", () => exited.resolve());
-  started.child.on("exit", (code, signal) => {
-    onNews(
-      code === null
-        ? { kind: "refused", reason: "killed-by-signal", about: signal ?? "" }
-        : { kind: "exit", code },
-    );
+  started.child.on("exit", (code) => {
+    // Any failure runs live, so it does not matter which signal it was.
+    onNews({ kind: "exit", code: code ?? 128 });
     exited.resolve();
   });
 

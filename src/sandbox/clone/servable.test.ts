@@ -2,6 +2,7 @@ import { join } from "node:path";
 import { describe, expect, it } from "vitest";
 import { lacks } from "../../../test/support/programs.ts";
 import { cloneWorkshop, WAYS_TO_CLONE } from "../../../test/support/sandbox.ts";
+import { deniedCheck } from "../../policy/denied.ts";
 
 const onLinux = process.platform === "linux";
 /** `awk -f where.awk` prints its folder, and nothing in the command's text says so. */
@@ -30,6 +31,14 @@ describe.for(WAYS_TO_CLONE)("a clone, %s", (way) => {
     const { run, overlay } = await workshop();
     await expect(run(script)).rejects.toThrow(reason);
     expect(overlay.entries.size).toBe(0);
+  });
+
+  it("keeps a denied file in the toolchain from the model", async () => {
+    const { run, root } = await workshop("mkdir ~/.cargo; echo token > ~/.cargo/credentials.toml");
+    const outcome = run("cat ~/.cargo/cred*", { denied: deniedCheck(root) });
+    expect(await outcome.then(({ held }) => held, String)).toMatch(
+      /may hold credentials|outside the project/,
+    );
   });
 
   it("does not tell a program that an old temporary file is missing", async () => {
@@ -90,7 +99,7 @@ describe("a clone", () => {
     ["repacks git's objects", "git gc -q", /repacks|may depend/],
     ["follows a link to the real project", "cat absolute", STOPPED],
     ["writes to a hard-linked file", "echo 2 >> b", "writes to a hard-linked file"],
-    ["is killed", "kill -TERM $$", "was killed by a signal: SIGTERM"],
+    ["is killed", "kill -TERM $$", "failed in the clone: exit 143"],
   ] as const)("does not serve a command that %s", async ([, script, reason]) => {
     const { run, overlay } = await workshop(`${WHERE} > expected; ln b ../twin; ln -s "$PWD/a" absolute
       echo 'pwd | cksum' > id.sh; echo 'mkdir .ruff_cache; mv loose .ruff_cache' > keep.sh; chmod +x *.sh`);

@@ -36,7 +36,6 @@ const CLONE_UNTRACED = 0x80_0000;
 const PRIO_USER = 2;
 const ADDRESS_BYTES = 110;
 const SHEBANG_BYTES = 256;
-const SET_ID = 0o6000;
 /** An access list of this size has only the three entries that the mode has. */
 const PLAIN_ACL_BYTES = 28n;
 /** A starting JVM also chooses what its core dump would hold. */
@@ -44,6 +43,7 @@ const QUIET = new RegExp(`${QUIET_ANYWHERE}|^/proc/\\d+/coredump_filter$`);
 /** These list each folder above the project only to find a few names, so a look for those names will do. */
 const LIST_ANCESTORS = /^(bunx?|esbuild)(\.exe)?$/;
 const SOUGHT_ABOVE = ["package.json", "tsconfig.json", "jsconfig.json", "node_modules"];
+/** With no terminal, these wait for ever. */
 const EDITORS = /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs|editor|sensible-editor|hx|micro)$/;
 
 /**
@@ -104,6 +104,7 @@ export class CallChecker {
     const argv = this.#tracees.textsAt(call.thread, call.argument(call.name === "execve" ? 1 : 2));
     this.#tracees.of(call.thread).starting = { program: basename(given), argv };
     const { path = "", stats } = this.#tracees.walk(call.thread, given, true).at(-1) ?? {};
+    if (stats && EDITORS.test(basename(given))) throw new Refusal("waits-for-editor", basename(given));
     const interpreter = stats?.isFile() && /^#![ \t]*(\/\S+)/.exec(startOf(path))?.[1];
     if (interpreter) this.#path(call, interpreter, "read", true);
   }
@@ -139,7 +140,7 @@ export class CallChecker {
     }
   }
 
-  #objection({ thread, name }: Call, { path, stats }: Found, act: Act): Reason | undefined {
+  #objection({ thread }: Call, { path, stats }: Found, act: Act): Reason | undefined {
     const { writable, hidden, fenced, open, closed, unlisted, quiet } = this.#rules;
     const within = (folders: readonly string[]): boolean => folders.some((folder) => isInside(folder, path));
     const program = (): string => this.#tracees.of(thread).programs.at(-1) ?? "";
@@ -162,10 +163,6 @@ export class CallChecker {
     if (act === "list") {
       if (path === "/proc") return "needs-processes";
       return unlisted.includes(path) && !LIST_ANCESTORS.test(program()) ? "outside-read" : undefined;
-    }
-    if (name.startsWith("execve") && stats?.isFile()) {
-      if (stats.mode & SET_ID && process.getuid?.() !== 0) return "other-user";
-      if (EDITORS.test(this.#tracees.of(thread).starting?.program ?? "")) return "waits-for-editor";
     }
     if (within(writable)) return undefined;
     if (HARMLESS_DEVICES.includes(path) && /^(read|write)/.test(act)) return undefined;
@@ -196,10 +193,8 @@ export class CallChecker {
     this.#path(call, given, name === "bind" ? "make" : "write", name !== "bind");
   }
 
-  #process({ thread, name, argument }: Call, meaning: Extract<Meaning, { kind: "process" }>): void {
+  #process({ name, argument }: Call, meaning: Extract<Meaning, { kind: "process" }>): void {
     const target = integer(argument(meaning.argument));
-    if (name === "kill" && this.#tracees.of(thread).programs.at(-1) === "timeout")
-      throw new Refusal("own-timeout");
     if (name === "setpriority" && integer(argument(0)) === PRIO_USER) throw new Refusal("needs-processes");
     if (meaning.signal !== undefined && integer(argument(meaning.signal)) === os.signals.SIGKILL)
       this.killed.add(target);

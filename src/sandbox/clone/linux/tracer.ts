@@ -146,10 +146,7 @@ export class Tracer {
       const { order, argv } = traced.started;
       this.#tell({ kind: "program", order, end: { argv, exitCode } });
     }
-    if (thread !== this.#first) return;
-    const [name] = Object.entries(constants.signals).find(([, number]) => number === signal) ?? [];
-    if (signal !== 0) throw new Refusal("killed-by-signal", name);
-    this.#tell({ kind: "exit", code });
+    if (thread === this.#first) this.#tell({ kind: "exit", code: exitCode });
   }
 
   #touched(touch: Touch): void {
