@@ -1,113 +1,168 @@
-import { readFile, stat } from "node:fs/promises";
-import { homedir } from "node:os";
-import { dirname, join, sep } from "node:path";
-import { type StructuredPatch, structuredPatch } from "diff";
+import { dirname, posix } from "node:path";
 import type { Change, Entry } from "../base/files/change.ts";
-import { isInside, shortPath } from "../base/files/inside.ts";
 import { type Node, realNode } from "../base/files/node.ts";
 import { timeSlicer } from "../base/files/slices.ts";
-import { isUsersFile } from "../policy/users-files.ts";
+import { whySecret } from "../policy/secrets.ts";
+import { isUsersFile, nameOf } from "../policy/users-files.ts";
+import { lineDiff } from "./line-diff.ts";
+import { beginsWith, bytesOf, isBinary } from "./losses/content.ts";
+import { contentAt } from "./losses/future-tree.ts";
+import { remadeKind } from "./losses/remade.ts";
 
-/** Past these, files are counted but their lines are not. */
-const MAX_DIFFED_FILES = 50;
-const MAX_DIFFED_BYTES = 512 * 1024;
-const MAX_DIFF_MS = 6;
+/** Past these, files are given by their sizes. */
+const MAX_COUNTED_FILES = 1000;
+const MAX_COUNTED_BYTES = 32 * 1024 * 1024;
+/** Past this many, files have counts but no hunks. */
+const MAX_SHOWN_FILES = 50;
 const MAX_PLACES = 5;
+const HIDDEN = "(content not shown: it may hold a secret)";
 
 export interface FileChange {
   /** Relative to the project. */
   path: string;
   kind: "added" | "removed" | "modified";
-  added: number;
-  removed: number;
+  /** Lines, as git counts them. Undefined for a binary file, and where there are too many to compare. */
+  counts: { added: number; removed: number } | undefined;
+  bytes: { before: number; after: number };
   /** Unified diff hunks, or one line saying why there are none. */
   lines: string[];
 }
 
-/**
- * How the user's own files would differ after the changes `made`, which are in the order of their steps. They
- * are compared with the real tree, as the `earlier` changes will leave it.
- */
-export async function netChanges(
-  made: readonly Change[],
-  root: string,
-  earlier: readonly Change[] = [],
-): Promise<FileChange[]> {
-  const [entries, base] = [byPath(made), byPath(earlier)];
-  const changes: FileChange[] = [];
-  const pause = timeSlicer();
-  for (const [absolute, after] of entries) {
-    await pause();
-    if (!isUsersFile(absolute, root)) continue;
-    const path = shortPath(root, absolute);
-    const before = base.get(absolute) ?? realNode(absolute);
-    const [was, is] = [before, after].map(({ kind }) => kind === "file" || kind === "symlink");
-    if (!was && !is) continue;
-    const lines = changes.length < MAX_DIFFED_FILES ? await diffLines(before, after) : ["(not compared)"];
-    if (was && is && lines.length === 0) continue;
-    const count = (sign: string): number => lines.filter((line) => line.startsWith(sign)).length;
-    changes.push({
-      path,
-      kind: was && is ? "modified" : is ? "added" : "removed",
-      added: count("+"),
-      removed: count("-"),
-      lines,
-    });
-  }
-  return changes;
+export interface Comparison {
+  root: string;
+  /** Changes that come first, and have yet to reach the real tree. */
+  earlier: readonly Change[];
+  /** Whether a file's content must stay off the screen. */
+  isSecret(path: string): boolean;
+  /** Whether a file tool wrote the file, which then counts even among caches. */
+  isEdited(path: string): boolean;
 }
 
-/** The places of the changes that `netChanges` leaves out, two levels deep, such as `.git/hooks` or `~/.cache/pip`. */
-export async function otherPlaces(made: readonly Change[], root: string): Promise<string[]> {
+export interface NetChanges {
+  /** People's files come before what builds write. */
+  files: FileChange[];
+  /** Where else files change, such as `.git/hooks`, `node_modules` or `~/.cache/pip`. */
+  others: string[];
+}
+
+/** How the files would differ after the changes `made`, which are in the order of their steps. */
+export async function netChanges(made: readonly Change[], comparison: Comparison): Promise<NetChanges> {
+  const { root } = comparison;
+  const base = byPath(comparison.earlier);
+  const own: [path: string, after: Entry][] = [];
+  const built: typeof own = [];
   const places = new Set<string>();
   const pause = timeSlicer();
-  for (const { path, entry } of made) {
+  for (const [path, after] of byPath(made)) {
     await pause();
-    if (entry.kind === "dir" || isUsersFile(path, root)) continue;
-    const [base, name] = isInside(root, path)
-      ? [root, ""]
-      : isInside(homedir(), path)
-        ? [homedir(), "~"]
-        : [sep, sep];
-    const folders = dirname(path).slice(base.length).split(sep).filter(Boolean);
-    places.add(join(name, ...folders.slice(0, 2)));
+    if (!isLeaf(after) && !isLeaf(base.get(path) ?? realNode(path))) continue;
+    const name = nameOf(path, root);
+    const kind = comparison.isEdited(path) ? undefined : remadeKind(name);
+    if (kind === "cache" || !isUsersFile(path, root)) places.add(placeOf(name));
+    else (kind ? built : own).push([path, after]);
   }
-  const all = [...places].sort();
-  return all.length > MAX_PLACES
-    ? [...all.slice(0, MAX_PLACES - 1), `${all.length - MAX_PLACES + 1} more places`]
-    : all;
+
+  const files: FileChange[] = [];
+  let budget = MAX_COUNTED_BYTES;
+  for (const [path, after] of [...own, ...built]) {
+    await pause();
+    const before = base.get(path) ?? realNode(path);
+    const mode = modeChange(before, after);
+    if (mode.length === 0 && (await isSame(before, after))) continue;
+    const bytes = { before: sizeOf(before), after: sizeOf(after) };
+    const fits = files.length < MAX_COUNTED_FILES && bytes.before + bytes.after <= budget;
+    if (fits) budget -= bytes.before + bytes.after;
+    const { counts, lines } = fits ? await compared(before, after) : uncounted("(too large to compare)");
+    const shown = files.length < MAX_SHOWN_FILES ? lines : [];
+    const isHidden = counts && shown.length > 0 && (comparison.isSecret(path) || holdsSecret(shown));
+    const kind = !isLeaf(before) ? "added" : isLeaf(after) ? "modified" : "removed";
+    files.push({
+      path: nameOf(path, root),
+      kind,
+      counts,
+      bytes,
+      lines: [...mode, ...(isHidden ? [HIDDEN] : shown)],
+    });
+  }
+  return { files, others: fewOf([...places].sort()) };
+}
+
+type Compared = Pick<FileChange, "counts" | "lines">;
+
+async function compared(before: Node | Entry, after: Entry): Promise<Compared> {
+  const old = await contentOf(before);
+  const now = await contentOf(after);
+  if (isBinary(old) || isBinary(now)) return uncounted("(binary)");
+  const diff = await lineDiff(old, now);
+  if (!diff) return uncounted("(too many changes to compare)");
+  return { counts: { added: diff.added, removed: diff.removed }, lines: diff.lines };
+}
+
+function uncounted(why: string): Compared {
+  return { counts: undefined, lines: [why] };
+}
+
+/** Each version is checked by itself, as a secret may span lines. */
+function holdsSecret(lines: readonly string[]): boolean {
+  return ["+", "-"].some((other) => {
+    const version = lines.filter((line) => !line.startsWith(other)).map((line) => line.slice(1));
+    return whySecret(version.join("\n"), process.env) !== undefined;
+  });
+}
+
+/** A cache by its own folder, git's records as `.git`, and anything else two folders deep. */
+function placeOf(name: string): string {
+  const git = /^(.*\/)?\.git\/(hooks(?=\/)|config$)?/.exec(name)?.[0];
+  if (git) return git.replace(/\/$/, "");
+  const parts = name.split("/");
+  const isOutside = parts[0] === "~" || parts[0] === "";
+  if (isOutside) return posix.dirname(name).split("/").slice(0, 3).join("/");
+  const cache = parts.findIndex((_, at) => remadeKind(`${parts.slice(0, at + 1).join("/")}/`) === "cache");
+  if (cache >= 0) return parts.slice(0, cache + 1).join("/");
+  return remadeKind(name) === "cache" ? name : dirname(name).split("/").slice(0, 2).join("/");
+}
+
+function fewOf(places: string[]): string[] {
+  if (places.length <= MAX_PLACES) return places;
+  // What git runs or obeys must not be among those that are left out.
+  const isGits = (place: string): number => Number(/\.git\/(hooks|config)$/.test(place));
+  const first = places.toSorted((a, b) => isGits(b) - isGits(a)).slice(0, MAX_PLACES - 1);
+  return [...first, `${places.length - first.length} more places`];
 }
 
 function byPath(changes: readonly Change[]): Map<string, Entry> {
   return new Map(changes.map(({ path, entry }) => [path, entry]));
 }
 
-async function diffLines(before: Node | Entry, after: Entry): Promise<string[]> {
-  const [old, now] = await Promise.all([contentOf(before), contentOf(after)]);
-  const modes = before.kind === "file" && after.kind === "file" && before.mode !== after.mode;
-  const mode = modes ? [`mode ${before.mode.toString(8)} → ${after.mode.toString(8)}`] : [];
-  if (old && now && old.equals(now)) return mode;
-  if (old?.includes(0) || now?.includes(0)) return [...mode, "(binary)"];
-  const patch: StructuredPatch | undefined =
-    old &&
-    now &&
-    structuredPatch("", "", old.toString(), now.toString(), "", "", { context: 2, timeout: MAX_DIFF_MS });
-  if (!patch)
-    return [...mode, ...(old?.length === 0 && now ? prefixed("+", now) : ["(too large to compare)"])];
-  return [...mode, ...patch.hunks.flatMap((hunk) => [`@@ line ${hunk.newStart}`, ...hunk.lines])];
+function isLeaf({ kind }: Node | Entry): boolean {
+  return kind === "file" || kind === "symlink";
 }
 
-function prefixed(sign: string, bytes: Buffer): string[] {
-  return bytes
-    .toString()
-    .replace(/\n$/, "")
-    .split("\n")
-    .map((line) => sign + line);
+function modeChange(before: Node | Entry, after: Entry): string[] {
+  if (before.kind !== "file" || after.kind !== "file" || before.mode === after.mode) return [];
+  return [`mode ${before.mode.toString(8)} → ${after.mode.toString(8)}`];
 }
 
-async function contentOf(node: Node | Entry): Promise<Buffer | undefined> {
+async function isSame(before: Node | Entry, after: Entry): Promise<boolean> {
+  if (before.kind === "symlink" && after.kind === "symlink") return before.target === after.target;
+  const old = fileOf(before);
+  const now = fileOf(after);
+  if (!old || !now || old.size !== now.size) return false;
+  // A larger file is compared by its ends only, which cannot show that it is the same.
+  return old.size <= MAX_COUNTED_BYTES && beginsWith(now, old);
+}
+
+function fileOf(node: Node | Entry): ReturnType<typeof contentAt> {
+  if (node.kind !== "file") return undefined;
+  return contentAt("blob" in node ? node.blob : node.source);
+}
+
+function sizeOf(node: Node | Entry): number {
+  return fileOf(node)?.size ?? 0;
+}
+
+async function contentOf(node: Node | Entry): Promise<Buffer> {
   if (node.kind === "symlink") return Buffer.from(`link to ${node.target}\n`);
-  if (node.kind !== "file") return Buffer.alloc(0);
-  const path = "blob" in node ? node.blob : node.source;
-  return (await stat(path)).size > MAX_DIFFED_BYTES ? undefined : readFile(path);
+  const file = fileOf(node);
+  return file ? bytesOf(file) : Buffer.alloc(0);
 }

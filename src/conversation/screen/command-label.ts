@@ -1,61 +1,136 @@
 import type { ToolCall } from "../../base/host.ts";
 import { clipped, printable } from "../../base/printable.ts";
+import type { ToolOutcome } from "../../workspace/workspace.ts";
+import { labelOf, MAX_LABEL, type Part, partsOf, WEIGHT } from "./script-parts.ts";
 
-export const MAX_LABEL = 22;
-/** Commands that only look, or prepare for the one that matters. */
-const MINOR =
-  /^(cd|echo|printf|export|set|source|true|sleep|pwd|ls|cat|head|tail|grep|rg|find|wc|git (add|status|log|diff|show|branch))( |$)/;
-/** The shell's own words before a command, and the parts of a loop or a condition that hold none. */
-const KEYWORDS = /^((do|then|else|elif|if|while|until|time|!) +)+|^(done|fi|for )\b.*/;
 const CHECKS =
   /(^|[ :/-])(tests?|(vi|py)test|jest|rspec|unittest|(type)?check|lint|eslint|clippy|tsc|vet)(?![\w.])/;
+/** SIGPIPE ends a pipeline's writer once its reader has had enough, as in `yes | head`. */
+const CUT_OFF = 141;
+/** Their exit code 1 is an answer, such as "no match". */
+const ANSWERING = /^(grep|rg|diff|cmp|test|\[|which|pgrep|git (diff|grep))( |$)/;
+/** Nobody reads a failure into the exit code of these, when it follows other commands. */
+const STEADY = /^(cd|export|set)( |$)/;
 
-interface Part {
-  label: string;
-  /** Whether the script's success means that this part succeeded: it is not piped, and only `&&` follows. */
-  decides: boolean;
+/** How a finished call ended. */
+export interface Ended {
+  call: ToolCall;
+  value: Pick<ToolOutcome, "result" | "exitCode" | "programs">;
 }
 
-/** A command's first words, such as `npm test`, or else the tool's name. */
+/** What is known of how a script's parts ended. */
+export interface Verdict {
+  /** The part that matters most, or "the script (…)" where several matter or the exit code is not that part's. */
+  subject: string;
+  /** Undefined if the script's exit code would say more than is known, or hide a failure. */
+  exitCode: number | undefined;
+  /** Such as "npm test exits with 1". Empty where `exitCode` is the only failure. */
+  failures: string[];
+  /** The parts that matter whose own exit code is not known. */
+  unknown: string[];
+}
+
+/** The command that matters most, such as `npm test`, or else the tool's name. */
 export function callLabel(call: ToolCall): string {
-  const parts = partsOf(call);
-  const main = parts.findLast(({ label }) => !MINOR.test(label)) ?? parts.at(-1);
-  return main?.label ?? printable(clipped(call.name, MAX_LABEL));
+  const parts = partsIn(call);
+  const others = parts.filter(({ weight }) => weight >= WEIGHT.acts).length - 1;
+  const label = mainOf(parts)?.label ?? printable(clipped(call.name, MAX_LABEL));
+  return others > 0 ? `${label} and ${others} more` : label;
 }
 
-/** The last commit and the last other command that matters, in their order, with no more said than is known. */
-export function commandOutcomes(finished: readonly { call: ToolCall; failed: boolean }[]): string[] {
-  const outcomes = finished.flatMap(({ call, failed }) => {
-    const parts = partsOf(call).filter(({ label }) => !MINOR.test(label));
-    return parts.map(({ label, decides }) => {
-      if (!decides || (failed && parts.length > 1))
-        return `${label} ${failed ? "or a step near it failed" : "ran"}`;
-      return `${label} ${failed ? "failed" : CHECKS.test(label) ? "passed" : "done"}`;
-    });
-  });
+export function verdictOf(ended: Ended): Verdict {
+  const { exitCode } = ended.value;
+  const parts = partsIn(ended.call);
+  const main = mainOf(parts);
+  if (!main) return { subject: callLabel(ended.call), exitCode, failures: [], unknown: [] };
+  const mattering = parts.filter((part) => part === main || part.weight > WEIGHT.looks);
+  const own = exitCodeOf(main, parts, ended);
+  const failed = failedPrograms(ended);
+  const isMainsFailure = own === exitCode && failed.every(({ label }) => label === main.key);
+  const isAlone = mattering.length === 1 && (exitCode === 0 || isMainsFailure);
+  const subject = isAlone ? main.label : `the script (${main.label}${mattering.length > 1 ? ", …" : ""})`;
+  const unknown = mattering.filter((part) => exitCodeOf(part, parts, ended) === undefined);
+  const failures = isAlone && isMainsFailure ? [] : failed;
+  const hidesSomething = exitCode === 0 && (failed.length > 0 || unknown.length > 0);
+  return {
+    subject,
+    exitCode: hidesSomething ? undefined : exitCode,
+    failures: [...new Set(failures.map(({ label, exitCode }) => `${label} exits with ${exitCode}`))],
+    unknown: exitCode === 0 && failed.length === 0 ? [...new Set(unknown.map(({ label }) => label))] : [],
+  };
+}
+
+/**
+ * For a status line: what failed and was not put right by a later run, or else the last command that matters, and
+ * the last commit. No more is said than is known.
+ */
+export function commandOutcomes(finished: readonly Ended[]): { failures: string[]; others: string[] } {
+  const latest = new Map<string, string>();
+  for (const ended of finished) {
+    for (const [label, word] of wordsFor(ended)) {
+      latest.delete(label);
+      latest.set(label, word);
+    }
+  }
+  const said = (isFailure: boolean): string[] =>
+    [...latest].flatMap(([label, word]) => ((word === "failed") === isFailure ? `${label} ${word}` : []));
+  const others = said(false);
   const isCommit = (outcome: string): boolean => outcome.startsWith("git commit ");
-  const kept = [outcomes.findLastIndex(isCommit), outcomes.findLastIndex((outcome) => !isCommit(outcome))];
-  return outcomes.filter((_, at) => kept.includes(at));
+  const kept = [others.findLastIndex(isCommit), others.findLastIndex((outcome) => !isCommit(outcome))];
+  return { failures: said(true), others: others.filter((_, at) => kept.includes(at)) };
 }
 
-/** Only for display, so a rough split will do. */
-function partsOf({ args: { command } }: ToolCall): Part[] {
-  if (typeof command !== "string") return [];
-  const bare = command
-    .slice(0, 20_000)
-    .replace(/<<-?\s*["']?(\w+)["']?([^\n]*)\n.*?\n\s*\1\b/gs, "$2")
-    .replace(/"[^"]*"|'[^']*'|\d?>&\d|&>/g, "")
-    .trim();
-  const pieces = bare.split(/(&&|\|\||[;\n])/);
-  const lastOtherJoin = pieces.findLastIndex((piece, at) => at % 2 === 1 && piece !== "&&");
-  return pieces.flatMap((piece, at) => {
-    const text = piece
-      .trim()
-      .replace(KEYWORDS, "")
-      .replace(/^(\w+=\S* +)+/, "")
-      .replace(/ (-s|-q|--silent|--quiet)\b/g, "");
-    const words = at % 2 === 0 && /^\S+( (run |-m )?(--test\b|[a-z][\w:./-]*))?/i.exec(text)?.[0];
-    const decides = at > lastOtherJoin && pieces[lastOtherJoin] !== "||" && !/[|&]/.test(text);
-    return words ? { label: printable(clipped(words, MAX_LABEL)), decides } : [];
+function wordsFor(ended: Ended): Map<string, string> {
+  const parts = partsIn(ended.call);
+  const failed = failedPrograms(ended);
+  const words = new Map<string, string>();
+  for (const part of parts.filter(({ weight }) => weight >= WEIGHT.acts)) {
+    const code = exitCodeOf(part, parts, ended);
+    const success = CHECKS.test(part.label) ? "passed" : "done";
+    if (code !== undefined) words.set(part.label, code === 0 ? success : "failed");
+    // After a failure, a part without an exit code may never have run.
+    else if (!hasFailed(ended) && failed.length === 0) words.set(part.label, "ran");
+  }
+  for (const { label } of failed) words.set(label, "failed");
+  const isNamed = [...words.values()].includes("failed");
+  const matters = parts.some(({ weight }) => weight > WEIGHT.looks);
+  if (hasFailed(ended) && matters && !isNamed) words.set(`the script (${mainOf(parts)?.label})`, "failed");
+  return words;
+}
+
+/** A part's own exit code, if it is known. Of a part that ran several times, any failure counts. */
+function exitCodeOf(part: Part, parts: readonly Part[], ended: Ended): number | undefined {
+  const { exitCode = hasFailed(ended) ? 1 : 0, programs = [] } = ended.value;
+  const codes = programs.filter(({ argv }) => labelOf(argv) === part.key).map((program) => program.exitCode);
+  if (codes.length > 0) return codes.find((code) => code !== 0 && code !== CUT_OFF) ?? 0;
+  if (!part.decides) return undefined;
+  if (exitCode === 0 || parts.length === 1) return exitCode;
+  // The command was started under other words, such as a variable's value, and nothing else was started.
+  const isOnly = programs.length === 1 && parts.every((other) => other === part || STEADY.test(other.key));
+  return isOnly && programs[0]?.exitCode === exitCode ? exitCode : undefined;
+}
+
+function failedPrograms({ value }: Ended): { label: string; exitCode: number }[] {
+  return (value.programs ?? []).flatMap(({ argv, exitCode }) => {
+    const label = labelOf(argv) || "a program that cannot be started";
+    const isAnswer = exitCode === 1 && ANSWERING.test(label);
+    return exitCode === 0 || exitCode === CUT_OFF || isAnswer ? [] : { label, exitCode };
   });
+}
+
+/** Some hosts do not call a command's result an error, whatever its exit code. */
+export function hasFailed({ value }: Ended): boolean {
+  return value.result.isError === true || Boolean(value.exitCode);
+}
+
+/** Of the weightiest parts, the first that destroys or looks, and otherwise the last: it is what the others prepare. */
+function mainOf(parts: readonly Part[]): Part | undefined {
+  const most = Math.max(...parts.map(({ weight }) => weight));
+  const weightiest = parts.filter(({ weight }) => weight === most);
+  if (most === WEIGHT.looks) return weightiest.find(({ key }) => !STEADY.test(key)) ?? weightiest[0];
+  return weightiest.at(most === WEIGHT.destroys ? 0 : -1);
+}
+
+function partsIn({ args: { command } }: ToolCall): Part[] {
+  return typeof command === "string" ? partsOf(command) : [];
 }

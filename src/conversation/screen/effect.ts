@@ -3,11 +3,14 @@ import type { ToolStep } from "../../engine/step.ts";
 import type { Effect } from "../../workspace/workspace.ts";
 import { counted } from "../accounts/tally.ts";
 import type { Question } from "../question.ts";
-import { callLabel } from "./command-label.ts";
-import { line, type PreviewLine } from "./preview.ts";
+import { fileLabel } from "./changes.ts";
+import { callLabel, verdictOf } from "./command-label.ts";
+import { outputLines } from "./output.ts";
+import { diffLine, line, type PreviewLine, TOO_LARGE_TO_UNDO } from "./preview.ts";
 
 const OUTPUT_LINES = 6;
 const NAMED_FILES = 3;
+const NAMED_PARTS = 3;
 const INTRODUCTION = [
   "forerun works ahead on a private copy while you decide. Only a yes applies it.",
   'Its setting "approvals": false turns this off.',
@@ -20,13 +23,15 @@ export function effectLines<Message, Config>(
 ): PreviewLine[] {
   if (prospect.kind === "live") return [line("faint", `Not run ahead: ${prospect.reason}`)];
   const last = introduce ? INTRODUCTION.map((text) => line("faint", text)) : [];
-  if (prospect.kind === "running") return [line("heading", `Trying ${callLabel(call)} ahead…`), ...last];
+  if (prospect.kind === "running")
+    return [line("heading", `Trying ${callLabel(call)} on a private copy…`), ...last];
 
   const { step, effect } = prospect;
   if (speculation) last.unshift(...outlook(speculation, step));
   const first = [
-    line("heading", `If you say yes: ${outcomeOf(step, effect)}`),
+    ...headline(step, effect),
     ...effect.losses.map((loss) => line("removed", `Warning: it destroys ${loss}`)),
+    ...(effect.tooLargeToUndo ? [line("removed", TOO_LARGE_TO_UNDO)] : []),
   ];
   return [...first, ...details(step, effect, Math.max(2, rows - first.length - last.length)), ...last];
 }
@@ -36,43 +41,69 @@ function outlook<Message, Config>(
   { trace, state }: Speculation<Message, Config>,
   step: ToolStep,
 ): PreviewLine[] {
+  if (step.value?.held) return [line("faint", "The model sees the result only after a yes")];
   const { waiting } = trace;
   const done = waiting.slice(waiting.indexOf(step) + 1).filter(({ value }) => value).length;
   const ready = state.status === "completed" ? "the rest of the turn" : done > 0 && counted(done, "step");
-  const stop = state.status === "boundary" && !step.value?.held && state.reason;
+  const stop = state.status === "boundary" && state.reason;
   const parts = [ready && `Ready after it: ${ready}`, stop && `Then live: ${stop}`].filter(Boolean);
   return parts.length > 0 ? [line("faint", parts.join(". "))] : [];
 }
 
-function outcomeOf({ call, value }: ToolStep, { files, others }: Effect): string {
-  if (value?.held) return `its result is ready, and hidden until then (${value.held})`;
-  const changes = files.length > 0 ? `changes ${counted(files.length, "file")}` : "changes no project file";
-  if (value?.exitCode !== undefined) return `${callLabel(call)} exits with ${value.exitCode} and ${changes}`;
-  if (value?.result.isError) return `${callLabel(call)} fails`;
-  return `${callLabel(call)} ${files.length + others.length > 0 ? changes : "changes nothing"}`;
+function headline({ call, value }: ToolStep, effect: Effect): PreviewLine[] {
+  const heading = (text: string): PreviewLine => line("heading", `If you say yes: ${text}`);
+  if (value?.exitCode === undefined)
+    return [
+      heading(`${callLabel(call)} ${value?.result.isError ? "fails" : doings(effect, "changes nothing")}`),
+    ];
+  const { subject, exitCode, failures, unknown } = verdictOf({ call, value });
+  const status =
+    exitCode !== undefined ? `exits with ${exitCode} and ` : failures.length > 0 ? "has a failure and " : "";
+  return [
+    heading(`${subject} ${status}${doings(effect, "changes no project file")}`),
+    ...(failures.length > 0
+      ? [line("removed", `A part fails: ${failures.slice(0, NAMED_PARTS).join(", ")}`)]
+      : []),
+    ...(unknown.length > 0
+      ? [line("faint", `Not known: the exit code of ${unknown.slice(0, NAMED_PARTS).join(", ")}`)]
+      : []),
+  ];
 }
 
-function details({ value }: ToolStep, { files, others }: Effect, rows: number): PreviewLine[] {
-  if (!value || value.held) return [];
-  const names = files.map(({ path, kind, added, removed }) => `${path} (${kind}, +${added} −${removed})`);
+function doings({ files, commits, others, losses }: Effect, nothing: string): string {
+  const parts = [
+    commits.length > 0 && `makes ${counted(commits.length, "commit")}`,
+    files.length > 0 && `changes ${counted(files.length, "file")}`,
+  ].filter(Boolean);
+  if (parts.length > 0) return parts.join(" and ");
+  if (others.includes(".git"))
+    return losses.length > 0 ? "changes git's records" : `${nothing}, only git's records`;
+  return losses.length > 0 ? `changes files in ${others.join(", ")}` : nothing;
+}
+
+function details({ value }: ToolStep, { files, others, commits }: Effect, rows: number): PreviewLine[] {
+  if (!value) return [];
   if (!value.isCommand && !value.result.isError) {
-    const toneOf = (text: string): PreviewLine["tone"] =>
-      text.startsWith("+") ? "added" : text.startsWith("-") ? "removed" : "faint";
-    const diff = files.flatMap(({ lines }, at) => [
-      line("plain", names[at] ?? ""),
-      ...lines.map((text) => line(toneOf(text), text)),
-    ]);
+    const diff = files.flatMap((file) => [line("plain", fileLabel(file)), ...file.lines.map(diffLine)]);
     return firstOf(diff, rows, "line");
   }
-  const changed = firstOf(
-    names.map((name) => line("plain", name)),
-    NAMED_FILES + 1,
-    "file",
-  );
-  if (others.length > 0) changed.push(line("plain", `Also writes in ${others.join(", ")}`));
-  const output = value.result.text.split(/\r?\n/).filter((text) => text.trim());
-  const shown = output.slice(-Math.max(1, Math.min(OUTPUT_LINES, rows - changed.length)));
-  return [...shown.map((text) => line("faint", `│ ${text}`)), ...changed];
+  const named = (texts: string[], noun: string): PreviewLine[] =>
+    firstOf(
+      texts.map((text) => line("plain", text)),
+      NAMED_FILES + 1,
+      noun,
+    );
+  const changed = [
+    ...named(
+      commits.map((subject) => `Commit: ${subject}`),
+      "commit",
+    ),
+    ...named(files.map(fileLabel), "file"),
+  ];
+  const places = others.filter((place) => place !== ".git" || (files.length > 0 && commits.length === 0));
+  if (places.length > 0) changed.push(line("plain", `Also writes in ${places.join(", ")}`));
+  const count = Math.max(1, Math.min(OUTPUT_LINES, rows - changed.length));
+  return [...outputLines(value, count).lines.map((text) => line("faint", `│ ${text}`)), ...changed];
 }
 
 function firstOf(lines: PreviewLine[], rows: number, noun: string): PreviewLine[] {

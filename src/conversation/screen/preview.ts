@@ -1,12 +1,15 @@
 import { BOUNDARY_REMEDIES } from "../../base/boundary-remedies.ts";
 import type { MessageAccess } from "../../base/host.ts";
-import { clipped, printable } from "../../base/printable.ts";
+import { printable } from "../../base/printable.ts";
 import { argumentSummary } from "../../engine/display.ts";
 import { saidIn } from "../../engine/said.ts";
 import type { Speculation } from "../../engine/speculation.ts";
 import type { ToolStep } from "../../engine/step.ts";
 import type { Summary } from "../../workspace/workspace.ts";
 import { counted } from "../accounts/tally.ts";
+import { fileLabel } from "./changes.ts";
+import { hasFailed, verdictOf } from "./command-label.ts";
+import { outputLines } from "./output.ts";
 
 export interface PreviewLine {
   /** Free of control characters. It is clear without the tone. It may be longer than the screen is wide. */
@@ -19,10 +22,15 @@ const INDENT = "    ";
 const COMMAND_LINES = 40;
 /** Test runners end with their totals. What failed comes a little before those. */
 const OUTPUT_LINES = { passed: 6, failed: 15 };
-const MAX_OUTPUT_LINE = 300;
+
+export const TOO_LARGE_TO_UNDO = "This is too large to undo";
 
 export function line(tone: PreviewLine["tone"], text: string): PreviewLine {
   return { tone, text: printable(text.replaceAll("\t", "  ")).trimEnd() };
+}
+
+export function diffLine(text: string): PreviewLine {
+  return line(text.startsWith("+") ? "added" : text.startsWith("-") ? "removed" : "faint", text);
 }
 
 /** The steps of a speculation so far, what is left to run live, and the diff that accepting would apply. */
@@ -31,7 +39,8 @@ export function previewOf<Message, Config>(
   access: MessageAccess<Message>,
 ): PreviewLine[] {
   const lines = summary.losses.map((loss) => line("removed", INDENT + loss));
-  if (lines.length > 0) lines.unshift(line("heading", "Destroys what git cannot bring back:"));
+  if (lines.length > 0) lines.unshift(line("heading", "Warning: it destroys"));
+  if (summary.tooLargeToUndo) lines.push(line("removed", INDENT + TOO_LARGE_TO_UNDO));
   for (const [at, step] of trace.steps.entries()) {
     const number = `${at + 1}.`.padEnd(3);
     const text = step.kind === "model" && saidIn(step.value?.answer.message, access).text.trim();
@@ -46,47 +55,48 @@ export function previewOf<Message, Config>(
       line("faint", `${INDENT}${reason}. ${BOUNDARY_REMEDIES[code]}`),
     );
   }
-  const held = state.status === "boundary" && state.code === "held";
-  if (summary.files.length === 0 && !held) lines.push(line("faint", "No file changes."));
-  return [...lines, ...diffLines(summary)];
+  return [...lines, ...changeLines(summary)];
 }
 
-/** A call, with the whole of its command and the end of what that printed. A held step's result is left out. */
+/** A call, with the whole of its command and the end of what that printed. */
 function toolStepLines({ call, progress, value }: ToolStep, label: string): PreviewLine[] {
-  const result = value && !value.held ? value.result : undefined;
-  const note =
-    progress.state === "running"
-      ? " (running)"
-      : value?.held
-        ? " (held)"
-        : result?.isError
-          ? " (failed)"
-          : "";
+  const failures = value?.isCommand ? verdictOf({ call, value }).failures : [];
+  const failed = value !== undefined && hasFailed({ call, value });
+  const note = progress.state === "running" ? " (running)" : failed ? " (failed)" : "";
   const { command } = call.args;
   const isCommand = typeof command === "string";
   const script = isCommand ? command.trim().split("\n") : [argumentSummary(call)];
   const lines = hanging(`${label}${call.name}${note}: `, script.slice(0, COMMAND_LINES));
   if (script.length > COMMAND_LINES)
     lines.push(line("faint", `${INDENT}… ${counted(script.length - COMMAND_LINES, "more line")}`));
-  if (!result || !(isCommand || result.isError)) return lines;
+  if (!value || !(isCommand || failed)) return lines;
 
-  // A progress bar redraws its line after a carriage return.
-  const printed = result.text.split("\n").flatMap((text) => text.trimEnd().split("\r").at(-1) || []);
-  const end = printed
-    .slice(-OUTPUT_LINES[result.isError ? "failed" : "passed"])
-    .map((text) => clipped(text, MAX_OUTPUT_LINE));
-  if (end.length < printed.length) end.unshift(`… ${counted(printed.length - end.length, "earlier line")}`);
-  return [...lines, ...end.map((text) => line("faint", `${INDENT}│ ${text}`))];
+  const output = outputLines(value, OUTPUT_LINES[failed || failures.length > 0 ? "failed" : "passed"]);
+  const earlier = output.earlier > 0 ? [`… ${counted(output.earlier, "earlier line")}`] : [];
+  return [
+    ...lines,
+    ...[...earlier, ...output.lines].map((text) => line("faint", `${INDENT}│ ${text}`)),
+    ...failures.map((failure) => line("removed", `${INDENT}A part fails: ${failure}`)),
+  ];
 }
 
-function diffLines({ files }: Summary): PreviewLine[] {
-  return files.flatMap(({ path, kind, added, removed, lines }) => [
+function changeLines({ files, commits = [], others = [] }: Summary): PreviewLine[] {
+  const lines = commits.map((subject) => line("heading", `Commits: ${subject}`));
+  const places = others.filter((place) => place !== ".git" || commits.length === 0);
+  if (places.length > 0)
+    lines.push(
+      line(
+        "faint",
+        `${files.length + commits.length > 0 ? "Also writes" : "Writes only"} in ${places.join(", ")}`,
+      ),
+    );
+  if (files.length === 0 && lines.length === 0) return [line("faint", "No file changes.")];
+  const diffs = files.flatMap((file) => [
     line("plain", ""),
-    line("heading", `${path} (${kind}, +${added} −${removed})`),
-    ...lines.map((text) =>
-      line(text.startsWith("+") ? "added" : text.startsWith("-") ? "removed" : "faint", text),
-    ),
+    line("heading", fileLabel(file)),
+    ...file.lines.map(diffLine),
   ]);
+  return [...lines, ...diffs];
 }
 
 function hanging(head: string, texts: readonly string[]): PreviewLine[] {

@@ -9,10 +9,7 @@ const done = (call, isError = false, extra = {}) => ({
   value: { liveMs: 7700, result: { isError }, ...extra },
 });
 const answer = { kind: "model", value: { liveMs: 1000 } };
-const files = [
-  { added: 10, removed: 3 },
-  { added: 4, removed: 0 },
-];
+const files = [{ counts: { added: 10, removed: 3 } }, { counts: { added: 4, removed: 0 } }];
 const steps = [done({ name: "edit", args: {} }), answer, done(bash("npm test")), done(bash("git status"))];
 const line = (state, extra = {}, width = 60) =>
   statusLine({ state, steps, summary: { files, losses: [] }, tellOfSandbox: true, ...extra }, width);
@@ -28,6 +25,22 @@ test("says what Tab would do", () => {
   expect(line({ status: "boundary", reason: "the model call failed: 500" }, { steps: [] })).toBe(
     "stopped · the model call failed: 500",
   );
+});
+
+test("gives no sums of lines where a file's were not counted", () => {
+  const summary = { files: [...files, { counts: undefined }], losses: [] };
+  expect(line({ status: "completed" }, { summary })).toMatch(/^ready · 3 files · /);
+});
+
+test("keeps a failure behind a pipe in view, also on a narrow screen", () => {
+  const programs = [{ argv: ["npm", "test"], exitCode: 1 }];
+  const steps = [done(bash("npm test | tail"), false, { exitCode: 0, programs }), done(bash("make"))];
+  expect(line({ status: "completed" }, { steps }, 30)).toBe("ready · npm test failed");
+});
+
+test("says beside a warning that undo cannot help", () => {
+  const summary = { files, losses: ["the untracked folder films/"], tooLargeToUndo: true };
+  expect(line({ status: "completed" }, { summary })).toMatch(/^Tab twice.*\(too large to undo\)$/);
 });
 
 test("a command that runs again on accept saves nothing", () => {

@@ -1,10 +1,12 @@
-import type { ToolCall } from "../../base/host.ts";
 import { clipped, printable } from "../../base/printable.ts";
 import type { SpeculationState } from "../../engine/speculation.ts";
 import type { Step, ToolStep } from "../../engine/step.ts";
 import type { Summary } from "../../workspace/workspace.ts";
 import { counted, duration } from "../accounts/tally.ts";
-import { callLabel, commandOutcomes, MAX_LABEL } from "./command-label.ts";
+import { diffstat } from "./changes.ts";
+import { callLabel, commandOutcomes, type Ended } from "./command-label.ts";
+import { lastLines } from "./output.ts";
+import { MAX_LABEL } from "./script-parts.ts";
 
 const DOT = " · ";
 const NO_SANDBOX = "no sandbox";
@@ -29,9 +31,17 @@ export function statusLine<Message>(outlook: Outlook<Message>, width: number): s
     return clipped("Tab again to go ahead · its changes were not checked yet", width);
   const done = steps.filter(({ value }) => value);
   const model = fastModel && `on ${printable(clipped(fastModel.replace(/.*\//, ""), MAX_LABEL))}`;
-  const [files, saves] = [diffstat(summary), `saves ${duration(savableMs(steps))}`];
-  if (state.status === "completed")
-    return fitted(width, ["ready", model], [files, ...commandOutcomes(finishedCalls(steps)), saves]);
+  const files = diffstat(summary.files);
+  const saves = `saves ${duration(savableMs(steps))}`;
+  const { failures, others } = commandOutcomes(finishedCalls(steps));
+  const failure = failures.at(-1);
+  if (state.status === "completed") {
+    const all = fitted(Infinity, ["ready", model, files, failure], []);
+    // A failure is the last thing to give way on a narrow screen.
+    return all.length <= width
+      ? fitted(width, [all], [...others, saves])
+      : fitted(width, ["ready", model, failure], []);
+  }
   if (state.status !== "boundary") {
     const last = steps.at(-1);
     const doing =
@@ -44,31 +54,30 @@ export function statusLine<Message>(outlook: Outlook<Message>, width: number): s
   const label = state.call ? callLabel(state.call) : "the rest";
   const head = `${ready} ${label} runs live`;
   if (state.code === "no-sandbox") {
-    if (!outlook.tellOfSandbox) return fitted(width, [head], [files, saves]);
+    if (!outlook.tellOfSandbox) return fitted(width, [head], [failure, files, saves]);
     const told = [`${NO_SANDBOX} (see forerun doctor)`, NO_SANDBOX].map((text) => head + DOT + text);
     return told.find((line) => line.length <= width) ?? clipped(`${ready} live${DOT}${NO_SANDBOX}`, width);
   }
   const reason = printable(state.reason);
   const why = reason.startsWith(`${label} `) ? reason.slice(label.length + 1) : reason;
-  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [files, saves]);
+  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [failure, files, saves]);
   return clipped(`${ready} live: ${reason}`, width);
 }
 
 /** What an accepted turn is waiting for, since earlier changes are held back until that step ends. */
 export function joinedLine({ call, output }: ToolStep, width: number): string {
-  const printed = printable(
-    output
-      .trimEnd()
-      .split(/[\r\n]/)
-      .at(-1) ?? "",
-  ).trim();
+  const printed = printable(lastLines(output, 1).lines.join("")).trim();
   return clipped(`finishing ${callLabel(call)}${printed ? DOT + printed : ", which began ahead"}`, width);
 }
 
 /** The key comes first, so that a long name never pushes it off the line. */
 function warning<Message>({ summary, state, confirming }: Outlook<Message>, width: number): string {
   const [worst = "", ...others] = summary.losses;
-  const more = others.length > 0 ? ` (+${others.length} more)` : "";
+  const notes = [
+    others.length > 0 && `+${others.length} more`,
+    summary.tooLargeToUndo && "too large to undo",
+  ];
+  const more = notes.some(Boolean) ? ` (${notes.filter(Boolean).join(", ")})` : "";
   const twice = `${state.status === "running" ? `running${DOT}` : ""}Tab twice: it destroys`;
   const keys = confirming ? "Tab again to destroy" : twice;
   return clipped(clipped(printable(`${keys} ${worst}`), width - more.length) + more, width);
@@ -76,7 +85,8 @@ function warning<Message>({ summary, state, confirming }: Outlook<Message>, widt
 
 /** The calls of one answer count as their slowest, since hosts start them together. */
 function savableMs<Message>(steps: readonly Step<Message>[]): number {
-  let [answeredAt, total] = [0, 0];
+  let answeredAt = 0;
+  let total = 0;
   for (const step of steps) {
     if (step.kind === "model") answeredAt = total += step.value?.liveMs ?? 0;
     else if (step.value && !step.value.runsAgain && !step.expired)
@@ -85,15 +95,9 @@ function savableMs<Message>(steps: readonly Step<Message>[]): number {
   return total;
 }
 
-function diffstat({ files }: Summary): string | undefined {
-  if (files.length === 0) return undefined;
-  const sum = (key: "added" | "removed"): number => files.reduce((total, file) => total + file[key], 0);
-  return `${counted(files.length, "file")} +${sum("added")} −${sum("removed")}`;
-}
-
-function finishedCalls<Message>(steps: readonly Step<Message>[]): { call: ToolCall; failed: boolean }[] {
+function finishedCalls<Message>(steps: readonly Step<Message>[]): Ended[] {
   return steps.flatMap((step) =>
-    step.kind === "tool" && step.value ? { call: step.call, failed: step.value.result.isError === true } : [],
+    step.kind === "tool" && step.value ? { call: step.call, value: step.value } : [],
   );
 }
 

@@ -1,25 +1,49 @@
 import { open } from "node:fs/promises";
 import { blobId } from "../../overlay/git-index.ts";
 
-/** A larger file is judged by its beginning, so git is never found to hold a copy of it. */
-const MAX_BYTES = 2 * 1024 * 1024;
-const COMPARED_BYTES = 64 * 1024;
+/** No larger file is read whole. */
+export const MAX_BYTES = 32 * 1024 * 1024;
+const SAMPLE_BYTES = 1024 * 1024;
+/** Git takes a file for binary if it has a NUL this early. */
+const SNIFFED_BYTES = 8000;
+const MAX_CONVERTED_BYTES = 2 * 1024 * 1024;
 
-export async function bytesOf(path: string): Promise<Buffer> {
-  const file = await open(path);
+/** Where a file's bytes can be read, and how many there are. */
+export interface Content {
+  source: string;
+  size: number;
+}
+
+export async function bytesOf({ source, size }: Content, from = 0, most = MAX_BYTES): Promise<Buffer> {
+  const file = await open(source);
   try {
-    const buffer = Buffer.alloc(Math.min((await file.stat()).size, MAX_BYTES));
-    return buffer.subarray(0, (await file.read(buffer, 0, buffer.length, 0)).bytesRead);
+    const buffer = Buffer.allocUnsafe(Math.max(0, Math.min(size - from, most)));
+    const { bytesRead } = await file.read(buffer, 0, buffer.length, from);
+    return buffer.subarray(0, bytesRead);
   } finally {
     await file.close();
   }
 }
 
+/** Whether `whole` begins with all of `part`. Of a part that is too large to read, both ends are compared. */
+export async function beginsWith(whole: Content, part: Content): Promise<boolean> {
+  if (whole.size < part.size) return false;
+  const matches = async (from: number, length: number): Promise<boolean> =>
+    (await bytesOf(whole, from, length)).equals(await bytesOf(part, from, length));
+  if (part.size <= MAX_BYTES) return matches(0, part.size);
+  return (await matches(0, SAMPLE_BYTES)) && matches(part.size - SAMPLE_BYTES, SAMPLE_BYTES);
+}
+
+export function isBinary(bytes: Buffer): boolean {
+  return bytes.subarray(0, SNIFFED_BYTES).includes(0);
+}
+
 /** The names that git may have for this content: as it is, and with line endings converted. */
-export function blobIds(bytes: Buffer, algorithm = "sha1"): string[] {
-  if (bytes.length === MAX_BYTES) return [];
+export async function blobIds(content: Content, algorithm: string): Promise<string[]> {
+  if (content.size > MAX_BYTES) return [];
+  const bytes = await bytesOf(content);
   const forms = [bytes];
-  if (bytes.includes("\r\n")) forms.push(withUnixLineEnds(bytes));
+  if (bytes.length <= MAX_CONVERTED_BYTES && bytes.includes("\r\n")) forms.push(withUnixLineEnds(bytes));
   return forms.map((form) => blobId(form, algorithm));
 }
 
@@ -33,20 +57,12 @@ function withUnixLineEnds(bytes: Buffer): Buffer {
   return converted.subarray(0, length);
 }
 
-/** How much of `old` is still in `now`, from 0 to 1: its two ends, or its pairs of neighbouring words. */
-export function shareKept(old: Buffer, now: Buffer): number {
+/** How many bytes of `old` lie between the beginning and the end that it shares with `now`. */
+export function bytesReplaced(old: Buffer, now: Buffer): number {
   const shorter = Math.min(old.length, now.length);
-  let [head, tail] = [0, 0];
+  let head = 0;
+  let tail = 0;
   while (head < shorter && old[head] === now[head]) head++;
   while (head + tail < shorter && old[old.length - 1 - tail] === now[now.length - 1 - tail]) tail++;
-  // Any two texts share a last newline or a first letter.
-  const ends = head + tail > 2 ? (head + tail) / old.length : 0;
-  if (ends >= 0.5) return ends;
-  const [before, after] = [wordPairs(old), wordPairs(now)];
-  return Math.max(ends, [...before].filter((pair) => after.has(pair)).length / (before.size || 1));
-}
-
-function wordPairs(bytes: Buffer): Set<string> {
-  const words = bytes.toString("latin1", 0, COMPARED_BYTES).match(/[\w\x80-\xff]+/g) ?? [];
-  return new Set(words.map((word, at) => `${word} ${words[at + 1] ?? ""}`));
+  return old.length - head - tail;
 }

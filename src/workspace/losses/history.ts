@@ -1,171 +1,183 @@
-import { copyFile, mkdir, readdir, symlink } from "node:fs/promises";
-import { basename, dirname, join, relative, resolve } from "node:path";
-import type { Entry } from "../../base/files/change.ts";
+import { readFile } from "node:fs/promises";
+import { join, relative, resolve } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { realNode } from "../../base/files/node.ts";
 import { realPath } from "../../base/files/real-path.ts";
+import { type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
 import type { Repository } from "../../policy/shell/git/repository.ts";
+import { eachOf } from "./bag.ts";
+import { blobIds, type Content } from "./content.ts";
+import { linkFutureGit } from "./future-git.ts";
+import { contentAt, type FutureTree } from "./future-tree.ts";
 
 /** Past this many paths, listing every file is quicker than matching each. */
 const MAX_PATHSPECS = 100;
+/** Each search walks a file's whole history. */
+const MAX_SEARCHES = 8;
 
-/** Questions to one repository, as it is now and as the changes would leave it. Paths are absolute. */
+export type When = "now" | "after";
+
+/** What git knows of one file. */
+export interface Standing {
+  tracked: boolean;
+  ignored: boolean;
+  /** Whether git will hold the content that the file had when git last looked, and it has not changed since. */
+  isHeld: boolean;
+  /** The blob that its uncommitted edits were made to. */
+  base: string | undefined;
+}
+
+/**
+ * Questions to one repository, as it is now and as the steps would leave it. Paths are absolute.
+ * Git is never shown the index, since it writes tree objects when it expands a sparse one.
+ */
 export class History {
-  readonly algorithm: string;
   /** git's own folder, and the one that it shares with other work trees. */
-  readonly folders: readonly [own: string, common: string];
+  readonly folders: { own: string; common: string };
+  /** The objects that git is known to hold afterwards. */
+  readonly held = new Set<string>();
   readonly #repository: Repository;
-  /** The arguments that point git at the changed repository. Empty if it does not change. */
+  readonly #tree: FutureTree;
+  /** The arguments that point git at the changed repository. */
   #after: string[] = [];
+  #staged = new Map<string, IndexEntry>();
+  #stagedAfter = new Map<string, IndexEntry>();
+  #searches = 0;
 
-  static async of(repository: Repository): Promise<History> {
-    const ask = async (flag: string): Promise<string> =>
-      realPath(resolve(repository.cwd, (await repository.ask(["rev-parse", flag])).rest.replace(/\n$/, "")));
-    return new History(repository, await Promise.all([ask("--git-dir"), ask("--git-common-dir")]));
-  }
-
-  private constructor(repository: Repository, folders: [string, string]) {
-    this.#repository = repository;
-    this.folders = folders;
-    this.algorithm = repository.config.get("extensions.objectformat") ?? "sha1";
-  }
-
-  /** Builds the git folder as the changes would leave it, in a folder from `copy`, out of symlinks. */
-  async foresee(final: ReadonlyMap<string, Entry>, copy: () => Promise<string>): Promise<void> {
-    const [own, common] = this.folders;
-    const changed = [...final.keys()].filter((path) => isInside(common, path));
-    if (changed.length === 0 || !isInside(common, own)) return;
-    const names = new Map<string, Set<string>>();
-    // HEAD is copied: git does not accept a repository whose HEAD is a symlink to another folder.
-    for (let path of [...changed, join(own, "HEAD"), join(common, "HEAD")]) {
-      for (; path !== common; path = dirname(path))
-        names.set(dirname(path), (names.get(dirname(path)) ?? new Set<string>()).add(basename(path)));
-    }
-    const build = async (path: string, to: string): Promise<void> => {
-      const now = realNode(path);
-      const node = final.get(path) ?? now;
-      if (node.kind === "dir" && names.has(path)) {
-        await mkdir(to);
-        const children = new Set([
-          ...(now.kind === "dir" ? await readdir(path) : []),
-          ...(names.get(path) ?? []),
-        ]);
-        for (const name of children) await build(join(path, name), join(to, name));
-      } else if (node.kind === "file" && basename(path) === "HEAD") {
-        await copyFile("blob" in node ? node.blob : path, to);
-      } else if (node.kind !== "absent") await symlink("blob" in node ? node.blob : path, to);
+  /** `scratch` is a path at which nothing exists yet. */
+  static async of(repository: Repository, tree: FutureTree, scratch: string): Promise<History> {
+    const folder = async (flag: string): Promise<string> => {
+      const { rest } = await repository.ask(["rev-parse", flag]);
+      return realPath(resolve(repository.cwd, rest.replace(/\n$/, "")));
     };
-    const top = join(await copy(), "git");
-    await build(common, top);
-    this.#after = [`--git-dir=${join(top, relative(common, own))}`, `--work-tree=${this.#repository.top}`];
+    const [own, common] = await Promise.all([folder("--git-dir"), folder("--git-common-dir")]);
+    const history = new History(repository, tree, { own, common });
+    if (isInside(common, own) && [...tree.entries.keys()].some((path) => isInside(common, path))) {
+      await linkFutureGit(history.folders, tree.entries, scratch);
+      history.#after = [`--git-dir=${join(scratch, relative(common, own))}`, `--work-tree=${repository.top}`];
+    }
+    await history.#readIndexes();
+    return history;
   }
 
-  /** What git knows of these files. */
-  async files(paths: readonly string[]) {
-    const few = paths.length <= MAX_PATHSPECS ? paths.map((path) => this.#name(path)) : [];
-    const list = (args: string[]): Promise<string[]> =>
-      this.#items(["--literal-pathspecs", ...args, "--", ...few]);
-    const [head, index, touched, indexAfter, ignored] = await Promise.all([
-      list(["ls-tree", "-rz", "HEAD"]),
-      list(["ls-files", "-sz"]),
-      list(["diff-index", "--name-only", "-z", "--ignore-submodules", "HEAD"]),
-      list([...this.#after, "ls-files", "-sz"]),
-      this.#items(
-        // With the index, git would scan all of it for each path.
+  private constructor(repository: Repository, tree: FutureTree, folders: History["folders"]) {
+    this.#repository = repository;
+    this.#tree = tree;
+    this.folders = folders;
+  }
+
+  idsOf(content: Content): Promise<string[]> {
+    return blobIds(content, this.#repository.config.get("extensions.objectformat") ?? "sha1");
+  }
+
+  async standings(paths: readonly string[]): Promise<Map<string, Standing>> {
+    const names = paths.map((path) => this.#nameOf(path));
+    const few = names.length <= MAX_PATHSPECS ? names : [];
+    const [head, ignoredNames] = await Promise.all([
+      this.items(["--literal-pathspecs", "ls-tree", "-rz", "HEAD", "--", ...few]),
+      this.items(
         ["check-ignore", "--no-index", "-z", "--stdin"],
-        paths.map((path) => `./${this.#name(path)}\0`).join(""),
+        names.map((name) => `./${name}\0`).join(""),
       ),
     ]);
-    const committed = this.#blobs(head);
-    const tracked = new Set([...committed.keys(), ...this.#blobs(index).keys()]);
-    const unchanged = new Set(committed.keys());
-    for (const name of touched) unchanged.delete(this.#path(name));
-    return {
-      tracked,
-      /** Judged by size and mtime, as comparing content would fail for a file that a git filter rewrites. */
-      unchanged,
-      ignored: new Set(ignored.map((name) => this.#path(name)).filter((path) => !tracked.has(path))),
-      blobs: new Set([...committed.values(), ...this.#blobs(indexAfter).values()]),
-    };
+    const committed = new Map<string, string>();
+    await eachOf(head, (item) => {
+      const [, id = "", name = ""] = /^\d+ \w+ (\w+)\t(.*)$/s.exec(item) ?? [];
+      committed.set(name, id);
+      this.held.add(id);
+    });
+    const ignored = new Set(ignoredNames);
+    const index = realNode(join(this.folders.own, "index"));
+    const indexedAtNs = index.kind === "file" ? index.stats.mtimeNs : 0n;
+    const standings = new Map<string, Standing>();
+    await eachOf(paths, (path) => {
+      const name = this.#nameOf(path);
+      const staged = this.#staged.get(name);
+      const kept = staged && this.held.has(staged.object) ? staged : undefined;
+      const tracked = staged !== undefined || committed.has(name);
+      standings.set(path, {
+        tracked,
+        ignored: !tracked && ignored.has(`./${name}`),
+        isHeld: kept !== undefined && kept.mtimeNs < indexedAtNs && isAsStaged(path, kept),
+        base: staged && this.stagedAfter(path) === staged.object ? staged.object : committed.get(name),
+      });
+    });
+    return standings;
   }
 
-  /** Those of these objects that git holds now. */
-  async has(ids: readonly string[]): Promise<Set<string>> {
-    const lines = await this.#lines(["cat-file", "--batch-check"], ids);
-    return new Set(
-      lines.filter((line) => !line.endsWith(" missing")).map((line) => line.split(" ")[0] ?? ""),
-    );
+  /** Whether a commit that stays has one of these blobs at this path. */
+  async hasCommitted(path: string, ids: readonly string[]): Promise<boolean> {
+    if (ids.some((id) => this.held.has(id))) return true;
+    if (this.#searches++ >= MAX_SEARCHES) return false;
+    const [id] = await this.existing("now", ids);
+    if (!id) return false;
+    const search = ["log", "--all", "-1", "--format=%H", `--find-object=${id}`, "--", this.#nameOf(path)];
+    return (await this.lines("after", ["--literal-pathspecs", ...search])).length > 0;
   }
 
-  /** The objects that stashes and new commits will hold, the stashes that go, and the refs whose commits go. */
-  async refs() {
-    const state = async (which: string[]) => {
-      const [refs, stashes, head] = await Promise.all([
-        this.#lines([...which, "for-each-ref", "--format=%(refname) %(objectname)"]),
-        this.#lines([...which, "rev-list", "--walk-reflogs", "refs/stash", "--"]),
-        this.#lines([...which, "rev-parse", "--quiet", "--verify", "HEAD"]),
-      ]);
-      const tips = new Map(refs.map((line) => line.split(" ") as [string, string]));
-      tips.delete("refs/stash");
-      return { tips, stashes, ids: [...tips.values(), ...head] };
-    };
-    const current = state([]);
-    const [now, then] = await Promise.all([current, this.#after.length > 0 ? state(this.#after) : current]);
-    const walk = (flags: string[], from: string[], not: string[]): Promise<string[]> =>
-      this.#lines([...this.#after, "rev-list", "--stdin", ...flags], [...from, ...not.map((id) => `^${id}`)]);
-    const objects = await walk(["--objects"], [...then.ids, ...then.stashes], now.ids);
-    const lost: { ref: string; deleted: boolean }[] = [];
-    for (const [ref, id] of now.tips) {
-      if (then.tips.get(ref) === id || !/^refs\/(heads|tags)\//.test(ref)) continue;
-      const deleted = !then.tips.has(ref);
-      // A branch that moves, as in an amend or a rebase, keeps its old commits in its reflog.
-      if ((await walk(["-1", ...(deleted ? [] : ["--not", "--reflog"])], [id], then.ids)).length === 0)
-        continue;
-      const unpicked = ["rev-list", "-1", "--cherry-pick", "--right-only", `HEAD...${id}`, "--"];
-      const { rest, succeeded } = await this.#repository.ask([...this.#after, ...unpicked]);
-      if (rest || !succeeded) lost.push({ ref, deleted });
-    }
-    return {
-      saved: new Set(objects.map((line) => line.split(" ")[0] ?? "")),
-      goneStashes: now.stashes.filter((id) => !then.stashes.includes(id)),
-      lost,
-    };
+  /** Those of these objects that exist, whether or not anything refers to them. */
+  async existing(when: When, ids: readonly string[]): Promise<string[]> {
+    const lines = await this.lines(when, ["cat-file", "--batch-check=%(objectname)"], ids);
+    return lines.filter((line) => !line.endsWith(" missing"));
   }
 
-  /** The files that a stash adds or changes, with their blobs. Its third parent holds the untracked ones. */
-  async stashed(id: string): Promise<Map<string, string>> {
-    const [diff, untracked] = await Promise.all([
-      this.#items(["diff-tree", "-r", "-z", "--no-renames", "--diff-filter=d", `${id}^`, id]),
-      this.#items(["ls-tree", "-rz", `${id}^3`]),
-    ]);
-    const changed = diff.flatMap((item, at) => (at % 2 ? [] : `${item.split(" ")[3]}\t${diff[at + 1]}`));
-    return this.#blobs([...changed, ...untracked]);
+  /** Undefined for a binary blob. */
+  async textOf(id: string): Promise<Buffer | undefined> {
+    const { items, rest, succeeded } = await this.#repository.ask(["cat-file", "blob", id]);
+    return succeeded && items.length === 0 ? Buffer.from(rest) : undefined;
   }
 
-  #blobs(items: readonly string[]): Map<string, string> {
-    return new Map(
-      items.map((item) => [
-        this.#path(item.slice(item.indexOf("\t") + 1)),
-        /[\da-f]{40,}/.exec(item)?.[0] ?? "",
-      ]),
-    );
+  /** The blob that the index will hold for a path. */
+  stagedAfter(path: string): string | undefined {
+    return this.#stagedAfter.get(this.#nameOf(path))?.object;
   }
 
-  #name(path: string): string {
-    return relative(this.#repository.top, path);
-  }
-
-  #path(name: string): string {
+  pathOf(name: string): string {
     return join(this.#repository.top, name);
   }
 
   /** A question about something that is not there, such as HEAD before the first commit, gives nothing. */
-  async #items(args: string[], input?: string): Promise<string[]> {
+  async items(args: readonly string[], input?: string): Promise<string[]> {
     return (await this.#repository.ask(args, input)).items;
   }
 
-  async #lines(args: string[], input: readonly string[] = []): Promise<string[]> {
-    const { rest } = await this.#repository.ask(args, input.map((line) => `${line}\n`).join(""));
+  async lines(when: When, args: readonly string[], input: readonly string[] = []): Promise<string[]> {
+    const place = when === "after" ? this.#after : [];
+    const { rest } = await this.#repository.ask(
+      [...place, ...args],
+      input.map((line) => `${line}\n`).join(""),
+    );
     return rest.split("\n").filter(Boolean);
   }
+
+  #nameOf(path: string): string {
+    return relative(this.#repository.top, path);
+  }
+
+  async #readIndexes(): Promise<void> {
+    const path = join(this.folders.own, "index");
+    this.#staged = await entriesOf(contentAt(path));
+    this.#stagedAfter = this.#tree.entries.has(path)
+      ? await entriesOf(this.#tree.contentOf(path))
+      : this.#staged;
+    await eachOf(this.#stagedAfter.values(), ({ object }) => this.held.add(object));
+  }
+}
+
+/** Empty for a split index, whose files are then judged by their content and the last commit alone. */
+async function entriesOf(index: Content | undefined): Promise<Map<string, IndexEntry>> {
+  const entries = new Map<string, IndexEntry>();
+  if (index)
+    await refreshEntries(await readFile(index.source), (entry) => void entries.set(entry.name, entry));
+  return entries;
+}
+
+/** By size and mtime, as comparing content would fail for a file that a git filter rewrites. */
+function isAsStaged(path: string, { size, mtimeNs }: IndexEntry): boolean {
+  const node = realNode(path);
+  return (
+    node.kind === "file" &&
+    node.stats.mtimeNs === mtimeNs &&
+    BigInt.asUintN(32, node.stats.size) === BigInt(size)
+  );
 }
