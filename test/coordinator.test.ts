@@ -544,7 +544,7 @@ describe("the user's own words and habits", () => {
       "  Cost: guesses 4,100 tokens · served 4,100 tokens · thrown away 4,100 tokens · live 4,100 tokens",
       "Turn 3: to come",
       "  No guess: suggestions are off",
-      "    → Turn them on.",
+      "    → Turn suggestions on, and leave plan mode.",
     ]);
   });
 

@@ -156,7 +156,7 @@ describe("the loop", () => {
   test("edits need a mode that allows them", async () => {
     const { speculation } = await speculated([{ calls: [write("a.txt", "new")] }], {});
     await speculation.settled;
-    expect(speculation.state).toMatchObject({ reason: "write_file needs approval in default mode" });
+    expect(speculation.state).toMatchObject({ reason: "write_file needs your approval" });
     await abortSpeculation(speculation);
   });
 

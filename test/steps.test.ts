@@ -228,8 +228,10 @@ describe.skipIf(!inject("sandbox"))("in the sandbox", () => {
 
   test("earlier changes stop waiting for a joined command that is itself waiting for them", async () => {
     const write = { name: "write_file", args: { file_path: "request", content: "" } };
-    const poll = bash("sleep 0.4; touch x; while [ ! -e reply ]; do sleep 0.217; done");
-    const { forerun, firstCalls, clock, until, host } = await offering([[write, poll]], tools);
+    const files = { "poll.sh": "sleep 0.4; touch x; while [ ! -e reply ]; do sleep 0.217; done" };
+    const { forerun, firstCalls, clock, until, host } = await offering([[write, bash("sh poll.sh")]], tools, {
+      files,
+    });
     const isPolling = () => spawnSync("pgrep", ["-f", "^sleep 0.217$"]).status === 0;
     await until(() => forerun.status().startsWith("running · step 3") && isPolling());
     const [first, second] = await firstCalls();
@@ -240,6 +242,8 @@ describe.skipIf(!inject("sandbox"))("in the sandbox", () => {
     });
     await written;
     writeFileSync(join(host.cwd, "reply"), "");
-    expect(await forerun.retire(second)).toBeUndefined();
+    const retiring = forerun.retire(second);
+    const ticking = setInterval(() => clock.advance(200), 5);
+    expect(await retiring.finally(() => clearInterval(ticking))).toBeUndefined();
   });
 });

@@ -9,6 +9,13 @@ export interface Host<Message, Config = unknown> {
   messages: MessageAccess<Message>;
   /** Asked before each call runs ahead, since the host's own checks see the call only on accept. */
   veto?(call: ToolCall): Veto | undefined | Promise<Veto | undefined>;
+  /**
+   * Whether the host might ask the user about this command, where `veto` cannot be sure. If it might, the output
+   * waits until the user has approved such a command. Where it does not say, forerun goes by what it has seen.
+   */
+  mayAsk?(call: ToolCall): boolean | undefined;
+  /** True promises a call of `Forerun.ran` at the end of each call that `retire` left to the host. */
+  reportsRuns?: boolean;
   /** Why the host's own rules keep this file from the model, if they do. `path` is absolute. */
   denies?(path: string): string | undefined;
 }
@@ -19,8 +26,8 @@ export interface Veto {
   /** Lets the call run ahead, but keeps its result from the model and the screen until the host executes it. */
   hold?: boolean;
   /**
-   * The host will ask the user about the call. An edit or a confined command is run past, a read is held, and
-   * none is applied by inject.
+   * The host will ask the user about the call. An edit is run past, and so is a confined command of a kind that
+   * was approved before. Any other call is held, and none is applied by inject.
    */
   asks?: boolean;
 }

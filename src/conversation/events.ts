@@ -1,5 +1,6 @@
 import type { ToolCall, Usage } from "../base/host.ts";
-import type { SpeculationState } from "../engine/speculation.ts";
+import type { Reason } from "../base/reasons.ts";
+import type { ReportedState } from "../engine/state.ts";
 import type { Step } from "../engine/step.ts";
 import type { Account } from "./accounts/tally.ts";
 import type { Candidate } from "./guess/generate.ts";
@@ -9,7 +10,7 @@ export type SpeculationEvent =
   | { type: "started"; prompt: string; model: string; atQuestion?: true }
   /** `call` is undefined for a model step. */
   | { type: "step"; prompt: string; state: "running" | "done" | "failed"; call?: ToolCall }
-  | { type: "stopped"; prompt: string; state: SpeculationState }
+  | { type: "stopped"; prompt: string; state: ReportedState }
   /** The guess that follows a completed speculation has come. */
   | { type: "pipelined"; prompt: string; candidates: readonly Candidate[] }
   /** Something to tell the user once, such as what became of an apply that a crash cut short. */
@@ -19,13 +20,17 @@ export type ForerunEvent =
   | SpeculationEvent
   | { type: "suggested"; candidates: readonly Candidate[] }
   /** No suggestion is made after this turn. */
-  | { type: "withheld"; reason: string }
+  | ({ type: "withheld" } & Reason)
   /** A suggestion is shown but not run ahead. */
-  | { type: "skipped"; prompt: string; reason: string }
+  | ({ type: "skipped"; prompt: string } & Reason)
+  /** The work on show has gone stale, and is run again. */
+  | ({ type: "stale" } & Reason)
+  /** A Tab that had to wait while the work was judged may go ahead: call `input.accept()` again. */
+  | { type: "cleared" }
   /** A prompt was submitted after a suggestion had been shown. */
   | { type: "submitted"; prompt: string; hit: boolean }
   /** `reason` says why steps were dropped, if any were. */
-  | { type: "replayed"; prompt: string; retired: number; savedMs: number; reason?: string }
+  | ({ type: "replayed"; prompt: string; retired: number; savedMs: number } & Partial<Reason>)
   /** A command that had been run ahead for another prompt was served. */
   | { type: "reused"; call: ToolCall; savedMs: number }
   /** The host has stopped to ask the user about a call. */

@@ -1,5 +1,6 @@
 import { type Clock, systemClock } from "../base/clock.ts";
 import type { Host, ModelAnswer, ModelRequest, ToolCall, ToolResult, Usage } from "../base/host.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import { type CacheSafeParams, ForkBase } from "../engine/cache-safe-params.ts";
 import type { Accepted } from "../engine/inject.ts";
 import { RequestShape } from "../engine/match.ts";
@@ -18,6 +19,7 @@ import { type Settings, settingsFrom } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
 import { type Ended, Suggester } from "./suggester.ts";
 import { Turn } from "./turn.ts";
+import { type Undo, undo } from "./undo.ts";
 
 export interface ForerunOptions {
   settings?: Partial<Settings>;
@@ -74,8 +76,9 @@ export class Forerun<Message, Config = unknown> {
   configure(changes: Partial<Settings>): void {
     this.#speculator.configure(settingsFrom(changes, this.#speculator.settings));
     this.#ledger.throttle.forgive();
-    this.#suggester.end("the settings changed");
-    this.#speculator.discardAll("the settings changed");
+    const cause = because("host-changed", "the settings changed");
+    this.#suggester.end(cause);
+    this.#speculator.discardAll(cause);
   }
 
   /** The user has submitted a prompt, by Tab or by hand. `answer` and `inject` call this if the host has not. */
@@ -110,7 +113,12 @@ export class Forerun<Message, Config = unknown> {
     signal?: AbortSignal,
     onOutput?: (text: string) => void,
   ): Promise<ToolResult | undefined> {
-    return this.#turn?.retire(call, signal, onOutput);
+    return this.#turn?.retire(call, { signal, onOutput });
+  }
+
+  /** A call that `retire` left to the host has ended. Needed only of a host with `reportsRuns`. */
+  ran(call: ToolCall): void {
+    this.#turn?.ran(call);
   }
 
   /**
@@ -118,9 +126,7 @@ export class Forerun<Message, Config = unknown> {
    * yes is `retire`. Resolves when `effect` has all that it will have of this call.
    */
   async asking(pending: PendingCall<Message, Config>): Promise<void> {
-    const { speculation, approvals } = this.#speculator.settings;
     settingsFrom({ approvalMode: pending.approvalMode });
-    if (!speculation || !approvals) return;
     // A host that resumes a conversation at a question has made no request in this turn.
     this.#turn ??= new Turn(this.#speculator, "", {}, true);
     await this.#turn.asking(pending);
@@ -172,15 +178,15 @@ export class Forerun<Message, Config = unknown> {
   /** `conversation` is the last request with its answer appended, or undefined after an error or an abort. */
   turnEnded(conversation: ModelRequest<Message, Config> | undefined, options: TurnEnd = {}): void {
     const ledger = this.#ledger;
-    this.#suggester.end("the conversation went on");
+    this.#suggester.end(because("went-on", "the conversation went on"));
     const pipelined = conversation && this.#turn?.takeNext(conversation);
-    this.#endTurn("the turn ended early");
+    this.#endTurn(because("went-on", "the turn ended early"));
     ledger.throttle.turnEnded();
     ledger.log.turnEnded();
     ledger.throttle.limit(options);
     const ended = conversation && this.#foresee(conversation);
     this.#foreseen = ended?.shape;
-    this.#suggester.suggest(ended, { withhold: options.withhold, pipelined });
+    this.#suggester.suggest(ended, { withhold: hostsReason(options), pipelined });
     ledger.emit({ type: "redraw" });
     this.#speculator.tidy(this.#speculator.tidied.then(() => void ledger.history.save()));
   }
@@ -190,9 +196,10 @@ export class Forerun<Message, Config = unknown> {
    * `keepCommands` spares finished commands, where the change is to the messages alone.
    */
   invalidate(reason: string, { keepCommands = false }: { keepCommands?: boolean } = {}): void {
-    this.#suggester.invalidate(reason);
-    this.#turn?.discard(reason);
-    if (!keepCommands) this.#speculator.discardAll(reason);
+    const cause = because("host-changed", reason);
+    this.#suggester.invalidate(cause);
+    this.#turn?.discard(cause);
+    if (!keepCommands) this.#speculator.discardAll(cause);
     this.#foreseen = undefined;
     this.#ledger.throttle.conversationChanged();
     this.#ledger.emit({ type: "redraw" });
@@ -206,13 +213,13 @@ export class Forerun<Message, Config = unknown> {
     const [before, { throttle }] = [this.params, this.#ledger];
     if (!this.#turn && this.#foreseen && !this.#foreseen.difference(conversation)) return;
     const sameModel = before?.model === conversation.model;
-    if (this.#turn || !sameModel) this.#endTurn("the model changed");
+    if (this.#turn || !sameModel) this.#endTurn(because("host-changed", "the model changed"));
     if (!sameModel || conversation.history.length < before.history.length) throttle.startedAfresh();
     throttle.conversationChanged();
     throttle.limit(options);
     const ended = this.#foresee(conversation);
     this.#foreseen = ended.shape;
-    this.#suggester.move(ended, options.withhold);
+    this.#suggester.move(ended, hostsReason(options));
     this.#ledger.emit({ type: "redraw" });
   }
 
@@ -229,17 +236,18 @@ export class Forerun<Message, Config = unknown> {
 
   /** For a new, resumed or switched conversation. A resumed one goes on from its `figures`. */
   reset(figures?: unknown): void {
-    this.#suggester.forget("the conversation was replaced");
-    this.#endTurn("the conversation was replaced");
+    this.#suggester.forget(because("went-on", "the conversation was replaced"));
+    this.#endTurn(because("went-on", "the conversation was replaced"));
     this.#foreseen = undefined;
     this.#base.clear();
     this.#ledger.reset(figures);
   }
 
   async close(): Promise<void> {
-    this.#suggester.forget("forerun closed");
-    this.#endTurn("forerun closed");
+    this.#suggester.forget(because("went-on", "forerun closed"));
+    this.#endTurn(because("went-on", "forerun closed"));
     await this.#speculator.tidied;
+    this.#speculator.undoLog.close();
     await Promise.all([this.#speculator.reads?.stop(), this.#ledger.history.save()]);
   }
 
@@ -258,6 +266,12 @@ export class Forerun<Message, Config = unknown> {
   async preview(): Promise<PreviewLine[] | undefined> {
     const speculation = this.#suggester.speculation;
     return speculation && previewOf(speculation, this.#host.messages);
+  }
+
+  /** What taking back the last Tab or yes would restore. Nothing changes until its `confirm` is called. */
+  async undo(): Promise<Undo> {
+    await this.#speculator.tidied;
+    return undo(this.#speculator.undoLog);
   }
 
   report(): Report {
@@ -280,7 +294,7 @@ export class Forerun<Message, Config = unknown> {
   }
 
   #begin(prompt: string, replays: boolean): Turn<Message, Config> {
-    this.#turn?.discard("another prompt was submitted");
+    this.#turn?.discard(because("went-on", "another prompt was submitted"));
     this.#turn = new Turn(this.#speculator, prompt, this.#suggester.submit(prompt), replays);
     this.mention(prompt);
     this.#ledger.emit({ type: "redraw" });
@@ -292,9 +306,13 @@ export class Forerun<Message, Config = unknown> {
     return { conversation: params, shape: RequestShape.of(params, this.#host.messages) };
   }
 
-  #endTurn(reason: string): void {
+  #endTurn(reason: Reason): void {
     this.#turn?.discard(reason);
     this.#turn = undefined;
     this.#speculator.discardAll(reason);
   }
+}
+
+function hostsReason({ withhold }: TurnEnd): Reason | undefined {
+  return withhold ? because("host-changed", withhold) : undefined;
 }

@@ -1,4 +1,7 @@
+import type { Clock } from "../base/clock.ts";
 import type { ModelRequest, ToolCall } from "../base/host.ts";
+import { poll } from "../base/poll.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import type { CallResult } from "../engine/seed.ts";
 import type { Speculation } from "../engine/speculation.ts";
 import type { ToolStep } from "../engine/step.ts";
@@ -23,7 +26,7 @@ export type Prospect =
   | { kind: "running" }
   | { kind: "ready"; step: ToolStep; effect: Effect }
   /** The call runs live after a yes. */
-  | { kind: "live"; reason: string };
+  | ({ kind: "live" } & Reason);
 
 /** One approval prompt, and what is known of what a yes to it will do. */
 export class Question<Message, Config> {
@@ -31,6 +34,8 @@ export class Question<Message, Config> {
   prospect: Prospect = { kind: "running" };
   /** The speculation that has the call. */
   speculation: Speculation<Message, Config> | undefined;
+  /** Whether forerun says beside this question what it is doing. Decided when there is first something to show. */
+  introduces: boolean | undefined;
   readonly #closed = new AbortController();
 
   constructor(call: ToolCall) {
@@ -45,22 +50,38 @@ export class Question<Message, Config> {
     this.#closed.abort();
   }
 
-  /** Waits for the speculation to come to the call. False if it does not, or its result there is stale. */
-  async follow(speculation: Speculation<Message, Config>): Promise<boolean> {
-    [this.speculation, this.prospect] = [speculation, { kind: "running" }];
+  /** Waits for the speculation to come to the call. Resolves to why it has no result there that holds, if so. */
+  async follow(speculation: Speculation<Message, Config>): Promise<Reason | undefined> {
+    this.speculation = speculation;
+    this.prospect = { kind: "running" };
     speculation.asked(this.call);
     const step = await speculation.reach(this.call);
-    const live = (reason: string, settled: boolean): boolean => {
-      this.prospect = { kind: "live", reason };
-      return settled;
-    };
     const { state } = speculation;
-    if (!step?.value) return live(state.status === "boundary" ? state.reason : "its work was dropped", false);
-    // The later steps are kept, since they hold if the output comes out the same.
-    if (step.expired) return live("its result is too old, so it runs again", true);
+    if (!step?.value)
+      return state.status === "boundary"
+        ? because(state.code, state.reason)
+        : because("went-on", "its work was dropped");
+    if (step.expired) {
+      // The later steps are kept, since they hold if the output comes out the same.
+      this.prospect = { kind: "live", ...because("expired", "its result is too old, so it runs again") };
+      return undefined;
+    }
     const effect = await speculation.effectOf(step, this.#closed.signal).catch(() => undefined);
-    if (!effect) return live("a file has changed", false);
+    if (!effect) return because("changed");
     this.prospect = { kind: "ready", step, effect };
-    return true;
+    return undefined;
+  }
+
+  /** Resolves to why what is on show is no longer true, or to undefined once the question has closed. */
+  async outdated(clock: Clock): Promise<Reason | undefined> {
+    const { prospect, speculation } = this;
+    const check = async (): Promise<Reason | undefined> => {
+      if (prospect.kind !== "ready") return because("changed");
+      if (prospect.step.fate) return because("went-on", "its work was dropped");
+      const stale = await speculation?.firstStale();
+      return stale && stale.step <= prospect.step.number ? because(stale.code, stale.reason) : undefined;
+    };
+    const mayChange = prospect.kind === "ready" || (prospect.kind === "live" && prospect.code === "changed");
+    return mayChange ? poll(check, clock, this.#closed.signal) : undefined;
   }
 }

@@ -2,15 +2,18 @@ import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Clock } from "../base/clock.ts";
 import type { Host, ToolCall, ToolResult } from "../base/host.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import { ProjectReads } from "../cache/project-reads.ts";
 import type { Seed } from "../engine/seed.ts";
 import type { SpareOptions } from "../engine/spares.ts";
 import { Speculation, type SpeculationOptions } from "../engine/speculation.ts";
 import type { Step } from "../engine/step.ts";
-import { createGuard, type Guard, guardAt } from "../workspace/guard.ts";
+import { type Guard, guardsFor } from "../workspace/guard.ts";
+import { UndoLog } from "../workspace/undo/log.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { historyPath } from "./accounts/history-file.ts";
 import type { Ledger } from "./accounts/ledger.ts";
+import { Approvals } from "./approvals.ts";
 import { stepEvent } from "./events.ts";
 import { withListedTools } from "./listed-tools.ts";
 import type { Settings } from "./settings.ts";
@@ -20,10 +23,9 @@ export class Speculator<Message, Config> {
   readonly host: Host<Message, Config>;
   readonly clock: Clock;
   readonly ledger: Ledger;
-  /** Whether the host asked the user about its latest command. If so, it may well ask about the next. */
-  asksAboutCommands = false;
-  /** The first call whose effect was shown. Beside that one, forerun says what it is doing. */
-  introducedAt: ToolCall | undefined;
+  readonly undoLog: UndoLog;
+  readonly approvals: Approvals;
+  readonly #guardFor: (settings: Settings) => Guard;
   /** Those that still have an overlay: under way, or ended with commands to spare. */
   readonly #open = new Set<Speculation<Message, Config>>();
   #settings: Settings;
@@ -32,8 +34,14 @@ export class Speculator<Message, Config> {
   #tidying: Promise<unknown> = Promise.resolve();
 
   constructor(host: Host<Message, Config>, settings: Settings, clock: Clock, ledger: Ledger) {
-    [this.host, this.#settings, this.clock, this.ledger] = [host, settings, clock, ledger];
-    this.#guard = createGuard(host.cwd, settings, (path) => host.denies?.(path));
+    this.host = host;
+    this.clock = clock;
+    this.ledger = ledger;
+    this.#settings = settings;
+    this.#guardFor = guardsFor(host.cwd, (path) => host.denies?.(path));
+    this.#guard = this.#guardFor(settings);
+    this.undoLog = new UndoLog(this.#guard.root);
+    this.approvals = new Approvals(host, this.#guard.root, ledger.history, () => this.#settings.approvals);
     this.#equip();
   }
 
@@ -53,7 +61,7 @@ export class Speculator<Message, Config> {
 
   configure(settings: Settings): void {
     this.#settings = settings;
-    this.#guard = guardAt(this.#guard.root, settings, (path) => this.host.denies?.(path));
+    this.#guard = this.#guardFor(settings);
     this.#equip();
   }
 
@@ -65,7 +73,7 @@ export class Speculator<Message, Config> {
       mode = this.#settings.approvalMode,
       noModel,
     }: Partial<Pick<SpeculationOptions<Message>, "mode" | "noModel">> = {},
-  ): Speculation<Message, Config> | string {
+  ): Speculation<Message, Config> | Reason {
     const { clock, ledger, settings } = this;
     const guard = { ...this.#guard, mode };
     const host = withListedTools(this.host, settings, this.#guard);
@@ -73,18 +81,24 @@ export class Speculator<Message, Config> {
     const onMainModel = model === seed.conversation.model;
     try {
       const speculation = new Speculation(host, seed, {
-        workspace: new Workspace({ host, clock, guard, readReal: (path) => this.read(path) }),
+        workspace: new Workspace({
+          host,
+          clock,
+          guard,
+          undo: this.undoLog,
+          readReal: (path) => this.read(path),
+        }),
         clock,
         model,
         mode,
         noModel,
-        wary: this.asksAboutCommands,
-        pastApprovals: settings.approvals,
+        consent: this.approvals,
         maxTokens: settings.maxTokens,
         expiryMs: settings.expiryMinutes * 60_000,
         summarise: true,
         onStep: (step) => this.#stepped(prompt, step, onMainModel),
         onLeave: (step) => step.kind === "model" && ledger.stepLeft(step, seed.results !== undefined),
+        onPrediction: (held) => ledger.throttle.predicted(held),
         onProgress: () => ledger.emit({ type: "redraw" }),
       });
       this.#open.add(speculation);
@@ -93,7 +107,7 @@ export class Speculator<Message, Config> {
       this.#reads?.mention(prompt);
       return speculation;
     } catch (error) {
-      return `forerun failed: ${error}`;
+      return because("failed", `forerun failed: ${error}`);
     }
   }
 
@@ -119,7 +133,7 @@ export class Speculator<Message, Config> {
   }
 
   /** Drops all work, spare commands too. */
-  discardAll(reason: string): void {
+  discardAll(reason: Reason): void {
     for (const speculation of this.#open) this.tidy(speculation.discard(reason));
   }
 

@@ -1,16 +1,21 @@
 import { systemClock } from "../base/clock.ts";
 import { callSafely, ForerunError } from "../base/error.ts";
 import type { Host, MessageAccess, ModelRequest, Usage } from "../base/host.ts";
+import { because } from "../base/reasons.ts";
 import { type Accepted, inject } from "../engine/inject.ts";
 import { DEFAULT_EXPIRY_MS, DEFAULT_MAX_TOKENS, MIN_PATIENCE_MS } from "../engine/limits.ts";
 import type { Seed } from "../engine/seed.ts";
-import { Speculation as Engine, type SpeculationState } from "../engine/speculation.ts";
+import { Speculation as Engine } from "../engine/speculation.ts";
+import { type ReportedState, reported } from "../engine/state.ts";
 import { APPROVAL_MODES } from "../policy/verdict.ts";
 import { recover } from "../workspace/apply/recover.ts";
 import { createGuard, type GuardOptions } from "../workspace/guard.ts";
+import { UndoLog } from "../workspace/undo/log.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { type SpeculationEvent, stepEvent } from "./events.ts";
 import { generateSuggestions, type Suggestions } from "./guess/generate.ts";
+import { callLabel } from "./screen/command-label.ts";
+import { type Undo, undo } from "./undo.ts";
 
 export interface SpeculationOptions extends GuardOptions {
   /** Runs the speculation and its pipelined suggestion on this model instead of the conversation's. */
@@ -35,7 +40,7 @@ const INSIDE = Symbol("inside");
 /** The public face of one speculation, for a host that needs no coordinator. */
 export interface Speculation<Message, Config = unknown> {
   readonly prompt: string;
-  readonly state: SpeculationState;
+  readonly state: ReportedState;
   readonly pipelinedSuggestion: string | undefined;
   /** What each finished model call cost, the pipelined suggestion's too. */
   readonly usage: readonly Usage[];
@@ -45,8 +50,8 @@ export interface Speculation<Message, Config = unknown> {
     engine: Engine<Message, Config>;
     seed: Seed<Message, Config>;
     access: MessageAccess<Message>;
+    undoLog: UndoLog;
     accepted: boolean;
-    aborted: boolean;
   };
 }
 
@@ -72,8 +77,9 @@ export function startSpeculation<Message, Config>(
   const clock = systemClock;
   const guard = createGuard(host.cwd, options, (path) => host.denies?.(path));
   const seed = { conversation: { ...params, history: [...params.history] }, prompt };
+  const undoLog = new UndoLog(guard.root);
   const engine = new Engine(host, seed, {
-    workspace: new Workspace({ host, guard, clock }),
+    workspace: new Workspace({ host, guard, clock, undo: undoLog }),
     clock,
     mode: approvalMode,
     expiryMs: DEFAULT_EXPIRY_MS,
@@ -91,8 +97,8 @@ export function startSpeculation<Message, Config>(
   let next: Suggestions | undefined;
   const play = async (): Promise<void> => {
     const state = await engine.run();
-    if (engine.fate !== "discarded") emit({ type: "stopped", prompt, state });
-    if (state.status !== "completed" || engine.fate || options.pipeline === false) return;
+    if (engine.stage !== "discarded") emit({ type: "stopped", prompt, state: reported(state) });
+    if (state.status !== "completed" || engine.stage !== "undecided" || options.pipeline === false) return;
     const asking = generateSuggestions(host, engine.request, { model, signal: guessing.signal });
     next = await asking.catch(() => ({ candidates: [] }));
     if (!guessing.signal.aborted) emit({ type: "pipelined", prompt, candidates: next.candidates });
@@ -103,8 +109,8 @@ export function startSpeculation<Message, Config>(
   });
   const speculation: Speculation<Message, Config> = {
     prompt,
-    get state(): SpeculationState {
-      return this[INSIDE].aborted ? { status: "aborted" } : engine.state;
+    get state(): ReportedState {
+      return engine.stage === "discarded" ? { status: "aborted" } : reported(engine.state);
     },
     get pipelinedSuggestion() {
       return next?.candidates[0]?.text;
@@ -116,7 +122,7 @@ export function startSpeculation<Message, Config>(
       return [...answers, next].flatMap((answer) => answer?.usage ?? []);
     },
     settled: Promise.all([play(), recovering]).then(() => {}),
-    [INSIDE]: { engine, seed, access: host.messages, accepted: false, aborted: false },
+    [INSIDE]: { engine, seed, access: host.messages, undoLog, accepted: false },
   };
   if (signal?.aborted) abort();
   else signal?.addEventListener("abort", abort);
@@ -131,23 +137,32 @@ export async function acceptSpeculation<Message, Config>(
   const inside = speculation[INSIDE];
   if (inside.accepted) throw new ForerunError("already-accepted", "a speculation can be accepted once");
   inside.accepted = true;
-  const { engine, seed, access } = inside;
+  const { engine, seed, access, undoLog } = inside;
   const { current: conversation = seed.conversation, signal } = options;
+  undoLog.begin(seed.prompt);
   engine.accept(MIN_PATIENCE_MS);
   const accepted = await inject(engine.trace, engine, { ...seed, conversation, access, signal });
   // Removing a large overlay takes longer than applying it, so that goes on in the background.
-  void engine.discard("accepted");
+  void engine.discard(because("went-on", "accepted"));
   await engine.trace.ended;
+  for (const call of accepted.pendingCalls) undoLog.ranLive(callLabel(call));
+  undoLog.close();
   return accepted.completed
     ? { ...accepted, pipelinedSuggestion: speculation.pipelinedSuggestion }
     : accepted;
+}
+
+/** What taking back an accepted speculation would restore. Nothing changes until its `confirm` is called. */
+export function undoSpeculation<Message, Config>(speculation: Speculation<Message, Config>): Promise<Undo> {
+  const { accepted, undoLog } = speculation[INSIDE];
+  if (!accepted)
+    return Promise.reject(new ForerunError("invalid-argument", "the speculation has not been accepted"));
+  return undo(undoLog);
 }
 
 /** Stops all work and removes the overlay. Safe to call at any time, and more than once. */
 export async function abortSpeculation<Message, Config>(
   speculation: Speculation<Message, Config>,
 ): Promise<void> {
-  const inside = speculation[INSIDE];
-  inside.aborted ||= !inside.accepted;
-  await inside.engine.discard("it was aborted");
+  await speculation[INSIDE].engine.discard(because("went-on", "it was aborted"));
 }

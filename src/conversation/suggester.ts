@@ -1,6 +1,7 @@
 import { nextTurn } from "../base/clock.ts";
 import type { ModelRequest } from "../base/host.ts";
 import { clipped, printable } from "../base/printable.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import type { Seed } from "../engine/seed.ts";
 import type { Speculation } from "../engine/speculation.ts";
 import { percent } from "./accounts/tally.ts";
@@ -16,7 +17,7 @@ import { whyKeptBack } from "./unsent.ts";
 export type Ended<Message, Config> = Pick<Seed<Message, Config>, "conversation" | "shape">;
 
 const GUESSING = "guessing…";
-const NO_TURN = "there is no finished turn to guess from";
+const CHANGED = because("host-changed");
 
 /** The time between two turns: guesses the next prompt, shows it, and has the one on show run ahead. */
 export class Suggester<Message, Config> {
@@ -24,7 +25,7 @@ export class Suggester<Message, Config> {
   readonly #speculator: Speculator<Message, Config>;
   #offer: Offer<Message, Config> | undefined;
   /** What a guess would follow, or why none can be made. */
-  #ended: Ended<Message, Config> | string = NO_TURN;
+  #ended: Ended<Message, Config> | Reason = because("no-turn");
   /** The last answer, which is what the guesses reply to. */
   #answer: string | undefined;
   /** A guess that typing cut short or kept from being made is `owed` once the box is empty, once a turn. */
@@ -38,9 +39,13 @@ export class Suggester<Message, Config> {
     this.input = new FollowupController({
       clock: speculator.clock,
       onChange: (change) => this.#inputChanged(change),
-      needsConfirming: (text) => this.#offer?.speculationFor(text)?.mayDestroy === true,
-      // Nobody's words are changed for no gain, nor into a prompt that is known to destroy something.
+      needsConfirming: (text) => this.#needsConfirming(text),
+      // Nobody's words are changed for no gain, nor into a prompt whose effect is not known to be harmless.
       mayStandIn: (text) =>
+        speculator.settings.looseMatch &&
+        this.#offer?.speculationFor(text)?.state.status === "completed" &&
+        !this.#offer.mayDestroy(text),
+      mayYetStandIn: (text) =>
         speculator.settings.looseMatch && this.#offer?.speculationFor(text)?.summary.losses.length === 0,
     });
   }
@@ -61,22 +66,22 @@ export class Suggester<Message, Config> {
   pauseLine(width: number): string | undefined {
     const { ledger, settings } = this.#speculator;
     const pause = ledger.throttle.pauseReason ?? ledger.whyOverBudget("guess", settings.maxWasteShare);
-    return pause && settings.suggestions ? clipped(`forerun paused · ${pause}`, width) : undefined;
+    return pause && settings.suggestions ? clipped(`forerun paused · ${pause.reason}`, width) : undefined;
   }
 
   /** `ended` is undefined after a turn that failed. `pipelined` is a guess that was made ahead for this moment. */
   suggest(
     ended: Ended<Message, Config> | undefined,
-    { withhold, pipelined }: { withhold?: string; pipelined?: Guess<Message, Config> },
+    { withhold, pipelined }: { withhold?: Reason; pipelined?: Guess<Message, Config> },
   ): void {
-    this.#ended = ended ?? withhold ?? "the turn failed or was interrupted";
+    this.#ended = ended ?? withhold ?? because("no-turn", "the turn failed or was interrupted");
     this.#answer = ended && this.#lastAnswer(ended);
     this.#second = "unneeded";
     this.#begin({ withhold, pipelined });
   }
 
   /** The conversation has changed between turns. The guesses hold unless it now ends in another answer. */
-  move(ended: Ended<Message, Config>, withhold: string | undefined): void {
+  move(ended: Ended<Message, Config>, withhold: Reason | undefined): void {
     const [{ host, settings }, before] = [this.#speculator, this.#offer];
     const keptBack = whyKeptBack(ended.conversation.history, host, settings);
     const stands =
@@ -84,11 +89,11 @@ export class Suggester<Message, Config> {
       before?.guess.arrived?.candidates.length &&
       (this.#lastAnswer(ended) ?? this.#answer) === this.#answer;
     if (!stands) {
-      this.end("the conversation changed");
+      this.end(CHANGED);
       this.suggest(keptBack ? undefined : ended, { withhold: keptBack ?? withhold });
     } else if (keptBack) this.invalidate(keptBack);
     else {
-      before.discard("the conversation changed");
+      before.discard(CHANGED);
       this.#ended = ended;
       const [offer, { current }] = [this.#open(ended, before.guess), this.input];
       [offer.offered, offer.shown] = [before.offered, before.shown];
@@ -100,8 +105,8 @@ export class Suggester<Message, Config> {
     const awaited = this.#asked === GUESSING || this.input.waiting;
     // A suggestion that is on show with no work is worth replacing.
     if (awaited || (this.input.ghost ? this.speculation : this.input.recall())) return;
-    if (this.input.ghost && typeof this.#ended === "string") return;
-    this.end("another guess was asked for");
+    if (this.input.ghost && "code" in this.#ended) return;
+    this.end(because("went-on", "another guess was asked for"));
     this.#speculator.ledger.throttle.forgive();
     this.#asked = GUESSING;
     this.#begin({});
@@ -127,20 +132,20 @@ export class Suggester<Message, Config> {
       ledger.emit({ type: "submitted", prompt, hit });
     }
     if (!offer?.tabbed) ledger.history.addPrompt(prompt);
-    this.forget("another prompt was submitted");
-    return ahead;
+    this.forget(because("went-on", "another prompt was submitted"));
+    return { ...ahead, tabbed: offer?.tabbed };
   }
 
   /** Drops the work. The suggestion stays. */
-  invalidate(reason: string): void {
+  invalidate(reason: Reason): void {
     // The command that changes the conversation has usually just covered the suggestion.
     const prompt = (this.input.current ?? this.#offer?.guess.arrived?.candidates[0])?.text;
     this.#ended = reason;
     this.#offer?.discard(reason);
-    if (prompt !== undefined) this.#speculator.ledger.emit({ type: "skipped", prompt, reason });
+    if (prompt !== undefined) this.#speculator.ledger.emit({ type: "skipped", prompt, ...reason });
   }
 
-  end(reason: string): void {
+  end(reason: Reason): void {
     this.input.dismiss();
     this.input.offer([]);
     this.#offer?.guess.close();
@@ -151,34 +156,51 @@ export class Suggester<Message, Config> {
   }
 
   /** As `end`, where there is nothing left to guess from either. */
-  forget(reason: string): void {
+  forget(reason: Reason): void {
     this.end(reason);
-    this.#ended = NO_TURN;
+    this.#ended = because("no-turn");
   }
 
-  #begin({ withhold, pipelined }: { withhold?: string; pipelined?: Guess<Message, Config> }): void {
-    const [{ settings }, ended] = [this.#speculator, this.#ended];
-    let withheld = withhold ?? (typeof ended === "string" ? ended : undefined);
-    if (settings.approvalMode === "plan") withheld = "plan mode is on";
-    if (!settings.suggestions) withheld = "suggestions are off";
-    if (!withheld && !this.input.expect()) {
-      withheld = "you were typing";
-      this.#owe();
-    }
+  #begin({ withhold, pipelined }: { withhold?: Reason; pipelined?: Guess<Message, Config> }): void {
+    const ended = this.#ended;
+    const withheld = this.#whyOff() ?? withhold ?? ("code" in ended ? ended : this.#whyBusy());
     const guess =
-      withheld ??
-      (typeof ended === "string" ? ended : (pipelined ?? this.#guess(ended.conversation, !!this.#asked)));
-    if (typeof guess === "string") {
+      withheld ?? ("code" in ended ? ended : (pipelined ?? this.#guess(ended.conversation, !!this.#asked)));
+    if ("code" in guess) {
       pipelined?.close();
       this.#withhold(guess);
-    } else if (typeof ended === "object")
-      void this.#makeOffer(ended, guess, guess === pipelined || !!this.#asked);
+    } else if (!("code" in ended)) void this.#makeOffer(ended, guess, guess === pipelined || !!this.#asked);
   }
 
-  #withhold(reason: string): void {
+  #whyOff(): Reason | undefined {
+    const { suggestions, approvalMode } = this.#speculator.settings;
+    if (!suggestions) return because("off");
+    return approvalMode === "plan" ? because("off", "plan mode is on") : undefined;
+  }
+
+  #whyBusy(): Reason | undefined {
+    if (this.input.expect()) return undefined;
+    this.#owe();
+    return because("typing");
+  }
+
+  /** Tab is held up by a warning until it is pressed again, and by work that is not judged only until it is. */
+  #needsConfirming(text: string): boolean {
+    const offer = this.#offer;
+    if (!offer?.mayDestroy(text)) return false;
+    const wasWarned = Boolean(offer.speculationFor(text)?.summary.losses.length);
+    void offer.judge(text).then((isHarmless) => {
+      if (!isHarmless || wasWarned || !this.input.confirming || this.input.ghost?.text !== text) return;
+      this.input.rearm();
+      this.#speculator.ledger.emit({ type: "cleared" });
+    });
+    return true;
+  }
+
+  #withhold(reason: Reason): void {
     this.input.offer([]);
-    this.#asked &&= `no guess · ${reason}`;
-    this.#speculator.ledger.emit({ type: "withheld", reason });
+    this.#asked &&= `no guess · ${reason.reason}`;
+    this.#speculator.ledger.emit({ type: "withheld", ...reason });
     this.#speculator.ledger.emit({ type: "redraw" });
   }
 
@@ -187,7 +209,7 @@ export class Suggester<Message, Config> {
   }
 
   #guessAgain(): void {
-    this.end("another guess was made");
+    this.end(because("went-on", "another guess was made"));
     this.#second = "made";
     this.#begin({});
   }
@@ -199,7 +221,7 @@ export class Suggester<Message, Config> {
     return said?.role === "assistant" ? said.text : undefined;
   }
 
-  #guess(conversation: ModelRequest<Message, Config>, asked = false): Guess<Message, Config> | string {
+  #guess(conversation: ModelRequest<Message, Config>, asked = false): Guess<Message, Config> | Reason {
     const { host, clock, ledger, settings } = this.#speculator;
     const model = settings.fastModel || conversation.model;
     const why = asked
@@ -216,10 +238,10 @@ export class Suggester<Message, Config> {
   ): Promise<void> {
     const { ledger, tidied } = this.#speculator;
     const offer = this.#open(ended, guess);
-    const [{ candidates, withheld }] = await Promise.all([guess.suggestions, tidied]);
+    const [{ candidates, cause }] = await Promise.all([guess.suggestions, tidied]);
     await nextTurn();
     if (this.#offer?.guess !== guess || offer.dismissed) return;
-    if (withheld) return this.#withhold(withheld);
+    if (cause) return this.#withhold(cause);
     this.#asked = undefined;
     ledger.emit({ type: "suggested", candidates });
     this.input.offer(candidates, { immediate });
@@ -233,6 +255,7 @@ export class Suggester<Message, Config> {
       tellOfSandbox: !ledger.met.has("no-sandbox"),
       speculate: (candidate) => this.#speculate(ended, candidate),
       guess: (after) => this.#guess(after),
+      whyNoModel: (model) => this.#whyNoModel(model === ended.conversation.model),
       spareCount: () => this.#speculator.spareCount,
       emit: (event) => ledger.emit(event),
     });
@@ -243,26 +266,31 @@ export class Suggester<Message, Config> {
   #speculate(
     ended: Ended<Message, Config>,
     candidate: Candidate,
-  ): Speculation<Message, Config> | string | undefined {
-    const { ledger, settings } = this.#speculator;
+  ): Speculation<Message, Config> | Reason | undefined {
+    const { settings } = this.#speculator;
     const prompt = candidate.text;
     // A slash command is the host's business, and never reaches the model as typed.
     if (!settings.speculation || prompt.startsWith("/")) return undefined;
     const model = (settings.speculateOn === "fast" && settings.fastModel) || ended.conversation.model;
-    const why =
-      this.#whyUnlikely(candidate) ??
-      ledger.throttle.whyNotSpeculate(model === ended.conversation.model) ??
-      ledger.whyOverBudget("speculation", settings.maxWasteShare);
+    const why = this.#whyUnlikely(candidate) ?? this.#whyNoModel(model === ended.conversation.model);
     return why ?? this.#speculator.speculate({ ...ended, prompt }, model);
   }
 
-  #whyUnlikely({ confidence }: Candidate): string | undefined {
+  #whyNoModel(onMainModel: boolean): Reason | undefined {
+    const { ledger, settings } = this.#speculator;
+    return (
+      ledger.throttle.whyNotSpeculate(onMainModel) ??
+      ledger.whyOverBudget("speculation", settings.maxWasteShare)
+    );
+  }
+
+  #whyUnlikely({ confidence }: Candidate): Reason | undefined {
     const { ledger, settings } = this.#speculator;
     const learnt = ledger.history.chanceOf(confidence);
     if ((learnt ?? confidence) >= settings.minConfidence) return undefined;
     return learnt === undefined
-      ? `the guess is unsure (${percent(confidence)})`
-      : `you take about ${Math.floor(learnt * 100)}% of such guesses`;
+      ? because("unsure", `the guess is unsure (${percent(confidence)})`)
+      : because("unsure", `you take about ${Math.floor(learnt * 100)}% of such guesses`);
   }
 
   #inputChanged(change: FollowupChange): void {

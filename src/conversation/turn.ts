@@ -1,18 +1,24 @@
 import { type BoundaryCode, isAboutChange } from "../base/boundary.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import { type Accepted, inject } from "../engine/inject.ts";
 import { sameCall } from "../engine/match.ts";
 import { saidIn } from "../engine/said.ts";
 import type { Speculation } from "../engine/speculation.ts";
+import { reported } from "../engine/state.ts";
 import type { AnswerOptions } from "../engine/step.ts";
-import { kindOfCall, onlyReads } from "../policy/verdict.ts";
+import type { RetireOptions } from "../engine/trace.ts";
+import { onlyReads } from "../policy/verdict.ts";
+import { type BegunCall, BegunCalls } from "./begun-calls.ts";
 import type { Guess } from "./guess/guess.ts";
 import type { Ahead } from "./offer.ts";
 import { type PendingCall, Question } from "./question.ts";
+import { callLabel } from "./screen/command-label.ts";
 import { effectLines } from "./screen/effect.ts";
 import type { PreviewLine } from "./screen/preview.ts";
 import { joinedLine } from "./screen/status.ts";
 import type { Speculator } from "./speculator.ts";
+import { MAX_PAID_RERUNS, MAX_RERUNS } from "./stale-watch.ts";
 
 /** A fresh start may get past these boundaries, as it may past those about a change. */
 const PASSING: readonly BoundaryCode[] = ["quicker-live", "message-limit"];
@@ -29,17 +35,22 @@ export class Turn<Message, Config> {
   #answer: Message | undefined;
   /** The approval prompts since the last answer. */
   #questions: Question<Message, Config>[] = [];
-  /** The calls that the host has begun since the last answer, and whether each one was served. */
-  #begun: { call: ToolCall; served: Promise<unknown> }[] = [];
+  readonly #begun: BegunCalls;
 
   /** `replays` is false where the work is injected at once, which leaves no idle time to work in. */
   constructor(
     speculator: Speculator<Message, Config>,
     prompt: string,
-    { speculation, next }: Ahead<Message, Config>,
+    { speculation, next, tabbed }: Ahead<Message, Config>,
     replays: boolean,
   ) {
-    [this.#speculator, this.#prompt, this.#next] = [speculator, prompt, next];
+    this.#speculator = speculator;
+    this.#prompt = prompt;
+    this.#next = next;
+    this.#begun = new BegunCalls(speculator.clock);
+    // Any turn may be served a spare command, but only one that was accepted is expected to be undone whole.
+    speculator.undoLog.begin(prompt);
+    if (!speculation && !tabbed) speculator.undoLog.end();
     // The user has accepted the work that a fast model had done, and no more of it.
     if (speculation) this.#take(speculation, replays && speculation.model === speculation.request.model);
   }
@@ -53,9 +64,10 @@ export class Turn<Message, Config> {
   /** What a yes to this call will do, while its question is open. */
   effect(call: ToolCall, rows: number): PreviewLine[] | undefined {
     const question = this.questionAbout(call);
-    if (!question) return undefined;
-    if (question.prospect.kind !== "live") this.#speculator.introducedAt ??= question.call;
-    return effectLines(question, { rows, introduce: this.#speculator.introducedAt === question.call });
+    if (!question || !this.#worksAtQuestions) return undefined;
+    if (question.prospect.kind !== "live")
+      question.introduces ??= this.#speculator.ledger.history.introduce();
+    return effectLines(question, { rows, introduce: question.introduces === true });
   }
 
   /** Hands over the guess that was made ahead, if the turn has ended as the speculation did. */
@@ -74,7 +86,7 @@ export class Turn<Message, Config> {
   ): Promise<Accepted<Message>> {
     const [speculation, next] = [this.#speculation, this.#next];
     // Only the trace's own calls are retired. A spare may be one that waits for the host's checks.
-    const retire = async (call: ToolCall) => speculation?.trace.retire(call, signal);
+    const retire = async (call: ToolCall) => speculation?.trace.retire(call, { signal });
     const turn = { conversation, prompt: this.#prompt, access: this.#speculator.host.messages, signal };
     const accepted = await inject({ answer, retire }, speculation, turn);
     const pipelinedSuggestion = next?.arrived?.candidates[0]?.text;
@@ -90,7 +102,7 @@ export class Turn<Message, Config> {
     options?: AnswerOptions,
   ): Promise<ModelAnswer<Message> | undefined> {
     this.#closeQuestions();
-    this.#begun = [];
+    this.#begun.clear();
     const answer = await this.#speculation?.trace.answer(request, options);
     // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
     if (!answer) this.#next?.close();
@@ -102,53 +114,51 @@ export class Turn<Message, Config> {
     this.#answer = message;
   }
 
-  retire(
-    call: ToolCall,
-    signal?: AbortSignal,
-    onOutput?: (text: string) => void,
-  ): Promise<ToolResult | undefined> {
-    this.#noteCommand(call, this.questionAbout(call) !== undefined);
-    this.#decided(call, true);
-    const [trace, earlier] = [this.#speculation?.trace, [...this.#begun]];
+  retire(call: ToolCall, { signal, onOutput }: RetireOptions): Promise<ToolResult | undefined> {
+    const { approvals, host, undoLog } = this.#speculator;
+    if (this.#decided(call, true)) undoLog.begin(callLabel(call));
+    else approvals.ranUnasked(call);
+    const trace = this.#speculation?.trace;
+    const earlier = this.#begun.all;
+    const ran = host.reportsRuns ? () => this.#begun.ended(call) : undefined;
     const serve = async (): Promise<ToolResult | undefined> => {
       // The trace's own result comes first, since the answers after it were made for that one.
       const prefersSpare = !trace?.stepOf(call)?.value && this.#speculator.hasSpare(call);
       const result =
         (prefersSpare ? await this.#spare(call, earlier, signal) : undefined) ??
-        (await trace?.retire(call, signal, onOutput)) ??
+        (await trace?.retire(call, { signal, onOutput, ran })) ??
         (prefersSpare ? undefined : await this.#spare(call, earlier, signal));
+      if (!result && !trace?.predicted(call) && !onlyReads(call, host.tools[call.name]))
+        undoLog.ranLive(callLabel(call));
       if (!result && !trace?.head) this.#next?.close();
       return result;
     };
     const served = serve();
-    this.#begun.push({ call, served });
+    this.#begun.add({ call, served });
     return served;
+  }
+
+  ran(call: ToolCall): void {
+    this.#begun.end(call);
   }
 
   /** Resolves when it is known what a yes will do, or that it will not be known. */
   async asking(pending: PendingCall<Message, Config>): Promise<void> {
-    const { ledger } = this.#speculator;
+    const { ledger, approvals } = this.#speculator;
     const { call } = pending;
-    const known = this.questionAbout(call);
-    if (known && !known.speculation?.trace.over) return;
-    const question = known ?? new Question<Message, Config>(call);
-    if (!known) {
-      this.#questions.push(question);
-      this.#noteCommand(call, true);
-      ledger.emit({ type: "asked", call });
-    }
-    const current = this.#speculation;
-    if (!current || current.trace.over || !(await question.follow(current))) {
-      if (!question.open || current !== this.#speculation) return;
-      const made = this.#speculate(pending);
-      if (typeof made === "object") await question.follow(made);
-      else question.prospect = { kind: "live", reason: made };
-    }
-    ledger.emit({ type: "redraw" });
+    if (this.questionAbout(call)) return;
+    const question = new Question<Message, Config>(call);
+    this.#questions.push(question);
+    approvals.asked(call);
+    if (!this.#worksAtQuestions) return;
+    ledger.emit({ type: "asked", call });
+    await this.#try(question, pending);
+    void this.#keepTrue(question, pending);
   }
 
   refused(call: ToolCall): void {
     this.#decided(call, false);
+    this.#begun.end(call);
     this.#speculation?.refuse(call);
     this.#next?.close();
     for (const question of this.#questions)
@@ -156,10 +166,17 @@ export class Turn<Message, Config> {
   }
 
   /** Drops the work. The turn may go on, and its next question starts afresh. */
-  discard(reason: string): void {
+  discard(reason: Reason): void {
+    this.#speculator.undoLog.end();
+    this.#begun.clear();
     this.#next?.close();
     this.#closeQuestions();
     this.#speculator.tidy(this.#speculation?.discard(reason));
+  }
+
+  get #worksAtQuestions(): boolean {
+    const { speculation, approvals } = this.#speculator.settings;
+    return speculation && approvals;
   }
 
   #take(speculation: Speculation<Message, Config>, grows: boolean): void {
@@ -167,39 +184,74 @@ export class Turn<Message, Config> {
     const prompt = this.#prompt;
     this.#speculation = speculation;
     if (!speculation.accept(ledger.throttle.patienceMs, { grows })) return;
-    void speculation.trace.ended.then((end) => ledger.emit({ type: "replayed", prompt, ...end }));
+    void speculation.trace.ended.then(({ cause, ...end }) =>
+      ledger.emit({ type: "replayed", prompt, ...end, code: cause?.code, reason: cause?.reason }),
+    );
     // It was paused while the user typed.
-    if (grows && speculation.state.status === "aborted" && speculation.trace.head) this.#run(speculation);
+    if (grows && speculation.state.status === "paused" && speculation.trace.head) this.#run(speculation);
   }
 
   #run(speculation: Speculation<Message, Config>): void {
     const { ledger } = this.#speculator;
     void speculation.run().then((state) => {
-      if (state.status !== "aborted") ledger.emit({ type: "stopped", prompt: this.#prompt, state });
+      if (state.status !== "paused")
+        ledger.emit({ type: "stopped", prompt: this.#prompt, state: reported(state) });
       ledger.emit({ type: "redraw" });
     });
   }
 
+  /** Finds what a yes will do: from the work that is there, or else from a fresh start. */
+  async #try(
+    question: Question<Message, Config>,
+    pending: PendingCall<Message, Config>,
+    noModel?: Reason,
+  ): Promise<void> {
+    const current = this.#speculation;
+    let missed = current && !current.trace.over ? await question.follow(current) : because("went-on");
+    if (missed && question.open) {
+      // The question about a sibling call may have started afresh meanwhile.
+      if (current !== this.#speculation) return this.#try(question, pending, noModel);
+      const made = this.#speculate(pending, noModel);
+      missed = "code" in made ? made : await question.follow(made);
+    }
+    if (missed) question.prospect = { kind: "live", ...missed };
+    this.#speculator.ledger.emit({ type: "redraw" });
+  }
+
+  /** While the question is open, takes down an effect that has gone stale, and tries the call again. */
+  async #keepTrue(question: Question<Message, Config>, pending: PendingCall<Message, Config>): Promise<void> {
+    const { ledger, clock } = this.#speculator;
+    for (let reruns = 1; reruns <= MAX_RERUNS + 1; reruns++) {
+      const cause = await question.outdated(clock);
+      if (!cause) return;
+      question.prospect = reruns > MAX_RERUNS ? { kind: "live", ...cause } : { kind: "running" };
+      ledger.emit({ type: "stale", ...cause });
+      ledger.emit({ type: "redraw" });
+      if (reruns <= MAX_RERUNS)
+        await this.#try(question, pending, reruns > MAX_PAID_RERUNS ? cause : undefined);
+    }
+  }
+
   /** Starts a speculation from a pending call, or says why not. */
-  #speculate({
-    conversation,
-    call,
-    results = [],
-    approvalMode,
-  }: PendingCall<Message, Config>): Speculation<Message, Config> | string {
+  #speculate(
+    { conversation, call, results = [], approvalMode }: PendingCall<Message, Config>,
+    whyNoModel: Reason | undefined,
+  ): Speculation<Message, Config> | Reason {
     const { ledger, settings } = this.#speculator;
     const lasting = this.#lastingBoundary(call, approvalMode);
     if (lasting) return lasting;
-    if (this.#begun.some((begun) => !results.some((it) => sameCall(it.call, begun.call))))
-      return "another call is still running";
+    if (this.#begun.all.some((begun) => !results.some((it) => sameCall(it.call, begun.call))))
+      return because("in-use", "another call is still running");
     // Trying the call itself costs no tokens, so its effect is shown whatever the budget says.
     const noModel =
-      ledger.throttle.whyNoFork(true) ?? ledger.whyOverBudget("question", settings.maxWasteShare);
+      whyNoModel ??
+      ledger.throttle.whyNoFork(true) ??
+      ledger.whyOverBudget("question", settings.maxWasteShare);
     const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;
     const seed = { conversation, prompt: this.#prompt, results };
-    this.#speculation?.part("it no longer held at a question");
+    this.#speculation?.part(because("changed", "it no longer held at a question"));
     const made = this.#speculator.speculate(seed, conversation.model, { mode, noModel });
-    if (typeof made === "string") return made;
+    if ("code" in made) return made;
     this.#take(made, true);
     this.#run(made);
     return made;
@@ -208,7 +260,7 @@ export class Turn<Message, Config> {
   /** A command that was run for another prompt. It overtakes a live sibling only if neither changes a file. */
   async #spare(
     call: ToolCall,
-    earlier: readonly { call: ToolCall; served: Promise<unknown> }[],
+    earlier: readonly BegunCall[],
     signal: AbortSignal | undefined,
   ): Promise<ToolResult | undefined> {
     if (!this.#speculator.hasSpare(call)) return undefined;
@@ -224,25 +276,25 @@ export class Turn<Message, Config> {
   }
 
   /** The reason of a boundary at or before this call, which a fresh start would only meet again. */
-  #lastingBoundary(call: ToolCall, approvalMode: PendingCall<Message>["approvalMode"]): string | undefined {
+  #lastingBoundary(call: ToolCall, approvalMode: PendingCall<Message>["approvalMode"]): Reason | undefined {
     const { state, trace } = this.#speculation ?? {};
     if (state?.status !== "boundary" || isAboutChange(state.code) || PASSING.includes(state.code))
       return undefined;
     if (approvalMode && OF_THE_MODE.includes(state.code)) return undefined;
     const isBefore = trace?.mayGrow && !trace.stepOf(call)?.value;
-    return isBefore || (state.call && sameCall(state.call, call)) ? state.reason : undefined;
+    return isBefore || (state.call && sameCall(state.call, call))
+      ? because(state.code, state.reason)
+      : undefined;
   }
 
-  #noteCommand(call: ToolCall, asked: boolean): void {
-    const { tools } = this.#speculator.host;
-    if (kindOfCall(call, tools[call.name]) === "shell") this.#speculator.asksAboutCommands = asked;
-  }
-
-  #decided(call: ToolCall, approved: boolean): void {
+  /** False if the user was not asked about the call. */
+  #decided(call: ToolCall, approved: boolean): boolean {
     const question = this.questionAbout(call);
-    if (!question) return;
+    if (!question) return false;
     question.close();
-    this.#speculator.ledger.emit({ type: "answered", call, approved });
+    this.#speculator.approvals.answered(call, approved);
+    if (this.#worksAtQuestions) this.#speculator.ledger.emit({ type: "answered", call, approved });
+    return true;
   }
 
   #closeQuestions(): void {

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { Host } from "../base/host.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { createGuard, type GuardOptions } from "../workspace/guard.ts";
 
@@ -14,7 +15,7 @@ export function whyKeptBack<Message, Config>(
   history: readonly Message[],
   host: Host<Message, Config>,
   options: GuardOptions,
-): string | undefined {
+): Reason | undefined {
   const { messages, cwd } = host;
   const unsent = history.slice(history.findLastIndex((each) => messages.read(each).role === "assistant") + 1);
   const { root, denied } = createGuard(cwd, options, (path) => host.denies?.(path));
@@ -24,5 +25,5 @@ export function whyKeptBack<Message, Config>(
   const tells = unsent
     .map((each) => messages.read(each))
     .some((said) => said.role === "user" && mayTell(said.text));
-  return tells ? "your command's output may hold a secret" : undefined;
+  return tells ? because("held", "your command's output may hold a secret") : undefined;
 }

@@ -4,6 +4,7 @@ import { type DisplayItem, toolDisplay } from "./display.ts";
 import type { Seed } from "./seed.ts";
 import type { Speculation } from "./speculation.ts";
 import type { AnswerOptions } from "./step.ts";
+import type { RetireOptions } from "./trace.ts";
 
 export interface Accepted<Message> {
   /** To append to the history: the prompt, then every answer and result that still held. */
@@ -27,7 +28,7 @@ type Server<Message, Config> = {
     request: ModelRequest<Message, Config>,
     options: AnswerOptions,
   ): Promise<ModelAnswer<Message> | undefined>;
-  retire(call: ToolCall, signal?: AbortSignal): Promise<ToolResult | undefined>;
+  retire(call: ToolCall, options: RetireOptions): Promise<ToolResult | undefined>;
 };
 
 /**
@@ -40,7 +41,7 @@ export async function inject<Message, Config>(
   turn: Seed<Message, Config> & { access: MessageAccess<Message>; signal?: AbortSignal },
 ): Promise<Accepted<Message>> {
   const { conversation, prompt, access, signal } = turn;
-  const trace = speculation?.fate === "accepted" ? speculation.trace : undefined;
+  const trace = speculation?.accepted ? speculation.trace : undefined;
   const whole = [access.user(prompt)];
   const items: DisplayItem[] = [{ type: "user", text: prompt }];
   let results: { call: ToolCall; result: ToolResult }[] = [];
@@ -56,7 +57,7 @@ export async function inject<Message, Config>(
     whole.push(answer.message);
     if (summary.text) items.push({ type: "assistant", text: summary.text });
     for (const call of summary.calls) {
-      const result = (await trace?.headNeedsHost(signal)) ? undefined : await server.retire(call, signal);
+      const result = (await trace?.headNeedsHost(signal)) ? undefined : await server.retire(call, { signal });
       if (!result) break;
       results.push({ call, result });
     }
@@ -69,7 +70,7 @@ export async function inject<Message, Config>(
       results = [];
     }
   }
-  const dropped = trace?.head ? undefined : (await trace?.ended)?.reason;
+  const dropped = trace?.head ? undefined : (await trace?.ended)?.cause?.reason;
   const reason = completed ? undefined : (dropped ?? whyUnfinished(speculation));
 
   const including = (more: typeof results): Message[] =>
@@ -91,11 +92,9 @@ export async function inject<Message, Config>(
 function whyUnfinished<Message, Config>(
   speculation: Speculation<Message, Config> | undefined,
 ): string | undefined {
-  const steps = speculation?.fate === "accepted" ? speculation.trace.steps : [];
+  const steps = speculation?.accepted ? speculation.trace.steps : [];
   if (steps.some((step) => step.kind === "tool" && step.value && step.fate === "dropped"))
     return "a call is left to the host: its result is too old, or it is quicker to run than to apply";
   if (speculation?.state.status === "boundary") return speculation.state.reason;
-  return (
-    speculation && (speculation.fate === "accepted" ? "it had not finished" : "it was aborted or expired")
-  );
+  return speculation && (speculation.accepted ? "it had not finished" : "it was aborted or expired");
 }

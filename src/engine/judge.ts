@@ -1,21 +1,27 @@
 import { Boundary } from "../base/boundary.ts";
 import type { Host, ToolCall } from "../base/host.ts";
-import { type ApprovalMode, judgeTool, mayRunPast } from "../policy/verdict.ts";
+import { type ApprovalMode, judgeTool } from "../policy/verdict.ts";
 import type { ToolRequest } from "../workspace/workspace.ts";
 import { sameCall } from "./match.ts";
 import type { ToolStep } from "./step.ts";
 
+/** What is known of the commands that the host asks the user about. */
+export interface Consent {
+  /** Whether the host asked about its latest command, and so may well ask about the next. */
+  readonly asksAboutCommands: boolean;
+  /** Whether a command's output may go to the model before the host runs it. `asks`: a question is certain. */
+  covers(call: ToolCall, asks: boolean): boolean;
+}
+
 export interface JudgeOptions {
   mode: ApprovalMode;
-  /** Whether a command that the host will ask about is run past. Otherwise it is held. */
-  pastApprovals?: boolean;
-  /** Whether every command counts as unapproved, since the host has been asking about commands. */
-  wary?: boolean;
+  /** Without it, a command is held only if the host says that it will ask. */
+  consent?: Consent;
 }
 
 type Rules = Pick<Host<unknown>, "tools" | "veto">;
 
-/** Decides, for one speculation, whether a call may run ahead, and whether it is held or counts as unapproved. */
+/** Decides, for one speculation, whether a call may run ahead, and whether its result may go to the model. */
 export class Judge {
   readonly #host: Rules;
   readonly #options: JudgeOptions;
@@ -23,7 +29,8 @@ export class Judge {
   readonly #asked: ToolCall[] = [];
 
   constructor(host: Rules, options: JudgeOptions) {
-    [this.#host, this.#options] = [host, options];
+    this.#host = host;
+    this.#options = options;
   }
 
   asked(call: ToolCall): void {
@@ -33,7 +40,7 @@ export class Judge {
   /** Takes the verdicts of the gate and of the host, and notes them on the step. Throws at a boundary. */
   async admit(step: ToolStep): Promise<ToolRequest> {
     const { call, number } = step;
-    const { mode, pastApprovals = false, wary = false } = this.#options;
+    const { mode, consent } = this.#options;
     const { tools } = this.#host;
     const verdict = judgeTool(
       call.name,
@@ -44,15 +51,31 @@ export class Judge {
     const veto = await this.#host.veto?.(call);
     if (veto && !veto.hold && !veto.asks) throw new Boundary(veto.reason);
     step.kindOfCall = verdict.kind;
-    step.asks = veto?.asks === true || this.#asked.some((asked) => sameCall(asked, call));
-    const holds = veto?.hold || (step.asks && !mayRunPast(verdict.kind, pastApprovals));
-    const hold = holds ? (veto?.reason ?? `${call.name} waits for your approval`) : undefined;
+    step.asks = veto?.asks === true || this.#wasAsked(call);
     return {
       step: number,
       call,
       kind: verdict.kind,
-      hold,
-      unapproved: wary || step.asks || this.#asked.length > 0,
+      hold: veto?.hold ? veto.reason : undefined,
+      unapproved: consent?.asksAboutCommands || step.asks || this.#asked.length > 0,
     };
+  }
+
+  /**
+   * Why a finished step's result must stay on the machine until the host executes the call. It is asked just
+   * before the result would leave, since a question can come at any time. An edit's result tells the model nothing
+   * new, while a question about a read is about just that.
+   */
+  whyHeld({ call, value, asks: foreseen, kindOfCall }: ToolStep): string | undefined {
+    if (value?.held) return value.held;
+    const asks = foreseen || this.#wasAsked(call);
+    const { consent } = this.#options;
+    const mayGo =
+      kindOfCall === "shell" && consent ? consent.covers(call, asks) : kindOfCall === "write" || !asks;
+    return mayGo ? undefined : `${call.name} waits for your approval`;
+  }
+
+  #wasAsked(call: ToolCall): boolean {
+    return this.#asked.some((asked) => sameCall(asked, call));
   }
 }

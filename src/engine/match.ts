@@ -1,4 +1,5 @@
 import type { MessageAccess, ModelRequest, ToolCall } from "../base/host.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import { plainData, sameData } from "./plain-data.ts";
 
 /** What a request is matched on, copied so that the host cannot change it afterwards. */
@@ -26,16 +27,21 @@ export class RequestShape<Message> {
     return new RequestShape(this.#access, this.#model, this.#config, [...this.#messages, ...added]);
   }
 
-  /** How a request differs, in words for the user, or undefined if it matches. */
-  difference(request: ModelRequest<Message>): string | undefined {
-    if (request.model !== this.#model) return "the model changed";
-    if (!sameData(request.generationConfig, this.#config)) {
-      return "the system prompt, tools or options changed";
-    }
+  /** How a request differs in anything but its messages. */
+  differenceInSetup(request: ModelRequest<Message>): Reason | undefined {
+    if (request.model !== this.#model) return because("host-changed", "the model changed");
+    if (sameData(request.generationConfig, this.#config)) return undefined;
+    return because("request-changed", "the system prompt, tools or options changed");
+  }
+
+  /** How a request differs, or undefined if it matches. */
+  difference(request: ModelRequest<Message>): Reason | undefined {
+    const inSetup = this.differenceInSetup(request);
+    if (inSetup) return inSetup;
     const same =
       request.history.length === this.#messages.length &&
       request.history.every((message, at) => sameData(this.#essence(message), this.#messages[at]));
-    return same ? undefined : "the conversation changed";
+    return same ? undefined : because("request-changed", "the conversation changed");
   }
 
   #essence(message: Message): unknown {

@@ -26,8 +26,9 @@ export class Spares {
 
   /** False for a step that is not worth keeping. */
   keep(step: ToolStep): boolean {
-    const { isCommand = false, runsAgain, result } = step.value ?? {};
-    const wanted = isCommand && !runsAgain && !result?.provisional && !this.#cleared.signal.aborted;
+    const { isCommand = false, runsAgain, tellsTime, result } = step.value ?? {};
+    const wanted =
+      isCommand && !runsAgain && !tellsTime && !result?.provisional && !this.#cleared.signal.aborted;
     if (wanted) this.#steps.add(step);
     return wanted;
   }

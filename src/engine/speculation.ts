@@ -1,26 +1,22 @@
-import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
-import type { Clock } from "../base/clock.ts";
-import { nextTurn } from "../base/clock.ts";
+import { Boundary, boundary } from "../base/boundary.ts";
+import { type Clock, nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
 import type { Host, ModelRequest, ToolCall } from "../base/host.ts";
-import { mayRunPast } from "../policy/verdict.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import type { Effect, Summary, Workspace } from "../workspace/workspace.ts";
 import { Judge, type JudgeOptions } from "./judge.ts";
 import { MAX_LIFE_MS, MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./limits.ts";
 import type { RequestShape } from "./match.ts";
+import { Review } from "./review.ts";
 import type { Seed } from "./seed.ts";
+import type { SpeculationState, Stage } from "./state.ts";
 import { ModelStep, type Step, ToolStep } from "./step.ts";
-import { Trace } from "./trace.ts";
+import { Trace, type TraceOptions } from "./trace.ts";
 import { Transcript } from "./transcript.ts";
 
-export type SpeculationState =
-  | { status: "running" }
-  | { status: "completed" }
-  /** `call` is the one that runs live, if a call was the cause. `error` is set if something failed. */
-  | { status: "boundary"; code: BoundaryCode; reason: string; call?: ToolCall; error?: unknown }
-  | { status: "aborted" };
+export type { SpeculationState };
 
-export interface SpeculationOptions<Message> extends JudgeOptions {
+export interface SpeculationOptions<Message> extends JudgeOptions, TraceOptions<Message> {
   workspace: Workspace;
   clock: Clock;
   /** The model that does the work, which need not be the conversation's. */
@@ -29,13 +25,11 @@ export interface SpeculationOptions<Message> extends JudgeOptions {
   /** How long a command's result is good for. */
   expiryMs: number;
   /** Why the model may not be called, if it may not. */
-  noModel?: string;
+  noModel?: Reason;
   /** Whether to keep `summary` up to date. */
   summarise?: boolean;
   /** Hears a step start, and finish or fail. */
   onStep?(step: Step<Message>): void;
-  /** Hears each step once, when it retires or is dropped. */
-  onLeave?(step: Step<Message>): void;
   /** The summary, or the output of a joined command, may have changed. */
   onProgress?(): void;
 }
@@ -45,40 +39,54 @@ export class Speculation<Message, Config> {
   readonly prompt: string;
   readonly model: string;
   readonly trace: Trace<Message>;
+  readonly review: Review;
   /** Resolves when the trace has ended and the overlay is gone. */
   readonly closed: Promise<void>;
-  state: SpeculationState = { status: "aborted" };
-  /** Whether it has been accepted or discarded. */
-  fate: "accepted" | "discarded" | undefined;
-  summary: Summary = { files: [], losses: [] };
+  state: SpeculationState = { status: "paused" };
+  stage: Stage = "undecided";
   readonly #host: Host<Message, Config>;
   readonly #transcript: Transcript<Message, Config>;
   readonly #judge: Judge;
   readonly #options: SpeculationOptions<Message>;
-  readonly #decided = new AbortController();
+  #noModel: Reason | undefined;
   #looping: Promise<unknown> = Promise.resolve();
-  #summarising: Promise<unknown> = Promise.resolve();
-  /** Finished commands whose changes are not in `summary` yet. */
-  #unjudged = 0;
-  #wanted = false;
-  /** False once the steps that there are now are all that the host will get. */
-  #grows = true;
 
   constructor(
     host: Host<Message, Config>,
     seed: Seed<Message, Config>,
     options: SpeculationOptions<Message>,
   ) {
-    const { workspace, clock, onLeave } = options;
-    [this.prompt, this.model, this.#host, this.#options] = [seed.prompt, options.model, host, options];
+    const { workspace, clock } = options;
+    this.prompt = seed.prompt;
+    this.model = options.model;
+    this.trace = new Trace(options);
+    this.review = new Review(workspace, () => options.onProgress?.());
+    this.#host = host;
+    this.#options = options;
+    this.#noModel = options.noModel;
     this.#transcript = new Transcript(seed, host.messages);
     this.#judge = new Judge(host, options);
-    this.trace = new Trace({ workspace, clock, onLeave });
-    const cancelExpiry = clock.after(MAX_LIFE_MS, () => void this.discard("it expired"));
+    const cancelExpiry = clock.after(MAX_LIFE_MS, () => void this.discard(because("expired")));
     this.closed = this.trace.ended
       .then(() => this.trace.spares.drained())
       .then(cancelExpiry)
       .then(() => workspace.close());
+  }
+
+  get accepted(): boolean {
+    return this.stage === "growing" || this.stage === "draining";
+  }
+
+  /** Whether it has gone as far as it ever can: neither a pause nor the budget has stopped it. */
+  get hasRunItsCourse(): boolean {
+    const { state } = this;
+    return (
+      state.status === "completed" || (state.status === "boundary" && state.code !== this.#noModel?.code)
+    );
+  }
+
+  get summary(): Summary {
+    return this.review.summary;
   }
 
   /** The conversation as it would stand, under the model that the host will ask. */
@@ -91,11 +99,6 @@ export class Speculation<Message, Config> {
     return this.#transcript.shape;
   }
 
-  /** Whether accepting destroys something that git cannot bring back, or a finished command has yet to be judged. */
-  get mayDestroy(): boolean {
-    return this.summary.losses.length > 0 || this.#unjudged > 0;
-  }
-
   /** The running tool step, if the host is waiting for it. */
   get joined(): ToolStep | undefined {
     const last = this.trace.steps.at(-1);
@@ -104,14 +107,13 @@ export class Speculation<Message, Config> {
 
   /** Starts, or goes on after a pause. Resolves with the state in which it stops, and never rejects. */
   async run(): Promise<SpeculationState> {
-    this.#wanted = this.#grows;
-    if (this.#wanted && this.state.status === "aborted") this.state = { status: "running" };
+    if (this.state.status === "paused" && this.#mayGrow) this.state = { status: "running" };
     this.#looping = this.#looping.then(async () => {
-      if (this.state.status === "completed" || this.state.status === "boundary") return;
-      this.state = { status: "running" };
-      const state = await this.#loop().catch((error: unknown) => this.#stoppedBy(error));
-      if (state.status !== "aborted" && this.#options.summarise) await this.#summarising;
-      this.state = state;
+      const started = this.state;
+      if (started.status !== "running") return;
+      const state = await this.#loop(started).catch((error: unknown) => this.#stoppedBy(error));
+      if (state.status !== "paused") await this.review.settled;
+      if (this.state === started) this.state = state;
     });
     await this.#looping;
     return this.state;
@@ -119,8 +121,27 @@ export class Speculation<Message, Config> {
 
   /** Aborts the running step and keeps the finished ones. */
   pause(): void {
-    this.#wanted = false;
-    if (!this.fate) this.trace.trim();
+    if (this.stage !== "undecided") return;
+    if (this.state.status === "running") this.state = { status: "paused" };
+    this.trace.trim();
+  }
+
+  /** The first finished step whose observations no longer hold, by its number, and why. */
+  firstStale(): Promise<({ step: number } & Reason) | undefined> {
+    return this.#options.workspace.firstStale();
+  }
+
+  /**
+   * Takes back a stale step and all after it, for `run` to do again. The model is asked again only where a result
+   * comes out otherwise, and not at all with `noModel`.
+   */
+  rewind(step: number, noModel: Reason | undefined): void {
+    if (this.stage !== "undecided") return;
+    this.state = { status: "paused" };
+    this.#noModel = noModel;
+    this.trace.rewind(step);
+    this.#transcript.rebuild(this.trace.steps);
+    this.review.refresh({ filesChanged: true });
   }
 
   /**
@@ -128,8 +149,9 @@ export class Speculation<Message, Config> {
    * of use where the host may stop to ask the user. False if it is too late.
    */
   accept(patienceMs: number, { grows = false } = {}): boolean {
-    if (this.fate) return false;
-    this.#decide("accepted", grows);
+    if (this.stage !== "undecided") return false;
+    this.stage = grows ? "growing" : "draining";
+    this.review.close();
     this.trace.open(patienceMs, () => this.#options.onProgress?.());
     return true;
   }
@@ -138,9 +160,6 @@ export class Speculation<Message, Config> {
   asked(call: ToolCall): void {
     this.#judge.asked(call);
     this.#options.workspace.distrust();
-    // The question was not foreseen, and the model may have had the result. Nothing more is built on that.
-    const step = this.trace.stepOf(call);
-    if (step?.kindOfCall && !mayRunPast(step.kindOfCall, true)) this.#decide("accepted", false);
   }
 
   /** Waits until a call of the host's current answer has been run ahead, or it is clear that it will not be. */
@@ -155,9 +174,9 @@ export class Speculation<Message, Config> {
 
   /** The call will not run. It is dropped with all after it; its earlier siblings can still retire. */
   refuse(call: ToolCall): void {
-    this.#decide("accepted", false);
+    this.#stopGrowing();
     const step = this.trace.stepOf(call);
-    if (step) this.trace.cut(step, `${call.name} was refused`);
+    if (step) this.trace.cut(step, because("went-on", `${call.name} was refused`));
   }
 
   /** What retiring one finished step would do. Undefined if something that the step observed has changed. */
@@ -166,39 +185,51 @@ export class Speculation<Message, Config> {
   }
 
   /** Drops whatever has not retired, but keeps finished commands as the trace's spares. */
-  part(reason: string): void {
-    this.#decide("discarded", false);
+  part(reason: Reason): void {
+    this.#stopGrowing();
     this.trace.end(reason);
     this.#options.onProgress?.();
   }
 
   /** Drops whatever has not retired. Safe at any time, and more than once. */
-  discard(reason: string): Promise<void> {
+  discard(reason: Reason): Promise<void> {
     this.trace.spares.clear();
     this.part(reason);
     return this.closed;
   }
 
-  #decide(fate: "accepted" | "discarded", grows: boolean): void {
-    this.fate ??= fate;
-    this.#grows &&= grows;
-    this.#wanted &&= grows;
-    this.#decided.abort();
+  get #mayGrow(): boolean {
+    return (this.stage === "undecided" || this.stage === "growing") && this.trace.mayGrow;
   }
 
-  async #loop(): Promise<SpeculationState> {
-    while (this.#wanted && this.trace.mayGrow) {
+  #stopGrowing(): void {
+    this.stage = this.accepted ? "draining" : "discarded";
+    this.review.close();
+  }
+
+  /** Runs until the state is no longer the one that it `started` in, which a pause or a rewind replaces. */
+  async #loop(started: SpeculationState): Promise<SpeculationState> {
+    while (this.state === started && this.#mayGrow) {
+      if (this.#transcript.isComplete) break;
       const call = this.#transcript.nextCall;
       this.#checkLimits(call);
-      const finished = await (call ? this.#execute(call) : this.#ask());
-      if (finished && !this.#transcript.hasCalls) return { status: "completed" };
+      await (call ? this.#execute(call) : this.#ask());
       // One step's end and the next one's start together would hold the host's screen too long.
-      if (finished) await nextTurn();
+      if (!this.#transcript.isComplete) await nextTurn();
     }
-    return { status: "aborted" };
+    return { status: this.#transcript.isComplete ? "completed" : "paused" };
   }
 
-  async #ask(): Promise<boolean> {
+  async #ask(): Promise<void> {
+    for (const step of this.trace.waiting) {
+      const why = step.kind === "tool" && this.#judge.whyHeld(step);
+      if (why) throw boundary("held", { why });
+    }
+    await this.#record(this.trace.unshelve(this.request) ?? this.#callModel());
+  }
+
+  #callModel(): ModelStep<Message> {
+    if (this.#noModel) throw Object.assign(new Boundary(this.#noModel.reason), { code: this.#noModel.code });
     const { model, clock } = this.#options;
     const conversation = this.request;
     const request = { ...conversation, model };
@@ -214,58 +245,42 @@ export class Speculation<Message, Config> {
       });
       return { answer, liveMs: clock.now() - since };
     });
-    await this.#record(step);
-    if (!step.value) return false;
-    this.#transcript.addAnswer(step.value.answer.message);
-    return true;
+    return step;
   }
 
-  async #execute(call: ToolCall): Promise<boolean> {
-    const { workspace, clock, expiryMs } = this.#options;
+  async #execute(call: ToolCall): Promise<void> {
+    const { workspace, clock, expiryMs, summarise } = this.#options;
     const step = new ToolStep(this.trace.steps.length, call, clock, expiryMs);
     step.start(async (signal) => {
       const request = await this.#judge.admit(step);
       signal.throwIfAborted();
       // The host has come to the call already, or cannot be far from it.
-      if (step.listener || !this.#grows) throw boundary("quicker-live");
-      return workspace.run(request);
+      if (step.listener || this.stage === "draining") throw boundary("quicker-live");
+      const outcome = await workspace.run(request);
+      if (summarise) this.review.refresh({ filesChanged: outcome.changed });
+      return outcome;
     });
     await this.#record(step);
-    if (!step.value) return false;
-    if (this.#options.summarise && step.value.changed) this.#summarise("command" in call.args);
-    if (step.value.held) throw boundary("held", { why: step.value.held });
-    this.#transcript.addResult(call, step.value.result);
-    return true;
   }
 
   /** Keeps a started step in the trace and waits for it. Throws its error, unless it was only cancelled. */
   async #record(step: Step<Message>): Promise<void> {
-    this.trace.add(step);
-    this.#options.onStep?.(step);
+    const { trace } = this;
+    trace.add(step);
+    if (!step.value) this.#options.onStep?.(step);
     await step.settled;
     const { progress, cancelled } = step;
-    this.trace.trim();
+    if (trace.steps.at(-1) === step) this.#transcript.add(step);
+    trace.trim();
     this.#options.onStep?.(step);
     if (progress.state === "failed" && !cancelled) throw progress.error;
   }
 
-  #summarise(afterCommand: boolean): void {
-    const { workspace, onProgress } = this.#options;
-    const { signal } = this.#decided;
-    if (afterCommand) this.#unjudged++;
-    this.#summarising = this.#summarising.then(async () => {
-      if (!signal.aborted) this.summary = await workspace.summary(signal).catch(() => this.summary);
-      if (afterCommand) this.#unjudged--;
-      onProgress?.();
-    });
-  }
-
   #checkLimits(call: ToolCall | undefined): void {
-    const { maxTokens, noModel } = this.#options;
+    const { maxTokens } = this.#options;
     if (this.#transcript.lengthAfterStep > MAX_SPECULATION_MESSAGES)
       throw boundary("message-limit", { limit: MAX_SPECULATION_MESSAGES });
     if (call) return;
-    if (noModel) throw new Boundary(noModel);
     const usages = this.trace.steps.flatMap((step) =>
       step.kind === "model" ? [step.value?.answer.usage] : [],
     );
@@ -280,10 +295,8 @@ export class Speculation<Message, Config> {
 
   #stoppedBy(error: unknown): SpeculationState {
     const call = this.#transcript.nextCall;
-    if (error instanceof Boundary) {
-      const { code, message: reason } = error;
-      return { status: "boundary", code, reason, call: code === "held" ? undefined : call };
-    }
+    if (error instanceof Boundary)
+      return { status: "boundary", code: error.code, reason: error.message, call };
     const { code, message } = boundary("failed", {
       what: call?.name ?? "the model call",
       why: messageOf(error),

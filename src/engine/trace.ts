@@ -3,18 +3,19 @@ import type { Clock } from "../base/clock.ts";
 import { untilAborted } from "../base/deadline.ts";
 import { callSafely } from "../base/error.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import type { Retired, Workspace } from "../workspace/workspace.ts";
 import { sameCall } from "./match.ts";
 import { Savings } from "./savings.ts";
 import { Spares } from "./spares.ts";
-import type { AnswerOptions, Step, ToolStep } from "./step.ts";
+import type { AnswerOptions, ModelStep, Step, ToolStep } from "./step.ts";
 
 export interface TraceEnd {
   retired: number;
   /** What the retired steps would have taken live, less what the host waited for them. */
   savedMs: number;
   /** Why steps were dropped. Undefined if all retired. */
-  reason?: string;
+  cause?: Reason;
 }
 
 export interface TraceOptions<Message> {
@@ -22,14 +23,22 @@ export interface TraceOptions<Message> {
   clock: Clock;
   /** Hears each step once, when its `fate` is known. */
   onLeave?(step: Step<Message>): void;
+  /** Hears whether the host's next request bore out the results that were predicted for its own tools. */
+  onPrediction?(held: boolean): void;
+}
+
+export interface RetireOptions {
+  signal?: AbortSignal;
+  onOutput?(text: string): void;
+  /** Called if the call is left to the host. Resolves when the host has run it, or to false if it is late. */
+  ran?(): Promise<boolean>;
 }
 
 /** A call that the host is executing, while it waits for its turn. */
-interface Arrival {
+interface Arrival extends RetireOptions {
   call: ToolCall;
   /** When the host would have started it in a live turn. */
   liveAt: number;
-  onOutput?(text: string): void;
   resolve(result: ToolResult | undefined): void;
 }
 
@@ -43,6 +52,8 @@ interface Arrival {
  */
 export class Trace<Message> {
   readonly spares: Spares;
+  /** Why it was ended, if that was early. */
+  cause: Reason | undefined;
   readonly #steps: Step<Message>[] = [];
   readonly #options: TraceOptions<Message>;
   readonly #savings: Savings;
@@ -53,7 +64,11 @@ export class Trace<Message> {
   /** The place of the head. */
   #at = 0;
   /** Set once the steps from some place on have been cut off. */
-  #cutFor: string | undefined;
+  #cutFor: Reason | undefined;
+  /** The steps since the last answer that the host has run itself, and whether each should have come out the same. */
+  #passedOver: { step: ToolStep; predicted: boolean }[] = [];
+  /** Answers whose steps were rewound. Each is used again if its request comes up again. */
+  #shelved: ModelStep<Message>[] = [];
   /** How long a joined model call may be silent. Set once the trace is open to the host. */
   #patienceMs: number | undefined;
   #onProgress = (): void => {};
@@ -97,6 +112,13 @@ export class Trace<Message> {
     return this.#siblings().find((step) => sameCall(call, step.call));
   }
 
+  /** Whether the host is running this call itself, with its changes foreseen. */
+  predicted(call: ToolCall): boolean {
+    return this.#passedOver.some(
+      ({ step }) => step.value?.result.provisional && step.value.changed && sameCall(call, step.call),
+    );
+  }
+
   add(step: Step<Message>): void {
     this.#steps.push(step);
   }
@@ -109,9 +131,26 @@ export class Trace<Message> {
     if (this.#patienceMs === undefined) this.#steps.pop();
   }
 
+  /** Takes back a step and all after it, before any has retired. */
+  rewind(number: number): void {
+    this.trim();
+    this.#options.workspace.rewind(number);
+    for (const step of this.#steps.splice(number))
+      if (step.kind === "model") this.#shelved.push(step);
+      else this.#leave(step, "dropped");
+  }
+
+  /** Takes from the shelf the answer to this request, if there is one. */
+  unshelve(request: ModelRequest<Message>): ModelStep<Message> | undefined {
+    const step = this.#shelved.find(({ expects }) => !expects.difference(request));
+    this.#shelved = this.#shelved.filter((each) => each !== step);
+    return step;
+  }
+
   /** Lets the host take the steps. */
   open(patienceMs: number, onProgress: () => void): void {
-    [this.#patienceMs, this.#onProgress] = [patienceMs, onProgress];
+    this.#patienceMs = patienceMs;
+    this.#onProgress = onProgress;
   }
 
   answer(
@@ -122,32 +161,31 @@ export class Trace<Message> {
     return this.#inTurn(options.signal, async () => {
       const unclaimed = this.#siblings();
       const step = this.#steps[this.#at + unclaimed.length];
-      const difference = step?.kind === "model" && step.expects.difference(request);
-      if (step?.kind !== "model" || difference) return this.#whyParted(unclaimed, difference || undefined);
+      if (step?.kind !== "model") return because("call-changed");
+      const difference = this.#compare(step, request);
+      if (difference) return unclaimed.length > 0 ? because("call-changed") : difference;
       for (const each of unclaimed) this.#advance(each, "dropped");
-      await step.join(options, this.#patienceMs ?? 0, () => this.end("the model call hung"));
+      await step.join(options, this.#patienceMs ?? 0, () =>
+        this.end(because("model-failed", "the model call hung")),
+      );
       this.#savings.book(liveAt, step.value?.liveMs);
-      if (!step.value) return "the model call failed";
+      if (!step.value) return because("model-failed");
       this.#advance(step, "retired");
-      return step.value.answer;
+      return { served: step.value.answer };
     });
   }
 
   /** Sibling calls may arrive together and in any order; each waits for those recorded before it. */
-  retire(
-    call: ToolCall,
-    signal?: AbortSignal,
-    onOutput?: (text: string) => void,
-  ): Promise<ToolResult | undefined> {
+  retire(call: ToolCall, options: RetireOptions = {}): Promise<ToolResult | undefined> {
     return new Promise((resolve) => {
-      this.#arrivals.push({ call, liveAt: this.#savings.liveNow(), onOutput, resolve });
+      this.#arrivals.push({ ...options, call, liveAt: this.#savings.liveNow(), resolve });
       let arrival: Arrival | undefined;
-      const retiring = this.#inTurn(signal, async (head) => {
-        if (head.kind !== "tool") return "the host ran a call that was not recorded";
+      const retiring = this.#inTurn(options.signal, async (head) => {
+        if (head.kind !== "tool") return because("call-changed", "the host ran a call that was not recorded");
         if (this.#arrivalFor(head) < 0) await setImmediate();
         const siblings = this.#siblings();
         const step = siblings.find((each) => this.#arrivalFor(each) >= 0);
-        if (!step) return `${head.call.name} was blocked or rewritten`;
+        if (!step) return because("call-changed", `${head.call.name} was blocked or rewritten`);
         [arrival] = this.#arrivals.splice(this.#arrivalFor(step), 1) as [Arrival];
         const overtaken = siblings.slice(0, siblings.indexOf(step));
         // A call that waits for the user keeps its place, and the host runs this one itself.
@@ -174,7 +212,7 @@ export class Trace<Message> {
   }
 
   /** Drops a step and all after it for good. The steps before it can still retire. */
-  cut(step: Step<Message>, reason: string): void {
+  cut(step: Step<Message>, reason: Reason): void {
     if (!this.waiting.includes(step)) return;
     this.#cutFor ??= reason;
     for (const each of this.#steps.splice(this.#steps.indexOf(step))) this.#leave(each, "dropped");
@@ -182,10 +220,12 @@ export class Trace<Message> {
   }
 
   /** Drops every step that has not retired, but for the spares. A step that is being applied is finished first. */
-  end(reason?: string): void {
+  end(reason?: Reason): void {
     if (this.over) return;
     this.#stop.abort();
+    this.cause = reason;
     this.trim();
+    for (const step of this.#shelved.splice(0)) this.#leave(step, "dropped");
     const dropRest = (): Step<Message>[] => {
       const rest = this.#steps.slice(this.#at);
       for (const step of rest)
@@ -201,7 +241,7 @@ export class Trace<Message> {
       this.#ended.resolve({
         retired,
         savedMs: this.#savings.ms,
-        reason: rest.length > 0 ? reason : this.#cutFor,
+        cause: rest.length > 0 ? reason : this.#cutFor,
       });
     });
   }
@@ -227,29 +267,38 @@ export class Trace<Message> {
     return waiting.slice(0, end < 0 ? undefined : end).filter((step) => step.kind === "tool");
   }
 
-  #whyParted(unclaimed: readonly ToolStep[], difference: string | undefined): string {
-    if (unclaimed.length > 0 || !difference) return "the host did not run a recorded tool call";
-    const before = this.#steps[this.#at - 1];
-    const ranLive = before?.kind === "tool" && before.fate === "dropped";
-    return ranLive ? `${before.call.name} ran again, with another result` : difference;
+  /** How the host's request differs from the step's. A call that the host has run itself is the likely cause. */
+  #compare(step: ModelStep<Message>, request: ModelRequest<Message>): Reason | undefined {
+    const difference = step.expects.difference(request);
+    const passed = this.#passedOver.splice(0);
+    if (passed.length === 0 || (difference && step.expects.differenceInSetup(request))) return difference;
+    const wasPredicted = passed.every(({ predicted }) => predicted);
+    if (wasPredicted) this.#options.onPrediction?.(!difference);
+    const names = [...new Set(passed.map(({ step }) => step.call.name))].join(" or ");
+    return (
+      difference &&
+      because(wasPredicted ? "mispredicted" : "changed", `${names} ran live, with another result`)
+    );
   }
 
   /** Calls `serve` after all earlier calls. It returns a value, undefined for none, or why the trace must end. */
-  async #inTurn<Value extends object>(
+  async #inTurn<Value extends ModelAnswer<Message> | ToolResult>(
     signal: AbortSignal | undefined,
-    serve: (head: Step<Message>) => Promise<Value | string | undefined>,
+    serve: (head: Step<Message>) => Promise<{ served: Value } | Reason | undefined>,
   ): Promise<Value | undefined> {
     const interrupt = (): void => {
       this.spares.clear();
-      this.end("interrupted");
+      this.end(because("went-on", "interrupted"));
     };
     if (signal?.aborted) interrupt();
     signal?.addEventListener("abort", interrupt);
     const turn = this.#queue.then(async () => {
       const { head } = this;
       if (!head) return void this.end();
-      const served = await serve(head).catch((error: unknown) => `forerun failed: ${error}`);
-      return typeof served === "string" ? void this.end(served) : served;
+      const outcome = await serve(head).catch((error: unknown) =>
+        because("failed", `forerun failed: ${error}`),
+      );
+      return outcome && "code" in outcome ? void this.end(outcome) : outcome?.served;
     });
     this.#queue = turn;
     const served = await turn;
@@ -269,22 +318,29 @@ export class Trace<Message> {
     return this.#arrivals.findIndex(({ call }) => sameCall(call, step.call));
   }
 
-  async #apply(step: ToolStep, { liveAt, onOutput }: Arrival): Promise<ToolResult | string | undefined> {
+  async #apply(
+    step: ToolStep,
+    { liveAt, onOutput, ran }: Arrival,
+  ): Promise<{ served: ToolResult } | Reason | undefined> {
+    const { workspace } = this.#options;
     step.listener = (text) => callSafely("onOutput", () => onOutput?.(text));
     this.#joinTool(step);
     await step.settled;
+    const served = step.served();
     const later = this.waiting.slice(1).reduce((sum, { value }) => sum + (value?.liveMs ?? 0), 0);
-    const retired: Retired = !step.value
-      ? { kind: "stale", reason: `${step.call.name} could not finish ahead` }
-      : step.expired || step.value.result.provisional
+    const retired: Retired = !served
+      ? { kind: "stale", ...because("went-on", `${step.call.name} could not finish ahead`) }
+      : step.expired || served.provisional
         ? { kind: "live" }
-        : await this.#options.workspace.retire(step.number, this.#stop.signal, later);
+        : await workspace.retire(step.number, this.#stop.signal, later);
+    const predicted = served?.provisional === true && (await workspace.leaveToHost(step.number, ran));
     this.#savings.book(liveAt, retired.kind === "applied" ? step.value?.liveMs : 0);
     if (retired.kind === "stale") {
       this.#leave(step, "dropped");
-      return retired.reason;
+      return because(retired.code, retired.reason);
     }
+    if (retired.kind === "live") this.#passedOver.push({ step, predicted });
     this.#advance(step, retired.kind === "applied" ? "retired" : "dropped");
-    return retired.kind === "applied" ? step.served() : undefined;
+    return retired.kind === "applied" && served ? { served } : undefined;
   }
 }

@@ -2,43 +2,45 @@ import type { MessageAccess, ModelRequest, ToolCall, ToolResult } from "../base/
 import { RequestShape, sameCall } from "./match.ts";
 import { saidIn } from "./said.ts";
 import type { CallResult, Seed } from "./seed.ts";
+import type { Step } from "./step.ts";
 
 /** A seed's conversation, with what a speculation has added to it. */
 export class Transcript<Message, Config> {
   /** What a request must look like to follow on from here. */
   shape: RequestShape<Message>;
   readonly #access: MessageAccess<Message>;
-  readonly #conversation: ModelRequest<Message, Config>;
+  readonly #seed: Seed<Message, Config> & { shape: RequestShape<Message> };
   /** The prompt, and each answer with its results once they are all there. */
-  readonly #added: Message[] = [];
-  /** The calls of the last answer, each with its result once that is known. */
-  #calls: { call: ToolCall; result?: ToolResult }[] = [];
+  #added: Message[] = [];
+  /** The calls of the last answer, each with its result once that is known. Undefined before the first answer. */
+  #calls: { call: ToolCall; result?: ToolResult }[] | undefined;
 
-  constructor(
-    { conversation, prompt, results, shape }: Seed<Message, Config>,
-    access: MessageAccess<Message>,
-  ) {
-    const { model, generationConfig, history } = conversation;
+  constructor(seed: Seed<Message, Config>, access: MessageAccess<Message>) {
+    const { model, generationConfig, history } = seed.conversation;
     this.#access = access;
-    this.#conversation = { model, generationConfig, history: [...history] };
-    this.shape = shape ?? RequestShape.of(conversation, access);
-    if (results) this.#expect(history.at(-1), results);
-    else this.#add([access.user(prompt)]);
+    this.shape = seed.shape ?? RequestShape.of(seed.conversation, access);
+    this.#seed = {
+      ...seed,
+      conversation: { model, generationConfig, history: [...history] },
+      shape: this.shape,
+    };
+    this.rebuild([]);
   }
 
   /** The conversation as it would stand, under the model that the host will ask. */
   get request(): ModelRequest<Message, Config> {
-    return { ...this.#conversation, history: [...this.#conversation.history, ...this.#added] };
+    const { conversation } = this.#seed;
+    return { ...conversation, history: [...conversation.history, ...this.#added] };
   }
 
   /** The first call of the last answer that has no result. */
   get nextCall(): ToolCall | undefined {
-    return this.#calls.find(({ result }) => !result)?.call;
+    return this.#calls?.find(({ result }) => !result)?.call;
   }
 
-  /** Whether the last answer made a call. One that makes none ends the turn. */
-  get hasCalls(): boolean {
-    return this.#calls.length > 0;
+  /** An answer that makes no call ends the turn. */
+  get isComplete(): boolean {
+    return this.#calls?.length === 0;
   }
 
   /** How many messages will have been added after the next step. */
@@ -50,18 +52,31 @@ export class Transcript<Message, Config> {
     return this.#added.length + more;
   }
 
-  addAnswer(message: Message): void {
-    this.#add([message]);
-    this.#expect(message, []);
+  /** Starts again from the seed, with these steps. */
+  rebuild(steps: readonly Step<Message>[]): void {
+    const { conversation, prompt, results, shape } = this.#seed;
+    this.shape = shape;
+    this.#added = [];
+    this.#calls = undefined;
+    if (results) this.#expect(conversation.history.at(-1), results);
+    else this.#append([this.#access.user(prompt)]);
+    for (const step of steps) this.add(step);
   }
 
-  addResult(call: ToolCall, result: ToolResult): void {
-    for (const each of this.#calls) if (each.call === call) each.result = result;
-    if (!this.nextCall) this.#add(this.#access.toolResults(this.#results));
+  /** Adds a step's answer or result, if it has one. A tool step is always that of `nextCall`. */
+  add(step: Step<Message>): void {
+    if (step.kind === "model" && step.value) {
+      this.#append([step.value.answer.message]);
+      this.#expect(step.value.answer.message, []);
+    } else if (step.kind === "tool" && step.value) {
+      const open = this.#calls?.find(({ result }) => !result);
+      if (open) open.result = step.value.result;
+      if (!this.nextCall) this.#append(this.#access.toolResults(this.#results));
+    }
   }
 
   get #results(): CallResult[] {
-    return this.#calls.flatMap(({ call, result }) => (result ? { call, result } : []));
+    return (this.#calls ?? []).flatMap(({ call, result }) => (result ? { call, result } : []));
   }
 
   #expect(answer: Message | undefined, known: readonly CallResult[]): void {
@@ -71,7 +86,7 @@ export class Transcript<Message, Config> {
     }));
   }
 
-  #add(messages: Message[]): void {
+  #append(messages: Message[]): void {
     this.#added.push(...messages);
     this.shape = this.shape.plus(messages);
   }

@@ -14,6 +14,8 @@ test.each([
   ["npm_config__authToken", "0123456789abcdef", "0123456789abcdef"],
   ["DB_PASSWORD", "sunshine", "A=1\nDB_PASSWORD=sunshine\n"],
   ["AUTHORIZATION", "Bearer 0123456789abcdef0123", "sent 0123456789abcdef0123"],
+  ["LDAP_BINDPW", "Zq81kd02Lm", "bound with Zq81kd02Lm"],
+  ["BACKDOOR", "opensesame", "BACKDOOR=opensesame"],
   ["ANYTHING", `ghp_${"a1".repeat(18)}`, `ghp_${"a1".repeat(18)}`],
   ["DATABASE_URL", "postgres://app:s3cr3t-pass@db/app", "password s3cr3t-pass refused"],
   ["https_proxy", "http://me:abc@proxy:3128", "via http://me:abc@proxy:3128"],
@@ -38,6 +40,8 @@ test.each([
   ["AUTH_URL", "https://example.com/login"],
   ["DATABASE_URL", "postgres://postgres:postgres@localhost/app"],
   ["REMOTE", "ssh://git@example.com/app.git"],
+  ["NODE_VERSION", "22.19.0-rc1"],
+  ["npm_config_loglevel", "silent-mode"],
   ["NEXT_PUBLIC_MAP_KEY", "0123456789abcdef"],
 ])("lets the value of %s=%s through", (name, value) => {
   expect(whySecret(`it says ${value} here`, { [name]: value })).toBeUndefined();
@@ -51,3 +55,19 @@ test("knows a private key, also with numbered lines, from a public key or a ment
   expect(whySecret(String(publicKey.export({ type: "spki", format: "pem" })), {})).toBeUndefined();
   expect(whySecret(`if (text.startsWith("${pem.split("\n")[0]}")) parse(text);`, {})).toBeUndefined();
 });
+
+const random = "a1B2".repeat(9);
+
+test.each([
+  [`origin https://ghp_${random}@example.com/a.git`, "shows a token"],
+  [`key: "sk-proj-${random}"`, "shows a token"],
+  [`AKIA${"Q7".repeat(8)}`, "shows a token"],
+  [`eyJ${random}.${random}.${random}`, "shows a token"],
+  [`extraheader = AUTHORIZATION: basic ${random}`, "shows a token"],
+  ["url: mysql://shop:hunter2@db.internal/shop", "shows a password in a URL"],
+  ["redis://:Zq81kd02Lm@cache", "shows a password in a URL"],
+  ["postgres://user:password@localhost/db and amqp://guest:guest@mq", undefined],
+  ["https://$USER:$TOKEN@example.com and https://me:<token>@example.com", undefined],
+  ["http://localhost:3000/@vite/client, ssh://git@example.com", undefined],
+  ["task-runner-with-a-long-name-2, npm_config_user_agent, sk-learn-compatible-estimators", undefined],
+])("with no variable to go by, %j: %s", (text, why) => expect(whySecret(text, {})).toBe(why));

@@ -45,7 +45,7 @@ export function judgeTool(
       tool?.reason ? new Boundary(tool.reason) : boundary(known?.stop ?? "unknown-tool", { tool: name }),
     );
   if (kind === "write" && (mode === "plan" || mode === "default"))
-    return stopAt(boundary("tool-needs-approval", { tool: name, mode }));
+    return stopAt(boundary("tool-needs-approval", { tool: name }));
   return { kind };
 }
 
@@ -76,16 +76,8 @@ export function judgeCommand(
       : { kind: "network" };
   const outside = whyNeedsOutside(script);
   if (outside) return stopAt(boundary("command-needs-outside", { why: outside }));
-  if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { mode, why: writes }));
+  if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { why: writes }));
   return sandboxed ? { kind: "sandbox" } : stopAt(boundary("no-sandbox", { why: `, and ${writes}` }));
-}
-
-/**
- * Whether the result of a call that waits for approval may go to the model meanwhile. An edit's tells the model
- * nothing new. A question about a read is about just that.
- */
-export function mayRunPast(kind: RunnableKind, pastCommands: boolean): boolean {
-  return kind === "write" || (kind === "shell" && pastCommands);
 }
 
 export function kindOfCall({ name }: ToolCall, tool: Pick<HostTool, "kind"> | undefined): ToolKind {

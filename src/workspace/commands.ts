@@ -1,19 +1,28 @@
 import { resolve } from "node:path";
 import { boundary } from "../base/boundary.ts";
 import { nextTurn } from "../base/clock.ts";
-import type { Command, CommandResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import type {
+  Command,
+  CommandResult,
+  HostTool,
+  ToolCall,
+  ToolContext,
+  ToolKind,
+  ToolResult,
+} from "../base/host.ts";
 import type { ProgramEnd } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
+import { whyPatchReveals } from "../policy/patches.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { whyGitWouldReveal, whyUnsafeInFolder } from "../policy/shell/in-folder.ts";
 import { whyNotReadOnly } from "../policy/shell/read-only.ts";
 import { isLikeBash, shellName } from "../policy/shell/shells.ts";
+import { tellsTime } from "../policy/shell/waits.ts";
 import { type CommandVerdict, judgeCommand } from "../policy/verdict.ts";
 import type { Running } from "../sandbox/run.ts";
 import type { Sandbox } from "../sandbox/sandbox.ts";
 import { runDirect, withinDirectLimit } from "./direct.ts";
 import type { Guard } from "./guard.ts";
-import type { ToolRequest } from "./tool-run.ts";
 
 type Script = Extract<Command, { script: string }>;
 
@@ -39,6 +48,7 @@ export class StepCommands {
   /** The time that the commands would not have taken live. */
   overheadMs = 0;
   exitCode: number | undefined;
+  tellsTime = false;
   /** The user may yet refuse the call, so its commands count as hostile. */
   unapproved: boolean;
   readonly #call: ToolCall;
@@ -47,7 +57,7 @@ export class StepCommands {
   readonly #signal: AbortSignal;
 
   constructor(
-    { call, kind, unapproved }: ToolRequest,
+    { call, kind, unapproved }: { call: ToolCall; kind: ToolKind; unapproved?: boolean },
     guard: Guard,
     recorder: Recorder,
     signal: AbortSignal,
@@ -90,7 +100,7 @@ export class StepCommands {
       const unread = "argv" in command || command.prefix || shellName(command.shell) !== "bash";
       const { mode } = this.#guard;
       if (unread && mode !== "yolo" && this.#recorder.effects().changes.length > 0)
-        throw boundary("tool-needs-approval", { tool: this.#call.name, mode });
+        throw boundary("tool-needs-approval", { tool: this.#call.name });
       return this.#screened(result, command);
     } catch (error) {
       this.failure ??= error;
@@ -154,7 +164,8 @@ export class StepCommands {
     const assigned = [...prefix.matchAll(ASSIGNMENT)].map(([, name, value]) => [name, value]);
     const env = { ...command.env, ...Object.fromEntries(assigned) };
     this.exitCode = result.exitCode;
-    if (Object.keys(env).length > 0) this.secret ??= whySecret(result.output.toString(), env);
+    const output = result.output.toString();
+    this.secret ??= whySecret(output, env) ?? whyPatchReveals(output, this.#guard.root, this.#guard.denied);
     return result;
   }
 
@@ -170,6 +181,7 @@ export class StepCommands {
       networkCommands,
     });
     if (verdict.kind === "boundary") throw verdict.boundary;
+    this.tellsTime ||= tellsTime(command.script);
     await nextTurn();
     const confined = verdict.kind === "sandbox" && mode === "yolo";
     if (!confined && !isLikeBash(command.shell))

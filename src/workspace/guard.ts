@@ -28,23 +28,25 @@ export interface Guard {
 }
 
 export function createGuard(cwd: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {
-  return guardAt(realpathSync.native(cwd), options, hostDenies);
+  return guardsFor(cwd, hostDenies)(options);
 }
 
-export function guardAt(root: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {
-  const denies = deniedCheck(root, options.deniedPaths);
+/** Makes the guard for each version of the settings. They share one sandbox, which may keep a clone of the project. */
+export function guardsFor(cwd: string, hostDenies?: DeniedCheck): (options: GuardOptions) => Guard {
+  const root = realpathSync.native(cwd);
   let sandbox: Promise<SandboxStatus> | undefined;
-  return {
-    root,
-    mode: options.approvalMode ?? "default",
-    denied: (path, readers) => denies(path, readers) ?? hostDenies?.(path),
-    networkCommands: options.networkCommands?.filter((entry) => NETWORK_ENTRY.test(entry)),
-    sandbox() {
-      sandbox ??=
-        options.sandbox === false
-          ? Promise.resolve({ kind: "unavailable", reason: "the sandbox setting is off" })
-          : openSandbox();
-      return sandbox;
-    },
+  return (options) => {
+    const denies = deniedCheck(root, options.deniedPaths);
+    return {
+      root,
+      mode: options.approvalMode ?? "default",
+      denied: (path, readers) => denies(path, readers) ?? hostDenies?.(path),
+      networkCommands: options.networkCommands?.filter((entry) => NETWORK_ENTRY.test(entry)),
+      async sandbox() {
+        if (options.sandbox === false) return { kind: "unavailable", reason: "the sandbox setting is off" };
+        sandbox ??= openSandbox();
+        return sandbox;
+      },
+    };
   };
 }

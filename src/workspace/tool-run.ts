@@ -9,6 +9,7 @@ import { type Effects, Recorder } from "../overlay/recorder.ts";
 import { whySecret } from "../policy/secrets.ts";
 import type { RunnableKind } from "../policy/verdict.ts";
 import { StepCommands } from "./commands.ts";
+import { Freshness } from "./freshness.ts";
 import type { Guard } from "./guard.ts";
 import { runWithRewrittenPaths } from "./unmodified/rewrite.ts";
 import { OverlayView } from "./view/view.ts";
@@ -38,6 +39,8 @@ export interface ToolOutcome {
   /** Whether it changed any file. */
   changed: boolean;
   isCommand: boolean;
+  /** Whether a command asked the time, so that its result belongs to its own trace alone. */
+  tellsTime: boolean;
   /** That of the last command that a shell tool ran. */
   exitCode?: number;
   /** The programs that this command's shell started. Undefined where that is not known. */
@@ -56,7 +59,7 @@ export class ToolRun {
   readonly recorder: Recorder;
   readonly commands: StepCommands;
   /** Set once the call has finished. */
-  finished: { effects: Effects; secret: boolean } | undefined;
+  finished: { call: ToolCall; effects: Effects; secret: boolean; freshness: Freshness } | undefined;
   readonly #tool: HostTool;
   readonly #setting: ToolSetting;
   readonly #stop = new AbortController();
@@ -97,15 +100,18 @@ export class ToolRun {
       const secret = request.hold ?? commands.secret ?? whySecret(result.text, process.env);
       const outside = commands.readOutside && shortPath(this.#setting.guard.root, commands.readOutside);
       const isCommand = request.kind === "shell";
-      this.finished = { effects: this.recorder.effects(), secret: secret !== undefined };
+      const effects = this.recorder.effects();
+      const freshness = new Freshness(effects.observations);
+      this.finished = { call: request.call, effects, secret: secret !== undefined, freshness };
       return {
         result,
         held: secret ?? (outside && `it reads ${outside}`),
         secret: this.finished.secret,
         liveMs,
-        changed: this.finished.effects.changes.length > 0,
+        changed: effects.changes.length > 0,
         runsAgain: commands.rechecks.length > 0,
         isCommand,
+        tellsTime: commands.tellsTime,
         exitCode: isCommand ? commands.exitCode : undefined,
         programs: isCommand ? commands.programs : undefined,
       };

@@ -1,30 +1,37 @@
-import { basename, dirname } from "node:path";
-import { setTimeout } from "node:timers/promises";
+import { basename } from "node:path";
 import { Boundary, boundary, isAboutChange } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
-import type { Change } from "../base/files/change.ts";
 import { shortPath } from "../base/files/inside.ts";
 import type { HostTool } from "../base/host.ts";
-import { firstBroken, type Observation } from "../overlay/observation.ts";
+import { pause } from "../base/poll.ts";
+import { because, type Reason } from "../base/reasons.ts";
+import { firstBroken } from "../overlay/observation.ts";
 import { Overlay } from "../overlay/overlay.ts";
+import type { Effects } from "../overlay/recorder.ts";
 import { Scratch } from "../overlay/scratch.ts";
+import { onlyReads } from "../policy/verdict.ts";
 import { leastLiveMs } from "./apply/cost.ts";
 import { refreshGitIndex } from "./apply/git-index.ts";
 import { Prepared } from "./apply/prepared.ts";
 import { changesOf, type Effect, effectOf, type StepChanges, type Summary, summaryOf } from "./effect.ts";
+import { checkableNow } from "./freshness.ts";
 import { type Earlier, firstMisdated } from "./stand-ins.ts";
 import { type ToolOutcome, type ToolRequest, ToolRun, type ToolSetting } from "./tool-run.ts";
+import type { UndoLog } from "./undo/log.ts";
 
 export type { Effect, Summary, ToolOutcome, ToolRequest };
 
 /** `live`: the step is sound, but the host had better run the call itself. */
-export type Retired = { kind: "applied" } | { kind: "live" } | { kind: "stale"; reason: string };
+export type Retired = { kind: "applied" } | { kind: "live" } | ({ kind: "stale" } & Reason);
 
 export interface WorkspaceOptions extends ToolSetting {
   host: { readonly tools: Readonly<Record<string, HostTool | undefined>> };
   clock: Clock;
+  /** Keeps what the steps replace, also where the host makes a predicted change itself. */
+  undo?: UndoLog;
 }
 
+const INTERRUPTED: Retired = { kind: "stale", ...because("went-on", "interrupted") };
 const WATCH_MS = 200;
 /** A running step that has looked at nothing new for this long may be waiting for the earlier changes. */
 export const MAX_STALL_MS = 10_000;
@@ -60,16 +67,21 @@ export class Workspace {
   async run(request: ToolRequest): Promise<ToolOutcome> {
     if (!this.#overlay) {
       this.#overlay = new Overlay(this.#root, this.#scratch);
-      for (const { changes } of this.#earlier.values()) this.#overlay.commit(changes);
+      for (const { changes, folderTimes } of this.#earlier.values())
+        this.#overlay.commit(changes, folderTimes);
     }
     const tool = this.#options.host.tools[request.call.name] as HostTool;
-    const run = new ToolRun(request, tool, this.#overlay, this.#options);
+    // What an earlier step has read of a secret, it may have left in a file for this one.
+    const afterSecret = this.#finished().some(({ secret }) => secret);
+    const hold = request.hold ?? (afterSecret ? "an earlier step may have copied a secret" : undefined);
+    const run = new ToolRun({ ...request, hold }, tool, this.#overlay, this.#options);
     this.#runs.set(request.step, run);
     try {
       await this.#applying;
       const outcome = await run.perform();
-      this.#earlier.set(request.step, { changes: run.finished?.effects.changes ?? [], applied: false });
       if (run.finished && this.#runs.get(request.step) === run) {
+        const { changes, folderTimes } = run.finished.effects;
+        this.#earlier.set(request.step, { changes, folderTimes, applied: false });
         const liveMs = leastLiveMs(outcome.liveMs, run.commands.overheadMs);
         const place = { root: this.#root, scratch: this.#scratch };
         this.#prepared.set(request.step, new Prepared(run.finished.effects, liveMs, place));
@@ -113,42 +125,85 @@ export class Workspace {
    * of the finished steps after it.
    */
   async retire(step: number, signal: AbortSignal, laterMs = 0): Promise<Retired> {
-    const stale = (reason: string): Retired => ({ kind: "stale", reason });
-    const changed = (path: string): Retired => stale(`${shortPath(this.#root, path)} changed`);
+    await this.#applying;
     const run = this.#runs.get(step);
     const prepared = this.#prepared.get(step);
-    if (!run?.finished || !prepared) return stale("interrupted");
+    if (!run?.finished || !prepared) return INTERRUPTED;
     const later = [...this.#prepared].flatMap(([number, each]) =>
       number > step && this.#runs.has(number) ? each : [],
     );
     if (await prepared.isQuickerLive(laterMs, later)) return { kind: "live" };
     const { effects } = run.finished;
     const misdated = firstMisdated(effects.observations, this.#before(step), this.#startedAtMs);
-    if (misdated) return changed(misdated);
+    if (misdated) return this.#changed(misdated);
     for (const recheck of run.commands.rechecks)
-      if (!(await recheck(signal))) return stale("a command's output changed");
+      if (!(await recheck(signal)))
+        return { kind: "stale", ...because("changed", "a command's output changed") };
 
-    // The real tree is a layer under a running step, which is spoilt if it lists a folder that has just changed.
-    const tail =
-      effects.changes.length > 0 ? [...this.#runs.values()].find(({ running }) => running) : undefined;
-    // A question may come before that command, and must not wait for it. If it is spoilt, it starts again.
-    if (tail?.commands.unapproved) this.#disturbed = tail;
-    else if (tail) {
-      // The turn needs that step anyway, so the changes wait for it, unless they are stale already.
-      const broken = await firstBroken(effects.observations);
-      if (broken) return changed(broken.path);
-      this.join(tail.request.step);
-      await this.#joined?.over;
-    }
-    if (signal.aborted) return stale("interrupted");
-    const applying = prepared.apply();
+    const broken = await this.#makeWayFor(effects);
+    if (broken) return this.#changed(broken);
+    if (signal.aborted) return INTERRUPTED;
+    const applying = prepared.apply(this.#options.undo);
     this.#applying = applying;
     const applied = await applying;
-    if (applied.kind !== "applied") return stale(applied.reason);
+    if (applied.kind !== "applied")
+      return {
+        kind: "stale",
+        ...because(applied.kind === "conflict" ? "changed" : "apply-failed", applied.reason),
+      };
     this.#runs.delete(step);
-    this.#earlier.set(step, { changes: effects.changes, applied: true });
+    this.#earlier.set(step, { changes: effects.changes, folderTimes: effects.folderTimes, applied: true });
     this.#indexChanged ||= effects.changes.some(({ path }) => basename(path) === "index");
     return { kind: "applied" };
+  }
+
+  /**
+   * Makes way for the host to run a finished step's call itself. Later steps wait for `ran`, the end of that call.
+   * Resolves to whether what the step observed still holds, in which case the host should get the same result.
+   */
+  async leaveToHost(step: number, ran?: () => Promise<boolean>): Promise<boolean> {
+    await this.#applying;
+    const effects = this.#runs.get(step)?.finished?.effects;
+    if (!effects) return false;
+    await this.#makeWayFor(effects);
+    const holds = !(await firstBroken(effects.observations));
+    const undo = effects.changes.length > 0 ? this.#options.undo : undefined;
+    await undo?.expect(effects.changes);
+    this.#applying = Promise.resolve(ran?.().then((ended) => (ended ? undo?.confirm() : undefined)));
+    return holds;
+  }
+
+  /** Forgets a step and all after it, so that they can be run again. None of the steps may have retired. */
+  rewind(step: number): void {
+    for (const number of [...this.#runs.keys()]) if (number >= step) this.drop(number);
+    for (const steps of [this.#earlier, this.#prepared])
+      for (const number of [...steps.keys()]) if (number >= step) steps.delete(number);
+    this.#overlay = undefined;
+  }
+
+  /** The first finished step whose observations no longer hold, and why. */
+  async firstStale(): Promise<({ step: number } & Reason) | undefined> {
+    const applying = this.#applying;
+    await applying;
+    for (const [step, { finished }] of [...this.#runs]) {
+      const path = await finished?.freshness.firstChanged(changesOf(this.#finished(step)));
+      // A step that was applied meanwhile has changed the tree under the check.
+      if (applying !== this.#applying) return this.firstStale();
+      if (path && this.#runs.get(step)?.finished === finished) return { step, ...this.#changed(path) };
+    }
+    return undefined;
+  }
+
+  /** Whether a finished step removes or overwrites anything, or could do so on another tree. */
+  get mayDestroy(): boolean {
+    return [...this.#runs.values()].some(
+      ({ finished, request: { call, kind } }) => finished && kind !== "pure" && !onlyReads(call, { kind }),
+    );
+  }
+
+  /** Whether a finished step may have gone stale since `firstStale` last found it sound. */
+  get mayBeStale(): boolean {
+    return [...this.#runs.values()].some(({ finished }) => finished?.freshness.untouched === false);
   }
 
   /** Stops the step if it is running. It will not retire. */
@@ -167,12 +222,10 @@ export class Workspace {
 
   /** What retiring one finished step would do. Undefined if something that it observed has changed. */
   async effectOf(step: number, signal: AbortSignal): Promise<Effect | undefined> {
-    await this.#applying;
+    const stale = await this.firstStale();
     const finished = this.#runs.get(step)?.finished;
-    const earlier = this.#finished(step);
-    if (!finished || (await firstBroken(checkableNow(finished.effects.observations, changesOf(earlier)))))
-      return undefined;
-    return effectOf(finished, earlier, this.#options.guard, signal);
+    if (!finished || (stale && stale.step <= step)) return undefined;
+    return effectOf(finished, this.#finished(step), this.#options.guard, signal);
   }
 
   /** Before the host goes on live. Once this resolves, the retired steps touch the project no more. */
@@ -188,6 +241,27 @@ export class Workspace {
     await this.#scratch.remove();
   }
 
+  #changed(path: string): { kind: "stale" } & Reason {
+    return { kind: "stale", ...because("changed", `${shortPath(this.#root, path)} changed`) };
+  }
+
+  /**
+   * The real tree is a layer under a running step, which is spoilt if it lists a folder that has just changed. The
+   * turn needs that step anyway, so earlier changes wait for it. If they are stale already, this names the path.
+   */
+  async #makeWayFor({ changes, observations }: Effects): Promise<string | undefined> {
+    const tail = changes.length > 0 ? [...this.#runs.values()].find(({ running }) => running) : undefined;
+    // A question may come before that command, and must not wait for it. If it is spoilt, it starts again.
+    if (tail?.commands.unapproved) this.#disturbed = tail;
+    else if (tail) {
+      const broken = await firstBroken(observations);
+      if (broken) return broken.path;
+      this.join(tail.request.step);
+      await this.#joined?.over;
+    }
+    return undefined;
+  }
+
   /** The finished steps that have yet to retire. */
   #finished(before = Infinity): StepChanges[] {
     return [...this.#runs].flatMap(([step, { finished }]) => (finished && step < before ? finished : []));
@@ -199,27 +273,22 @@ export class Workspace {
 
   async #watch(run: ToolRun, onStall: () => void): Promise<void> {
     const { clock } = this.#options;
-    for (let [count, grewAt] = [0, clock.now()]; run.running; ) {
-      const since = performance.now();
+    const ended = new AbortController();
+    void run.ended.then(() => ended.abort());
+    let seen = { count: 0, at: clock.now() };
+    while (run.running) {
+      const since = clock.now();
       const { observations } = run.recorder.effects();
-      if (observations.length > count) [count, grewAt] = [observations.length, clock.now()];
-      else if (clock.now() - grewAt >= MAX_STALL_MS) onStall();
+      if (observations.length > seen.count) seen = { count: observations.length, at: since };
+      else if (since - seen.at >= MAX_STALL_MS) onStall();
       if (this.#joined?.run === run) this.#joined.onOutput?.(run.commands.running?.output() ?? "");
+      const applying = this.#applying;
+      await applying;
       const broken = await firstBroken(checkableNow(observations, changesOf(this.#finished())));
       const tool = run.request.call.name;
-      if (broken) run.stop(boundary("changed-meanwhile", { path: shortPath(this.#root, broken.path), tool }));
-      await setTimeout(Math.max(WATCH_MS, 10 * (performance.now() - since)), undefined, { ref: false });
+      if (broken && applying === this.#applying)
+        run.stop(boundary("changed-meanwhile", { path: shortPath(this.#root, broken.path), tool }));
+      await pause(Math.max(WATCH_MS, 10 * (clock.now() - since)), clock, ended.signal);
     }
   }
-}
-
-/** The observations that do not depend on changes which have yet to reach the real tree. */
-function checkableNow(observations: readonly Observation[], unapplied: readonly Change[]): Observation[] {
-  const changed = new Set(unapplied.map(({ path }) => path));
-  const folders = new Set(unapplied.map(({ path }) => dirname(path)));
-  const isChanged = (path: string): boolean =>
-    changed.has(path) || (path !== dirname(path) && isChanged(dirname(path)));
-  return observations.filter(
-    ({ path, kind }) => !isChanged(path) && !(kind === "listing" && folders.has(path)),
-  );
 }

@@ -13,7 +13,7 @@ export const until = (condition) => vi.waitUntil(condition, { timeout: 30_000, i
  * A replaying host that a test drives one step at a time. `turns` has each prompt's answers: a list of calls,
  * or a function of the request. After them the model repeats the last result.
  */
-export async function askingHost(turns, { files = {}, settings = {}, guess = "", veto = undefined } = {}) {
+export async function askingHost(turns, { files = {}, settings = {}, guess = "", ...more } = {}) {
   const script = async (request) => {
     if (request.isSuggestion) return guess && `0.9 ${guess}`;
     const step = turns[request.prompt]?.[request.step];
@@ -21,7 +21,7 @@ export async function askingHost(turns, { files = {}, settings = {}, guess = "",
     return calls ? { calls } : `Saw: ${request.toolResults.at(-1)}`;
   };
   const { host, params, requests, read } = await smallHost(script, files);
-  host.veto = veto;
+  Object.assign(host, more);
   host.tools.bash = {
     files: "view",
     async execute({ args }, context) {
@@ -70,6 +70,20 @@ export async function askingHost(turns, { files = {}, settings = {}, guess = "",
       results.push({ call, result });
       return result.text;
     },
+    /** The user says yes to a command without its being run. */
+    async approve(command) {
+      const call = { id: "earlier", ...sh(command) };
+      forerun.configure({ speculation: false });
+      await forerun.asking({ conversation: params, call });
+      await forerun.retire(call);
+      forerun.configure({ speculation: true });
+    },
+    /** Lets time pass until the condition holds. */
+    later: (condition) =>
+      until(() => {
+        clock.advance(100);
+        return condition();
+      }),
     no(call) {
       forerun.refused(call);
       results.push({ call, result: { text: "Refused.", isError: true } });

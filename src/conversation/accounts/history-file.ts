@@ -8,6 +8,7 @@ const VERSION = 1;
 const MAX_DAYS = 366;
 const MAX_REASONS = 100;
 const MAX_PROMPTS = 300;
+const MAX_APPROVED = 2000;
 /** Several times what the limits above allow. */
 const MAX_FILE_BYTES = 1024 * 1024;
 
@@ -15,7 +16,7 @@ const count = v.pipe(v.number(), v.finite(), v.minValue(0));
 export const StoredTally = v.record(v.string(), count);
 const Schema = v.object({
   version: v.literal(VERSION),
-  /** Keeps the digests of `prompts` from being looked up in a table. */
+  /** Keeps the digests of `prompts` and `approved` from being looked up in a table. */
   salt: v.string(),
   /** From a local date to its tally. */
   days: v.record(v.pipe(v.string(), v.isoDate()), StoredTally),
@@ -25,6 +26,10 @@ const Schema = v.object({
   prompts: v.record(v.string(), v.object({ count, text: v.optional(v.string()) })),
   /** By the band of a first guess's self-rating. Files of the first release have none. */
   ratings: v.optional(v.record(v.string(), v.object({ shown: count, hits: count })), () => ({})),
+  /** Digests of a project's path with a program and subcommand that the user has said yes to, oldest first. */
+  approved: v.optional(v.array(v.string()), () => []),
+  /** Whether an approval prompt has told the user what forerun does there. */
+  introduced: v.optional(v.boolean(), false),
 });
 
 export type HistoryData = v.InferOutput<typeof Schema>;
@@ -44,6 +49,8 @@ export function emptyHistory(): HistoryData {
     boundaries: {},
     prompts: {},
     ratings: {},
+    approved: [],
+    introduced: false,
   };
 }
 
@@ -104,4 +111,5 @@ function trim(data: HistoryData): void {
   data.boundaries = keepLast(data.boundaries, MAX_REASONS, ([, times]) => times);
   // By age alone, or a full table of old habits would never let a new one in.
   data.prompts = keepLast(data.prompts, MAX_PROMPTS, () => 0);
+  data.approved = data.approved.slice(-MAX_APPROVED);
 }

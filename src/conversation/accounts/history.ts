@@ -70,14 +70,31 @@ export class History {
   addPrompt(text: string): void {
     if (!SHORT_PROMPT.test(text)) return;
     this.#change(({ prompts, salt }) => {
-      const key = `p${createHash("sha256")
-        .update(salt + text.toLowerCase())
-        .digest("hex")
-        .slice(0, 16)}`;
+      const key = `p${digest(salt, text.toLowerCase())}`;
       const count = (prompts[key]?.count ?? 0) + 1;
       delete prompts[key];
       prompts[key] = count > 1 ? { count, text } : { count };
     });
+  }
+
+  isApproved(project: string, program: string): boolean {
+    return this.#data.approved.includes(digest(this.#data.salt, `${project}\0${program}`));
+  }
+
+  setApproved(project: string, program: string, approved: boolean): void {
+    this.#change((data) => {
+      const key = digest(data.salt, `${project}\0${program}`);
+      data.approved = [...data.approved.filter((each) => each !== key), ...(approved ? [key] : [])];
+    });
+  }
+
+  /** True only the first time that it is called for this user. */
+  introduce(): boolean {
+    if (this.#data.introduced) return false;
+    this.#change((data) => {
+      data.introduced = true;
+    });
+    return true;
   }
 
   /** Never rejects: statistics are not worth disturbing the user for. */
@@ -103,6 +120,13 @@ export class History {
     for (const change of this.#unsaved) change(data);
     this.#data = data;
   }
+}
+
+function digest(salt: string, text: string): string {
+  return createHash("sha256")
+    .update(salt + text)
+    .digest("hex")
+    .slice(0, 16);
 }
 
 function localDate(at: number): string {

@@ -3,6 +3,7 @@ import type { BoundaryCode } from "../../base/boundary.ts";
 import type { Clock } from "../../base/clock.ts";
 import { callSafely } from "../../base/error.ts";
 import type { ModelRequest, Usage } from "../../base/host.ts";
+import { because, type Reason } from "../../base/reasons.ts";
 import type { ModelStep } from "../../engine/step.ts";
 import type { ForerunEvent } from "../events.ts";
 import { History } from "./history.ts";
@@ -87,7 +88,7 @@ export class Ledger {
    * Work at a question is right far more often than a guess, so it has first call on the budget: only its own
    * waste stops it, and that waste stops guesses too.
    */
-  whyOverBudget(work: "guess" | "speculation" | "question", maxWasteShare: number): string | undefined {
+  whyOverBudget(work: "guess" | "speculation" | "question", maxWasteShare: number): Reason | undefined {
     // A host that reports none of its own calls has no budget that guesses could be held to.
     const unreported = this.tally.liveTokens === 0;
     if (work === "guess" && unreported) return undefined;
@@ -101,7 +102,8 @@ export class Ledger {
     if (wasteShare(counted) <= maxWasteShare) return undefined;
     const recent = this.history.recent(this.#clock.now());
     if (recent.liveTokens > 0 && wasteShare(recent) <= maxWasteShare) return undefined;
-    return `waste is ${Math.ceil(wasteShare(this.tally) * 100)}%, over the ${percent(maxWasteShare)} budget`;
+    const share = Math.ceil(wasteShare(this.tally) * 100);
+    return because("over-budget", `waste is ${share}%, over the ${percent(maxWasteShare)} budget`);
   }
 
   figures(): v.InferOutput<typeof Figures> {

@@ -1,10 +1,9 @@
-import { BOUNDARY_REMEDIES } from "../../base/boundary-remedies.ts";
 import type { ToolCall } from "../../base/host.ts";
 import { clipped } from "../../base/printable.ts";
+import { type Reason, remedyFor } from "../../base/reasons.ts";
 import { argumentSummary } from "../../engine/display.ts";
 import type { ForerunEvent } from "../events.ts";
 import { line, type PreviewLine } from "../screen/preview.ts";
-import { remedyFor, type Setback } from "../screen/remedies.ts";
 import { amount, counted, duration, percent, spending, sumTallies, type Tally } from "./tally.ts";
 
 const MAX_TURNS = 50;
@@ -77,21 +76,19 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
     ...said(text),
     line("faint", `    → ${remedy}`),
   ];
-  const setback = (kind: Setback, text: string, reason: string): PreviewLine[] =>
-    advised(`${text}: ${reason}`, remedyFor(kind, reason));
+  const setback = (text: string, { code, reason }: Reason): PreviewLine[] =>
+    advised(`${text}: ${reason}`, remedyFor(code));
   switch (event.type) {
     case "suggested":
       return said(
         `Guessed ${event.candidates.map((each) => `${quoted(each.text)} ${percent(each.confidence)}`).join(", ")}`,
       );
     case "withheld":
-      return setback("withheld", "No guess", event.reason);
+      return setback("No guess", event);
     case "skipped":
-      return setback(
-        "skipped",
-        ran.includes(event.prompt) ? "No longer ready" : "Not run ahead",
-        event.reason,
-      );
+      return setback(ran.includes(event.prompt) ? "No longer ready" : "Not run ahead", event);
+    case "stale":
+      return setback("Went stale", event);
     case "started":
       return said(
         `Ran ${event.atQuestion ? "past the question" : `${quoted(event.prompt)} ahead`} on ${event.model}`,
@@ -103,7 +100,7 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
       const { state } = event;
       if (state.status !== "boundary")
         return said(state.status === "completed" ? "Ready to the end of the turn" : "Halted");
-      return advised(`Stopped: ${state.reason}`, BOUNDARY_REMEDIES[state.code]);
+      return setback("Stopped", state);
     }
     case "submitted":
       if (ran.length === 0 || ran.includes(event.prompt)) return [];
@@ -115,8 +112,9 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
       const served = said(
         `Served ${counted(event.retired, "step")}, saving ${duration(Math.max(0, event.savedMs))}`,
       );
-      if (!event.reason) return served;
-      return [...(event.retired > 0 ? served : []), ...setback("unserved", "Went live", event.reason)];
+      const { code, reason } = event;
+      if (!code || !reason) return served;
+      return [...(event.retired > 0 ? served : []), ...setback("Went live", { code, reason })];
     }
     case "reused":
       return said(

@@ -1,6 +1,7 @@
 import type { Clock } from "../../base/clock.ts";
 import { messageOf } from "../../base/error.ts";
 import type { Usage } from "../../base/host.ts";
+import { because, type Reason } from "../../base/reasons.ts";
 import { MIN_PATIENCE_MS } from "../../engine/limits.ts";
 
 /** Ignored suggestions in a row before speculation stops, and before suggestions thin out. */
@@ -21,6 +22,8 @@ const MIN_CACHEABLE_TOKENS = 1024;
 const DEAR_PROMPT_TOKENS = 30_000;
 /** One bad turn may be chance. */
 const STRIKES = 2;
+/** One tool's odd wording spoils only some turns. */
+const MISPREDICTIONS_TO_PAUSE = 3;
 const PAUSE_TURNS = 10;
 
 export interface TurnLimits {
@@ -46,14 +49,16 @@ export class Throttle {
   #misses = 0;
   #evictions = 0;
   #drifts = 0;
-  #pause: { reason: string; turnsLeft: number } | undefined;
+  /** Missed predictions of the host's own tools, less a half for each that has held since. */
+  #mispredictions = 0;
+  #pause: { cause: Reason; turnsLeft: number } | undefined;
 
   constructor(clock: Clock) {
     this.#clock = clock;
   }
 
-  get pauseReason(): string | undefined {
-    return this.#pause?.reason;
+  get pauseReason(): Reason | undefined {
+    return this.#pause?.cause;
   }
 
   /** How long a joined model call may be silent: a model that is slow when live gets longer. */
@@ -71,7 +76,7 @@ export class Throttle {
     this.#ignored = hit ? 0 : this.#ignored + 1;
     if (hit || this.#forks === "hit") this.#misses = 0;
     else if (this.#forks === "missed" && ++this.#misses >= STRIKES) {
-      this.#pauseFor("background calls get no prompt cache hits");
+      this.#pauseFor(because("cache-misses"));
     }
     if (hit) this.#forks = "none";
   }
@@ -82,6 +87,12 @@ export class Throttle {
     if (!asForeseen) this.#forks = "none";
   }
 
+  /** Whether the host's own tools gave the results that were predicted for them. */
+  predicted(held: boolean): void {
+    this.#mispredictions = held ? Math.max(0, this.#mispredictions - 0.5) : this.#mispredictions + 1;
+    if (this.#mispredictions >= MISPREDICTIONS_TO_PAUSE && !held) this.#pauseFor(because("mispredicted"));
+  }
+
   /** The host changed the conversation, so its next call says nothing about ours. */
   conversationChanged(): void {
     this.#forks = "none";
@@ -89,7 +100,8 @@ export class Throttle {
 
   /** The host has rewritten the conversation or moved it to another model, so its size and its cache are unknown. */
   startedAfresh(): void {
-    [this.#contextTokens, this.#warmAt] = [0, undefined];
+    this.#contextTokens = 0;
+    this.#warmAt = undefined;
   }
 
   limit(limits: TurnLimits): void {
@@ -100,7 +112,8 @@ export class Throttle {
     this.#slowestCallMs = Math.max(this.#slowestCallMs, ms);
     if (this.#forks !== "none" && this.#judgeable(usage) && this.#providerCaches && !this.#cold()) {
       this.#evictions = missed(usage) ? this.#evictions + 1 : 0;
-      if (this.#evictions >= STRIKES) this.#pauseFor("background calls evict your prompt cache");
+      if (this.#evictions >= STRIKES)
+        this.#pauseFor(because("cache-misses", "background calls evict your prompt cache"));
     }
     this.#forks = "none";
     this.usedCall(usage);
@@ -140,27 +153,30 @@ export class Throttle {
   forgive(): void {
     this.#pause = undefined;
     this.#ignored = this.#thinnedTurns = this.#misses = this.#evictions = this.#drifts = this.#restUntil = 0;
+    this.#mispredictions = 0;
   }
 
-  whyNotSuggest(onMainModel: boolean): string | undefined {
-    if (this.#thinnedTurns % THINNED_TO_ONE_IN !== 0)
-      return `the last ${this.#ignored} suggestions were ignored`;
+  whyNotSuggest(onMainModel: boolean): Reason | undefined {
+    if (this.#thinnedTurns % THINNED_TO_ONE_IN !== 0) return this.#wereIgnored();
     return this.whyNoFork(onMainModel);
   }
 
-  whyNotSpeculate(onMainModel: boolean): string | undefined {
-    if (this.#drifts >= STRIKES) return "the system prompt or context changes every turn";
-    if (this.#ignored >= IGNORED_TO_STOP_SPECULATING)
-      return `the last ${this.#ignored} suggestions were ignored`;
+  whyNotSpeculate(onMainModel: boolean): Reason | undefined {
+    if (this.#drifts >= STRIKES) return because("request-changed");
+    if (this.#ignored >= IGNORED_TO_STOP_SPECULATING) return this.#wereIgnored();
     return this.whyNoFork(onMainModel);
   }
 
-  whyNoFork(onMainModel: boolean): string | undefined {
+  whyNoFork(onMainModel: boolean): Reason | undefined {
     const { contextLimit = Number.POSITIVE_INFINITY } = this.#limits;
-    if (this.#pause) return this.#pause.reason;
-    if (this.#clock.now() < this.#restUntil) return "the provider's rate limit was reached";
-    if (this.#contextTokens > NEAR_COMPACTION * contextLimit) return "compaction is near";
-    return onMainModel && this.#cold() ? "the prompt cache has probably expired" : undefined;
+    if (this.#pause) return this.#pause.cause;
+    if (this.#clock.now() < this.#restUntil) return because("rate-limit");
+    if (this.#contextTokens > NEAR_COMPACTION * contextLimit) return because("compaction");
+    return onMainModel && this.#cold() ? because("cold-cache") : undefined;
+  }
+
+  #wereIgnored(): Reason {
+    return because("ignored", `the last ${this.#ignored} suggestions were ignored`);
   }
 
   #cold(): boolean {
@@ -172,8 +188,8 @@ export class Throttle {
     return usage.cached !== undefined && usage.input >= MIN_CACHEABLE_TOKENS;
   }
 
-  #pauseFor(reason: string): void {
-    this.#pause = { reason, turnsLeft: PAUSE_TURNS };
+  #pauseFor(cause: Reason): void {
+    this.#pause = { cause, turnsLeft: PAUSE_TURNS };
     this.#misses = this.#evictions = 0;
   }
 }

@@ -3,16 +3,22 @@ import { nextTurn } from "../../base/clock.ts";
 import { untilAborted, withDeadline } from "../../base/deadline.ts";
 import { messageOf } from "../../base/error.ts";
 import type { Host, ModelRequest, Usage } from "../../base/host.ts";
+import { because, type Reason } from "../../base/reasons.ts";
 import type { Ledger } from "../accounts/ledger.ts";
 import { generateSuggestions, type Suggestions } from "./generate.ts";
+
+/** The candidates, or why there are none. */
+type Outcome = Pick<Suggestions, "candidates"> & { cause?: Reason };
 
 const TIMEOUT_MS = 60_000;
 
 /** One model call for the user's next prompt, from its start until it is known whether the user had use for it. */
 export class Guess<Message, Config> {
   /** Never rejects. */
-  readonly suggestions: Promise<Suggestions>;
+  readonly suggestions: Promise<Outcome>;
   arrived: Suggestions | undefined;
+  /** The conversation that it guesses the next prompt of. */
+  readonly follows: ModelRequest<Message, Config>;
   readonly #request: ModelRequest<Message, Config>;
   readonly #ledger: Ledger;
   readonly #abort = new AbortController();
@@ -27,12 +33,13 @@ export class Guess<Message, Config> {
     conversation: ModelRequest<Message, Config>,
     { model, ledger, clock }: { model: string; ledger: Ledger; clock: Clock },
   ) {
+    this.follows = conversation;
     this.#request = { ...conversation, model };
     this.#ledger = ledger;
-    const ask = async (signal: AbortSignal): Promise<Suggestions> => {
+    const ask = async (signal: AbortSignal): Promise<Outcome> => {
       // The host is still drawing the end of its turn.
       await nextTurn();
-      if (signal.aborted) return { candidates: [], withheld: "it was dismissed" };
+      if (signal.aborted) return { candidates: [], cause: because("typing") };
       const flight: { reported?: Usage } = {};
       this.#flight = flight;
       try {
@@ -41,13 +48,14 @@ export class Guess<Message, Config> {
         this.arrived = await untilAborted(generateSuggestions(host, conversation, options), signal);
         ledger.throttle.forkCall(this.arrived.usage, model === conversation.model);
         this.#book(this.arrived.usage);
-        return this.arrived;
+        const { candidates, withheld } = this.arrived;
+        return { candidates, cause: withheld === undefined ? undefined : because("no-guess", withheld) };
       } catch (error) {
         ledger.throttle.failed(error);
         // A call that was refused outright cost nothing.
         if (signal.aborted || flight.reported) this.#book();
         this.#flight = undefined;
-        return { candidates: [], withheld: `the call failed: ${messageOf(error)}` };
+        return { candidates: [], cause: because("model-failed", `the call failed: ${messageOf(error)}`) };
       }
     };
     this.suggestions = withDeadline(TIMEOUT_MS, this.#abort.signal, ask, clock);

@@ -27,6 +27,8 @@ export interface FollowupOptions {
   needsConfirming?(text: string): boolean;
   /** Whether this suggestion is worth sending in place of typed text that means the same. By default none is. */
   mayStandIn?(text: string): boolean;
+  /** Whether it is worth keeping while such text is typed, as its work may yet finish. Defaults to `mayStandIn`. */
+  mayYetStandIn?(text: string): boolean;
 }
 
 type State =
@@ -47,6 +49,7 @@ export class FollowupController {
   readonly #onChange: (change: FollowupChange) => void;
   readonly #needsConfirming: FollowupOptions["needsConfirming"];
   readonly #mayStandIn: (text: string) => boolean;
+  readonly #mayYetStandIn: (text: string) => boolean;
   #state: State = { phase: "idle" };
   #typed = "";
   #acceptedAt = Number.NEGATIVE_INFINITY;
@@ -57,6 +60,7 @@ export class FollowupController {
     this.#onChange = options.onChange ?? (() => {});
     this.#needsConfirming = options.needsConfirming;
     this.#mayStandIn = options.mayStandIn ?? (() => false);
+    this.#mayYetStandIn = options.mayYetStandIn ?? this.#mayStandIn;
   }
 
   /** Whether the last `accept` only asked for another. */
@@ -165,6 +169,11 @@ export class FollowupController {
     return text;
   }
 
+  /** The next `accept` is no second key press, so it is not taken for a bounce of the first. */
+  rearm(): void {
+    this.#acceptedAt = Number.NEGATIVE_INFINITY;
+  }
+
   dismiss(): void {
     const state = this.#state;
     if (state.phase === "waiting") this.#set({ phase: "idle" }, "dismissed");
@@ -184,12 +193,13 @@ export class FollowupController {
   }
 
   #select(candidates: readonly Candidate[]): void {
-    const [{ phase }, typed] = [this.#state, this.#typed];
+    const { phase } = this.#state;
+    const typed = this.#typed;
     const fitting = this.#fitting(candidates);
     const choices =
       fitting.length > 0
         ? fitting
-        : candidates.filter(({ text }) => this.#mayStandIn(text) && isNear(typed, text));
+        : candidates.filter(({ text }) => this.#mayYetStandIn(text) && isNear(typed, text));
     const current = choices.find((candidate) => candidate === this.current) ?? choices[0];
     if (!current) this.#set({ phase: "covered", candidates }, this.current && "dismissed");
     else if (fitting.length === 0) this.#set({ phase: "near", candidates, current }, "moved");

@@ -6,6 +6,8 @@ test.each([
   ["CI=1 npm -s test -- a.test.js 2>&1 | tail -n 20", ["npm test"]],
   ["cd app && timeout 60 cargo build --release; echo exit $?", ["cargo build"]],
   ["npm run lint | grep -i -A 3 error", ["npm run lint"]],
+  ["bun run test", ["bun run test"]],
+  ["pnpm run test", ["pnpm run test"]],
   ["npx vitest run src/a.test.ts", ["npx vitest"]],
   ["python3 -m pytest -x tests/test_a.py", ["python3 -m pytest"]],
   ["uv run pytest tests", ["uv run pytest"]],

@@ -38,6 +38,8 @@ const TAKES_FILES =
   pyright rspec rubocop phpunit gofmt shellcheck`);
 /** After these words comes the name of what really runs. */
 const RUNS = names("run run-script exec x dlx tool stash");
+/** Their `run` takes a program, where that of other tools takes the name of a task. */
+const RUNS_PROGRAMS = names("uv poetry pipenv pdm hatch pipx conda pixi yarn pnpm");
 const QUIET_FLAGS = names("-s -q -y --silent --quiet --yes --no-pager");
 const KERNEL_FILE = /(^|[=/])(dev|proc)\/(?!null$)/;
 
@@ -162,6 +164,8 @@ function programSignature(name: string, given: readonly string[]): string | unde
   }
   if (/^(npx|pnpx|bunx|uvx)$/.test(program)) return then(0);
   if (first === undefined) return whyNotReadOnly(program) === undefined ? undefined : name;
+  const namesTask = first.startsWith("run") && (!RUNS_PROGRAMS.has(program) || rest[0] === "test");
+  if (namesTask && RUNS.has(first) && /^\w/.test(rest[0] ?? "")) return `${name} ${first} ${rest[0]}`;
   if (RUNS.has(first) && !rest[0]?.startsWith("-")) return then(1);
   if (whyNotReadOnly(`${program} ${first}`) === undefined) return undefined;
   // Only the program knows which of its flags take a value, or which of its operands are targets.

@@ -38,6 +38,11 @@ export async function checkGit(call: GitCall, from: string, survey: Survey): Pro
   if (!repository?.hasWorkTree && /^(diff|grep)$/.test(subcommand))
     refuse(`git ${subcommand} is outside a work tree`);
   if (!repository) return;
+  if (
+    isOn(repository.config.get("index.sparse")) &&
+    !/^(status|log|branch|rev-parse|remote|config|tag)$/.test(subcommand)
+  )
+    refuse(`git ${subcommand} may store objects to expand the sparse index`);
   const looksAtFiles = SUBCOMMANDS[subcommand]?.looksAt === "files";
   if (looksAtFiles && !repository.hasWorkTree) refuse(`git ${subcommand} is outside a work tree`);
   if (survey.env.GIT_EXTERNAL_DIFF && usesExternalDiff(call))

@@ -96,8 +96,10 @@ function questionsFor(call: GitCall, operands: string[], repository: Repository)
       ["diff", ...AS_LISTING],
     ];
 
+  // These print a patch, but also choose the files. To `stash show`, `-u` means the untracked ones.
+  const choosing = ["-c", "--cc", ...(subcommand === "stash show" ? ["-u"] : [])];
   const isKept = ({ name }: Flag): boolean =>
-    name === "-c" || name === "--cc" || ![...PATCH_FLAGS, ...SUMMARY_FLAGS, ...LAYOUT_FLAGS].includes(name);
+    choosing.includes(name) || ![...PATCH_FLAGS, ...SUMMARY_FLAGS, ...LAYOUT_FLAGS].includes(name);
   const question = [...subcommand.split(" "), ...spell(call.flags.filter(isKept)), ...AS_LISTING];
   if (subcommand === "log" || subcommand === "show") question.push("--format=");
   if (subcommand === "diff-tree") question.push("-r");

@@ -1,4 +1,5 @@
 import { delimiter, resolve } from "node:path";
+import { readOnlyObjects } from "../../../base/files/git-objects.ts";
 import { type Listing, listWith } from "../folder/list-with.ts";
 import type { Survey } from "../folder/survey.ts";
 import { refuse } from "../refuse.ts";
@@ -65,6 +66,11 @@ export async function openRepository(cwd: string, survey: Survey): Promise<Repos
     pair.join("="),
   ]);
   const [inside, up = ""] = where.rest.split("\n");
+  // To expand a sparse index, even `ls-files` stores trees.
+  const objects = isOn(config.get("core.sparsecheckout"))
+    ? await listWith("git", ["rev-parse", "--git-path", "objects"], { cwd, env }, survey)
+    : undefined;
+  if (objects) Object.assign(env, readOnlyObjects(resolve(cwd, objects.rest.replace(/\n$/, ""))));
   return {
     cwd,
     top: inside === "true" ? resolve(cwd, up) : survey.root,
