@@ -54,7 +54,7 @@ describe.skipIf(!inject("sandbox"))("work that a change makes destructive", () =
   test("is not sent in place of typed words", async () => {
     const agent = await askingHost({ "commit this": [[sh("sh tidy.sh")]] }, COMMIT);
     await agent.speculate();
-    agent.forerun.input.type("commit it");
+    agent.forerun.input.type("please commit this");
     expect(agent.forerun.input.wording).toBe("commit this");
     writeFiles(agent.host.cwd, WORK);
     expect(agent.forerun.input.reword()).toBeUndefined();
@@ -77,7 +77,7 @@ test("typed words are not swapped for a guess whose work is unfinished", async (
   await agent.next("hello");
   agent.forerun.turnEnded(agent.params);
   await until(() => agent.stepsAsked("commit this").length > 0);
-  agent.forerun.input.type("commit it");
+  agent.forerun.input.type("please commit this");
   expect(agent.forerun.input.wording).toBeUndefined();
   answer.resolve();
   await until(() => agent.forerun.input.wording === "commit this");
