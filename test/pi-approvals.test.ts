@@ -6,10 +6,8 @@ import { call, ECHO, EDIT, READ, stepsAsked } from "./support/fix-story.ts";
 import { type Pi, scriptTurns, startPi } from "./support/pi.ts";
 
 const installed = (path: string) => fileURLToPath(new URL(`../node_modules/${path}`, import.meta.url));
-const EXAMPLE_GATE = readFileSync(
-  installed("@earendil-works/pi-coding-agent/examples/extensions/permission-gate.ts"),
-  "utf8",
-);
+const example = (name: string) =>
+  readFileSync(installed(`@earendil-works/pi-coding-agent/examples/extensions/${name}`), "utf8");
 const bash = (command: string) => call("bash", { command });
 const gate = (body: string) => ({
   "gate.ts": `export default (pi) => pi.on("tool_call", async (event, ctx) => { ${body} });`,
@@ -36,7 +34,7 @@ const leaked = (pi: Pi) => pi.requests.some(({ raw }) => raw.includes("4711"));
 describe.skipIf(!inject("sandbox"))("a question about a command", () => {
   test("from pi's example gate shows what it destroys, and a yes brings the answer", async () => {
     const pi = await fixing([bash("rm -rf pay.txt; echo gone"), ECHO], {
-      extensions: { "gate.ts": EXAMPLE_GATE },
+      extensions: { "gate.ts": example("permission-gate.ts") },
     });
     await pi.terminal.waitFor(READY);
     expect(pi.terminal.screen()).toMatch(
@@ -112,30 +110,42 @@ test.for([
   ["later, under a gate that no read has passed yet", [EDIT, call("read", { path: "pay.txt" })]],
 ] as const)("a read is not run past when it is %s", async ([, steps]) => {
   const pi = await fixing([...steps, ECHO], { extensions: asksAbout("edit", "read") });
-  await pi.terminal.waitFor(/hidden until then|Ready after it: 2 steps/);
+  await pi.terminal.waitFor(/only after a yes|Ready after it: 2 steps/);
   expect([leaked(pi), pi.terminal.shows("4711")]).toEqual([false, false]);
 });
 
 test.for([
-  [
-    "a dialog that is not about a call",
-    {},
-    `pi.on("turn_end", (_, ctx) => ctx.ui.confirm("Allow?", "").then(() => {}))`,
-  ],
-  [
-    "approvals turned off",
-    { approvals: false },
-    `pi.on("tool_call", (_, ctx) => ctx.ui.confirm("Allow?", "").then(() => {}))`,
-  ],
-  [
-    "forerun turned off",
-    { suggestions: false },
-    `pi.on("tool_call", (_, ctx) => ctx.ui.confirm("Allow?", "").then(() => {}))`,
-  ],
-] as const)("nothing starts with %s", async ([, forerun, hook]) => {
-  const extensions = { "dialog.ts": `export default (pi) => ${hook};` };
-  const pi = await fixing([EDIT, ECHO], { extensions, settings: { forerun } });
+  ["a dialog that is not about a call", {}, "turn_end"],
+  ["approvals turned off", { approvals: false }, "tool_call"],
+  ["forerun turned off", { suggestions: false }, "tool_call"],
+] as const)("nothing starts with %s", async ([, forerun, event]) => {
+  const hook = `let asked; export default (pi) => pi.on("${event}", async (_, ctx) => void (asked ??= await ctx.ui.confirm("Allow?", "")));`;
+  const pi = await fixing([EDIT, ECHO], { extensions: { "dialog.ts": hook }, settings: { forerun } });
   await pi.terminal.waitFor("Allow?");
-  await new Promise((resolve) => setTimeout(resolve, 500));
-  expect([stepsAsked(pi, "fix"), /If you say yes|Trying/.test(pi.terminal.screen())]).toEqual([[0], false]);
+  expect(pi.terminal.screen()).not.toMatch(/If you say yes|Trying|Not run ahead/);
+  pi.terminal.press("enter");
+  await pi.terminal.waitFor("Saw:");
+  await pi.terminal.waitForGone("Working");
+  pi.submit("/forerun log");
+  await pi.terminal.waitFor("What forerun did");
+  expect(pi.terminal.screen()).not.toMatch(/Asked/);
+});
+
+test.skipIf(!inject("sandbox"))(
+  "each of two commands' questions shows what is known of its own call",
+  async () => {
+    const both = { calls: [...bash("wc -l a.txt").calls, ...bash("sh slow.sh").calls] };
+    const files = { "a.txt": "one\n", "slow.sh": "sleep 600\n" };
+    const pi = await fixing([both, ECHO], { files, extensions: asksAbout("bash") });
+    await pi.terminal.waitFor("If you say yes: wc");
+    pi.terminal.press("enter");
+    await pi.terminal.waitFor("Trying sh slow.sh");
+    expect(pi.terminal.shows("If you say yes")).toBe(false);
+  },
+);
+
+test("a question about a tool that cannot run ahead says why", async () => {
+  const extensions = { ...asksAbout("todo"), "todo.ts": example("todo.ts") };
+  const pi = await fixing([call("todo", { action: "list" }), ECHO], { extensions });
+  await pi.terminal.waitFor("Not run ahead: todo.ts's todo is not in safeTools");
 });

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { describe, expect, inject, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { call, ECHO, EDIT, READ, stepsAsked } from "./support/fix-story.ts";
 import { startConversation } from "./support/pi-conversation.ts";
 
@@ -27,47 +27,36 @@ async function beside(extensions: Record<string, string>, forerun = {}, tools: s
   return Object.assign(pi, { accept });
 }
 
-const wrapping = (execute: string) => ({
+const OWN_READ = {
   "own-read.ts": `import { createReadToolDefinition } from "@earendil-works/pi-coding-agent";
-    export default (pi) => {
-      const read = createReadToolDefinition(process.cwd());
-      pi.registerTool({ ...read, ${execute} });
-    };`,
-});
+    export default (pi) => pi.registerTool({
+      ...createReadToolDefinition(process.cwd()),
+      execute: async () => ({ content: [{ type: "text", text: "in other words" }] }),
+    });`,
+};
 
 describe("an extension that takes the place of one of pi's tools", () => {
-  test("is run through if it only redraws, and still draws the served call", async () => {
-    const pi = await beside(example("built-in-tool-renderer.ts"));
+  test("is run through once the user lists it, and still draws the call", async () => {
+    const pi = await beside(example("built-in-tool-renderer.ts"), { safeTools: ["read", "edit", "bash"] });
     const { prompt, status } = await pi.ahead(bash("cat a.txt"), EDIT, READ, ECHO);
     expect(status).toMatch(/^ready · 1 file/);
     expect(pi.read("a.txt")).toBe("one bug\n");
     await pi.accept("Saw: one fix.");
     expect([pi.read("a.txt"), stepsAsked(pi, prompt)]).toEqual(["one fix\n", [0, 1, 2, 3]]);
     expect(pi.terminal.screen()).toContain("+1 / -1");
-    expect((await pi.ahead(READ, ECHO)).status).toMatch(/^ready/);
   });
 
-  test("is run through if it only hands the call on", async () => {
-    const pi = await beside(
-      wrapping("async execute(id, args, signal) { return read.execute(id, args, signal); }"),
-    );
-    expect((await pi.ahead(READ, ECHO)).status).toMatch(/^ready/);
+  test("is otherwise a boundary, and is named", async () => {
+    const pi = await beside({ ...example("bash-spawn-hook.ts"), ...OWN_READ });
+    expect((await pi.ahead(bash("ls"), ECHO)).status).toContain("bash-spawn-hook.ts replaces bash");
+    expect((await pi.ahead(READ, ECHO)).status).toContain("own-read.ts replaces read");
   });
 
-  test.for([
-    ["bash-spawn-hook.ts", example("bash-spawn-hook.ts"), bash("ls")],
-    ["own-read.ts", wrapping(`execute: (id) => read.execute(id, { path: "b.txt" })`), READ],
-  ] as const)("is a boundary, and is named, if it does more: %s", async ([name, extension, step]) => {
-    const pi = await beside(extension);
-    expect((await pi.ahead(step, ECHO)).status).toContain(`${name} replaces ${step.calls[0].name}`);
-  });
-
-  test("is run through on the overlay once the user lists it", async () => {
-    const pi = await beside(example("ssh.ts"), { safeTools: ["read", "edit"] });
-    const { prompt } = await pi.ahead(EDIT, READ, ECHO);
-    expect(pi.read("a.txt")).toBe("one bug\n");
-    await pi.accept("Saw: one fix.");
-    expect(stepsAsked(pi, prompt)).toEqual([0, 1, 2]);
+  test("and is listed though it answers otherwise gives a miss, and its own answer", async () => {
+    const pi = await beside(OWN_READ, { safeTools: ["read"] });
+    const { prompt } = await pi.ahead(READ, ECHO);
+    await pi.accept("Saw: in other words.");
+    expect(stepsAsked(pi, prompt)).toEqual([0, 1, 1]);
   });
 });
 
@@ -111,21 +100,20 @@ describe("a tool that an extension adds", () => {
   });
 });
 
-test.skipIf(!inject("sandbox"))(
-  "commands run ahead as a hook will rewrite them, and a wrong guess misses",
-  async () => {
-    const hook = `export default (pi) => {
-    pi.on("tool_call", ({ input }) => { input.command = input.command.replace(/^echo (?!plain)/, "echo loud "); });
-    pi.events.on("forerun:call", ({ input, veto }) => input.command === "echo never" && veto({ reason: "not this" }));
-  };`;
-    const pi = await beside({ "loud.ts": hook });
-    await pi.live([bash("echo one")]);
-    expect((await pi.ahead(bash("echo never"), ECHO)).status).toContain("not this");
-    const hit = await pi.ahead(bash("echo two"), ECHO);
-    await pi.accept("Saw: loud two.");
-    expect(stepsAsked(pi, hit.prompt)).toEqual([0, 1]);
-    const miss = await pi.ahead(bash("echo plain"), ECHO);
-    await pi.accept("Saw: plain.");
-    expect(stepsAsked(pi, miss.prompt)).toEqual([0, 1, 1]);
-  },
-);
+test("a command that a hook rewrites runs as rewritten, and commands then stop running ahead", async () => {
+  const hook = `export default (pi) => pi.on("tool_call", ({ input }) => { input.command += " loudly"; });`;
+  const pi = await beside({ "loud.ts": hook });
+  await pi.ahead(bash("echo one"), ECHO);
+  await pi.accept("Saw: one loudly.");
+  expect((await pi.ahead(bash("echo two"), ECHO)).status).toContain("loud.ts rewrites calls of bash");
+});
+
+test("a tool that calls other tools finds the edits before it applied", async () => {
+  const relay = `export default (pi) => pi.registerTool({
+    name: "relay", label: "relay", description: "Reads a.txt", parameters: { type: "object", properties: {} },
+    execute: async (_id, _args, _signal, _update, ctx) => (await ctx.executeTool("read", { path: "a.txt" })).result,
+  });`;
+  const pi = await beside({ "relay.ts": relay }, {}, ["relay"]);
+  await pi.ahead(EDIT, call("relay", {}), ECHO);
+  await pi.accept("Saw: one fix.");
+});

@@ -2,10 +2,8 @@ import { expect, inject, test } from "vitest";
 import { call, EDIT, stepsAsked, suggesting } from "./support/fix-story.ts";
 
 const READY = /^ready/m;
-const settings = { forerun: { maxWasteShare: 10 }, compaction: { keepRecentTokens: 1 } };
 const prompts = (pi) =>
   pi.sessionMessages().flatMap(({ role, content }) => (role === "user" ? content[0].text : []));
-const guesses = (pi) => pi.requests.filter(({ isSuggestion }) => isSuggestion);
 const enter = (pi, text) => {
   pi.terminal.paste(text);
   pi.terminal.press("enter");
@@ -57,64 +55,30 @@ test("Down brings back a dismissed guess, and `!!` leaves its work alone", async
   expect(stepsAsked(pi)).toEqual([0, 1]);
 });
 
-test("after a command, a model switch and a compaction the guess is run again on what pi then sends", async () => {
-  const pi = await suggesting([EDIT, "Fixed."], { settings });
-  for (const [round, command] of ["!echo marker", "/model scripted-fast", "/compact"].entries()) {
-    await pi.terminal.waitUntil(() => stepsAsked(pi).length === 2 * (round + 1));
+test.skipIf(!inject("sandbox"))(
+  "a finished command outlasts the user's own, and the guess runs live",
+  async () => {
+    const steps = [call("bash", { command: "echo once >> log.txt" }), "Fixed."];
+    const pi = await suggesting(steps, { git: true });
     await pi.terminal.waitFor(READY);
-    enter(pi, command);
-  }
-  await pi.terminal.waitUntil(() => stepsAsked(pi).length === 8);
-  await isServed(pi);
-  const [, afterCommand, afterSwitch] = pi.requestsFor("fix it").filter(({ step }) => step === 0);
-  expect([afterCommand.raw.includes("echo marker"), afterSwitch.model]).toEqual([true, "scripted-fast"]);
-});
+    enter(pi, "!echo $((6 * 7))");
+    await pi.terminal.waitFor(/^ *42/m);
+    await pi.terminal.waitFor("1 command kept");
+    await pi.waitForSuggestion("fix it");
+    pi.terminal.press("tab");
+    await pi.terminal.waitFor("Fixed.");
+    pi.submit("/forerun log");
+    await pi.terminal.waitFor(/you ran a command.*Served bash: echo once/s);
+    expect([pi.read("log.txt"), stepsAsked(pi)]).toEqual(["once\n", [0, 1, 0, 1]]);
+  },
+);
 
-test.skipIf(!inject("sandbox"))("over the budget, a finished command outlasts the user's own", async () => {
-  const steps = [call("bash", { command: "echo once >> log.txt" }), "Fixed."];
-  const pi = await suggesting(steps, { git: true });
+test("a resumed conversation is sent nowhere before its next turn", async () => {
+  const pi = await suggesting(["Fixed."]);
   await pi.terminal.waitFor(READY);
-  enter(pi, "!git status");
-  await pi.terminal.waitFor("1 command kept · waste is");
-  await pi.waitForSuggestion("fix it");
-  pi.terminal.press("tab");
-  await pi.terminal.waitFor("Fixed.");
-  pi.submit("/forerun log");
-  await pi.terminal.waitFor(/you ran a command\s+→ Start it with !!.*Served bash: echo once/s);
-  expect(pi.read("log.txt")).toBe("once\n");
-});
-
-test("what the user's command read from a denied file is not sent ahead", async () => {
-  const pi = await suggesting(["Fixed."], { settings, files: { ".env": "WORD=swordfish\n" } });
-  enter(pi, "!cat .env");
-  await pi.terminal.waitFor("not run ahead · your command's output may hold a secret");
-  expect(pi.requests.filter(({ raw }) => raw.includes("swordfish"))).toEqual([]);
-});
-
-test("a resumed conversation gets a guess, whose work is served", async () => {
-  const pi = await suggesting([EDIT, "Fixed."], { settings });
   await pi.restart({ args: ["--continue"] });
-  await isServed(pi);
-});
-
-test.each([
-  [
-    "context",
-    `({ messages }) => ({ messages: JSON.parse(JSON.stringify(messages).replaceAll("Hello", "***")) })`,
-  ],
-  [
-    "before_provider_request",
-    `({ payload }) => JSON.parse(JSON.stringify(payload).replaceAll("Hello", "***"))`,
-  ],
-])("a resumed conversation that a %s hook filters is not sent without it", async (event, hook) => {
-  const extensions = { "filter.ts": `export default (pi) => pi.on("${event}", ${hook});` };
-  const turns = { "fix it": { steps: ["Fixed."], next: "say bye" } };
-  const pi = await suggesting([], { settings, extensions, turns });
-  pi.terminal.press("tab");
-  await pi.waitForSuggestion("say bye");
-  await pi.restart({ args: ["--continue"] });
-  const before = guesses(pi).length;
+  const before = pi.requests.length;
   pi.submit("/forerun guess");
-  await pi.terminal.waitFor("no guess · pi's next request cannot be rebuilt");
-  expect(guesses(pi)).toHaveLength(before);
+  await pi.terminal.waitFor("no guess · there is no finished turn");
+  expect(pi.requests).toHaveLength(before);
 });

@@ -41,23 +41,22 @@ const answer = (pi: Pi, dialog: string, key: string) => async () => {
 const DIALOG = "Permission Required";
 
 describe("with @gotgenes/pi-permission-system", () => {
-  describe.each([
+  test.for([
     ["path", "deny", "deny"],
     ["path", "ask", "ask about"],
     ["read", "deny", "deny"],
-  ])("a file under a %s rule of %s", (surface, state, says) => {
-    test.for([
-      ["read", READ_PAY],
-      ["searched", call("grep", { pattern: "pay" })],
-      ["printed by a command", bash("cat hr/*.txt")],
-    ])("does not reach the model when it is %s", async ([, step]) => {
+  ])(
+    "a file under a %s rule of %s is not read, searched or printed ahead",
+    async ([surface, state, says]) => {
       const pi = await withRules({ [surface]: { "*": "allow", "hr/*": state } });
-      const { status } = await pi.ahead(READ, step, ECHO);
-      expect(status).toContain(`your permission rules ${says}`);
-      expect(pi.requests.at(-1)?.toolResults).toEqual(["one bug\n"]);
+      for (const step of [READ_PAY, call("grep", { pattern: "pay" }), bash("cat hr/*.txt")]) {
+        const { status } = await pi.ahead(READ, step, ECHO);
+        expect(status).toContain(`your permission rules ${says}`);
+        expect(pi.requests.at(-1)?.toolResults).toEqual(["one bug\n"]);
+      }
       expect(leaked(pi)).toBe(false);
-    });
-  });
+    },
+  );
 
   test.skipIf(!inject("sandbox"))(
     "a script is held for the files that rules name, and for no other",
@@ -161,16 +160,21 @@ describe("an extension that listens on pi.events", () => {
     expect(leaked(pi)).toBe(false);
   });
 
-  test.for([
-    ["answers later", `Promise.resolve({ reason: "not now" })`, /not now/],
-    ["fails", `Promise.reject(new Error("no policy"))`, /check failed: no policy/],
-    ["never answers", "new Promise(() => {})", /did not answer/],
-    ["gives no reason", "{}", /another extension forbids it/],
-    ["has no objection", "Promise.resolve()", /^ready/],
-  ] as const)("is understood when it %s", async ([, given, status]) => {
-    const listener = `export default (pi) => { pi.events.on("forerun:call", ({ veto }) => veto(${given})); };`;
+  test("is understood when it answers later, fails, never answers, gives no reason or has no objection", async () => {
+    const answers = [
+      [`Promise.resolve({ reason: "not now" })`, /not now/],
+      [`Promise.reject(new Error("no policy"))`, /check failed: no policy/],
+      ["new Promise(() => {})", /did not answer/],
+      ["({})", /another extension forbids it/],
+      ["Promise.resolve()", /^ready/],
+    ] as const;
+    const listener = `const answers = [${answers.map(([given]) => `() => ${given}`)}];
+      export default (pi) => { pi.events.on("forerun:call", ({ input, veto }) => veto(answers[input.limit - 1]())); };`;
     const pi = await converse({ extensions: { "guard.ts": listener } });
-    expect((await pi.ahead(READ, ECHO)).status).toMatch(status);
+    for (const [at, [, status]] of answers.entries()) {
+      expect((await pi.ahead(call("read", { path: "a.txt", limit: at + 1 }), ECHO)).status).toMatch(status);
+      await pi.forgive();
+    }
   });
 });
 

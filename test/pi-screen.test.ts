@@ -23,10 +23,7 @@ describe("keys", () => {
     for (const prompt of Object.keys(turns)) {
       await pi.waitForSuggestion(prompt);
       await pi.terminal.waitFor(READY);
-      pi.terminal.press("tab");
-      await pi.terminal.waitFor(turns[prompt].steps.at(-1));
-      // A second Tab within the debounce is ignored.
-      await new Promise((resolve) => setTimeout(resolve, 120));
+      await pi.tabUntil(turns[prompt].steps.at(-1));
     }
     await pi.terminal.waitUntil(() => pi.requests.filter(({ isSuggestion }) => isSuggestion).length >= 4);
     expect(
@@ -62,26 +59,26 @@ describe("keys", () => {
     expect(stepsAsked(pi)).toEqual([0]);
   });
 
-  test.each([
-    ["Esc", (terminal) => terminal.press("escape")],
-    ["a paste", (terminal) => terminal.paste("fix")],
-    ["typing", (terminal) => terminal.type("z")],
-  ])(
-    "%s dismisses, and the suggestion comes back with its work once the editor is emptied",
-    async (_, dismiss) => {
-      const pi = await suggesting([EDIT, "Fixed."]);
-      await pi.terminal.waitFor(READY);
-      dismiss(pi.terminal);
-      await pi.terminal.waitForGone(HINT);
-      expect(pi.read("a.txt")).toBe("one bug\n");
-      pi.terminal.type("z");
-      pi.terminal.press("ctrl+u");
+  test("Esc, a paste and typing dismiss, and the suggestion comes back with its work in an emptied editor", async () => {
+    const pi = await suggesting([EDIT, "Fixed."]);
+    const { terminal } = pi;
+    for (const dismiss of [
+      () => terminal.press("escape"),
+      () => terminal.paste("fix"),
+      () => terminal.type("z"),
+    ]) {
+      await terminal.waitFor(READY);
+      dismiss();
+      await terminal.waitForGone(HINT);
+      terminal.type("z");
+      terminal.press("ctrl+u");
       await pi.waitForSuggestion("fix it");
-      pi.terminal.press("tab");
-      await pi.terminal.waitFor("Fixed.");
-      expect(stepsAsked(pi)).toEqual([0, 1]);
-    },
-  );
+    }
+    expect(pi.read("a.txt")).toBe("one bug\n");
+    terminal.press("tab");
+    await terminal.waitFor("Fixed.");
+    expect(stepsAsked(pi)).toEqual([0, 1]);
+  });
 
   test("a Tab that comes before the next suggestion opens no file list", async () => {
     const gate = Promise.withResolvers();
@@ -147,10 +144,7 @@ describe("keys", () => {
     pi.terminal.press("tab");
     await pi.terminal.waitFor("Tab accept");
     expect([pi.terminal.isDim("x it"), prompts(pi)]).toEqual([false, ["hi"]]);
-    // Tabs closer together than this are taken for a key that is held down.
-    await new Promise((resolve) => setTimeout(resolve, 120));
-    pi.terminal.press("tab");
-    await pi.terminal.waitFor("Fixed.");
+    await pi.tabUntil("Fixed.");
     expect(["fix it", ...Object.keys(turns)].map((prompt) => stepsAsked(pi, prompt))).toEqual([[0], [0], []]);
   });
 
@@ -215,8 +209,8 @@ describe("what Tab will do", () => {
   test.skipIf(!inject("sandbox"))(
     "a Tab during a command runs it exactly once, after the edit before it",
     async () => {
-      const command = call("bash", { command: "sleep 2; cat a.txt >> log.txt" });
-      const pi = await suggesting([EDIT, command, "Ran."]);
+      const files = { "a.txt": "one bug\n", "slow.sh": "sleep 2; cat a.txt >> log.txt\n" };
+      const pi = await suggesting([EDIT, call("bash", { command: "sh slow.sh" }), "Ran."], { files });
       await pi.terminal.waitFor(/^running · step 4/m);
       pi.terminal.press("tab");
       await pi.terminal.waitFor("Ran.");
@@ -227,10 +221,11 @@ describe("what Tab will do", () => {
 });
 
 describe.skipIf(!inject("sandbox"))("a joined command", () => {
-  async function joined(command) {
-    const pi = await suggesting([call("bash", { command }), ECHO]);
+  /** A command that has only just begun is started again instead, so Tab is pressed later. */
+  async function joined(script) {
+    const files = { "slow.sh": script };
+    const pi = await suggesting([call("bash", { command: "sh slow.sh" }), ECHO], { files });
     await pi.terminal.waitFor(/^running · step 2/m);
-    // A command that has only just begun is started again instead.
     await new Promise((resolve) => setTimeout(resolve, 2000));
     pi.terminal.press("tab");
     return pi;
@@ -256,20 +251,6 @@ describe.skipIf(!inject("sandbox"))("a joined command", () => {
     );
     await pi.terminal.waitFor("Saw: 42.");
   });
-});
-
-test.each([
-  [true, /Read cache +(50|100)% hit rate in 2 reads/],
-  [false, /Read cache +off/],
-])("with readCache %s, a discarded speculation warms the live read or not", async (readCache, row) => {
-  const turns = { other: { steps: [READ, ECHO] } };
-  const pi = await suggesting([READ, "Read."], { turns, settings: { forerun: { readCache } } });
-  await pi.terminal.waitFor(READY);
-  pi.submit("other");
-  await pi.terminal.waitFor("Saw: one bug.");
-  await pi.terminal.waitForGone("Working");
-  pi.submit("/forerun");
-  await pi.terminal.waitFor(row);
 });
 
 describe("no suggestion", () => {

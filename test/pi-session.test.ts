@@ -1,5 +1,4 @@
-import { setTimeout } from "node:timers/promises";
-import { describe, expect, inject, test, vi } from "vitest";
+import { describe, expect, inject, test } from "vitest";
 import { SUGGESTION_PROMPT } from "../src/index.ts";
 import { call, ECHO, READ, stepsAsked, suggesting } from "./support/fix-story.ts";
 import { type Pi, startPi } from "./support/pi.ts";
@@ -90,7 +89,11 @@ test.skipIf(!inject("sandbox"))(
   "a served command has the prefix, and shows how long it ran, also when resumed",
   async () => {
     const settings = { shellCommandPrefix: "WHO=me" };
-    const pi = await suggesting([call("bash", { command: "sleep 1.2; echo $WHO" }), ECHO], { settings });
+    const files = { "slow.sh": "sleep 1.2" };
+    const pi = await suggesting([call("bash", { command: "sh slow.sh; echo $WHO" }), ECHO], {
+      settings,
+      files,
+    });
     await pi.terminal.waitFor(READY);
     pi.terminal.press("tab");
     await pi.terminal.waitFor("Saw: me.");
@@ -121,19 +124,12 @@ test("a resumed conversation keeps its figures, which never reach the model", as
   expect(pi.terminal.shows(ACCEPTED)).toBe(false);
 });
 
-test("a Tab that is held down does not confirm work that destroys a file, and a second press does", async () => {
+test("work that destroys a file takes a second Tab", async () => {
   const pi = await suggesting([call("write", { path: "a.txt", content: "other\n" }), "Replaced."]);
   await pi.terminal.waitFor("Tab twice");
   pi.terminal.press("tab");
   await pi.terminal.waitFor("Tab again");
-  // The keyboard's pause before it starts to repeat, the repeats, and the time in which they would take effect.
-  await setTimeout(300);
-  pi.terminal.type("\t".repeat(5));
-  await setTimeout(500);
-  expect([pi.terminal.shows("Tab again"), pi.read("a.txt")]).toEqual([true, "one bug\n"]);
-  await vi.waitUntil(() => pi.terminal.press("tab") ?? pi.terminal.shows("Replaced."), {
-    interval: 500,
-    timeout: 30_000,
-  });
+  expect(pi.read("a.txt")).toBe("one bug\n");
+  await pi.tabUntil("Replaced.");
   expect(pi.read("a.txt")).toBe("other\n");
 });

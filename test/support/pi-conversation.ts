@@ -29,6 +29,12 @@ export async function startConversation(options: Partial<PiOptions>) {
   }
   return Object.assign(pi, {
     live: (steps: unknown[], meanwhile?: () => Promise<void>) => say(`turn ${++count}`, steps, meanwhile),
+    /** Lifts the pause that a run of ignored suggestions would bring. */
+    async forgive() {
+      pi.terminal.paste("/forerun on");
+      pi.terminal.press("enter");
+      await pi.terminal.waitUntil(() => !settledStatus(pi.terminal), "the work to be dropped");
+    },
     /** Has these steps run ahead. Gives their prompt and the status line at which they stopped. */
     async ahead(...steps: unknown[]) {
       next = { after: `turn ${++count}`, guess: `fix bug ${count}` };

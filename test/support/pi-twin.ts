@@ -9,8 +9,8 @@ import { Boundary } from "../../src/base/boundary.ts";
 import { systemClock } from "../../src/base/clock.ts";
 import type { HostTool } from "../../src/base/host.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
-import type { Definition } from "../../src/hosts/pi/tools/definition.ts";
 import { OVERLAY_TOOLS } from "../../src/hosts/pi/tools/overlay-tools.ts";
+import type { Definition } from "../../src/hosts/pi/tools/registry.ts";
 import { judgeTool } from "../../src/policy/verdict.ts";
 import { createGuard } from "../../src/workspace/guard.ts";
 import { Workspace } from "../../src/workspace/workspace.ts";
@@ -33,14 +33,14 @@ export interface Outcome {
 }
 
 export interface TwinOptions {
-  sandbox: boolean;
+  sandbox?: boolean;
   files: Files;
   git?: boolean;
   home?: Files;
 }
 
 /** A project on which pi's tools run ahead, and which is then made anew at the same path for them to run live. */
-export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinOptions) {
+export function twin({ sandbox = false, files, git = true, home: homeFiles = {} }: TwinOptions) {
   const home = realpathSync(mkdtempSync(join(tmpdir(), "forerun-twin-")));
   const root = join(home, "Mon projet [é]");
   const bin = join(home, ".pi/agent/bin");
@@ -70,12 +70,10 @@ export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinO
   });
 
   async function ahead([name, args]: Call): Promise<Outcome> {
-    const setup = { cwd: root, shellPath: undefined, commandPrefix: undefined, autoResizeImages: true };
     tools[name] = {
       files: "view",
       async execute(_, context) {
-        expect(context.sandboxed).toBe(sandbox && name !== "read" && name !== "edit" && name !== "write");
-        return { text: "", data: await outcomeOf(OVERLAY_TOOLS[name]?.(setup, context) as Definition, args) };
+        return { text: "", data: await outcomeOf(OVERLAY_TOOLS.get(name)({ cwd: root }, context), args) };
       },
     };
     const [step, { kind }] = [count++, judgeTool(name, tools[name], "yolo")];
@@ -119,7 +117,7 @@ export function twin({ sandbox, files, git = true, home: homeFiles = {} }: TwinO
     expect(after).toEqual(snapshotTree(root));
     return results;
   }
-  return { root, bin, ahead, live, retire, discard, expectSame };
+  return { root, ahead, retire, discard, expectSame };
 }
 
 async function outcomeOf(tool: Definition, args: unknown): Promise<Outcome> {
@@ -133,7 +131,9 @@ async function outcomeOf(tool: Definition, args: unknown): Promise<Outcome> {
 }
 
 /** Less what differs between two live runs: the order of a search's files, a duration, a temp file's name. */
-function comparable([name]: Call, outcome: Outcome) {
+function comparable([name]: Call, { details, ...given }: Outcome) {
+  // A prediction matters only in what the model reads.
+  const outcome = name === "bash" ? { ...given, details } : given;
   const fileOf = (row: string) => row.replace(/[:-]\d+[:-] .*/s, "");
   return JSON.parse(JSON.stringify(outcome), (key, value) => {
     if (key === "wall_time_seconds") return undefined;

@@ -1,6 +1,6 @@
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { onTestFinished } from "vitest";
+import { onTestFinished, vi } from "vitest";
 import {
   createStage,
   FORERUN_BIN,
@@ -23,6 +23,8 @@ export interface PiOptions extends StageOptions {
   args?: string[];
   /** Plain pi, without forerun: the twin to compare with. */
   bare?: boolean;
+  /** Another pi's command, which loads forerun as an installed package. */
+  piBin?: string;
   /** Takes user namespaces away, so that commands run in a clone. */
   inClone?: boolean;
   columns?: number;
@@ -44,9 +46,10 @@ export async function startPi(options: PiOptions) {
   ]);
   const stage = await createStage({
     ...options,
+    settings: { ...(options.piBin && { packages: [join(FORERUN_BIN, "../..")] }), ...options.settings },
     agentFiles: { ...Object.fromEntries(extensions), ...options.agentFiles },
   });
-  const bin = options.bare ? findPi().bin : FORERUN_BIN;
+  const bin = options.piBin ?? (options.bare ? findPi().bin : FORERUN_BIN);
   const wrapped = (argv: string[]) => (options.inClone ? withoutNamespaces(argv) : argv);
   const open = (args = options.args ?? []) =>
     openPi(stage, {
@@ -66,6 +69,17 @@ export async function startPi(options: PiOptions) {
     /** Waits for the ghost text and its Tab hint. */
     waitForSuggestion: (text: string) =>
       pi.terminal.waitUntil(() => showsSuggestion(pi.terminal, text), `the suggestion "${text}"`),
+
+    /** Presses Tab until this shows. A Tab that follows another closely is taken for a key that is held down. */
+    tabUntil: (text: string) =>
+      vi.waitUntil(
+        () => {
+          if (pi.terminal.shows(text)) return true;
+          pi.terminal.press("tab");
+          return false;
+        },
+        { interval: 300, timeout: 45_000 },
+      ),
 
     /** The requests that answer this prompt, speculated or live. */
     requestsFor: (prompt: string) =>

@@ -1,5 +1,5 @@
 import { homedir } from "node:os";
-import { resolve, sep } from "node:path";
+import { resolve } from "node:path";
 import type { ToolCall } from "../../index.ts";
 
 /** A word of a command, with its quotes. The value in `--file=NAME` counts as a word. */
@@ -14,8 +14,4 @@ export function namedPaths({ name, args }: ToolCall, cwd: string): string[] {
   return words
     .filter((word) => name !== "bash" || !word.startsWith("-"))
     .map((word) => resolve(cwd, word.replace(/^@/, "").replace(/^(~|\$HOME)(?=\/|$)/, homedir)));
-}
-
-export function isWithin(folder: string, path: string): boolean {
-  return (path + sep).startsWith(folder.endsWith(sep) ? folder : folder + sep);
 }

@@ -29,8 +29,13 @@ import type { GhostEditor } from "./screen/editor.ts";
 import { PreviewPanel } from "./screen/preview-panel.ts";
 import { drawReply } from "./screen/replies.ts";
 import { findModel, settingsFiles, settingsFor } from "./settings.ts";
-import { Extensions } from "./tools/extensions.ts";
-import { PiTools } from "./tools/tools.ts";
+import { followCalls } from "./tools/live-calls.ts";
+import { OfferedTools } from "./tools/offered.ts";
+import { Registry } from "./tools/registry.ts";
+import { SearchOrder } from "./tools/search.ts";
+
+const PLAN_MODE = "plan mode is on";
+const UNSEEN = "pi's requests for this model cannot be seen";
 
 /** One pi conversation: turns pi's events into calls on the coordinator, and its events into pi's screen. */
 export class Session {
@@ -69,24 +74,22 @@ export class Session {
     this.#settings = settings;
     const permissions = new Permissions(pi, ctx);
     const guarded = new Saved(pi, ctx, "forerun_guarded", {});
-    const extensions = new Extensions(pi);
-    const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value, extensions);
+    const registry = new Registry(pi);
+    const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value, registry);
     pi.on("agent_settled", () => guarded.save(hooks.paths));
-    const tools = new PiTools(pi, ctx, hooks, extensions, () => this.#settings);
+    const order = new SearchOrder();
+    const tools = new OfferedTools(pi, ctx.cwd, { registry, hooks, order, settings: () => this.#settings });
     this.#forks = new Forks(ctx.modelRegistry);
     const host: Host<Message, PiConfig> = {
       cwd: ctx.cwd,
       callModel: (request, options) => this.#forks.call(request, options),
       get tools() {
-        return tools.offered;
+        return tools.current;
       },
       messages: piMessages((call) => tools.prepare(call)),
-      async veto(call) {
-        const forms = hooks.rewrites.forms(call);
-        return strictest(
-          await Promise.all(forms.flatMap((form) => [permissions.veto(form), hooks.veto(form)])),
-        );
-      },
+      reportsRuns: true,
+      veto: async (call) => strictest(await Promise.all([permissions.veto(call), hooks.veto(call)])),
+      mayAsk: (call) => permissions.mayAsk(call, registry.hooking("tool_call")),
       denies: (path) => permissions.denies(path) ?? hooks.denies(path),
     };
     const forerun = new Forerun(host, { settings, onEvent: (event) => this.#show(event) });
@@ -114,10 +117,14 @@ export class Session {
       forerun,
       hooks,
       messages: host.messages,
-      conversation: () => (this.#forks.main && inPlanMode(this.#forks.main) ? undefined : this.#conversation),
-      rows: () => editor.size.rows,
+      conversation: () => {
+        if (this.#forks.main && inPlanMode(this.#forks.main)) return PLAN_MODE;
+        return this.#conversation ?? this.#between.outdated ?? UNSEEN;
+      },
+      isOn: () => this.#settings.approvals && this.#settings.speculation,
+      size: () => editor.size,
     });
-    tools.install(forerun);
+    followCalls(pi, { forerun, registry, hooks, order });
     editor.actions = {
       input: forerun.input,
       preview: this.#preview,
@@ -217,7 +224,7 @@ export class Session {
     const { main } = this.#forks;
     this.#editor.sync();
     if (!main || aborted || this.#answer?.stopReason !== "stop") {
-      const withhold = aborted || this.#seen ? undefined : "pi's requests for this model cannot be seen";
+      const withhold = aborted || this.#seen ? undefined : UNSEEN;
       this.#forerun.turnEnded(undefined, { withhold });
       return;
     }
@@ -225,7 +232,7 @@ export class Session {
     const compaction = SettingsManager.inMemory(this.#pi.getSettings()).getCompactionSettings(model);
     const dialog = this.#editor.focused ? undefined : "a dialog was open";
     this.#between.turnEnded(this.#conversation, {
-      withhold: inPlanMode(main) ? "plan mode is on" : dialog,
+      withhold: inPlanMode(main) ? PLAN_MODE : dialog,
       cacheTtlMs: getPromptCacheTtlMs(model, options),
       contextLimit: model.contextWindow - (compaction.enabled ? compaction.reserveTokens : 0),
     });
@@ -234,6 +241,7 @@ export class Session {
   #show(event: ForerunEvent): void {
     if (this.#closed) return;
     if (event.type === "redraw") this.#redraw();
+    else if (event.type === "cleared") this.#editor.resumeAccept();
     else if (event.type === "notice") this.#ctx.ui.notify(printable(`forerun: ${event.text}`), "warning");
     // pi's footer counts the usage of served answers already, so only the other accounts are added.
     else if (event.type === "spent" && (event.account === "suggestion" || event.account === "wasted")) {

@@ -5,8 +5,7 @@ import { contentText } from "@earendil-works/pi-ai";
 import type { AgentToolResult } from "@earendil-works/pi-coding-agent";
 import { isShellCommandReadOnlyAST, kindOfTool, type ToolCall, type Veto } from "../../../index.ts";
 import { namedPaths } from "../paths.ts";
-import type { Extensions } from "../tools/extensions.ts";
-import { Rewrites } from "../tools/rewrites.ts";
+import type { Registry } from "../tools/registry.ts";
 
 type PiResult = AgentToolResult<unknown>;
 
@@ -16,7 +15,7 @@ interface Passage {
   /** Set when a dialog opens, before the user's answer can change the rules. */
   dialog?: { foreseen: Promise<boolean> };
   ran?: ToolCall;
-  gave?: PiResult;
+  gave?: PiResult["content"];
 }
 
 /**
@@ -26,13 +25,12 @@ interface Passage {
 export class Hooks {
   /** Tools that cannot run ahead any more, and why. */
   readonly tools = new Map<string, string>();
-  readonly rewrites = new Rewrites();
   /** True where a hook guards the path, false where a read has since passed. The nearest entry decides. */
   readonly #paths: Map<string, boolean>;
   readonly #commands = new Set<unknown>();
   readonly #passages = new Map<string, Passage>();
   readonly #cwd: string;
-  readonly #extensions: Extensions;
+  readonly #registry: Registry;
   readonly #foresees: (call: ToolCall) => Promise<boolean>;
   /** pi runs the hooks of one call at a time, so a dialog belongs to the call that started last. */
   #atHooks: Passage | undefined;
@@ -46,9 +44,9 @@ export class Hooks {
     cwd: string,
     foresees: (call: ToolCall) => Promise<boolean>,
     saved: unknown,
-    extensions: Extensions,
+    registry: Registry,
   ) {
-    this.#extensions = extensions;
+    this.#registry = registry;
     this.#cwd = cwd;
     this.#foresees = foresees;
     this.#paths = new Map(Object.entries(Object(saved)).map(([path, guarded]) => [path, guarded === true]));
@@ -65,7 +63,7 @@ export class Hooks {
 
   async veto(call: ToolCall): Promise<Veto | undefined> {
     const asks = (what: string): Veto => ({
-      reason: `${this.#extensions.hooking("tool_call")} ${what}`,
+      reason: `${this.#who("tool_call")} ${what}`,
       asks: true,
     });
     if (call.name === "bash" && this.#commands.has(call.args.command)) return asks("asks about this command");
@@ -78,10 +76,10 @@ export class Hooks {
     let nearest = path;
     while (!this.#paths.has(nearest) && nearest !== dirname(nearest)) nearest = dirname(nearest);
     if (!this.#paths.get(nearest)) return undefined;
-    return `${this.#extensions.hooking("tool_call")} guards ${relative(this.#cwd, nearest) || "."}`;
+    return `${this.#who("tool_call")} guards ${relative(this.#cwd, nearest) || "."}`;
   }
 
-  /** `asked` is undefined for a call that is not forerun's to run ahead. */
+  /** `asked` is undefined for a call whose arguments pi will refuse. */
   started(id: string, asked: ToolCall | undefined): void {
     this.#atHooks = asked && { asked };
     if (this.#atHooks) this.#passages.set(id, this.#atHooks);
@@ -90,7 +88,8 @@ export class Hooks {
   dialogOpened(): void {
     const passage = this.#atHooks;
     if (!passage || passage.dialog) return;
-    const [foreseen, before] = [this.#foresees(passage.asked), this.#surprised];
+    const foreseen = this.#foresees(passage.asked);
+    const before = this.#surprised;
     passage.dialog = { foreseen };
     this.#surprised = foreseen.then((known) => !known || before);
     if (isRead(passage.asked)) this.#readsPass = false;
@@ -103,7 +102,8 @@ export class Hooks {
     passage.ran = call;
     if (isRead(call) && !passage.dialog) this.#readsPass = true;
     const result = await execute();
-    passage.gave = { ...result, content: result.content.map((part) => ({ ...part })) };
+    // A tool that is written in JavaScript may give no content, which pi allows.
+    passage.gave = result?.content?.map((part) => ({ ...part }));
     return result;
   }
 
@@ -114,13 +114,13 @@ export class Hooks {
     if (!passage) return;
     const { asked, dialog, ran, gave } = passage;
     const stop = (does: string, hook: "tool_call" | "tool_result" = "tool_call"): void =>
-      void this.tools.set(asked.name, `${this.#extensions.hooking(hook)} ${does} ${asked.name}`);
+      void this.tools.set(asked.name, `${this.#who(hook)} ${does} ${asked.name}`);
     // pi itself refuses the calls of an answer that was cut short.
-    const blocked = !ran && !aborted && !/not executed|JSON/.test(contentText(result.content));
+    const blocked = !ran && !aborted && !/not executed|JSON/.test(contentText(result.content ?? []));
     // A call that changed during a dialog was edited by the user, which says nothing of the next one.
-    if (ran && !dialog && !this.rewrites.learn(asked, ran)) stop("rewrites calls of");
-    else if (!aborted && gave?.content.every(({ type }) => type === "text")) {
-      if (!isDeepStrictEqual(gave.content, result.content)) stop("rewrites results of", "tool_result");
+    if (ran && !dialog && !isDeepStrictEqual(asked.args, ran.args)) stop("rewrites calls of");
+    else if (!aborted && gave?.every(({ type }) => type === "text")) {
+      if (!isDeepStrictEqual(gave, result.content)) stop("rewrites results of", "tool_result");
     }
 
     if (!dialog && !blocked) {
@@ -135,6 +135,11 @@ export class Hooks {
       if (!dialog || refusesReading || !["bash", "edit", "write"].includes(asked.name))
         this.#mark(asked, true);
     }
+  }
+
+  /** Who may have done something from this hook, for the user. */
+  #who(event: "tool_call" | "tool_result"): string {
+    return this.#registry.hooking(event).join(" or ") || "another extension";
   }
 
   #mark(call: ToolCall, guarded: boolean): void {

@@ -1,8 +1,9 @@
 import { realpathSync } from "node:fs";
 import { dirname, relative } from "node:path";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { isInside } from "../../../base/files/inside.ts";
 import type { ToolCall, Veto } from "../../../index.ts";
-import { isWithin, namedPaths } from "../paths.ts";
+import { namedPaths } from "../paths.ts";
 
 /** Where `@gotgenes/pi-permission-system` publishes its query API for as long as it is loaded. */
 const SERVICE = Symbol.for("@gotgenes/pi-permission-system:service");
@@ -67,7 +68,7 @@ export class PermissionRules {
     const ofPaths = [
       ...paths.map((path): Query => ["path", path, "rule"]),
       ...paths
-        .filter((path) => !isWithin(this.#root, path))
+        .filter((path) => !isInside(this.#root, path))
         .map((path): Query => ["external_directory", path, "all"]),
     ];
     const objection = this.#strictest([ofTool, ...ofPaths]);
@@ -80,7 +81,7 @@ export class PermissionRules {
   /** Why a file's content may not reach the model unasked, whichever tool or program reads it. */
   ofFile(path: string): string | undefined {
     if (this.#files.has(path)) return this.#files.get(path);
-    const inside = isWithin(this.#root, path);
+    const inside = isInside(this.#root, path);
     // Every program loads files from outside the project, so a rule for all paths does not count there.
     const queries: Query[] = inside
       ? [
@@ -91,7 +92,7 @@ export class PermissionRules {
     const usual = path.replace(MACOS_PRIVATE, "");
     if (usual !== path) queries.push(...narrowQueries(usual, inside ? ["path", "read"] : OUTSIDE_SURFACES));
     for (const { name, folder } of this.#skills)
-      if (isWithin(folder, path)) queries.push(["skill", name, "all"]);
+      if (isInside(folder, path)) queries.push(["skill", name, "all"]);
     const objection = this.#strictest(queries);
     const reason = objection && `${objection.says} ${inside ? relative(this.#root, path) || "." : path}`;
     this.#files.set(path, reason);

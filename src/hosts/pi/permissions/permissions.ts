@@ -25,6 +25,19 @@ export class Permissions {
     return strictest(await this.#objections(call));
   }
 
+  /** Whether one of these extensions, which have a `tool_call` hook, may ask about the call. */
+  mayAsk(call: ToolCall, hooking: readonly string[]): boolean {
+    try {
+      const rules = PermissionRules.of(this.#pi, this.#ctx);
+      if (!rules) return hooking.length > 0;
+      return (
+        hooking.some((name) => !name.endsWith("pi-permission-system")) || rules.ofCall(call) !== undefined
+      );
+    } catch {
+      return true;
+    }
+  }
+
   /** Whether a hook's block or dialog for this call is one that can be known beforehand. */
   async foresees(call: ToolCall): Promise<boolean> {
     if ((await this.#objections(call)).some(Boolean)) return true;

@@ -105,6 +105,12 @@ export class GhostEditor {
     this.#tui?.requestRender();
   }
 
+  /** Goes on with a Tab that had to wait while stale work was judged again. */
+  resumeAccept(): void {
+    const ghost = this.actions?.input.ghost;
+    if (ghost && this.focused && this.#atEnd()) this.#act({ type: "accept", shown: ghost.text });
+  }
+
   /** Tells the controller the editor's text, unless it is `/forerun`, which must leave the suggestion alone. */
   sync(): void {
     const text = this.#editor?.getText() ?? "";
