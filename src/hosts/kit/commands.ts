@@ -5,6 +5,8 @@ import type { Settings } from "../../conversation/settings.ts";
 import { type SettingsFiles, writeSetting } from "../settings-file.ts";
 import { SUBCOMMANDS } from "./subcommands.ts";
 
+const UNDO_WAITS = "Nothing can be undone while the agent is working. Stop it, or wait for the turn to end";
+
 /** What the host draws in answer to a command. Every text is printable. */
 export type CommandReply =
   | { type: "notice"; text: string; warning?: boolean }
@@ -45,6 +47,8 @@ export class Commands<Message, Config> {
         return this.#report();
       case "preview":
         return this.#preview();
+      case "undo":
+        return this.#undo();
       case "guess":
         return this.#guess();
       case "on":
@@ -74,6 +78,18 @@ export class Commands<Message, Config> {
     return notice(
       `Nothing to preview${this.#forerun.report().lastReason ? ": see /forerun log for why" : ""}`,
     );
+  }
+
+  async #undo(): Promise<CommandReply> {
+    if (!this.#host.isIdle()) return warning(UNDO_WAITS);
+    const { lines, confirm } = await this.#forerun.undo();
+    if (!confirm) return headed(lines);
+    return {
+      type: "question",
+      title: "Undo these changes?",
+      lines,
+      confirm: async () => (this.#host.isIdle() ? headed(await confirm()) : warning(UNDO_WAITS)),
+    };
   }
 
   #guess(): CommandReply | undefined {
@@ -120,6 +136,10 @@ export class Commands<Message, Config> {
     await this.#host.reload();
     return undefined;
   }
+}
+
+function headed([first, ...lines]: PreviewLine[]): CommandReply {
+  return { type: "lines", title: first?.text ?? "", lines };
 }
 
 function notice(text: string): CommandReply {
