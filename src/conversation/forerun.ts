@@ -94,7 +94,8 @@ export class Forerun<Message, Config = unknown> {
     const last = request.history.at(-1);
     const summary = last === undefined ? undefined : this.#host.messages.read(last);
     if (!this.#turn) this.submit(summary?.role === "user" ? summary.text : "");
-    const [turn, foreseen] = [this.#turn, this.#foreseen];
+    const turn = this.#turn;
+    const foreseen = this.#foreseen;
     this.#foreseen = undefined;
     const answer = await turn?.answer(request, options);
     if (foreseen) {
@@ -129,7 +130,7 @@ export class Forerun<Message, Config = unknown> {
     settingsFrom({ approvalMode: pending.approvalMode });
     // A host that resumes a conversation at a question has made no request in this turn.
     this.#turn ??= new Turn(this.#speculator, "", {}, true);
-    await this.#turn.asking(pending);
+    await this.#turn.questions.asking(pending);
   }
 
   /** The call will not run as it stands: the user said no or edited it, or a rule blocked it. */
@@ -140,7 +141,7 @@ export class Forerun<Message, Config = unknown> {
 
   /** What a yes to this call will do, in about `rows` lines, to show beside the question. */
   effect(call: ToolCall, rows = 14): PreviewLine[] | undefined {
-    return this.#turn?.effect(call, rows);
+    return this.#turn?.questions.effect(call, rows);
   }
 
   /** Inject: submits the prompt and returns as much of its turn as is done, which may be only the prompt. */
@@ -210,7 +211,8 @@ export class Forerun<Message, Config = unknown> {
    * user's. A suggestion that still applies is run ahead again. Otherwise there is a new guess.
    */
   conversationChanged(conversation: ModelRequest<Message, Config>, options: TurnEnd = {}): void {
-    const [before, { throttle }] = [this.params, this.#ledger];
+    const before = this.params;
+    const { throttle } = this.#ledger;
     if (!this.#turn && this.#foreseen && !this.#foreseen.difference(conversation)) return;
     const sameModel = before?.model === conversation.model;
     if (this.#turn || !sameModel) this.#endTurn(because("host-changed", "the model changed"));

@@ -30,7 +30,7 @@ export type Prospect =
 
 /** One approval prompt, and what is known of what a yes to it will do. */
 export class Question<Message, Config> {
-  readonly call: ToolCall;
+  pending: PendingCall<Message, Config>;
   prospect: Prospect = { kind: "running" };
   /** The speculation that has the call. */
   speculation: Speculation<Message, Config> | undefined;
@@ -38,8 +38,12 @@ export class Question<Message, Config> {
   introduces: boolean | undefined;
   readonly #closed = new AbortController();
 
-  constructor(call: ToolCall) {
-    this.call = call;
+  constructor(pending: PendingCall<Message, Config>) {
+    this.pending = pending;
+  }
+
+  get call(): ToolCall {
+    return this.pending.call;
   }
 
   get open(): boolean {

@@ -82,7 +82,8 @@ export class Suggester<Message, Config> {
 
   /** The conversation has changed between turns. The guesses hold unless it now ends in another answer. */
   move(ended: Ended<Message, Config>, withhold: Reason | undefined): void {
-    const [{ host, settings }, before] = [this.#speculator, this.#offer];
+    const { host, settings } = this.#speculator;
+    const before = this.#offer;
     const keptBack = whyKeptBack(ended.conversation.history, host, settings);
     const stands =
       !withhold &&
@@ -95,8 +96,10 @@ export class Suggester<Message, Config> {
     else {
       before.discard(CHANGED);
       this.#ended = ended;
-      const [offer, { current }] = [this.#open(ended, before.guess), this.input];
-      [offer.offered, offer.shown] = [before.offered, before.shown];
+      const offer = this.#open(ended, before.guess);
+      const { current } = this.input;
+      offer.offered = before.offered;
+      offer.shown = before.shown;
       if (current) offer.follow(current, 0);
     }
   }
@@ -114,7 +117,8 @@ export class Suggester<Message, Config> {
 
   /** Ends the offer, and hands over what was done ahead for this prompt. */
   submit(prompt: string): Ahead<Message, Config> {
-    const [{ ledger, settings }, offer] = [this.#speculator, this.#offer];
+    const { ledger, settings } = this.#speculator;
+    const offer = this.#offer;
     ledger.log.prompted(prompt);
     this.input.clear();
     const ahead = offer?.take(prompt) ?? {};
@@ -294,7 +298,9 @@ export class Suggester<Message, Config> {
   }
 
   #inputChanged(change: FollowupChange): void {
-    const [{ ledger, clock }, offer, { current }] = [this.#speculator, this.#offer, this.input];
+    const { ledger, clock } = this.#speculator;
+    const offer = this.#offer;
+    const { current } = this.input;
     if (change === "shown" && !offer?.shown) ledger.count({ offers: 1 });
     if (offer && change === "offered") offer.offered = true;
     if (offer && change === "shown") offer.shown = true;

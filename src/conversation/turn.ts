@@ -12,13 +12,11 @@ import { onlyReads } from "../policy/verdict.ts";
 import { type BegunCall, BegunCalls } from "./begun-calls.ts";
 import type { Guess } from "./guess/guess.ts";
 import type { Ahead } from "./offer.ts";
-import { type PendingCall, Question } from "./question.ts";
+import type { PendingCall } from "./question.ts";
+import { Questions } from "./questions.ts";
 import { callLabel } from "./screen/command-label.ts";
-import { effectLines } from "./screen/effect.ts";
-import type { PreviewLine } from "./screen/preview.ts";
 import { joinedLine } from "./screen/status.ts";
 import type { Speculator } from "./speculator.ts";
-import { MAX_PAID_RERUNS, MAX_RERUNS } from "./stale-watch.ts";
 
 /** A fresh start may get past these boundaries, as it may past those about a change. */
 const PASSING: readonly BoundaryCode[] = ["quicker-live", "message-limit"];
@@ -26,6 +24,7 @@ const OF_THE_MODE: readonly BoundaryCode[] = ["tool-needs-approval", "command-ne
 
 /** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
 export class Turn<Message, Config> {
+  readonly questions: Questions<Message, Config>;
   /** The guess for the prompt after this turn, if it was made ahead. */
   #next: Guess<Message, Config> | undefined;
   readonly #speculator: Speculator<Message, Config>;
@@ -33,8 +32,6 @@ export class Turn<Message, Config> {
   #speculation: Speculation<Message, Config> | undefined;
   /** The host's last answer, if it is known. */
   #answer: Message | undefined;
-  /** The approval prompts since the last answer. */
-  #questions: Question<Message, Config>[] = [];
   readonly #begun: BegunCalls;
 
   /** `replays` is false where the work is injected at once, which leaves no idle time to work in. */
@@ -48,6 +45,10 @@ export class Turn<Message, Config> {
     this.#prompt = prompt;
     this.#next = next;
     this.#begun = new BegunCalls(speculator.clock);
+    this.questions = new Questions(speculator, {
+      current: () => this.#speculation,
+      startAfresh: (pending, noModel) => this.#speculate(pending, noModel),
+    });
     // Any turn may be served a spare command, but only one that was accepted is expected to be undone whole.
     speculator.undoLog.begin(prompt);
     if (!speculation && !tabbed) speculator.undoLog.end();
@@ -61,18 +62,10 @@ export class Turn<Message, Config> {
     return joined && joinedLine(joined, width);
   }
 
-  /** What a yes to this call will do, while its question is open. */
-  effect(call: ToolCall, rows: number): PreviewLine[] | undefined {
-    const question = this.questionAbout(call);
-    if (!question || !this.#worksAtQuestions) return undefined;
-    if (question.prospect.kind !== "live")
-      question.introduces ??= this.#speculator.ledger.history.introduce();
-    return effectLines(question, { rows, introduce: question.introduces === true });
-  }
-
   /** Hands over the guess that was made ahead, if the turn has ended as the speculation did. */
   takeNext(ended: ModelRequest<Message, Config>): Guess<Message, Config> | undefined {
-    const [speculation, next] = [this.#speculation, this.#next];
+    const speculation = this.#speculation;
+    const next = this.#next;
     if (!speculation || speculation.shape.difference(ended) || next?.closed) return undefined;
     this.#next = undefined;
     return next;
@@ -84,7 +77,8 @@ export class Turn<Message, Config> {
     answer: Turn<Message, Config>["answer"],
     signal: AbortSignal | undefined,
   ): Promise<Accepted<Message>> {
-    const [speculation, next] = [this.#speculation, this.#next];
+    const speculation = this.#speculation;
+    const next = this.#next;
     // Only the trace's own calls are retired. A spare may be one that waits for the host's checks.
     const retire = async (call: ToolCall) => speculation?.trace.retire(call, { signal });
     const turn = { conversation, prompt: this.#prompt, access: this.#speculator.host.messages, signal };
@@ -93,15 +87,11 @@ export class Turn<Message, Config> {
     return accepted.completed ? { ...accepted, pipelinedSuggestion } : accepted;
   }
 
-  questionAbout(call: ToolCall): Question<Message, Config> | undefined {
-    return this.#questions.find((question) => question.open && sameCall(question.call, call));
-  }
-
   async answer(
     request: ModelRequest<Message, Config>,
     options?: AnswerOptions,
   ): Promise<ModelAnswer<Message> | undefined> {
-    this.#closeQuestions();
+    this.questions.close();
     this.#begun.clear();
     const answer = await this.#speculation?.trace.answer(request, options);
     // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
@@ -116,7 +106,7 @@ export class Turn<Message, Config> {
 
   retire(call: ToolCall, { signal, onOutput }: RetireOptions): Promise<ToolResult | undefined> {
     const { approvals, host, undoLog } = this.#speculator;
-    if (this.#decided(call, true)) undoLog.begin(callLabel(call));
+    if (this.questions.decided(call, true)) undoLog.begin(callLabel(call));
     else approvals.ranUnasked(call);
     const trace = this.#speculation?.trace;
     const earlier = this.#begun.all;
@@ -142,27 +132,11 @@ export class Turn<Message, Config> {
     this.#begun.end(call);
   }
 
-  /** Resolves when it is known what a yes will do, or that it will not be known. */
-  async asking(pending: PendingCall<Message, Config>): Promise<void> {
-    const { ledger, approvals } = this.#speculator;
-    const { call } = pending;
-    if (this.questionAbout(call)) return;
-    const question = new Question<Message, Config>(call);
-    this.#questions.push(question);
-    approvals.asked(call);
-    if (!this.#worksAtQuestions) return;
-    ledger.emit({ type: "asked", call });
-    await this.#try(question, pending);
-    void this.#keepTrue(question, pending);
-  }
-
   refused(call: ToolCall): void {
-    this.#decided(call, false);
     this.#begun.end(call);
     this.#speculation?.refuse(call);
     this.#next?.close();
-    for (const question of this.#questions)
-      if (question.prospect.kind === "ready" && question.prospect.step.fate) question.close();
+    this.questions.refused(call);
   }
 
   /** Drops the work. The turn may go on, and its next question starts afresh. */
@@ -170,13 +144,8 @@ export class Turn<Message, Config> {
     this.#speculator.undoLog.end();
     this.#begun.clear();
     this.#next?.close();
-    this.#closeQuestions();
+    this.questions.close();
     this.#speculator.tidy(this.#speculation?.discard(reason));
-  }
-
-  get #worksAtQuestions(): boolean {
-    const { speculation, approvals } = this.#speculator.settings;
-    return speculation && approvals;
   }
 
   #take(speculation: Speculation<Message, Config>, grows: boolean): void {
@@ -198,38 +167,6 @@ export class Turn<Message, Config> {
         ledger.emit({ type: "stopped", prompt: this.#prompt, state: reported(state) });
       ledger.emit({ type: "redraw" });
     });
-  }
-
-  /** Finds what a yes will do: from the work that is there, or else from a fresh start. */
-  async #try(
-    question: Question<Message, Config>,
-    pending: PendingCall<Message, Config>,
-    noModel?: Reason,
-  ): Promise<void> {
-    const current = this.#speculation;
-    let missed = current && !current.trace.over ? await question.follow(current) : because("went-on");
-    if (missed && question.open) {
-      // The question about a sibling call may have started afresh meanwhile.
-      if (current !== this.#speculation) return this.#try(question, pending, noModel);
-      const made = this.#speculate(pending, noModel);
-      missed = "code" in made ? made : await question.follow(made);
-    }
-    if (missed) question.prospect = { kind: "live", ...missed };
-    this.#speculator.ledger.emit({ type: "redraw" });
-  }
-
-  /** While the question is open, takes down an effect that has gone stale, and tries the call again. */
-  async #keepTrue(question: Question<Message, Config>, pending: PendingCall<Message, Config>): Promise<void> {
-    const { ledger, clock } = this.#speculator;
-    for (let reruns = 1; reruns <= MAX_RERUNS + 1; reruns++) {
-      const cause = await question.outdated(clock);
-      if (!cause) return;
-      question.prospect = reruns > MAX_RERUNS ? { kind: "live", ...cause } : { kind: "running" };
-      ledger.emit({ type: "stale", ...cause });
-      ledger.emit({ type: "redraw" });
-      if (reruns <= MAX_RERUNS)
-        await this.#try(question, pending, reruns > MAX_PAID_RERUNS ? cause : undefined);
-    }
   }
 
   /** Starts a speculation from a pending call, or says why not. */
@@ -285,20 +222,5 @@ export class Turn<Message, Config> {
     return isBefore || (state.call && sameCall(state.call, call))
       ? because(state.code, state.reason)
       : undefined;
-  }
-
-  /** False if the user was not asked about the call. */
-  #decided(call: ToolCall, approved: boolean): boolean {
-    const question = this.questionAbout(call);
-    if (!question) return false;
-    question.close();
-    this.#speculator.approvals.answered(call, approved);
-    if (this.#worksAtQuestions) this.#speculator.ledger.emit({ type: "answered", call, approved });
-    return true;
-  }
-
-  #closeQuestions(): void {
-    for (const question of this.#questions) question.close();
-    this.#questions = [];
   }
 }

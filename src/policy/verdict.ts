@@ -86,7 +86,8 @@ export function kindOfCall({ name }: ToolCall, tool: Pick<HostTool, "kind"> | un
 
 /** Whether a call is known to change no file. */
 export function onlyReads(call: ToolCall, tool: Pick<HostTool, "kind"> | undefined): boolean {
-  const [kind, { args }] = [kindOfCall(call, tool), call];
+  const kind = kindOfCall(call, tool);
+  const { args } = call;
   if (kind === "shell") return typeof args.command === "string" && whyNotReadOnly(args.command) === undefined;
   return kind === "read" || kind === "search" || kind === "lsp";
 }

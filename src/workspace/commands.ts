@@ -88,7 +88,8 @@ export class StepCommands {
         denied: this.#guard.denied,
         signal: this.#signal,
         onStart: (running) => {
-          [this.running, this.started] = [running, true];
+          this.running = running;
+          this.started = true;
           liveMs = () => running.liveMs();
         },
       });

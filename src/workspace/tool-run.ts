@@ -137,7 +137,8 @@ export class ToolRun {
     const { recorder, commands } = this;
     const { call, kind } = this.request;
     const { guard, readReal } = this.#setting;
-    const [tool, { signal }] = [this.#tool, this.#stop];
+    const tool = this.#tool;
+    const { signal } = this.#stop;
     if (kind === "lsp" && recorder.overlay.entries.size > 0)
       throw boundary("blind-to-edits", { tool: call.name });
 

@@ -131,7 +131,8 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
 
 function costOf(tally: Tally): PreviewLine[] {
   const parts = (Object.keys(COSTS) as (keyof typeof COSTS)[]).flatMap((account) => {
-    const [tokens, cost] = [tally[`${account}Tokens`], tally[`${account}Cost`]];
+    const tokens = tally[`${account}Tokens`];
+    const cost = tally[`${account}Cost`];
     return tokens > 0 ? `${COSTS[account]} ${amount({ tokens, cost })}` : [];
   });
   return parts.length > 0 ? [line("faint", `  Cost: ${parts.join(" · ")}`)] : [];
