@@ -34,6 +34,8 @@ describe.each(["the same", "another"])("with the state folder on %s mount", (mou
       [["mkdir -p x/y; echo 1 > x/y/z"]],
       [["rm -r dir é*; echo now a file > dir"]],
       [["chmod 755 a.txt; chmod 700 dir; ln -sfn nowhere dir/link"]],
+      [["mkdir locked; touch locked/x; chmod 555 locked"]],
+      [["chmod 444 a.txt", "rm -f a.txt"]],
       [["mv dir moved; mv a.txt b.txt; echo more >> b.txt"]],
       [["mv a.txt t; mv é* a.txt; mv t 'é latin.txt'"]],
       [["mv a.txt b", "mv b c", "echo 1 > c", "rm c"]],
@@ -165,16 +167,33 @@ it("leaves a cache that has changed since, and restores the rest, outside the pr
   expect(Object.keys(snapshot(root))).toEqual(["a", "pkg", "pkg/__pycache__", "pkg/__pycache__/m.pyc"]);
 });
 
-it("dates a source now and an ignored output as it was, so that the next build runs", async () => {
-  const { at, sh, tab, undone } = undoable({ src: "0", out: "stale", ".gitignore": "out" });
-  sh("git init -q; touch -t 200101010000 out src");
+it("dates a source now and an output as it was, so that the next build runs", async () => {
+  const { at, sh, tab, undone } = undoable({ src: "0", out: "stale", app: "\x7fELF", ".gitignore": "out" });
+  sh("git init -q; chmod +x app; touch -t 200101010000 out app src");
   const time = (name: string) => fs.statSync(at(name), { bigint: true }).mtimeNs;
   const old = time("out");
-  await tab("echo 1 > src; cp src out");
+  await tab("echo 1 > src; cp src out; cp src app");
   sh("touch built-since");
   await undone();
   expect(time("src")).toBeGreaterThan(time("built-since"));
-  expect(time("out")).toBe(old);
+  expect([time("out"), time("app")]).toEqual([old, old]);
+});
+
+it.each([
+  ["dist", "dist", true],
+  ["dist", "nothing", false],
+  ["uploads", "uploads", false],
+])("with %s written again since, and %s ignored, goes ahead: %s", async (folder, ignored, goesAhead) => {
+  const { sh, read, tab, undone, refused } = undoable({
+    src: "0",
+    [`${folder}/x`]: "0",
+    ".gitignore": ignored,
+  });
+  sh("git init -q");
+  await tab(`printf 1 > src; cp src ${folder}/x`);
+  sh(`printf 2 > ${folder}/x`);
+  expect(await (goesAhead ? undone() : refused())).toContain(folder);
+  expect([read("src"), read(`${folder}/x`)]).toEqual([goesAhead ? "0" : "1", "2"]);
 });
 
 it("brings a folder back as old as it was", async () => {
@@ -238,6 +257,14 @@ describe("in a git repository", () => {
     const commit = sh("git rev-parse HEAD").trim();
     expect(await undone()).toContain("put the branch main back on its earlier commit");
     expect(sh(`git show ${commit}:a`)).toBe("2\n");
+  });
+
+  it("refuses to unstage what the first commit has taken since", async () => {
+    const { sh, tab, refused } = undoable({ a: "1" });
+    sh("git init -q");
+    await tab("git add a");
+    sh("git commit -qm first");
+    expect(await refused()).toContain("there is a later commit");
   });
 
   it("removes a repository that the Tab made", async () => {

@@ -153,7 +153,12 @@ function beyondUndo({ entry: { record }, leftCaches }: Candidate): PreviewLine[]
     ...(record.live.length > 0 ? [line("heading", "These calls ran live, and are beyond undo:")] : []),
     ...listed("plain", record.live),
     ...(caches.length > 0
-      ? [line("faint", "These caches have changed since or were not saved, and stay as they are:")]
+      ? [
+          line(
+            "faint",
+            "Caches and build output that have changed since, or were not saved, stay as they are:",
+          ),
+        ]
       : []),
     ...listed("faint", caches),
   ];

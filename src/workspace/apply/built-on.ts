@@ -24,7 +24,9 @@ export async function isBuiltOn(journal: Journal): Promise<boolean> {
     } else if (!move.isGitObject && (await realFingerprint(move.path)) !== move.fingerprint) return true;
   }
   for (const patch of patchesInPlace(journal)) if ((await stateOf(patch)) === "edited") return true;
-  return headFiles(root).some((file) => !made.some(({ path }) => isInside(path, file)) && isNewer(file));
+  return headFiles(root)
+    .filter((file) => realNode(file).kind === "file")
+    .some((file) => !made.some(({ path }) => isInside(path, file)) && isNewer(file));
 }
 
 /**
@@ -62,7 +64,7 @@ function patchesInPlace(journal: Journal): Patch[] {
   return patches.filter((patch) => !gone.some(({ path }) => isInside(path, patch.path)));
 }
 
-/** The files of which a commit or a switch of branch changes at least one. */
+/** The files of which a commit or a switch of branch makes or changes at least one. */
 export function headFiles(folder: string): string[] {
   const dotGit = join(folder, ".git");
   if (!isPresent(dotGit)) return dirname(folder) === folder ? [] : headFiles(dirname(folder));
@@ -71,11 +73,10 @@ export function headFiles(folder: string): string[] {
   const own = realNode(dotGit).kind === "file" ? resolve(folder, lineOf(dotGit, "gitdir: ")) : dotGit;
   const common = resolve(own, lineOf(join(own, "commondir"), ""));
   const head = join(own, "HEAD");
-  const files = [
+  return [
     head,
     join(own, "logs/HEAD"),
     join(common, lineOf(head, "ref: ")),
     join(common, "reftable/tables.list"),
   ];
-  return files.filter((file) => realNode(file).kind === "file");
 }

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Change } from "../../base/files/change.ts";
 import { shortPath } from "../../base/files/inside.ts";
 import { isPresent, realNode } from "../../base/files/node.ts";
@@ -172,7 +172,7 @@ async function save({ folder, record }: LogEntry, plan: StepPlan): Promise<void>
   record.bytes += plan.bytes;
   if (isNew || plan.bytes > 0) writeRecord(join(folder, ENTRY_FILE), record);
   await plan.write();
-  if (isNew || plan.bytes >= SWEEP_BYTES) setTimeout(sweepUndo, SWEEP_DELAY_MS).unref();
+  if (isNew || plan.bytes >= SWEEP_BYTES) setTimeout(sweepUndo, SWEEP_DELAY_MS, dirname(folder)).unref();
 }
 
 function tryToWrite({ folder, record }: LogEntry): void {

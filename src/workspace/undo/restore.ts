@@ -1,21 +1,21 @@
-import { lchownSync, lstatSync } from "node:fs";
-import { basename, relative } from "node:path";
+import { closeSync, lchownSync, lstatSync, openSync, readSync } from "node:fs";
+import { basename } from "node:path";
 import type { Change, FileEntry } from "../../base/files/change.ts";
-import { isInside } from "../../base/files/inside.ts";
 import type { Node } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { runProcess } from "../../base/process.ts";
 import { type Observation, stampOf } from "../../overlay/observation.ts";
 import { type ApplyResult, applyEffects } from "../apply/apply.ts";
 import { hasHoles } from "../apply/build.ts";
 import { refreshGitIndex } from "../apply/git-index.ts";
 import { MAX_PATCH_BYTES } from "../apply/patch.ts";
-import { cacheOf } from "./caches.ts";
+import { PROGRAM, remadeKind } from "../losses/remade.ts";
+import { cacheOf, gitIgnored } from "./caches.ts";
 import type { Restore } from "./review.ts";
 
 /** Puts the old states back, all or none, through the journal. The saved copies are only read. */
 export async function restore(restores: readonly Restore[], root: string): Promise<ApplyResult> {
-  const ignored = await ignoredFiles(restores, root);
+  const files = restores.flatMap(({ path, entry, git }) => (entry.kind === "file" && !git ? path : []));
+  const ignored = await gitIgnored(files, root);
   const isRoot = process.getuid?.() === 0;
   const owners: { path: string; uid: number; gid: number }[] = [];
   const changes: Change[] = [];
@@ -31,7 +31,8 @@ export async function restore(restores: readonly Restore[], root: string): Promi
     // A source is dated now, so that it is built again. An output keeps its old time, or it would pass for fresh.
     // So does git's index, whose time tells git which entries not to trust.
     const isIndex = git !== undefined && basename(path) === "index";
-    const keepMtime = isIndex || ignored.has(path) || cacheOf(path, root) !== undefined;
+    const isOutput = ignored.has(path) || cacheOf(path, root) !== undefined || isCompiled(path, entry);
+    const keepMtime = isIndex || isOutput;
     const size = git ? Number.POSITIVE_INFINITY : patchSize(now, entry);
     const origin = size <= room ? { path, real: path } : undefined;
     if (origin) room -= size;
@@ -72,19 +73,16 @@ function giveBack(path: string, uid: number, gid: number): void {
   }
 }
 
-/** Empty where there is no git or no repository. */
-async function ignoredFiles(restores: readonly Restore[], root: string): Promise<Set<string>> {
-  const files = restores.filter(
-    ({ path, entry, git }) => entry.kind === "file" && !git && isInside(root, path),
-  );
-  const names = new Map(files.map(({ path }) => [`./${relative(root, path)}`, path]));
-  if (names.size === 0) return new Set();
-  const argv = ["git", "-c", "core.fsmonitor=", "check-ignore", "--stdin", "-z"];
-  const input = [...names.keys()].join("\0");
-  const result = await runProcess(argv, { cwd: root, input }).catch(() => undefined);
-  return new Set(
-    String(result?.stdout)
-      .split("\0")
-      .flatMap((name) => names.get(name) ?? []),
-  );
+/** Whether a file is a compiler's, by its name or its first bytes. */
+function isCompiled(path: string, { blob, mode }: FileEntry): boolean {
+  if (remadeKind(basename(path)) === "built") return true;
+  if (!(mode & 0o100)) return false;
+  const start = Buffer.alloc(4);
+  const file = openSync(blob, "r");
+  try {
+    readSync(file, start);
+  } finally {
+    closeSync(file);
+  }
+  return PROGRAM.test(start.toString("hex"));
 }

@@ -6,7 +6,7 @@ import { type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { Digests } from "../apply/digests.ts";
 import { type GitRole, gitRoles } from "../apply/git-files.ts";
-import { cacheOf } from "./caches.ts";
+import { cacheOf, gitIgnored, outputOf } from "./caches.ts";
 import { type NetChange, netOf } from "./net.ts";
 import { prunedRepository } from "./pruned.ts";
 import type { StoredStep } from "./read-entry.ts";
@@ -31,7 +31,7 @@ export interface Review {
   restores: Restore[];
   /** With any of these, nothing is restored. */
   obstacles: Obstacle[];
-  /** Caches that have changed since, or were not saved. Each stays whole as it is. */
+  /** Caches and build output that have changed since, or were not saved. Each stays whole as it is. */
   leftCaches: string[];
 }
 
@@ -42,10 +42,12 @@ export async function review(steps: readonly StoredStep[], root: string): Promis
   const { restores, obstacles } = await compare(net, digests);
   obstacles.push(...(await misfits(restores, net)));
 
-  const leftCaches = new Set(obstacles.flatMap(({ path }) => cacheOf(path, root) ?? []));
-  const blocking = obstacles.filter(({ path }) => !cacheOf(path, root));
+  const leftCaches = await leavable(obstacles, net, root);
+  const isLeft = (path: string): boolean =>
+    leftCaches.has(path) || (dirname(path) !== path && isLeft(dirname(path)));
+  const blocking = obstacles.filter(({ path }) => !isLeft(path));
   const kept = restores.filter(({ path, entry, now }) => {
-    if (leftCaches.has(cacheOf(path, root) ?? "")) return false;
+    if (isLeft(path)) return false;
     if (now.kind !== "dir" || entry.kind === "dir") return true;
     const inner = [...leftCaches].find((cache) => isInside(path, cache));
     if (inner && entry.kind !== "absent") blocking.push({ path: inner, cause: "new" });
@@ -61,6 +63,28 @@ export async function review(steps: readonly StoredStep[], root: string): Promis
     if (pruned) blocking.push({ path: pruned, cause: "pruned" });
   }
   return { restores: kept, obstacles: blocking, leftCaches: [...leftCaches] };
+}
+
+/**
+ * The caches that hold an obstacle. Ignored build output counts too, since a watcher writes it again after every
+ * edit, but not where the entry removed the file or did not save it: then it may be the user's own work.
+ */
+async function leavable(
+  obstacles: readonly Obstacle[],
+  net: ReadonlyMap<string, NetChange>,
+  root: string,
+): Promise<Set<string>> {
+  const left = new Set<string>();
+  const rebuilt = new Map<string, string>();
+  for (const { path, cause } of obstacles) {
+    const cache = cacheOf(path, root);
+    const output = outputOf(path, root);
+    const wasWritten = cause === "new" || (cause === "changed" && net.get(path)?.after.kind === "file");
+    if (cache) left.add(cache);
+    else if (output && wasWritten) rebuilt.set(path, output);
+  }
+  for (const path of await gitIgnored([...rebuilt.keys()], root)) left.add(rebuilt.get(path) as string);
+  return left;
 }
 
 async function compare(

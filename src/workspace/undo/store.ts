@@ -62,8 +62,7 @@ export function undoFolder(): string {
 }
 
 /** The folders of the entries, newest first. */
-export function entryFolders(): string[] {
-  const folder = undoFolder();
+export function entryFolders(folder: string = undoFolder()): string[] {
   const names = isPresent(folder) ? readdirSync(folder) : [];
   return names
     .sort()
@@ -71,7 +70,7 @@ export function entryFolders(): string[] {
     .map((name) => join(folder, name));
 }
 
-export function timeOf(entryFolder: string): number {
+function timeOf(entryFolder: string): number {
   return Number.parseInt(basename(entryFolder), 10);
 }
 
@@ -98,11 +97,11 @@ export async function removeEntry(folder: string): Promise<void> {
 }
 
 /** Removes the entries that are older than a day, and the oldest beyond the total size. Never rejects. */
-export async function sweepUndo(): Promise<void> {
+export async function sweepUndo(store: string = undoFolder()): Promise<void> {
   const pause = timeSlicer();
   let bytes = 0;
   try {
-    for (const [index, folder] of entryFolders().entries()) {
+    for (const [index, folder] of entryFolders(store).entries()) {
       if (isKept(folder)) bytes += bytesOf(folder);
       if (!isKept(folder) || (index > 0 && bytes > MAX_TOTAL_BYTES)) await removeEntry(folder);
       await pause();
