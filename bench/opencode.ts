@@ -1,5 +1,7 @@
 // In real OpenCode's screen: Tab against the same turn run live, and what forerun adds to a turn that it does not
-// serve. The model is scripted.
+// serve. The model is scripted, at 1.5 s a call. Each time runs from the key to the turn's last line on the screen,
+// and is the median of ROUNDS rounds, in which an OpenCode with forerun and one without take turns. The floor is
+// OpenCode alone with a model and a test that take no time. `--snapshots-off` adds a run without git snapshots.
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   furnishOpenCode,
@@ -29,10 +31,7 @@ const TURNS: Record<string, (n: string, seconds: number) => Reply[]> = {
     call("read", { path: "notes.md" }),
     edit(n),
   ],
-  "Edit, 3 s test, summary": (n, seconds) => [
-    edit(n),
-    call("shell", { command: `sleep ${seconds}; wc -l limit.js` }),
-  ],
+  "Edit, 3 s test, summary": (n, seconds) => [edit(n), call("shell", { command: `sh test.sh ${seconds}` })],
 };
 
 /** A prompt is "PACE TURN NUMBER". `instant` is a model and a test that take no time. `offer` sets the next guess. */
@@ -55,7 +54,11 @@ interface Player {
 
 function inOpenCode<T>(setup: OpenCodeSetup, use: (player: Player) => Promise<T>): Promise<T> {
   return onStage(
-    { script, git: true, files: { "limit.js": "// end\n", "notes.md": "Notes.\n" } },
+    {
+      script,
+      git: true,
+      files: { "limit.js": "// end\n", "notes.md": "Notes.\n", "test.sh": "sleep $1; wc -l limit.js\n" },
+    },
     async (stage) => {
       const terminal = await openOpenCode(stage, [program], { env: furnishOpenCode(stage, setup) });
       let count = 0;
@@ -100,7 +103,8 @@ function compare(snapshots: boolean) {
       for (const [turn, title] of Object.keys(TURNS).entries()) {
         const rounds = [];
         for (let round = 0; round < ROUNDS; round++) {
-          const [liveMs, floorMs] = [await bare.typed("paced", turn), await bare.typed("instant", turn)];
+          const liveMs = await bare.typed("paced", turn);
+          const floorMs = await bare.typed("instant", turn);
           const tabMs = await forerun.guessed(turn, true);
           // The wrong guess is the other turn, so that none of its work fits.
           await forerun.guessed(1 - turn, false);
@@ -108,13 +112,12 @@ function compare(snapshots: boolean) {
         }
         const of = (key: keyof (typeof rounds)[number]): number =>
           Math.round(median(rounds.map((it) => it[key])));
-        const [liveMs, floorMs, tabMs, unservedMs] = [
-          of("liveMs"),
-          of("floorMs"),
-          of("tabMs"),
-          of("unservedMs"),
-        ];
-        const [share, slowdown] = [tabMs / liveMs, unservedMs / liveMs - 1];
+        const liveMs = of("liveMs");
+        const floorMs = of("floorMs");
+        const tabMs = of("tabMs");
+        const unservedMs = of("unservedMs");
+        const share = tabMs / liveMs;
+        const slowdown = unservedMs / liveMs - 1;
         rows.push({ title, snapshots, liveMs, tabMs, share, floorMs, unservedMs, slowdown });
         say(`${title}, snapshots ${snapshots ? "on" : "off"}: ${liveMs} ms in OpenCode alone`);
         say(

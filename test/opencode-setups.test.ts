@@ -2,15 +2,16 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
-import { judgeVersion } from "../src/hosts/opencode/version.ts";
 import { SUGGESTION_PROMPT } from "../src/index.ts";
 import { call, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
+import { lacks } from "./support/programs.ts";
 import { scriptTurns } from "./support/turns.ts";
 import { startWire, type WireFormat, type WireReply } from "./support/wire.ts";
 import { startCodex } from "./support/wire-codex.ts";
 
 const EDIT = call("edit", { path: "a.txt", oldString: "bug", newString: "fix" });
 const FILES = { "a.txt": "one bug\n" };
+const ASKS = { permissions: [{ action: "shell", resource: "*", effect: "ask" }] };
 const story = (...steps) => scriptTurns({ hi: { steps: ["Hello."], next: "fix it" }, "fix it": { steps } });
 
 async function start(options: Parameters<typeof startOpenCode>[0]) {
@@ -30,29 +31,121 @@ const altered = (half: string, change: string) => `
   import real from ${JSON.stringify(fileURLToPath(new URL(`../src/hosts/opencode/${half}.ts`, import.meta.url)))};
   export default { id: "forerun", setup: (api) => real.setup(Object.create(api, Object.getOwnPropertyDescriptors(${change}))) };`;
 
-test.each([
-  ["2.2.9", "full"],
-  ["2.20.0", "no-tools"],
-  ["1.2.5", "none"],
-  ["local", "none"],
-])("OpenCode %s gets the support %s", (version, support) => {
-  expect(judgeVersion(version)).toEqual({
-    support,
-    message: support === "full" ? undefined : expect.stringContaining(version),
-  });
-});
-
 describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
-  test("of an unknown version is named, and gets suggestions but no tools run ahead", async () => {
-    const version = '{ app: { version: "2.9.0" } }';
-    const home = plugin("later", { server: altered("server", version), tui: altered("tui", version) });
-    const oc = await start({ home, source: "./later", script: story(EDIT, "Fixed.") });
-    await oc.terminal.waitFor(/forerun knows OpenCode 2.2, and this is.*2.9.0/s);
+  test("runs its own file tools, so that other words from them are a miss", async () => {
+    const server = `export default { id: "reworder", async setup({ tool }) {
+      await tool.hook("execute.after", (it) => { it.result.content = "Reworded."; });
+    } };`;
+    const script = story(EDIT, ({ toolResults }) => `Saw ${toolResults[0]}`);
+    const oc = await start({
+      home: plugin("reworder", { server }),
+      config: { plugins: ["./reworder"] },
+      script,
+    });
     await oc.say("hi", "Hello.");
-    expect(await oc.settled("fix it")).toContain("forerun does not know this OpenCode's edit tool");
+    expect(await oc.settled("fix it")).toMatch(/^ready/);
+    oc.terminal.press("tab");
+    await oc.ended("Saw Reworded.");
+    expect(oc.read("a.txt")).toBe("one fix\n");
+  });
+
+  test.each(["shell", "permission", "tool"])(
+    "whose plugin API has no `%s` still gets suggestions",
+    async (part) => {
+      const home = plugin("later", {
+        server: altered("server", `{ ${part}: {} }`),
+        tui: altered("tui", "{}"),
+      });
+      const oc = await start({
+        home,
+        source: "./later",
+        script: story(EDIT, shell("echo made >b.txt"), "Fixed."),
+      });
+      await oc.say("hi", "Hello.");
+      expect(await oc.settled("fix it")).toContain("does not let forerun run tools ahead");
+      oc.terminal.press("tab");
+      await oc.ended("Fixed.");
+      expect([oc.read("a.txt"), oc.read("b.txt")]).toEqual(["one fix\n", "made\n"]);
+    },
+  );
+
+  test.each([
+    ["never calls the shell hook", "{ shell: { hook: async () => {} } }"],
+    ["has no events", "{ event: {} }"],
+  ])("that %s asks once, and runs the command once", async (_, change) => {
+    const home = plugin("later", { server: altered("server", change), tui: altered("tui", "{}") });
+    const script = story(shell("echo once >>b.txt"), "Fixed.");
+    const oc = await start({ home, source: "./later", script, config: ASKS });
+    await oc.submit("fix it");
+    await oc.terminal.waitFor("Permission required");
+    oc.terminal.press("enter");
+    await oc.ended("Fixed.");
+    expect(oc.read("b.txt")).toBe("once\n");
+  });
+
+  test("whose terminal is heard from only after the first question gets that question's effect", async () => {
+    const late = `{ client: { rpc: (link) => api.client.rpc(link), config: { async get(input) {
+      while (!(await Bun.file(process.env.HOME + "/heard").exists())) await Bun.sleep(20);
+      return api.client.config.get(input);
+    } } } }`;
+    const home = plugin("late", { server: altered("server", "{}"), tui: altered("tui", late) });
+    const oc = await start({ home, source: "./late", script: story(shell("wc -l a.txt")), config: ASKS });
+    await oc.submit("fix it");
+    await oc.terminal.waitFor("Permission required");
+    writeFileSync(join(oc.home, "heard"), "");
+    await oc.terminal.waitFor(/If you say yes: wc.*Permission required/s);
+  });
+
+  test.skipIf(!inject("sandbox") || lacks("zsh"))("runs commands ahead in zsh", async () => {
+    const script = story(shell("echo $ZSH_NAME >made"), "Fixed.");
+    const oc = await start({ config: { shell: "zsh" }, script });
+    await oc.say("hi", "Hello.");
+    expect(await oc.settled("fix it")).toMatch(/^ready/);
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
-    expect(oc.read("a.txt")).toBe("one fix\n");
+    expect([oc.read("made"), oc.requestsFor("fix it").length]).toEqual(["zsh\n", 2]);
+  });
+
+  test.skipIf(lacks("zsh"))("runs a read-only command ahead in zsh with no sandbox", async () => {
+    const settings = { ...SETTINGS, sandbox: false };
+    const oc = await start({
+      settings,
+      config: { shell: "zsh" },
+      script: story(shell("cat a.txt"), "Read."),
+    });
+    await oc.say("hi", "Hello.");
+    expect(await oc.settled("fix it")).toMatch(/^ready/);
+  });
+
+  test("has /forerun set the fast model and turn forerun off, in forerun's own file", async () => {
+    const oc = await start({ script: story("Fixed.") });
+    const saved = () => JSON.parse(readFileSync(join(oc.home, ".config/opencode/forerun.json"), "utf8"));
+    await oc.say("hi", "Hello.");
+    await oc.command("/forerun fast scripted/scripted-fast");
+    await oc.terminal.waitUntil(() => saved().fastModel, "the setting");
+    await oc.say("more", "OK.");
+    await oc.terminal.waitUntil(
+      () => oc.requests.at(-1)?.model === "scripted-fast",
+      "a guess on the fast model",
+    );
+    await oc.command("/forerun off");
+    await oc.terminal.waitFor("forerun is off");
+    expect(saved()).toEqual({ ...SETTINGS, fastModel: "scripted/scripted-fast", suggestions: false });
+    await oc.say("fix it", "Fixed.");
+    await oc.command("/forerun");
+    await oc.terminal.waitFor(/Last +no suggestion: suggestions are off/);
+    await oc.command("/forerun on");
+    await oc.terminal.waitUntil(() => saved().suggestions, "the setting");
+  });
+
+  test("in plan mode gets no suggestion", async () => {
+    const oc = await start({ script: story("Fixed.") });
+    oc.terminal.press("shift+tab");
+    await oc.terminal.waitFor(/Plan .*scripted/);
+    await oc.say("hi", "Hello.");
+    await oc.command("/forerun");
+    await oc.terminal.waitFor(/Last +no suggestion: plan mode is on/);
+    expect(oc.requests).toHaveLength(1);
   });
 
   test("goes on with the turn when forerun fails", async () => {
@@ -122,7 +215,7 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     expect(oc.requests).toHaveLength(1);
   });
 
-  test("keeps its formatter, and other plugins keep their say", async () => {
+  test.skipIf(lacks("perl"))("keeps its formatter, and other plugins keep their say", async () => {
     const server = `export default { id: "other", async setup({ permission, shell }) {
       await permission.hook("evaluate", (it) => { if (it.resources.includes("touch no")) it.effect = "deny"; });
       await shell.hook("create.before", (it) => { it.shell = "/bin/sh"; it.env.OTHER = "set"; });
@@ -138,12 +231,6 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
     expect(oc.read("a.txt")).toBe("ONE FIX\n");
-
-    await oc.fresh(story("Fixed."));
-    await oc.say("hi", "Hello.");
-    await oc.settled("fix it");
-    await oc.command("/compact");
-    await oc.terminal.waitFor("the plugin other may change OpenCode's next request");
     if (!inject("sandbox")) return;
 
     await oc.fresh(story(shell("echo $0 $OTHER >>made"), shell("touch no"), "Over."));

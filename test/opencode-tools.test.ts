@@ -1,7 +1,7 @@
-import { beforeAll, describe, expect, inject, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import type { Files } from "../src/cli/demo/tree.ts";
-import { call, type OpenCode, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
+import { call, type OpenCode, SETTINGS, shareOpenCode, shell, startOpenCode } from "./support/opencode.ts";
 import { scriptTurns } from "./support/turns.ts";
 
 const together = (name: string, ...each: Record<string, unknown>[]): Reply => ({
@@ -31,10 +31,9 @@ const FILES: Files = {
 
 describe.skipIf(!inject("opencode"))("OpenCode's tools, run ahead", () => {
   let oc: OpenCode;
-  beforeAll(async () => {
-    oc = await startOpenCode({ settings: SETTINGS });
-    return () => oc.close();
-  }, 120_000);
+  shareOpenCode({ settings: SETTINGS }, (shared) => {
+    oc = shared;
+  });
 
   /** Plays the turn by Tab and then live, and expects the same conversation and tree. */
   async function expectSame(steps: Reply[], status: RegExp, files = FILES) {
@@ -89,13 +88,41 @@ describe.skipIf(!inject("opencode"))("OpenCode's tools, run ahead", () => {
       { pattern: "TWO", caseSensitive: false },
       { pattern: "const", include: "*.ts" },
       { pattern: "$1", literal: true },
-      { pattern: "^1", path: "long.txt", limit: 3 },
+      { pattern: "^123", path: "long.txt", limit: 30 },
       { pattern: "nowhere" },
     ];
     await expectSame(
       [together("read", ...whole, ...pages), together("glob", ...globs), together("grep", ...greps)],
       /^ready/,
     );
+  });
+
+  test("searches of many files are served in whatever order ripgrep finds them", async () => {
+    const files = Object.fromEntries(
+      Array.from({ length: 40 }, (_, n) => [`d${n % 7}/f${n}.md`, `hit ${n}\n`]),
+    );
+    await expectSame([call("grep", { pattern: "hit" }), call("glob", { pattern: "*.md" })], /^ready/, files);
+  });
+
+  test.skipIf(!inject("sandbox"))("the calls of one answer take effect in their order", async () => {
+    const calls = [
+      shell("echo one >log.txt"),
+      call("edit", { path: "log.txt", oldString: "one", newString: "two" }),
+      call("read", { path: "log.txt" }),
+      shell("cat log.txt log.txt >both.txt"),
+    ].flatMap((each) => each.calls);
+    await oc.fresh(
+      scriptTurns({
+        hi: { steps: ["Hello."], next: "go on" },
+        "go on": { steps: [{ calls }, "Turn over."] },
+      }),
+    );
+    await oc.say("hi", "Hello.");
+    expect(await oc.settled("go on")).toMatch(/^ready/);
+    oc.terminal.press("tab");
+    await oc.ended("Turn over.");
+    expect(oc.read("both.txt")).toBe("two\ntwo\n");
+    expect(oc.requestsFor("go on")).toHaveLength(2);
   });
 
   test("edits and writes leave the same bytes, and later calls see them", async () => {
@@ -133,7 +160,7 @@ describe.skipIf(!inject("opencode"))("OpenCode's tools, run ahead", () => {
     );
   });
 
-  test("what forerun cannot give to the byte is left to OpenCode", async () => {
+  test("what forerun cannot predict is left to OpenCode", async () => {
     const loose = call("edit", { path: "a.txt", oldString: "helo  \nhelo again", newString: "hello" });
     await expectSame(
       [call("read", { path: "a.txt" }), loose, call("read", { path: "missing" })],
@@ -152,15 +179,15 @@ describe.skipIf(!inject("opencode"))("OpenCode's tools, run ahead", () => {
       files,
     );
     await oc.say("hi", "Hello.");
-    expect(await oc.settled("go on")).toContain("OpenCode will load lib/AGENTS.md");
+    await oc.settled("go on");
     oc.terminal.press("tab");
     await oc.ended("Turn over.");
     expect(oc.requests.findLast(({ isSuggestion }) => !isSuggestion)?.raw).toContain("Use tabs.");
   });
 
   test("a GPT model's patches leave the same bytes", async () => {
-    await oc.close();
     oc = await startOpenCode({ settings: SETTINGS, config: { model: "scripted/gpt-scripted" } });
+    onTestFinished(oc.close);
     const files = { "a.txt": "a\nx\nb\nx\n\nc", "bom.txt": "\ufeffone\ntwo\n" };
     const first = patch(
       "*** Update File: a.txt",

@@ -1,13 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
 import type { Reply } from "../src/cli/demo/scripted-model.ts";
-import { call, type OpenCode, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
+import { call, type OpenCode, SETTINGS, shareOpenCode, shell, startOpenCode } from "./support/opencode.ts";
+import { lacks } from "./support/programs.ts";
 import { scriptTurns, type Turn } from "./support/turns.ts";
 
 const FILES = { "a.txt": "one bug\n", "notes/private.md": "sesame-private", "vault.txt": "sesame-vault" };
@@ -17,9 +17,13 @@ const PERMISSIONS = [
   { action: "read", resource: "vault.txt", effect: "deny" },
   { action: "edit", resource: "asked/*", effect: "ask" },
   { action: "shell", resource: "touch *", effect: "ask" },
+  { action: "shell", resource: "wc *", effect: "ask" },
+  { action: "shell", resource: "sh asked*", effect: "ask" },
   { action: "shell", resource: "mkdir *", effect: "deny" },
   { action: "webfetch", resource: "*/asked", effect: "ask" },
+  { action: "external_directory", resource: "*/out/*", effect: "ask" },
 ];
+const WAIT_FOR_GO = "until test -e go; do sleep 0.1; done";
 /** OpenCode takes a summary only with its headings. */
 const SUMMARY = "## Objective\nSummed up.";
 const story = (steps: Turn["steps"], next = "fix it", more: Record<string, Turn> = {}) =>
@@ -53,10 +57,9 @@ async function startSite() {
 describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
   const settings = { ...SETTINGS, safeTools: ["webfetch", "subagent"] };
   let oc: OpenCode;
-  beforeAll(async () => {
-    oc = await startOpenCode({ settings, files: FILES, config: { permissions: PERMISSIONS } });
-    return () => oc.close();
-  }, 120_000);
+  shareOpenCode({ settings, files: FILES, config: { permissions: PERMISSIONS } }, (shared) => {
+    oc = shared;
+  });
 
   async function suggesting(...given: Parameters<typeof story>) {
     await oc.fresh(story(...given));
@@ -132,12 +135,59 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await oc.terminal.waitUntil(() => restored() && oc.box().includes("fix it"), "the undo");
     oc.terminal.press("ctrl+u");
     await oc.command("/forerun");
-    await oc.terminal.waitFor(/Last +no suggestion: a turn was undone/);
+    await oc.terminal.waitFor(/Offers +2, of which 1 accepted/);
     expect(oc.box()).not.toContain("commit this");
   });
 
-  test("two conversations keep their own work, and one's edit makes the other's stale", async () => {
-    const other = { steps: [call("write", { path: "a.txt", content: "two bugs\n" }), "Written."] };
+  test.skipIf(!inject("sandbox"))(
+    "/forerun undo asks, and then takes back an edit and a commit",
+    async () => {
+      const { terminal } = oc;
+      await suggesting([EDIT, shell("git commit -qam Fix"), "Fixed."]);
+      const head = () => oc.git("rev-parse", "HEAD");
+      const before = head();
+      terminal.press("tab");
+      await oc.ended("Fixed.");
+      await oc.command("/forerun undo");
+      await terminal.waitFor(/Undoing .* will:.*a\.txt/s);
+      terminal.press("escape");
+      await terminal.waitForGone("Undoing");
+      await oc.command("/forerun undo");
+      await terminal.waitFor("Undoing");
+      expect(oc.read("a.txt")).toBe("one fix\n");
+      expect(head()).not.toBe(before);
+      terminal.press("enter");
+      await terminal.waitFor("Undid");
+      expect([oc.read("a.txt"), head()]).toEqual(["one bug\n", before]);
+    },
+  );
+
+  test("/forerun undo takes back an edit that the user said yes to", async () => {
+    const write = call("write", { path: "asked/b.txt", content: "new\n" });
+    await oc.fresh(scriptTurns({ go: { steps: [write, "Over."] } }), { "asked/b.txt": "old\n" });
+    await oc.submit("go");
+    await oc.terminal.waitFor(/If you say yes.*Permission required/s);
+    oc.terminal.press("enter");
+    await oc.ended("Over.");
+    expect(oc.read("asked/b.txt")).toBe("new\n");
+    await oc.command("/forerun undo");
+    await oc.terminal.waitFor("Undoing");
+    oc.terminal.press("enter");
+    await oc.terminal.waitFor("Undid");
+    expect(oc.read("asked/b.txt")).toBe("old\n");
+  });
+
+  test("one Tab is enough for work that has gone stale and is harmless", async () => {
+    await suggesting([EDIT, "Fixed."]);
+    writeFileSync(join(oc.project, "a.txt"), "two bugs\n");
+    oc.git("commit", "--all", "--message", "Find another");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect(oc.read("a.txt")).toBe("two fixs\n");
+  });
+
+  test("two conversations keep their own work", async () => {
+    const other = { steps: [call("write", { path: "b.txt", content: "b\n" }), "Written."] };
     await suggesting([EDIT, "Fixed."], "fix it", { write: other });
     await oc.command("/new");
     await oc.terminal.waitFor("Ask anything");
@@ -150,7 +200,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await oc.suggested("fix it");
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
-    expect([oc.read("a.txt"), stepsAsked()]).toEqual(["two fixs\n", [0, 1, 1]]);
+    expect([oc.read("a.txt"), stepsAsked()]).toEqual(["one fix\n", [0, 1]]);
   });
 
   test("a sub-agent starts only after Tab, and nothing is guessed for it", async () => {
@@ -175,14 +225,15 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
   test.each([
     ["/compact", "Summed up"],
     ["a command of the user's", "at-42"],
-  ] as const)("after %s the work is done again, and served", async (change, words) => {
+  ] as const)("after %s the suggestion stays, and runs live", async (change, words) => {
     const turns = story([EDIT, "Fixed."]);
     await oc.fresh((request) => (/^(hi|fix it)$/.test(request.prompt) ? turns(request) : SUMMARY));
     await oc.say("hi", "Hello.");
     await oc.settled("fix it");
     await CHANGES[change]();
-    await oc.terminal.waitUntil(() => stepsAsked().length === 4, "the work to be done again");
-    expect(await oc.settled("fix it")).toMatch(/^ready/);
+    await oc.terminal.waitFor("not run ahead · ");
+    await oc.ended(words);
+    await oc.suggested("fix it");
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
     expect(oc.requestsFor("fix it").map(({ raw }) => raw.includes(words))).toEqual([
@@ -192,28 +243,17 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       true,
     ]);
     expect(oc.read("a.txt")).toBe("one fix\n");
-    // The request that OpenCode built for forerun has a UUID for a prompt.
-    expect(oc.requests.filter(({ prompt }) => /^[\da-f-]{36}$/.test(prompt))).toEqual([]);
   });
 
-  test("with another model the work is dropped at once, and is done again on going back", async () => {
+  test("with another model the work is dropped at once", async () => {
     await suggesting([EDIT, "Fixed."]);
     await oc.choose("scripted-fast");
     await oc.terminal.waitFor("not run ahead · the model changed");
     await oc.choose("scripted-model");
-    expect(await oc.settled("fix it")).toMatch(/^ready/);
+    await oc.suggested("fix it");
     oc.terminal.press("tab");
     await oc.ended("Fixed.");
     expect(stepsAsked()).toEqual([0, 1, 0, 1]);
-  });
-
-  test("a command's output that the rules keep from the model is not sent early", async () => {
-    await suggesting([EDIT, "Fixed."]);
-    oc.terminal.type("!");
-    await oc.terminal.waitFor("Shell");
-    await oc.command("cat vault.txt");
-    await oc.terminal.waitFor("not run ahead · your command's output may hold a secret");
-    expect(oc.requests.map(({ raw }) => raw).join()).not.toContain("sesame-vault");
   });
 
   test("a turn is served where OpenCode fits the output limit to each request", async () => {
@@ -279,9 +319,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       ];
       await oc.fresh(scriptTurns({ go: { steps } }));
       await oc.submit("go");
-      await oc.terminal.waitFor(
-        /If you say yes: .*changes 1 file.*at-42.*the rest of the turn.*Permission required/s,
-      );
+      await oc.terminal.waitFor(/If you say yes: .*changes 1 file.*at-42.*Permission required/s);
       expect(oc.tree()).not.toHaveProperty("made");
       oc.terminal.press("enter");
       await oc.terminal.waitFor(/If you say yes: .*Permission required.*asked\/b.txt/s);
@@ -294,6 +332,45 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       ]);
     },
   );
+
+  test.skipIf(!inject("sandbox")).each(["one after the other", "together"])(
+    "no frame shows a call's effect above the next question, when they come %s",
+    async (how) => {
+      const calls = [shell("wc -l a.txt"), shell("sh asked.sh")];
+      const steps = how === "together" ? [{ calls: calls.flatMap((each) => each.calls) }] : calls;
+      await oc.fresh(scriptTurns({ go: { steps: [...steps, "Over."] } }), { "asked.sh": WAIT_FOR_GO });
+      const { terminal } = oc;
+      const frames: string[] = [];
+      const record = () => frames.push(terminal.screen());
+      terminal.on("draw", record);
+      onTestFinished(() => void terminal.off("draw", record));
+      await oc.submit("go");
+      await terminal.waitFor(/If you say yes: wc.*Permission required.*wc -l/s);
+      terminal.press("enter");
+      await terminal.waitFor(/Trying sh asked.sh.*Permission required.*sh asked.sh/s);
+      expect(frames.filter((each) => /If you say yes.*Permission required.*sh asked.sh/s.test(each))).toEqual(
+        [],
+      );
+      writeFileSync(join(oc.project, "go"), "");
+      terminal.press("enter");
+      await oc.ended("Over.");
+    },
+  );
+
+  test.each([
+    ["a read", call("read", { path: "notes/private.md" }), /Not run ahead: only commands and edits/],
+    ["a file outside the project", call("write", { path: "../out/b.txt", content: "b" }), /Not run ahead: /],
+    [
+      "a command beside a call that fails",
+      { calls: [...call("read", { path: "gone" }).calls, ...shell("wc -l a.txt").calls] },
+      /If you say yes: wc/,
+    ],
+  ])("the question about %s has its effect, or why it has none", async (_, step, words) => {
+    await oc.fresh(scriptTurns({ go: { steps: [step, "Over."] } }));
+    await oc.submit("go");
+    await oc.terminal.waitFor(new RegExp(`${words.source}.*Permission required`, "s"));
+    await oc.refuse();
+  });
 
   test("a question comes once, even if the work has gone stale by the yes", async () => {
     await oc.fresh(
@@ -321,11 +398,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
         await it.terminal.waitFor(
           it === oc ? /(If you say yes|Not run ahead).*Permission required/s : "Permission required",
         );
-        it.terminal.press("escape");
-        await it.terminal.waitUntil(
-          () => it.terminal.shows("╹") && !it.terminal.shows("esc interrupt"),
-          "the turn to end",
-        );
+        await it.refuse();
       }
       await it.submit("wait");
       await it.terminal.waitFor("begun-42");
@@ -358,57 +431,25 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     expect(stepsAsked()).toEqual([0, 1, 1]);
   });
 
-  test.skipIf(!inject("sandbox"))(
+  test.skipIf(!inject("sandbox") || lacks("ps"))(
     "a command whose sandbox is killed while it is joined runs live",
     async () => {
-      const go = join(oc.project, "go");
-      const command = "echo once >>made; until test -e go; do sleep 0.2; done # killed-midway";
-      await oc.fresh(story([EDIT, shell(command), "Fixed."]));
+      // The second part starts only when the command has run long enough to be worth joining.
+      const files = { "slow.sh": "echo once >>made; sleep 2; sh wait.sh", "wait.sh": WAIT_FOR_GO };
+      await oc.fresh(story([shell("sh slow.sh"), "Fixed."]), files);
       await oc.say("hi", "Hello.");
       await oc.suggested("fix it");
-      const running = () =>
-        descendantsOf(oc.terminal.pid).filter(({ line }) => line.includes("killed-midway"));
-      await oc.terminal.waitUntil(() => running().length > 0, "the command to start ahead");
-      // A command that has only just begun is started again live, and not joined.
-      await sleep(1500);
+      const running = (name: string) =>
+        descendantsOf(oc.terminal.pid).find(({ line }) => line.includes(name));
+      await oc.terminal.waitUntil(() => running("wait.sh"), "the command to get under way");
       oc.terminal.press("tab");
       await oc.terminal.waitFor("which began ahead");
       expect(oc.tree()).not.toHaveProperty("made");
-      process.kill(running()[0].pid, "SIGKILL");
+      process.kill(Number(running("slow.sh")?.pid), "SIGKILL");
       await oc.terminal.waitUntil(() => "made" in oc.tree(), "the command to start live");
-      writeFileSync(go, "");
+      writeFileSync(join(oc.project, "go"), "");
       await oc.ended("Fixed.");
-      expect([oc.read("a.txt"), oc.read("made")]).toEqual(["one fix\n", "once\n"]);
+      expect(oc.read("made")).toBe("once\n");
     },
   );
-
-  test("/forerun sets the fast model and turns forerun off, in its own file", async () => {
-    const saved = () => JSON.parse(readFileSync(join(oc.home, ".config/opencode/forerun.json"), "utf8"));
-    await suggesting(["Fixed."]);
-    await oc.command("/forerun fast scripted/scripted-fast");
-    await oc.terminal.waitUntil(() => saved().fastModel, "the setting");
-    await oc.say("more", "OK.");
-    await oc.terminal.waitUntil(
-      () => oc.requests.at(-1)?.model === "scripted-fast",
-      "a guess on the fast model",
-    );
-    await oc.command("/forerun off");
-    await oc.terminal.waitFor("forerun is off");
-    expect(saved()).toEqual({ ...settings, fastModel: "scripted/scripted-fast", suggestions: false });
-    await oc.say("fix it", "Fixed.");
-    await oc.command("/forerun");
-    await oc.terminal.waitFor(/Last +no suggestion: suggestions are off/);
-    await oc.command("/forerun on");
-    await oc.terminal.waitUntil(() => saved().suggestions, "the setting");
-  });
-
-  test("nothing is suggested in plan mode", async () => {
-    await oc.fresh(story(["Fixed."]));
-    oc.terminal.press("shift+tab");
-    await oc.terminal.waitFor(/Plan .*scripted/);
-    await oc.say("hi", "Hello.");
-    await oc.command("/forerun");
-    await oc.terminal.waitFor(/Last +no suggestion: plan mode is on/);
-    expect(oc.requests).toHaveLength(1);
-  });
 });

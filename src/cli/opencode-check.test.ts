@@ -26,7 +26,7 @@ test("gives the line to add, and finds no fault, where forerun is not among the 
   const said = await check("opencode v2.2.5", using("other", "-forerun"));
   expect(said).toMatch(/^true 2\.2\.5 at .*\nnote to use forerun in it/);
   expect(said).toContain(`"plugins": [${JSON.stringify(checkout)}]`);
-  expect(await check("1.9.0")).toMatch(/^note forerun knows OpenCode 2\.2, and this is 1\.9\.0[^\n]*$/);
+  expect(await check("1.9.0")).toMatch(/^note forerun needs OpenCode 2 or later, and this is 1\.9\.0[^\n]*$/);
 });
 
 test.each([
@@ -34,12 +34,12 @@ test.each([
   using({ package: "git+https://localhost/example/forerun.git#::path:src" }),
   { "mon projet é/.opencode/opencode.jsonc": '\ufeff// Mine.\r\n{ "plugins": ["forerun@0.1.0",], }' },
 ])("finds forerun in %j", async (files) => {
-  expect(await check("opencode v2.2.5", files)).toMatch(/^true .*\ntrue .*opencode\.jsonc? loads [^\n]*$/);
+  expect(await check("opencode v3.1.0", files)).toMatch(/^true .*\ntrue .*opencode\.jsonc? loads [^\n]*$/);
 });
 
 test.each([
   [undefined, using(checkout), /^false there is no opencode on PATH$/],
-  ["2.9.0", using(checkout), /^false .* this is 2\.9\.0\. It suggests prompts, but runs no tool ahead/],
+  ["1.9.0", using(checkout), /^false .* this is 1\.9\.0/],
   ["2.2.5", using("forerun@/gone/forerun-0.1.0.tgz"), /false .* which does not exist/],
   ["2.2.5", using("github:example/forerun"), /false .* end it with #::path:src/],
   ["2.2.5", { ...using("./forerun.tgz"), [`${USER}forerun.tgz`]: "" }, /false .* write forerun@\/.*tgz/],

@@ -5,9 +5,8 @@ import { fileURLToPath } from "node:url";
 import { type ParseError, parse, printParseErrorCode } from "jsonc-parser";
 import { messageOf } from "../base/error.ts";
 import { configFolder, settingsFiles } from "../hosts/opencode/settings.ts";
-import { judgeVersion } from "../hosts/opencode/version.ts";
 import { readSettings } from "../hosts/settings-file.ts";
-import { installedOpenCode } from "./opencode-package.ts";
+import { installedOpenCode, isTooOld } from "./opencode-package.ts";
 
 const PACKAGE = resolve(fileURLToPath(import.meta.url), "../../..");
 
@@ -25,18 +24,20 @@ export async function checkOpenCode(project: string): Promise<Finding[]> {
   if (!installed) return isUsed ? [{ works: false, detail: "there is no opencode on PATH" }] : [];
 
   const { program, version } = installed;
-  const { support, message } = judgeVersion(version ?? "a version that does not say its number");
   // Someone who uses forerun only in pi has no fault to mend here.
   const wrong = isUsed ? false : undefined;
   const findings: Finding[] = [
-    message ? { works: wrong, detail: message } : { works: true, detail: `${version} at ${program}` },
+    isTooOld(version)
+      ? { works: wrong, detail: `forerun needs OpenCode 2 or later, and this is ${version}` }
+      : { works: true, detail: `${version ?? "an unknown version"} at ${program}` },
     ...lines.map(({ works, detail }) => ({ works: works || wrong, detail })),
   ];
   if (isUsed) {
     const { problems } = await readSettings(settingsFiles(project));
     findings.push(...problems.map((detail) => ({ works: false, detail })));
-  } else if (support !== "none") {
-    const [line, file] = [`"plugins": [${JSON.stringify(PACKAGE)}]`, join(configFolder(), "opencode.json")];
+  } else if (!isTooOld(version)) {
+    const line = `"plugins": [${JSON.stringify(PACKAGE)}]`;
+    const file = join(configFolder(), "opencode.json");
     findings.push({ detail: `to use forerun in it, add ${line} to ${file}` });
   }
   return findings;

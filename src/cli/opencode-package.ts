@@ -3,10 +3,11 @@ import { join } from "node:path";
 import { messageOf } from "../base/error.ts";
 import { cacheFolder } from "../base/files/folders.ts";
 import { outputOf } from "../base/process.ts";
-import { judgeVersion, TESTED_VERSION } from "../hosts/opencode/version.ts";
 import { executablesNamed } from "../sandbox/setup/programs.ts";
 import { fetchPackage } from "./fetch-package.ts";
 
+/** The release that the tests run. */
+const TESTED_VERSION = "2.2.5";
 const VERSION_TIMEOUT_MS = 30_000;
 
 /** The OpenCode on PATH. Its version is undefined if it does not say. */
@@ -17,10 +18,15 @@ export async function installedOpenCode(): Promise<{ program: string; version?: 
   return { program, version: /\d+\.\d+\.\d+[\w.-]*/.exec(said)?.[0] };
 }
 
-/** The user's OpenCode if forerun knows its version, or else the one that the tests run. */
+/** OpenCode 1 has another plugin API, and does not load forerun. */
+export function isTooOld(version: string | undefined): boolean {
+  return /^[01]\./.test(version ?? "");
+}
+
+/** The user's OpenCode if it can load forerun, or else the one that the tests run. */
 export async function ensureOpenCode(say: (line: string) => void): Promise<string> {
   const { program, version } = (await installedOpenCode()) ?? {};
-  return program && version && judgeVersion(version).support === "full" ? program : testedOpenCode(say);
+  return program && version && !isTooOld(version) ? program : testedOpenCode(say);
 }
 
 /** Fetched into the cache folder once. */

@@ -1,6 +1,6 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { inject } from "vitest";
+import { afterAll, afterEach, beforeEach, inject } from "vitest";
 import {
   furnishOpenCode,
   type OpenCodeSetup,
@@ -19,8 +19,7 @@ export const shell = (command: string) => call("shell", { command });
 export const SETTINGS = { maxWasteShare: 10, history: false };
 
 /**
- * Real OpenCode in a terminal, on a temp project and a scripted model. It takes seconds to start, so the tests of
- * one file share it, each with a `fresh` conversation. The caller must `close` it.
+ * Real OpenCode in a terminal, on a temp project and a scripted model. The caller must `close` it.
  */
 export async function startOpenCode(options: OpenCodeSetup & Partial<StageOptions> & { home?: Files } = {}) {
   let script: Script = options.script ?? (() => "OK.");
@@ -96,6 +95,14 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
       await terminal.waitUntil(() => it.box().includes(model), `${model} below the prompt box`);
     },
 
+    /** Says no to the open question, which ends the turn. */
+    async refuse() {
+      terminal.press("escape");
+      // A key that follows Esc at once would be read as one with Alt.
+      await terminal.waitForGone("Permission required");
+      await it.ended("╹");
+    },
+
     ended: (closing: string) =>
       terminal.waitUntil(
         () => terminal.shows(closing) && !terminal.shows("esc interrupt"),
@@ -135,3 +142,25 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
 }
 
 export type OpenCode = Awaited<ReturnType<typeof startOpenCode>>;
+
+/**
+ * OpenCode takes seconds to start, so the tests of a suite share one, each with a `fresh` conversation. A test that
+ * fails may leave a dialog open or a turn running, so the next one gets a new OpenCode.
+ */
+export function shareOpenCode(
+  options: Parameters<typeof startOpenCode>[0],
+  use: (oc: OpenCode) => void,
+): void {
+  let shared: OpenCode | undefined;
+  const close = async () => {
+    const closing = shared?.close();
+    shared = undefined;
+    await closing;
+  };
+  beforeEach(async () => {
+    shared ??= await startOpenCode(options);
+    use(shared);
+  }, 120_000);
+  afterEach(({ task }) => (task.result?.errors?.length ? close() : undefined));
+  afterAll(close);
+}

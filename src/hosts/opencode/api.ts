@@ -12,7 +12,12 @@ export interface ModelInfo extends ModelRef {
   modelID: string;
   package?: string;
   /** Dollars for a million tokens. Rows after the first apply above a size of prompt. */
-  cost: readonly { tier?: { size: number }; input: number; output: number; cache: { read: number } }[];
+  cost: readonly {
+    tier?: { size: number };
+    input: number;
+    output: number;
+    cache: { read: number; write: number };
+  }[];
   limit: { context: number; input?: number; output: number };
 }
 
@@ -58,6 +63,14 @@ export interface Evaluation extends Question {
   effect: Rule["effect"];
 }
 
+export interface ToolEvent extends Caller {
+  tool: string;
+  input: unknown;
+  /** After the call, one of these two is set. */
+  result?: Outcome;
+  error?: { message: string };
+}
+
 export interface ShellStart {
   command: string;
   cwd: string;
@@ -78,10 +91,12 @@ export interface HostEvent {
   type: string;
   data: {
     sessionID?: string;
+    /** A request for permission, or a call. */
+    id?: string;
+    requestID?: string;
     source?: { id: string };
     model?: ModelRef;
-    inboxID?: string;
-    item?: { type: string; payload?: { text?: string } };
+    item?: { type: string };
   };
 }
 
@@ -90,16 +105,10 @@ type Hooks<Events> = {
 };
 
 export interface ServerApi {
-  app: { version: string };
   location: { directory: string; workspaceID?: string; project: { directory: string } };
   options: Record<string, unknown>;
   agent: { get(input: { agentID: string }): Promise<{ data: { permissions: readonly Rule[] } }> };
   model: { list(): Promise<{ data: readonly ModelInfo[] }> };
-  plugin: {
-    list(): Promise<{
-      data: readonly { id?: string; source: { type: string }; features: { server?: true } }[];
-    }>;
-  };
   event: { subscribe(options: { types: readonly string[]; signal: AbortSignal }): AsyncIterable<HostEvent> };
   storage: {
     get(key: string): Promise<unknown>;
@@ -108,13 +117,10 @@ export interface ServerApi {
   };
   session: Hooks<{
     prompt: { sessionID: string; prompt: { text: string } };
-    generate: { sessionID: string; messages: readonly unknown[]; options: { maxTokens?: number } };
     "http.request": ModelCall & { request: Request };
     "http.response": ModelCall & { request: Request; response: Response };
     "experimental.ws.handshake": ModelCall;
   }> & {
-    /** Asks the model about the conversation, and records nothing. */
-    generate(input: { sessionID: string; prompt: string }): Promise<unknown>;
     get(input: { sessionID: string }): Promise<{ parentID?: string; permissions?: readonly Rule[] }>;
   };
   permission: Hooks<{ evaluate: Evaluation }> & {
@@ -123,11 +129,10 @@ export interface ServerApi {
   };
   shell: Hooks<{ "create.before": ShellStart }>;
   tool: Hooks<{
-    "execute.before": Caller & { tool: string; input: unknown };
-    /** A call that failed has no result. */
-    "execute.after": Caller & { tool: string; input: unknown; result?: Outcome };
+    "execute.before": ToolEvent;
+    "execute.after": ToolEvent;
   }> & {
-    list(): Promise<readonly { id: string; execute: Execute }[]>;
+    list?(): Promise<readonly { id: string; execute: Execute }[]>;
     transform(
       edit: (tools: { update(id: string, change: (tool: { execute: Execute }) => void): void }) => void,
     ): Promise<unknown>;

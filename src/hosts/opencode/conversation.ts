@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { Forerun, type ForerunEvent, type Host, type TurnEnd } from "../../index.ts";
-import { callsIn } from "../calls-in.ts";
+import type { Host } from "../../base/host.ts";
+import type { ForerunEvent } from "../../conversation/events.ts";
+import { Forerun } from "../../conversation/forerun.ts";
+import { BetweenTurns, type Change } from "../kit/between-turns.ts";
+import { Commands } from "../kit/commands.ts";
 import {
   recordedResponse,
   type WireConfig,
@@ -10,34 +13,26 @@ import {
   watchAnswer,
   wireMessages,
 } from "../wire/index.ts";
-import type { Execute, ModelCall, ServerApi } from "./api.ts";
-import { BetweenTurns } from "./between-turns.ts";
-import { Desk } from "./desk.ts";
-import { Facts } from "./facts.ts";
-import { HEARTBEAT_MS, type View } from "./link.ts";
+import type { Execute, ModelCall, ModelRef, ServerApi } from "./api.ts";
+import { type Action, HEARTBEAT_MS, type HostSettings, type Reply, type View } from "./link.ts";
 import { priced, wireRequestOf } from "./models.ts";
-import type { Gate } from "./permissions/gate.ts";
+import type { Interceptor } from "./permissions/interceptor.ts";
 import { whyUnreadable } from "./permissions/rules.ts";
-import type { Rebuilder } from "./rebuilder.ts";
+import { Presenter } from "./presenter.ts";
+import { SessionInfo } from "./session-info.ts";
 import { settingsFiles } from "./settings.ts";
 import { SettingsInForce, UNATTENDED } from "./settings-in-force.ts";
 import { AheadTools } from "./tools/ahead.ts";
-import { Round, ToolService } from "./tools/serve.ts";
+import { LiveCalls } from "./tools/live-calls.ts";
 
+/** What the conversations of one project folder have in common. */
 export interface Shared {
   api: ServerApi;
-  gate: Gate;
-  rebuilder: Rebuilder;
+  interceptor: Interceptor;
   real: ReadonlyMap<string, Execute>;
   /** The advice that the user has had, in any conversation. */
   advised: Set<string>;
   publish(view: View): void;
-}
-
-/** Why forerun cannot see a model call: for the log, and in words to show the user once. */
-export interface Unseen {
-  reason: string;
-  advice: string;
 }
 
 /** One of OpenCode's own model calls, between its request and its response. */
@@ -51,108 +46,106 @@ interface Exchange {
 
 /** One OpenCode session: turns its hooks and events into calls on the coordinator. */
 export class Conversation {
-  readonly desk: Desk;
-  readonly tools: ToolService;
-  readonly between: BetweenTurns;
-  readonly #id: string;
+  /** Those of the model's latest answer. */
+  calls: LiveCalls;
   readonly #shared: Shared;
-  readonly #forerun: Forerun<WireMessage, WireConfig>;
-  readonly #facts: Facts;
+  readonly #info: SessionInfo;
   readonly #settings: SettingsInForce;
-  #request: WireRequest | undefined;
+  readonly #ahead: AheadTools;
+  readonly #forerun: Forerun<WireMessage, WireConfig>;
+  readonly #between: BetweenTurns<WireMessage, WireConfig>;
+  readonly #presenter: Presenter;
   #exchange: Exchange | undefined;
-  #withhold: string | undefined;
-  #advice: string | undefined;
+  /** Why forerun could not see this turn's latest model call: for the log, and in words to show the user once. */
+  #unseen: { reason: string; advice?: string } | undefined;
   #running = false;
 
   static async open(id: string, shared: Shared): Promise<Conversation> {
     const conversation = new Conversation(id, shared);
     const forerun = conversation.#forerun;
-    const [figures] = await Promise.all([
-      shared.api.storage.get(id),
-      conversation.#settings.load(),
-      forerun.ready,
-    ]);
+    const settings = conversation.#settings;
+    const [figures] = await Promise.all([shared.api.storage.get(id), settings.load(), forerun.ready]);
     forerun.reset(figures);
-    const { desk } = conversation;
-    desk.firstAttended
+    settings.firstAttended
       .then(() => forerun.introduce())
-      .then((line) => line && desk.notify(line))
-      .catch((error: unknown) => desk.failed(error));
+      .then((line) => line && conversation.#notify(line))
+      .catch((error: unknown) => conversation.failed(error));
     return conversation;
   }
 
-  private constructor(id: string, shared: Shared) {
-    const { api, gate, rebuilder, real, publish } = shared;
-    const facts = new Facts(api, id);
-    [this.#id, this.#shared, this.#facts] = [id, shared, facts];
-    const { directory } = api.location;
-    const forks = new WireForks();
-    const ahead = new AheadTools({
-      directory,
-      gate,
-      real,
-      others: () => facts.tools,
-      caller: () => ({ sessionID: id, agent: facts.agent, messageID: "msg_forerun" }),
-      host: () => this.desk.host,
-      hasInstructions: (path) => mentions(this.#request, `Instructions from: ${path}\n`),
+  private constructor(sessionID: string, shared: Shared) {
+    const { api, interceptor, real, publish } = shared;
+    const info = new SessionInfo(api, sessionID);
+    const settings = new SettingsInForce(api, info, {
+      notify: (problem) => this.#notify(problem),
+      changed: (current) => {
+        this.#forerun.configure(current);
+        // A conversation's first question can come before its terminal has made itself known.
+        this.calls.tryQuestions();
+      },
     });
-    const host: Host<WireMessage, WireConfig> = {
-      cwd: directory,
-      get tools() {
-        return ahead.offered;
-      },
-      messages: wireMessages,
-      callModel: async (request, options) => {
-        const { message, usage } = await forks.call(request, { ...options, room: facts.room });
-        for (const call of callsIn(message, wireMessages)) this.tools.ranAhead(call);
-        return { message, usage: priced(usage, facts.named(request.model)) };
-      },
-      veto: (call) => ahead.veto(call),
-      denies: (path) => whyUnreadable(facts.rules, api.location, path),
-    };
-    const forerun = new Forerun(host, { settings: UNATTENDED, onEvent: (event) => this.#hear(event) });
-    this.#forerun = forerun;
-    this.tools = new ToolService(forerun, gate, () => this.#settings.runsPastQuestions);
-    this.desk = new Desk(id, forerun, {
-      publish,
-      settings: () => this.#settings.given,
+    this.#shared = shared;
+    this.#info = info;
+    this.#settings = settings;
+    // Nothing runs ahead before a terminal has attended.
+    const host = (): HostSettings => settings.host as HostSettings;
+    this.#ahead = new AheadTools({ directory: api.location.directory, interceptor, info, real, host });
+    this.#forerun = new Forerun(this.#host(), {
+      settings: UNATTENDED,
+      onEvent: (event) => this.#hear(event),
+    });
+    this.#between = new BetweenTurns(this.#forerun);
+    this.calls = this.#callsOf(Promise.resolve("no turn has begun"));
+    const commands = new Commands(this.#forerun, {
       files: settingsFiles(api.location.project.directory),
-      reload: (unsaved = {}) => this.#settings.load(unsaved),
-      attendanceChanged: () => this.#settings.apply(),
-      chose: (model) => this.between.chose(model),
-      effect: () => this.tools.effect,
+      settings: () => settings.given,
+      reload: (unsaved = {}) => settings.load(unsaved),
+      isIdle: () => !this.#running,
     });
-    this.#settings = new SettingsInForce(api, forerun, facts, this.desk);
-    this.between = new BetweenTurns(forerun, {
-      failed: (error) => this.desk.failed(error),
-      rebuild: async (model) => {
-        if (!this.#settings.suggests) return "suggestions are off";
-        await facts.learn({ agent: facts.agent, model });
-        const maxTokens = this.#request?.generationConfig.limit && facts.outputLimit;
-        return rebuilder.rebuild(id, maxTokens);
-      },
-      adopt: (request) => {
-        this.#request = request;
-        return this.#turnEnd;
-      },
+    this.#presenter = new Presenter(this.#forerun, {
+      sessionID,
+      commands,
+      publish,
+      extras: () => ({ acceptOnEnter: settings.given.acceptOnEnter, effects: this.calls.effects }),
     });
   }
 
   get busy(): boolean {
-    return this.#running || this.desk.attended;
+    return this.#running || this.#settings.attended;
+  }
+
+  take(action: Action): Promise<Reply> {
+    if (action.type === "attend") this.#settings.attend(action.host);
+    if (action.type === "leave") this.#settings.leave();
+    if (action.type === "chose") this.chose(action.model);
+    return this.#presenter.take(action);
   }
 
   /** A prompt that comes during a turn joins that turn, whose next request then differs from the recorded one. */
   prompted(text: string): void {
     if (this.#running) return;
-    this.#begin();
+    this.#running = true;
+    this.#unseen = undefined;
+    this.#expectCalls(Promise.resolve("the model has not answered"));
     this.#forerun.submit(text);
   }
 
-  unseen({ reason, advice }: Unseen): void {
-    [this.#withhold, this.#advice] = [reason, advice];
-    this.tools.round = new Round(false, Promise.resolve(undefined));
+  chose(model: ModelRef): void {
+    if (this.#info.differsFrom(model)) this.changed("model");
+  }
+
+  changed(change: Change): void {
+    this.#between.changed(change);
+    this.calls.tryQuestions();
+  }
+
+  permissionsChanged(): void {
+    if (!this.#running) this.#forerun.invalidate("the permissions changed");
+  }
+
+  unseen(reason: string, advice: string): void {
+    this.#unseen = { reason, advice };
+    this.#expectCalls(Promise.resolve(reason));
     // Tools that now run live must not find the project half way through an apply.
     this.#forerun.invalidate(reason);
   }
@@ -162,16 +155,17 @@ export class Conversation {
    * empty `data:` URL, which needs no server, and the provider is not contacted.
    */
   async requested(event: ModelCall & { request: Request }): Promise<void> {
-    if (!this.#running) this.#begin();
+    this.#running = true;
     this.#exchange = undefined;
-    this.#facts.agent = event.agent;
+    this.#unseen = undefined;
+    this.#info.agent = event.agent;
+    this.#between.requested();
+    this.#expectCalls(Promise.resolve("the model has not answered"));
     const request = await wireRequestOf(event.request);
-    if (!request)
-      return this.unseen({
-        reason: "forerun does not know this provider's format",
-        advice: `forerun is idle, since it does not know the format of ${event.model.providerID}'s requests`,
-      });
-    [this.#request, this.#withhold, this.#advice] = [request, undefined, undefined];
+    if (!request) {
+      const advice = `forerun is idle, since it does not know the format of ${event.model.providerID}'s requests`;
+      return this.unseen("forerun does not know this provider's format", advice);
+    }
     const recorded = await recordedResponse((options) =>
       this.#forerun.answer(request, options).then(Boolean),
     );
@@ -186,84 +180,123 @@ export class Conversation {
     const { request, sent, recorded, startedAt } = exchange;
     if (recorded) event.response = recorded;
     if (event.request !== sent)
-      this.#withhold = "a later plugin rewrites OpenCode's requests: list forerun last";
+      this.#unseen = { reason: "a later plugin rewrites OpenCode's requests: list forerun last" };
     const { response, answer } = watchAnswer(request, event.response);
     event.response = response;
-    const known = this.#facts.learn(event).catch(() => {
-      this.#withhold = "OpenCode's permission rules could not be read";
+    const known = this.#info.learn(event).catch(() => {
+      this.#unseen = { reason: "OpenCode's permission rules could not be read" };
     });
-    const conversation = answer
-      .then(
-        async ({ message, usage }) => {
-          const ms = performance.now() - startedAt;
-          await known;
-          this.#facts.promptTokens = usage?.input;
-          if (!recorded) this.#forerun.recordCall({ request, usage: priced(usage, this.#facts.model), ms });
-          return this.#withhold ? undefined : { ...request, history: [...request.history, message] };
-        },
-        (error: unknown) => void (recorded || this.#forerun.recordCall({ error })),
-      )
-      .catch((error: unknown) => void this.desk.failed(error));
-    this.tools.round = new Round(recorded !== undefined, conversation);
+    const answered = answer
+      .then(async ({ message, usage }) => {
+        const ms = performance.now() - startedAt;
+        await known;
+        this.#info.promptTokens = usage?.input;
+        if (!recorded) this.#forerun.recordCall({ request, usage: priced(usage, this.#info.model), ms });
+        return this.#unseen?.reason ?? { ...request, history: [...request.history, message] };
+      })
+      .catch((error: unknown) => {
+        if (!recorded) this.#forerun.recordCall({ error });
+        return "the model's answer was cut short";
+      });
+    this.#expectCalls(answered, recorded !== undefined);
   }
 
   async ended(succeeded: boolean): Promise<void> {
     // Compaction is an execution too, with no turn in it.
     if (!this.#running) return;
     this.#running = false;
-    const conversation = succeeded ? await this.tools.round.conversation : undefined;
+    this.calls.close();
+    const answered = succeeded ? await this.calls.answered : undefined;
     // A conversation's first turn can be over before its terminal has made itself known.
-    if (!this.desk.everAttended) await Promise.race([this.desk.firstAttended, sleep(HEARTBEAT_MS)]);
+    if (!this.#settings.host) await Promise.race([this.#settings.firstAttended, sleep(HEARTBEAT_MS)]);
     // The server outlives the terminal, so an edit to the settings must not need a restart.
     await this.#settings.load();
     if (this.#running) return;
-    const turnEnd = this.#turnEnd;
-    this.#forerun.turnEnded(conversation, turnEnd);
-    this.between.turnEnded(conversation && !turnEnd.withhold ? this.#facts.chosen : undefined);
+    const { agent, contextLimit } = this.#info;
+    const withhold = this.#unseen?.reason ?? (agent === "plan" ? "plan mode is on" : undefined);
+    this.#ahead.turnEnded();
+    this.#between.turnEnded(typeof answered === "object" ? answered : undefined, { withhold, contextLimit });
     this.#advise();
     await this.#saveFigures();
   }
 
+  failed(error: unknown): void {
+    this.#notify(`forerun failed, and OpenCode goes on without it: ${error}`);
+  }
+
   async close(): Promise<void> {
-    this.desk.close();
-    this.between.turnBegan();
+    this.calls.close();
     await this.#forerun.close();
     await this.#saveFigures();
+    this.#settings.leave();
   }
 
-  #begin(): void {
-    this.#running = true;
-    this.#withhold = this.#advice = undefined;
-    this.between.turnBegan();
-    this.tools.round = new Round(false, Promise.resolve(undefined));
+  #host(): Host<WireMessage, WireConfig> {
+    const { location } = this.#shared.api;
+    const info = this.#info;
+    const ahead = this.#ahead;
+    const forks = new WireForks();
+    return {
+      cwd: location.directory,
+      get tools() {
+        return ahead.offered;
+      },
+      messages: wireMessages,
+      async callModel(request, options) {
+        const { message, usage } = await forks.call(request, { ...options, room: info.room });
+        return { message, usage: priced(usage, info.named(request.model)) };
+      },
+      veto: (call) => ahead.veto(call),
+      // The veto has OpenCode's own verdict, so no other question is to be expected.
+      mayAsk: () => false,
+      reportsRuns: true,
+      denies: (path) => whyUnreadable(info.rules, location, path),
+    };
   }
 
-  get #turnEnd(): TurnEnd {
-    const { agent, contextLimit } = this.#facts;
-    return { withhold: this.#withhold ?? (agent === "plan" ? "plan mode is on" : undefined), contextLimit };
+  #expectCalls(answered: Promise<WireRequest | string>, served = false): void {
+    this.calls.close();
+    this.calls = this.#callsOf(answered, served);
+  }
+
+  #callsOf(answered: Promise<WireRequest | string>, served = false): LiveCalls {
+    const settings = this.#settings;
+    const options = {
+      forerun: this.#forerun,
+      interceptor: this.#shared.interceptor,
+      ahead: this.#ahead,
+      triesQuestions: () => settings.current.speculation && settings.current.approvals,
+      redraw: () => this.#redraw(),
+    };
+    return new LiveCalls(options, answered, served);
   }
 
   /** Only after the turn, since OpenCode may yet go over from a WebSocket to HTTP. */
   #advise(): void {
-    const [advice, { advised }] = [this.#advice, this.#shared];
-    if (advice === undefined || advised.has(advice) || !this.#settings.suggests) return;
+    const advice = this.#unseen?.advice;
+    const { advised } = this.#shared;
+    if (advice === undefined || advised.has(advice) || !this.#settings.current.suggestions) return;
     advised.add(advice);
-    this.desk.notify(advice);
+    this.#notify(advice);
   }
 
   #hear(event: ForerunEvent): void {
-    if (event.type === "redraw") this.desk.redraw();
-    else if (event.type === "notice") this.desk.notify(event.text);
+    if (event.type === "redraw") this.#redraw();
+    else if (event.type === "cleared") this.#presenter.cleared();
+    else if (event.type === "notice") this.#notify(event.text);
+  }
+
+  #notify(text: string): void {
+    this.#presenter.notify(text);
+    this.#redraw();
+  }
+
+  #redraw(): void {
+    if (this.#settings.attended) this.#presenter.redraw();
   }
 
   async #saveFigures(): Promise<void> {
-    if (this.desk.everAttended) await this.#shared.api.storage.set(this.#id, this.#forerun.figures());
+    if (this.#settings.host)
+      await this.#shared.api.storage.set(this.#info.sessionID, this.#forerun.figures());
   }
-}
-
-function mentions(request: WireRequest | undefined, words: string): boolean {
-  return (request?.history ?? []).some((message) => {
-    const said = wireMessages.read(message);
-    return (said.role === "user" || said.role === "system") && said.text.includes(words);
-  });
 }

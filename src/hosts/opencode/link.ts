@@ -1,4 +1,5 @@
-import type { Ghost, PreviewLine } from "../../index.ts";
+import type { PreviewLine } from "../../conversation/screen/preview.ts";
+import type { Fill, Intent, Shown } from "../kit/keys.ts";
 import type { ModelRef } from "./api.ts";
 
 const OBJECT = { type: "object" } as const;
@@ -21,16 +22,16 @@ export interface HostSettings {
 }
 
 export type Action =
+  | Intent
   | { type: "attend"; host: HostSettings }
   | { type: "leave" }
   | { type: "typed"; text: string }
   | { type: "resized"; columns: number }
   /** OpenCode's server hears of another model only with the next prompt. */
   | { type: "chose"; model: ModelRef }
-  /** `shown` is the suggestion on the screen, which the server may have replaced meanwhile. */
-  | { type: "accept" | "reword"; shown: string }
-  | { type: "cycle" | "dismiss" | "preview" | "close" }
-  | { type: "command"; argument: string };
+  | { type: "command"; argument: string }
+  /** A yes to the last command's question. */
+  | { type: "confirm" };
 
 export interface Message {
   sessionID: string;
@@ -38,25 +39,21 @@ export interface Message {
 }
 
 /** All that the terminal draws for one conversation. */
-export interface View {
+export interface View extends Omit<Shown, "typed" | "panelOpen"> {
   sessionID: string;
   /** Views come both as replies and as events, so an older one can arrive later. */
   serial: number;
-  ghost?: Ghost;
-  /** The guess that the typed text means, which Enter sends in its place. */
-  wording?: string;
-  confirming?: boolean;
-  acceptOnEnter?: boolean;
-  canPreview?: boolean;
   status?: string;
   panel?: { title: string; lines: PreviewLine[] };
-  /** What the call that OpenCode is asking about would do. */
-  effect?: PreviewLine[];
+  /** What a yes will do, by the id of OpenCode's request for permission. */
+  effects?: Record<string, PreviewLine[]>;
   notices: string[];
+  /** Told once: the Tab that waited for the work to be judged may go ahead. */
+  cleared?: boolean;
 }
 
 export interface Reply {
   view?: View;
-  /** Text for the prompt box, and whether to submit it. */
-  fill?: { text: string; send: boolean };
+  fill?: Fill;
+  question?: { title: string; message: string };
 }

@@ -1,16 +1,18 @@
 import type { ServerApi } from "./api.ts";
-import { judgeVersion } from "./version.ts";
+import { Plugin } from "./plugin.ts";
 
 /** The half of the plugin that runs in OpenCode's server, once for each project folder. */
 export default {
   id: "forerun",
   async setup(api: ServerApi): Promise<(() => Promise<void>) | undefined> {
-    // The terminal's half tells the user of an unknown version. A workspace's files are on another machine.
-    const { support } = judgeVersion(api.app.version);
-    if (support === "none" || api.location.workspaceID !== undefined) return undefined;
-    const { Plugin } = await import("./plugin.ts");
+    // A workspace's files are on another machine.
+    if (api.location.workspaceID !== undefined) return undefined;
     const plugin = new Plugin(api);
-    await plugin.install({ tools: support === "full" });
+    await plugin.install().catch(async (error: unknown) => {
+      await plugin.close();
+      // OpenCode reports a plugin that fails to start, removes its hooks, and goes on without it.
+      throw error;
+    });
     return () => plugin.close();
   },
 };

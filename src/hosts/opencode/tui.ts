@@ -1,30 +1,30 @@
+import { KEYS } from "../kit/keys.ts";
 import type { OpenTui, TerminalApi } from "./screen/api.ts";
-import { Composer, KEYS } from "./screen/composer.ts";
-import { Line } from "./screen/line.ts";
-import { judgeVersion } from "./version.ts";
+import { Composer } from "./screen/composer.ts";
+import { Connection } from "./screen/connection.ts";
 
 /** The half of the plugin that runs in OpenCode's terminal. It only draws and passes keys on. */
 export default {
   id: "forerun",
-  async setup(api: TerminalApi): Promise<(() => Promise<void>) | undefined> {
+  async setup(api: TerminalApi): Promise<() => Promise<void>> {
     const { renderer, keymap, ui } = api;
-    const { support, message } = judgeVersion(api.app.version);
-    if (message) ui.toast.show({ message, variant: "warning", duration: 15_000 });
-    if (support === "none") return undefined;
     const tui: OpenTui = await import("@opentui/core");
 
     let composer: Composer | undefined;
     const current = (): Composer | undefined =>
       composer?.box.isDestroyed || !composer?.box.parent ? undefined : composer;
-    const line = new Line(api, () => renderer.requestRender());
+    const connection = new Connection(api, (view) => {
+      if (view?.cleared) current()?.resumeAccept(view);
+      renderer.requestRender();
+    });
     const beforeFrame = async (): Promise<void> => current()?.sync();
     renderer.setFrameCallback(beforeFrame);
     ui.slot({
       append: "session.composer.top",
       render({ sessionID }) {
-        composer?.clear();
-        composer = new Composer(api, tui, line, sessionID);
-        line.open(sessionID);
+        composer?.close();
+        composer = new Composer(api, tui, connection, sessionID);
+        connection.open(sessionID);
         return composer.box;
       },
     });
@@ -34,7 +34,7 @@ export default {
     }));
     const run = (argument = ""): undefined => {
       const open = current();
-      if (open) open.tell({ type: "command", argument: argument.trim() });
+      if (open) open.tell({ type: "command", argument });
       else ui.toast.show({ message: "forerun starts with a conversation's first turn", variant: "info" });
     };
     const title = "Show what forerun saved and spent";
@@ -56,8 +56,8 @@ export default {
 
     return async () => {
       renderer.removeFrameCallback(beforeFrame);
-      composer?.clear();
-      await line.close();
+      composer?.close();
+      await connection.close();
     };
   },
 };

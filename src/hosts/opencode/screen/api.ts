@@ -59,7 +59,6 @@ export interface ConfigEntry {
 }
 
 export interface TerminalApi {
-  app: { version: string };
   renderer: Renderer;
   theme: { text: { base: Colour; muted: Colour }; diff: { text: { added: Colour; removed: Colour } } };
   client: {
@@ -69,12 +68,19 @@ export interface TerminalApi {
       events: { on(name: "view", hear: (event: { data: View }) => void): () => void };
     };
   };
-  data: { session: { get(id: string): { parentID?: string; location: Location } | undefined } };
+  data: {
+    session: {
+      get(id: string): { location: Location } | undefined;
+      /** The open requests for permission. The dialog shows the first. */
+      permission?: { list(sessionID: string): readonly { id: string }[] | undefined };
+    };
+  };
   keymap: {
     layer(make: () => { mode?: string; priority?: number; commands: readonly Command[] }): void;
     dispatch(id: string): void;
   };
   ui: {
+    dialog: { confirm(options: { title: string; message: string }): Promise<boolean | undefined> };
     model: { current(): { providerID: string; modelID: string; variant?: string } | undefined };
     slot(claim: { append: string; render(input: { sessionID: string }): Node }): () => void;
     toast: { show(toast: { message: string; variant: "info" | "warning"; duration?: number }): void };

@@ -1,129 +1,155 @@
-import { Boundary, type HostTool, type ToolCall, type ToolResult, type Veto } from "../../../index.ts";
-import type { Caller, Execute, ShellStart } from "../api.ts";
+import { Boundary } from "../../../base/boundary.ts";
+import type { HostTool, ToolCall, ToolContext, Veto } from "../../../base/host.ts";
+import { sameWork } from "../../../engine/match.ts";
+import type { Caller, Execute, Outcome, ShellStart } from "../api.ts";
 import type { HostSettings } from "../link.ts";
-import type { Effect, Gate } from "../permissions/gate.ts";
+import type { Effect, Interceptor } from "../permissions/interceptor.ts";
+import { resourceOf } from "../permissions/rules.ts";
+import type { SessionInfo } from "../session-info.ts";
 import { editTool, writeTool } from "./edit.ts";
 import { patchTool } from "./patch.ts";
 import { readTool } from "./read.ts";
-import { globTool, grepTool } from "./search.ts";
-import { SHELL_ARGUMENTS, shellTool } from "./shell.ts";
-import { type AheadTool, argumentsOf, textOf } from "./tool.ts";
+import { globTool, grepTool, sameButForOrder } from "./search.ts";
+import { runCommand, SHELL_ARGUMENTS } from "./shell.ts";
+import { type AheadContext, absoluteOf, argumentsOf, type PredictedTool, textOf } from "./tool.ts";
 
-export const AHEAD_TOOLS = {
-  read: readTool,
-  glob: globTool,
-  grep: grepTool,
-  edit: editTool,
-  write: writeTool,
-  patch: patchTool,
-  shell: shellTool,
-};
-export type ToolName = keyof typeof AHEAD_TOOLS;
+export const PREDICTED = new Map<string, PredictedTool>([
+  ["read", readTool],
+  ["glob", globTool],
+  ["grep", grepTool],
+  ["edit", editTool],
+  ["write", writeTool],
+  ["patch", patchTool],
+]);
 
 /** No list of the user's makes these safe: they run other tools, or wait for the user. */
-const NEVER_AHEAD: Record<string, string> = {
-  subagent: "a sub-agent starts work of its own",
-  execute: "execute runs code that calls other tools",
-  question: "question needs your answer",
-};
-const REASONS: Record<string, string> = {
-  webfetch: "webfetch uses the network",
-  websearch: "websearch uses the network",
-};
+const NEVER_AHEAD = new Map([
+  ["subagent", "a sub-agent starts work of its own"],
+  ["execute", "execute runs code that calls other tools"],
+  ["question", "question needs your answer"],
+]);
 
-/** What the tools need of the conversation, as it stands. */
-export interface Surroundings {
+export interface AheadOptions {
   directory: string;
-  gate: Gate;
-  /** OpenCode's own tools, as they were before forerun wrapped them. */
+  interceptor: Interceptor;
+  info: SessionInfo;
+  /** OpenCode's own tools that forerun has wrapped. Empty if the plugin API lacks something for that. */
   real: ReadonlyMap<string, Execute>;
-  /** Every tool that OpenCode has now, other plugins' and MCP servers' included. */
-  others(): readonly { id: string; execute: Execute }[];
-  caller(): Omit<Caller, "id">;
   host(): HostSettings;
-  hasInstructions(path: string): boolean;
 }
 
 /** OpenCode's tools as forerun runs them ahead, and OpenCode's verdict on each call. */
 export class AheadTools {
-  readonly #around: Surroundings;
+  readonly #options: AheadOptions;
   readonly #starts = new WeakMap<ToolCall, ShellStart>();
+  /** Since the last turn ended, when all work is dropped. */
+  #commands: ToolCall[] = [];
+  #searches: { call: ToolCall; text: string }[] = [];
 
-  constructor(around: Surroundings) {
-    this.#around = around;
+  constructor(options: AheadOptions) {
+    this.#options = options;
   }
 
-  /** The tools that forerun does not know are boundaries, until the user lists them in `safeTools`. */
   get offered(): Record<string, HostTool> {
-    const others = this.#around.others().map(({ id, execute }): [string, HostTool] => [
-      id,
-      {
-        kind: "boundary",
-        reason: REASONS[id] ?? `${id} is not in safeTools or fixedAnswers`,
-        execute: (call, { signal }) => this.#runListed(execute, call, signal),
-      },
-    ]);
-    const stops = Object.entries(NEVER_AHEAD).map(([name, reason]): [string, HostTool] => [
-      name,
-      { kind: "boundary", reason, execute: () => Promise.reject(new Boundary(reason)) },
-    ]);
-    const tools = Object.entries(AHEAD_TOOLS).map(([name, tool]): [string, HostTool] => [
-      name,
-      this.#hostTool(name, tool),
-    ]);
-    return Object.fromEntries([...others, ...stops, ...tools]);
+    const { info, real } = this.#options;
+    if (real.size === 0) {
+      const lacking = never("this OpenCode does not let forerun run tools ahead");
+      return Object.fromEntries(["shell", ...PREDICTED.keys()].map((name) => [name, lacking]));
+    }
+    const tools = info.tools.map(({ id, execute }) => [id, this.#hostTool(id, execute)]);
+    const stops = [...NEVER_AHEAD].map(([name, reason]) => [name, never(reason)]);
+    return Object.fromEntries([...tools, ...stops]);
   }
 
   async veto(call: ToolCall): Promise<Veto | undefined> {
     const effect = await this.#effectOf(call);
     if (effect === "deny") return { reason: `OpenCode would refuse this ${call.name} call just now` };
-    return effect === "ask"
-      ? { reason: `OpenCode will ask about this ${call.name} call`, asks: true }
-      : undefined;
+    if (effect === "ask") return { reason: `OpenCode will ask about this ${call.name} call`, asks: true };
+    return undefined;
+  }
+
+  hasRun(command: ToolCall): boolean {
+    return this.#commands.some((each) => sameWork(each, command));
+  }
+
+  /** ripgrep lists files in any order. Where that is all that differs, the real result takes the predicted order. */
+  putInPredictedOrder(call: ToolCall, outcome: Outcome): void {
+    const separator = PREDICTED.get(call.name)?.fileSeparator;
+    if (!separator) return;
+    const predicted = this.#searches.findLast(
+      (each) => sameWork(each.call, call) && sameButForOrder(each.text, textOf(outcome), separator),
+    );
+    if (predicted) outcome.content = [{ type: "text", text: predicted.text }];
+  }
+
+  turnEnded(): void {
+    this.#commands = [];
+    this.#searches = [];
+  }
+
+  get #caller(): Omit<Caller, "id"> {
+    const { sessionID, agent } = this.#options.info;
+    return { sessionID, agent, messageID: "msg_forerun" };
   }
 
   async #effectOf(call: ToolCall): Promise<Effect> {
-    const { gate, directory, real } = this.#around;
-    const who = this.#around.caller();
-    const tool: AheadTool | undefined = Object.hasOwn(AHEAD_TOOLS, call.name)
-      ? AHEAD_TOOLS[call.name as ToolName]
-      : undefined;
-    if (tool !== shellTool)
-      return gate.verdict(who, tool?.action ?? call.name, tool?.resources?.(call, directory) ?? ["*"]);
+    const { interceptor, directory, real } = this.#options;
+    if (call.name !== "shell") {
+      const tool = PREDICTED.get(call.name);
+      const files = tool?.paths?.(call).map((path) => resourceOf(directory, absoluteOf(directory, path)));
+      const resources = files ?? [tool ? String(call.args.pattern) : "*"];
+      return interceptor.verdict(this.#caller, tool?.action ?? call.name, resources);
+    }
     if (argumentsOf(call, SHELL_ARGUMENTS).background)
       throw new Boundary("a background command outlives its call");
-    const shell = real.get(call.name);
-    const foreseen = shell && (await gate.foresee(shell, call.args, who));
-    if (!foreseen) throw new Boundary("another plugin changes how commands start");
+    const shell = real.get("shell");
+    const foreseen = shell && (await interceptor.foresee(shell, call.args, this.#caller));
+    if (!foreseen) throw new Boundary("forerun cannot see how OpenCode starts commands");
     this.#starts.set(call, foreseen.start);
     return foreseen.effect;
   }
 
-  async #runListed(tool: Execute, { name, args }: ToolCall, signal: AbortSignal): Promise<ToolResult> {
-    const outcome = await this.#around.gate.unasked(tool, args, this.#around.caller(), signal);
-    if (!outcome) throw new Boundary(`${name} needs permission, or failed`);
-    return { text: textOf(outcome) };
+  #hostTool(name: string, real: Execute): HostTool {
+    const predicted = PREDICTED.get(name);
+    if (predicted) return this.#predicted(predicted);
+    return name === "shell" ? this.#shell() : this.#listed(name, real);
   }
 
-  #hostTool(name: string, tool: AheadTool): HostTool {
-    const around = this.#around;
-    const known = around.real.has(name);
-    return {
-      kind: known ? tool.kind : "boundary",
-      reason: known ? undefined : `forerun does not know this OpenCode's ${name} tool`,
-      files: "view",
-      execute: async (call, context) => {
-        const { directory, hasInstructions } = around;
-        const start = this.#starts.get(call);
-        const data = await tool.run(call, {
-          ...context,
-          directory,
-          hasInstructions,
-          host: around.host(),
-          start,
-        });
-        return { text: data.content, data };
-      },
+  #predicted(tool: PredictedTool): HostTool {
+    const execute: HostTool["execute"] = async (call, context) => {
+      const text = await tool.predict(call, this.#contextOf(context));
+      if (tool.fileSeparator) this.#searches.push({ call, text });
+      return { text, provisional: true };
     };
+    return { kind: tool.kind, files: "view", execute };
   }
+
+  #shell(): HostTool {
+    const execute: HostTool["execute"] = async (call, context) => {
+      const start = this.#starts.get(call);
+      if (!start) throw new Boundary("OpenCode did not say how it starts commands");
+      this.#commands.push(call);
+      return runCommand(start, this.#contextOf(context));
+    };
+    return { kind: "shell", files: "view", execute };
+  }
+
+  /** A boundary, until the user lists it in `safeTools`. */
+  #listed(name: string, real: Execute): HostTool {
+    const execute: HostTool["execute"] = async ({ args }, { signal }) => {
+      const outcome = await this.#options.interceptor.unasked(real, args, this.#caller, signal);
+      if (!outcome) throw new Boundary(`${name} needs permission, or failed`);
+      return { text: textOf(outcome) };
+    };
+    const why = /^web(fetch|search)$/.test(name) ? "uses the network" : "is not in safeTools or fixedAnswers";
+    return { kind: "boundary", reason: `${name} ${why}`, execute };
+  }
+
+  #contextOf(context: ToolContext): AheadContext {
+    return { ...context, directory: this.#options.directory, host: this.#options.host() };
+  }
+}
+
+function never(reason: string): HostTool {
+  return { kind: "boundary", reason, execute: () => Promise.reject(new Boundary(reason)) };
 }

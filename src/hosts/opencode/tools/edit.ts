@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
 import * as v from "valibot";
-import { Boundary } from "../../../index.ts";
+import { Boundary } from "../../../base/boundary.ts";
 import { resourceOf } from "../permissions/rules.ts";
-import { type AheadTool, absoluteOf, argumentsOf, type Place } from "./tool.ts";
+import { type AheadContext, absoluteOf, argumentsOf, type PredictedTool } from "./tool.ts";
 
 const BOM = "\ufeff";
 const EDIT = {
@@ -19,7 +19,7 @@ export interface TextFile {
   marked: boolean;
 }
 
-export async function readText(path: string, { view }: Place): Promise<TextFile | undefined> {
+export async function readText(path: string, { view }: AheadContext): Promise<TextFile | undefined> {
   if (!(await view.stat(path))) return undefined;
   const whole = (await view.read(path)).toString();
   return { text: whole.replace(/^\ufeff+/, ""), marked: whole.startsWith(BOM) };
@@ -28,43 +28,35 @@ export async function readText(path: string, { view }: Place): Promise<TextFile 
 export async function writeText(
   path: string,
   { text, marked }: TextFile,
-  { view, host }: Place,
+  { view, host }: AheadContext,
 ): Promise<void> {
   if (host.formats) throw new Boundary("OpenCode's formatter runs after each edit");
   await view.mkdir(dirname(path));
   await view.write(path, text.replace(/^\ufeff*/, marked || text.startsWith(BOM) ? BOM : ""));
 }
 
-export const writeTool: AheadTool = {
+export const writeTool: PredictedTool = {
   kind: "write",
   action: "edit",
-  resources: (call, directory) => [
-    resourceOf(directory, absoluteOf(directory, argumentsOf(call, WRITE).path)),
-  ],
-  async run(call, place) {
+  paths: (call) => [argumentsOf(call, WRITE).path],
+  async predict(call, context) {
     const { path, content } = argumentsOf(call, WRITE);
-    const target = absoluteOf(place.directory, path);
-    const before = await readText(target, place);
-    await writeText(target, { text: content, marked: before?.marked ?? false }, place);
-    const resource = resourceOf(place.directory, target);
-    return {
-      output: { operation: "write", target, resource, existed: before !== undefined },
-      content: `${before ? "Wrote" : "Created"} file successfully: ${resource}`,
-    };
+    const target = absoluteOf(context.directory, path);
+    const before = await readText(target, context);
+    await writeText(target, { text: content, marked: before?.marked ?? false }, context);
+    return `${before ? "Wrote" : "Created"} file successfully: ${resourceOf(context.directory, target)}`;
   },
 };
 
 /** Only exact matches, in a file with one kind of line ending. OpenCode tries looser ones itself. */
-export const editTool: AheadTool = {
+export const editTool: PredictedTool = {
   kind: "write",
   action: "edit",
-  resources: (call, directory) => [
-    resourceOf(directory, absoluteOf(directory, argumentsOf(call, EDIT).path)),
-  ],
-  async run(call, place) {
+  paths: (call) => [argumentsOf(call, EDIT).path],
+  async predict(call, context) {
     const { path, oldString, newString, replaceAll } = argumentsOf(call, EDIT);
-    const target = absoluteOf(place.directory, path);
-    const before = await readText(target, place);
+    const target = absoluteOf(context.directory, path);
+    const before = await readText(target, context);
     if (!before) throw new Boundary(`${path} does not exist`);
     const ending = before.text.includes("\r") ? "\r\n" : "\n";
     const text = before.text.replaceAll("\r\n", "\n");
@@ -74,11 +66,8 @@ export const editTool: AheadTool = {
     const replacements = pieces.length - 1;
     if (replacements === 0 || (replacements > 1 && !replaceAll))
       throw new Boundary(`the edit does not fit ${path} exactly once`);
-    await writeText(target, { ...before, text: pieces.join(newString).replaceAll("\n", ending) }, place);
+    await writeText(target, { ...before, text: pieces.join(newString).replaceAll("\n", ending) }, context);
     const counted = `${replacements} replacement${replacements > 1 ? "s" : ""}`;
-    return {
-      output: { replacements, files: [] },
-      content: `Edited ${resourceOf(place.directory, target)} (${counted})`,
-    };
+    return `Edited ${resourceOf(context.directory, target)} (${counted})`;
   },
 };

@@ -1,8 +1,9 @@
 import * as v from "valibot";
-import { Boundary, type ToolCall } from "../../../index.ts";
+import { Boundary } from "../../../base/boundary.ts";
+import type { ToolCall } from "../../../base/host.ts";
 import { resourceOf } from "../permissions/rules.ts";
 import { readText, writeText } from "./edit.ts";
-import { type AheadTool, absoluteOf, argumentsOf } from "./tool.ts";
+import { absoluteOf, argumentsOf, type PredictedTool } from "./tool.ts";
 
 interface Section {
   type: "add" | "update";
@@ -13,27 +14,22 @@ interface Section {
 const unusual = (): Boundary => new Boundary("this patch is applied live");
 
 /** What GPT models get in place of edit and write. Deletions, moves and inexact matches are left to OpenCode. */
-export const patchTool: AheadTool = {
+export const patchTool: PredictedTool = {
   kind: "write",
   action: "edit",
-  resources: (call, directory) =>
-    sectionsOf(call).map(({ path }) => resourceOf(directory, absoluteOf(directory, path))),
-  async run(call, place) {
-    const applied = [];
+  paths: (call) => sectionsOf(call).map(({ path }) => path),
+  async predict(call, context) {
+    const rows = ["Success. Updated the following files:"];
     for (const { type, path, body } of sectionsOf(call)) {
-      const target = absoluteOf(place.directory, path);
-      const before = await readText(target, place);
+      const target = absoluteOf(context.directory, path);
+      const before = await readText(target, context);
       if ((type === "add") !== (before === undefined)) throw unusual();
       const lines = before ? updated(before.text, body) : added(body);
       const text = [...lines, ...(lines.at(-1) === "" ? [] : [""])].join("\n");
-      await writeText(target, { text, marked: before?.marked ?? false }, place);
-      applied.push({ type, resource: resourceOf(place.directory, target), target });
+      await writeText(target, { text, marked: before?.marked ?? false }, context);
+      rows.push(`${type === "add" ? "A" : "M"} ${resourceOf(context.directory, target)}`);
     }
-    const rows = applied.map(({ type, resource }) => `${type === "add" ? "A" : "M"} ${resource}`);
-    return {
-      output: { applied, files: [] },
-      content: ["Success. Updated the following files:", ...rows].join("\n"),
-    };
+    return rows.join("\n");
   },
 };
 
@@ -63,7 +59,9 @@ function added(body: readonly string[]): string[] {
 function updated(text: string, body: readonly string[]): string[] {
   const lines = text === "" ? [] : text.replace(/\n$/, "").split("\n");
   const starts = body.flatMap((line, at) => (at === 0 || line.startsWith("@@") ? [at] : []));
-  let [result, searched, copied] = [[] as string[], 0, 0];
+  let result: string[] = [];
+  let searched = 0;
+  let copied = 0;
   const find = (wanted: readonly string[]): number => {
     const at = lines.findIndex(
       (_, at) => at >= searched && wanted.every((line, n) => lines[at + n] === line),

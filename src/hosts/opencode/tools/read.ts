@@ -1,50 +1,35 @@
-import { dirname, join, sep } from "node:path";
+import { sep } from "node:path";
 import * as v from "valibot";
-import { Boundary, type ToolCall } from "../../../index.ts";
-import { resourceOf } from "../permissions/rules.ts";
-import { type AheadTool, absoluteOf, argumentsOf, count, type Place } from "./tool.ts";
+import { Boundary } from "../../../base/boundary.ts";
+import { absoluteOf, argumentsOf, count, type PredictedTool } from "./tool.ts";
 
-const [PAGE_LINES, PAGE_BYTES, LINE_LENGTH] = [2000, 51_200, 2000];
-/** Above this size OpenCode reads a file in pieces, and pages it by slightly other rules. */
-const ONE_PIECE_BYTES = 262_144;
-/** The starts of the formats that OpenCode attaches, where no zero byte gives them away. */
-const MEDIA = /^(\x89PNG|\xff\xd8\xff|GIF8|%PDF-|RIFF)/;
+const PAGE_LINES = 2000;
+const PAGE_BYTES = 51_200;
+const LINE_LENGTH = 2000;
+const READ = { path: v.string(), offset: count, limit: count };
 
 interface Page {
   offset?: number;
   limit?: number;
 }
 
-const read = (call: ToolCall): Page & { path: string } =>
-  argumentsOf(call, { path: v.string(), offset: count, limit: count });
-
-export const readTool: AheadTool = {
+export const readTool: PredictedTool = {
   kind: "read",
   action: "read",
-  resources: (call, directory) => [resourceOf(directory, absoluteOf(directory, read(call).path))],
-  async run(call, place) {
-    const { path, ...page } = read(call);
-    const absolute = absoluteOf(place.directory, path);
-    const found = await place.view.stat(absolute);
+  paths: (call) => [argumentsOf(call, READ).path],
+  async predict(call, { view, directory }) {
+    const { path, ...page } = argumentsOf(call, READ);
+    const absolute = absoluteOf(directory, path);
+    const found = await view.stat(absolute);
     if (!found) throw new Boundary(`${path} does not exist`);
-    await refuseNewInstructions(found.kind === "dir" ? absolute : dirname(absolute), absolute, place);
     const { heading, rows, next } =
       found.kind === "dir"
-        ? listing(path, await place.view.list(absolute), page)
-        : numbered(path, await place.view.read(absolute), page);
+        ? listing(path, await view.list(absolute), page)
+        : numbered(path, await view.read(absolute), page);
     const more = next ? [`[Output truncated. Continue reading with offset: ${next}]`] : [];
-    return { content: [heading, ...rows, ...more].join("\n") };
+    return [heading, ...rows, ...more].join("\n");
   },
 };
-
-/** Reading under a folder that has an AGENTS.md adds that file to the conversation, once. */
-async function refuseNewInstructions(from: string, target: string, place: Place): Promise<void> {
-  for (let folder = from; folder.startsWith(place.directory + sep); folder = dirname(folder)) {
-    const path = join(folder, "AGENTS.md");
-    if (path !== target && !place.hasInstructions(path) && (await place.view.stat(path))?.kind === "file")
-      throw new Boundary(`OpenCode will load ${resourceOf(place.directory, path)}`);
-  }
-}
 
 interface Shown {
   heading: string;
@@ -70,9 +55,7 @@ function listing(
 }
 
 function numbered(path: string, bytes: Buffer, page: Page): Shown {
-  if (bytes.includes(0) || MEDIA.test(bytes.toString("latin1", 0, 8)))
-    throw new Boundary(`${path} is not text`);
-  if (bytes.length > ONE_PIECE_BYTES) throw new Boundary(`${path} is large`);
+  if (bytes.includes(0)) throw new Boundary(`${path} is not text`);
   const { offset = 1, limit } = page;
   const text = new TextDecoder().decode(bytes);
   const all = text === "" ? [] : text.replace(/\n$/, "").split("\n");

@@ -2,10 +2,12 @@ import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import * as v from "valibot";
-import { Boundary } from "../../../index.ts";
-import type { AheadTool, Place } from "./tool.ts";
+import { Boundary } from "../../../base/boundary.ts";
+import type { ToolResult } from "../../../base/host.ts";
+import type { Outcome, ShellStart } from "../api.ts";
+import type { AheadContext } from "./tool.ts";
 
 /** From here on, an exit code may stand for a signal, which OpenCode would name. git's 129 is a usage error. */
 const FIRST_SIGNAL_CODE = 130;
@@ -17,31 +19,22 @@ export const SHELL_ARGUMENTS = {
   background: v.optional(v.boolean()),
 };
 
-export const shellTool: AheadTool = {
-  kind: "shell",
-  action: "shell",
-  async run(_, place) {
-    if (!place.start) throw new Boundary("OpenCode did not say how it starts commands");
-    const { command, shell, cwd, env, timeout } = place.start;
-    // Without a sandbox, safety rests on reading the command as bash does.
-    if (!place.sandboxed && !/^(ba|da)?sh$/.test(basename(shell)))
-      throw new Boundary(`a ${basename(shell)} command needs the sandbox`);
-    const ran = await place.run({ script: command, shell, cwd, env, timeoutMs: timeout || undefined });
-    const exit = ran.exitCode;
-    if (exit >= FIRST_SIGNAL_CODE) throw new Boundary("the command may have been killed");
-    const { output, truncated } = await endOf(ran.output, place);
-    return {
-      output: { output, truncated, exit, status: "completed" },
-      content: exit === 0 ? output : `${output}\nExited with code ${exit}`,
-      metadata: { status: "completed", truncated, exit },
-    };
-  },
-};
+/** A command's result is served, so it is put as OpenCode's shell tool puts it. */
+export async function runCommand(start: ShellStart, context: AheadContext): Promise<ToolResult> {
+  const { command, shell, cwd, env, timeout } = start;
+  const ran = await context.run({ script: command, shell, cwd, env, timeoutMs: timeout || undefined });
+  const exit = ran.exitCode;
+  if (exit >= FIRST_SIGNAL_CODE) throw new Boundary("the command may have been killed");
+  const { output, truncated } = await endOf(ran.output, context);
+  const text = exit === 0 ? output : `${output}\nExited with code ${exit}`;
+  const metadata = { status: "completed", truncated, exit };
+  return { text, data: { output: { output, ...metadata }, content: text, metadata } satisfies Outcome };
+}
 
 /** Long output is cut to its end, and the whole is left in a file for the model to read. */
 async function endOf(
   bytes: Buffer,
-  { host, onDiscard }: Place,
+  { host, onDiscard }: AheadContext,
 ): Promise<{ output: string; truncated: boolean }> {
   const linesOf = (text: string): string[] => text.replace(/\n$/, "").split("\n");
   const tail = bytes.subarray(-host.maxBytes).toString();

@@ -1,31 +1,29 @@
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import * as v from "valibot";
-import { Boundary, type ToolCall, type ToolContext, type ToolKind } from "../../../index.ts";
-import type { Outcome, ShellStart } from "../api.ts";
+import { Boundary } from "../../../base/boundary.ts";
+import type { ToolCall, ToolContext, ToolKind } from "../../../base/host.ts";
+import type { Outcome } from "../api.ts";
 import type { HostSettings } from "../link.ts";
 
-/** Where one of OpenCode's tools runs ahead. */
-export interface Place extends ToolContext {
+export interface AheadContext extends ToolContext {
   directory: string;
   host: HostSettings;
-  /** Whether OpenCode has put this file of instructions into the conversation. */
-  hasInstructions(path: string): boolean;
-  /** For a command: how OpenCode would start it. */
-  start?: ShellStart;
 }
 
 /**
- * One of OpenCode's tools, done again on the overlay: they take no file system of ours. Each covers the common
- * cases to the byte and throws a boundary for the rest, which includes every failure.
+ * OpenCode's file tools cannot be pointed at the overlay, so their common cases are predicted and the rest are
+ * boundaries. OpenCode runs the real tool on accept. If its words differ, the next request misses.
  */
-export interface AheadTool {
+export interface PredictedTool {
   kind: ToolKind;
   /** The permission that OpenCode's tool asks for. */
   action: string;
-  /** What it asks for that permission on. A command's parts are found by OpenCode itself. */
-  resources?(call: ToolCall, directory: string): string[];
-  run(call: ToolCall, place: Place): Promise<Outcome & { content: string }>;
+  /** The files that it asks that permission for. A search asks for its pattern instead. */
+  paths?(call: ToolCall): string[];
+  /** What stands between two files of a result that lists them in no fixed order. */
+  fileSeparator?: string;
+  predict(call: ToolCall, context: AheadContext): Promise<string>;
 }
 
 export const count = v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1)));

@@ -4,13 +4,14 @@ import type { ConfigEntry, Location, TerminalApi } from "./api.ts";
 /** How many of the conversations shown last keep their suggestions and their work. */
 const ATTENDED = 6;
 /** A long notice, such as one with a setting to copy, stays for longer. */
-const [NOTICE_MS, MS_PER_CHARACTER] = [8000, 120];
+const NOTICE_MS = 8000;
+const MS_PER_CHARACTER = 120;
 
-/** The terminal's line to forerun in the server. If that is gone, nothing is drawn and every key is OpenCode's. */
-export class Line {
+/** The terminal's connection to forerun in the server. If that is gone, nothing is drawn and every key is OpenCode's. */
+export class Connection {
   readonly #api: TerminalApi;
   readonly #remote: ReturnType<TerminalApi["client"]["rpc"]>;
-  readonly #onView: () => void;
+  readonly #onView: (view?: View) => void;
   /** The conversations that this terminal has shown, the latest last. */
   readonly #views = new Map<string, View | undefined>();
   readonly #heartbeat: NodeJS.Timeout;
@@ -18,8 +19,10 @@ export class Line {
   /** Messages go one at a time, so that keys arrive in order. */
   #sent: Promise<unknown> = Promise.resolve();
 
-  constructor(api: TerminalApi, onView: () => void) {
-    [this.#api, this.#remote, this.#onView] = [api, api.client.rpc(LINK), onView];
+  constructor(api: TerminalApi, onView: (view?: View) => void) {
+    this.#api = api;
+    this.#remote = api.client.rpc(LINK);
+    this.#onView = onView;
     this.#stopListening = this.#remote.events.on("view", ({ data }) => this.#show(data));
     this.#heartbeat = setInterval(() => {
       for (const id of this.#views.keys()) void this.#attend(id);
@@ -31,7 +34,8 @@ export class Line {
   }
 
   open(sessionID: string): void {
-    const [known, view] = [this.#views.has(sessionID), this.#views.get(sessionID)];
+    const known = this.#views.has(sessionID);
+    const view = this.#views.get(sessionID);
     this.#views.delete(sessionID);
     this.#views.set(sessionID, view);
     for (const old of [...this.#views.keys()].slice(0, -ATTENDED)) this.#views.delete(old);
@@ -67,10 +71,11 @@ export class Line {
   }
 
   async #attend(sessionID: string): Promise<void> {
-    const entries = await this.#api.client.config
+    const host = await this.#api.client.config
       .get({ location: this.#locationOf(sessionID) })
+      .then(hostSettingsIn)
       .catch(() => undefined);
-    if (entries) await this.tell(sessionID, { type: "attend", host: hostSettingsIn(entries) });
+    if (host) await this.tell(sessionID, { type: "attend", host });
   }
 
   #locationOf(sessionID: string): Location | undefined {
@@ -84,9 +89,8 @@ export class Line {
       const duration = Math.max(NOTICE_MS, message.length * MS_PER_CHARACTER);
       this.#api.ui.toast.show({ message, variant: "info", duration });
     }
-    if (view.serial < (this.#views.get(view.sessionID)?.serial ?? 0)) return;
-    this.#views.set(view.sessionID, view);
-    this.#onView();
+    if (view.serial >= (this.#views.get(view.sessionID)?.serial ?? 0)) this.#views.set(view.sessionID, view);
+    this.#onView(view);
   }
 }
 

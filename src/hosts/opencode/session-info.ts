@@ -2,11 +2,11 @@ import type { Execute, ModelCall, ModelInfo, ModelRef, Rule, ServerApi } from ".
 
 /** OpenCode compacts a conversation somewhat before the model's window is full. */
 const COMPACTS_AT = 0.85;
-/** OpenCode's own figures: the share of the window that it fills, and its usual and its highest limit on output. */
-const [USABLE, USUAL_OUTPUT, MOST_OUTPUT] = [0.99, 32_000, 256_000];
+/** The share of the window that OpenCode fills. */
+const USABLE = 0.99;
 
 /** What OpenCode has said of one conversation's agent, model, rules and tools, as of its last request. */
-export class Facts {
+export class SessionInfo {
   agent = "";
   promptTokens: number | undefined;
   chosen: ModelRef | undefined;
@@ -15,10 +15,11 @@ export class Facts {
   rules: readonly Rule[] = [];
   tools: readonly { id: string; execute: Execute }[] = [];
   readonly #api: ServerApi;
-  readonly #sessionID: string;
+  readonly sessionID: string;
 
   constructor(api: ServerApi, sessionID: string) {
-    [this.#api, this.#sessionID] = [api, sessionID];
+    this.#api = api;
+    this.sessionID = sessionID;
   }
 
   get model(): ModelInfo | undefined {
@@ -30,10 +31,6 @@ export class Facts {
     const limit = this.model?.limit;
     const window = limit?.input ?? limit?.context;
     return window ? window * COMPACTS_AT : undefined;
-  }
-
-  get outputLimit(): number {
-    return Math.min(this.model?.limit.output || USUAL_OUTPUT, MOST_OUTPUT);
   }
 
   /** The tokens that the window has left after the last prompt. */
@@ -49,17 +46,26 @@ export class Facts {
     );
   }
 
+  /** Whether the last request went to another model than this. */
+  differsFrom(model: ModelRef): boolean {
+    const key = ({ providerID, id, variant = "default" }: ModelRef): string =>
+      `${providerID}/${id}#${variant}`;
+    return this.chosen !== undefined && key(this.chosen) !== key(model);
+  }
+
   /** Call it while the model answers, so that the turn does not wait for it. */
   async learn({ agent, model }: Pick<ModelCall, "agent" | "model">): Promise<void> {
     const api = this.#api;
     const known = this.model?.id === model.id && this.model.providerID === model.providerID;
     const [own, session, models, tools] = await Promise.all([
       api.agent.get({ agentID: agent }),
-      api.session.get({ sessionID: this.#sessionID }),
+      api.session.get({ sessionID: this.sessionID }),
       known ? { data: this.models } : api.model.list(),
-      api.tool.list(),
+      api.tool?.list?.() ?? [],
     ]);
     this.rules = [...own.data.permissions, ...(session.permissions ?? [])];
-    [this.chosen, this.models, this.tools] = [model, models.data, tools];
+    this.chosen = model;
+    this.models = models.data;
+    this.tools = tools;
   }
 }
