@@ -33,6 +33,16 @@ test("a tool that is not opted in runs only after the accept, and the answer bef
   expect([execute.mock.calls.length, asked()]).toEqual([1, [0, 1]]);
 });
 
+test("undo puts back what an accepted turn wrote", async () => {
+  const program = await agent({ script: story({ calls: [write("a.txt"), write("b.txt")] }, "Done.") });
+  await program.speculate();
+  await program.say("fix it");
+  const { confirm } = await program.forerun.undo();
+  expect(program.read("a.txt")).toBe("new\n");
+  await confirm();
+  expect([program.read("a.txt"), existsSync(program.at("b.txt"))]).toEqual(["old\n", false]);
+});
+
 test("onInput callbacks fire on accept and not before, and the tool runs once", async () => {
   const heard: string[] = [];
   const names = ["onInputStart", "onInputDelta", "onInputAvailable", "execute"];
@@ -268,7 +278,7 @@ describe("approval", () => {
 
   test("an edit is a boundary in the default mode", async () => {
     const { speculate } = await agent({ script, settings: { approvalMode: undefined } });
-    expect(await speculate()).toMatchObject({ reason: "write_file needs approval in default mode" });
+    expect(await speculate()).toMatchObject({ reason: "write_file needs your approval" });
   });
 });
 
@@ -363,6 +373,22 @@ describe("tools that take the project", () => {
     expect(outputs[0]).toMatch(/a\.txt.*b\.txt/);
     expect(outputs[0]).toBe(outputs[1]);
   });
+
+  test.each([
+    [true, []],
+    [false, ["old\n"]],
+  ])(
+    "keep a command's output from the model until the accept if the program may ask: %s",
+    async (asks, sent) => {
+      const script = story({ calls: [call("bash", { command: "cat a.txt" })] }, "Done.");
+      const program = await agent({ script, tools, speculate, mayAsk: () => asks });
+      await program.speculate();
+      const ahead = program.requests.filter(({ isSuggestion }) => !isSuggestion);
+      expect(ahead.flatMap(({ toolResults }) => toolResults)).toEqual(sent);
+      await program.say("fix it");
+      expect([resultsIn(program.parts)[0].output, program.asked()]).toEqual(["old\n", [0, 1]]);
+    },
+  );
 
   test.skipIf(!inject("sandbox")).each([true, false])(
     "run a writing command once (sandbox: %s)",

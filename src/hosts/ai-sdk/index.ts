@@ -19,7 +19,7 @@ export { projectOf, type ToolDeclaration } from "./tools.ts";
 export interface WithForerunOptions<Tools extends ToolSet>
   extends ForerunOptions,
     Omit<TurnEnd, "withhold">,
-    Pick<Host<unknown>, "veto" | "denies"> {
+    Pick<Host<unknown>, "veto" | "denies" | "mayAsk"> {
   model: LanguageModel;
   tools?: Tools;
   /** The tools that may run ahead. Any other is a boundary. `true` takes the kind from the tool's name, or else `write`. */
@@ -61,7 +61,7 @@ export function withForerun<Tools extends ToolSet = Record<never, never>>(
     tools,
     declarations: checkDeclarations(tools, speculate),
     fast,
-    rules: { veto: options.veto, denies: options.denies },
+    rules: { veto: options.veto, denies: options.denies, mayAsk: options.mayAsk },
     limits: { cacheTtlMs: options.cacheTtlMs, contextLimit: options.contextLimit },
     settings: { ...settings, fastModel: fast && modelName(fast) },
     clock,

@@ -49,7 +49,7 @@ export interface SessionOptions extends ForerunOptions {
   tools: ToolSet;
   declarations: ReadonlyMap<string, ToolDeclaration>;
   fast: Model | undefined;
-  rules: Pick<Host<Message>, "veto" | "denies">;
+  rules: Pick<Host<Message>, "veto" | "denies" | "mayAsk">;
   limits: Omit<TurnEnd, "withhold">;
 }
 
@@ -101,7 +101,8 @@ export class Session {
     }
     this.forerun = new Forerun(
       {
-        denies: options.rules.denies,
+        ...options.rules,
+        reportsRuns: true,
         veto: (call) => this.#veto(call),
         cwd,
         tools: hostTools,
@@ -281,6 +282,7 @@ export class Session {
         withProject({ ...options }, declared, liveProject(this.#root, read, options.abortSignal)),
       ended: (call, ending) => {
         this.#step?.endings.set(call.id, ending);
+        this.forerun.ran(call);
         this.forerun.mention(textsIn(ending.outputs, MENTION_DEPTH).join("\n"));
       },
     });

@@ -235,7 +235,7 @@ describe("matching", () => {
   const difference = (more: object, headers = {}, base = NOWHERE) =>
     RequestShape.of(requestTo(NOWHERE, "anthropic", talk({})), wireMessages).difference(
       requestTo(base, "anthropic", more, headers),
-    );
+    )?.reason;
 
   test("ignores cache markers and headers that name the request", () => {
     expect(difference({ ...talk({ mark: marker }), ...marker }, { "x-request-id": "2" })).toBeUndefined();
