@@ -34,7 +34,7 @@ const { model, tools, forerun, endTurn } = withForerun({
   speculate: { read_file: { files: "view" }, write_file: { files: "view" } },
   cwd,
   settings: { approvalMode: "auto-edit", history: false },
-  onEvent: () => box.redraw(),
+  onEvent: (event) => box.redraw(event),
 });
 
 const messages: ModelMessage[] = [];

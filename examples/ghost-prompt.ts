@@ -1,7 +1,7 @@
 // A readline prompt with ghost text. forerun draws nothing itself: `forerun.input` says what to show.
 import { createInterface } from "node:readline";
 import { stripVTControlCharacters, styleText } from "node:util";
-import type { Forerun } from "forerun";
+import type { Forerun, ForerunEvent } from "forerun";
 
 const { stdin, stdout } = process;
 
@@ -22,8 +22,11 @@ export async function confirm(question: string): Promise<boolean> {
 
 export class GhostPrompt {
   #draw = (): void => {};
+  #accept = (): void => {};
 
-  redraw(): void {
+  redraw(event?: ForerunEvent): void {
+    // A Tab that had to wait while its work was checked may go ahead now.
+    if (event?.type === "cleared") this.#accept();
     this.#draw();
   }
 
@@ -48,19 +51,27 @@ export class GhostPrompt {
       // Save the cursor, clear the old hint, draw the new one, and go back.
       stdout.write(`\x1b7\x1b[K${styleText("dim", hint.slice(0, room))}\x1b8`);
     };
+    const fill = (text: string): void => {
+      readline.write(null, { ctrl: true, name: "e" });
+      readline.write(null, { ctrl: true, name: "u" });
+      readline.write(text);
+    };
+    this.#accept = () => {
+      const text = isAsking ? forerun.input.accept() : undefined;
+      if (text !== undefined) fill(`${text}\n`);
+    };
     stdin.prependListener("keypress", () => {
       if (isAsking && readline.cursor === readline.line.length) stdout.write("\x1b[K");
     });
     stdin.on("keypress", (_, key: { name?: string }) => {
       if (!isAsking) return;
-      const typed = readline.line;
-      forerun.input.type(typed);
-      const completed = key.name === "tab" ? forerun.input.complete() : undefined;
-      const text = completed ?? (key.name === "tab" ? forerun.input.accept() : undefined);
-      if (text === undefined) return this.#draw();
-      readline.write(null, { ctrl: true, name: "e" });
-      readline.write(null, { ctrl: true, name: "u" });
-      readline.write(completed ?? `${text}\n`);
+      forerun.input.type(readline.line);
+      if (key.name === "tab") {
+        const completed = forerun.input.complete();
+        if (completed === undefined) this.#accept();
+        else fill(completed);
+      }
+      this.#draw();
     });
 
     const ask = (): void => {

@@ -7,7 +7,7 @@ import { conversation, execute, generate, history, host } from "./own-host.ts";
 const box = new GhostPrompt();
 const forerun = new Forerun(host, {
   settings: { approvalMode: "auto-edit", history: false },
-  onEvent: () => box.redraw(),
+  onEvent: (event) => box.redraw(event),
 });
 
 async function runLive(calls: ToolCall[]): Promise<ToolResult[]> {
