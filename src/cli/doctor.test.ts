@@ -101,7 +101,7 @@ describe.skipIf(process.platform !== "linux")("without a sandbox", () => {
   });
 });
 
-// The clone's self-test runs 14 commands.
+// The clone's self-test runs 16 commands.
 describe.skipIf(!inject("sandbox"))("with the real programs", { timeout: 300_000 }, () => {
   it("passes on the words of a bubblewrap that the kernel refuses", async () => {
     const strace = await findProgram("strace");
