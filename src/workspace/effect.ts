@@ -9,7 +9,7 @@ import { tooLargeToUndo } from "./undo/limits.ts";
 
 /** A finished step that has yet to retire. */
 export interface StepChanges {
-  call?: ToolCall;
+  call: ToolCall;
   effects: Effects;
   /** Whether the step read a denied path or printed a secret, which the files that it wrote may hold. */
   secret: boolean;
@@ -63,7 +63,7 @@ async function describe(
   const all = [...earlier, ...steps];
   const { losses, commits } = await findingsOf(steps, earlier, guard, signal);
   const secret = secretPaths(all, guard);
-  const edited = pathsOf(steps.filter(({ call }) => typeof call?.args.command !== "string"));
+  const edited = pathsOf(steps.filter(({ call }) => typeof call.args.command !== "string"));
   const { files, others } = await netChanges(changesOf(steps), {
     root,
     earlier: changesOf(earlier),
@@ -88,10 +88,7 @@ async function findingsOf(
   if (changesOf(steps).length === 0) return { losses: [], commits: [] };
   const auditOf = (some: readonly StepChanges[]): Promise<Findings> =>
     audit(
-      some.map(({ call = { id: "", name: "", args: { command: "" } }, effects }) => ({
-        call,
-        changes: effects.changes,
-      })),
+      some.map(({ call, effects }) => ({ call, changes: effects.changes })),
       guard,
       signal,
     );

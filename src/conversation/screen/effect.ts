@@ -41,9 +41,10 @@ function outlook<Message, Config>(
   { trace, state }: Speculation<Message, Config>,
   step: ToolStep,
 ): PreviewLine[] {
-  if (step.value?.held) return [line("faint", "The model sees the result only after a yes")];
   const { waiting } = trace;
   const done = waiting.slice(waiting.indexOf(step) + 1).filter(({ value }) => value).length;
+  const isHeld = state.status === "boundary" && state.code === "held";
+  if (isHeld && done === 0) return [line("faint", "The model sees the result only after a yes")];
   const ready = state.status === "completed" ? "the rest of the turn" : done > 0 && counted(done, "step");
   const stop = state.status === "boundary" && state.reason;
   const parts = [ready && `Ready after it: ${ready}`, stop && `Then live: ${stop}`].filter(Boolean);

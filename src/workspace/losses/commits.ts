@@ -71,7 +71,12 @@ export class CommitChanges {
       if (after.tips.get(ref) === id || judged.has(id) || !/^(refs\/(heads|tags)\/|HEAD$)/.test(ref))
         continue;
       judged.add(id);
-      const dropped = await this.#droppedFrom(id);
+      const { dropped, rewritten } = await this.#leftBehind(id);
+      for (const [path, { from, to }] of await this.#versionsIn(rewritten.map((commit) => commit.id))) {
+        // An amend can take out a new file, of which the work tree had the only other copy.
+        if (!from && to && this.#tree.isGone(path) && !this.#saved.has(to))
+          losses.push({ kind: "committed", name: nameOf(path, root) });
+      }
       if (dropped.length === 0 || !(await this.#losesWork(dropped))) continue;
       if (ref.startsWith("refs/heads/") && !after.tips.has(ref))
         losses.push({ kind: "branch", name: ref.slice("refs/heads/".length) });
@@ -90,23 +95,27 @@ export class CommitChanges {
     return losses;
   }
 
-  /** The commits up to `tip` that no ref will reach, that no remote has and that were not rewritten. Newest first. */
-  async #droppedFrom(tip: string): Promise<Commit[]> {
+  /** The commits up to `tip` that no ref will reach and no remote has. Newest first. */
+  async #leftBehind(tip: string): Promise<{ dropped: Commit[]; rewritten: Commit[] }> {
     const { now, after } = this.#refs;
     const pushed = [...now.tips].flatMap(([ref, id]) => (ref.startsWith("refs/remotes/") ? id : []));
     // The real repository lacks the new commits, but has their parents.
     const kept = [...after.tips.values(), ...this.made.flatMap(({ parents }) => parents), ...pushed];
     const unreached = await commitsIn(this.#history, "now", range([tip], kept));
     const rewrites = [...this.made];
-    const dropped = unreached.filter((commit) => {
+    const rewritten: Commit[] = [];
+    const dropped: Commit[] = [];
+    for (const commit of unreached) {
       const at = rewrites.findIndex((other) => isRewriteOf(commit, other));
-      if (at >= 0) rewrites.splice(at, 1);
-      return at < 0 && commit.parents.length < 2;
-    });
-    if (dropped.length === 0) return [];
+      if (at >= 0) {
+        rewrites.splice(at, 1);
+        rewritten.push(commit);
+      } else if (commit.parents.length < 2) dropped.push(commit);
+    }
+    if (dropped.length === 0) return { dropped, rewritten };
     const marks = await this.#history.lines("after", ["rev-list", "--cherry-mark", `HEAD...${tip}`, "--"]);
     const picked = new Set(marks);
-    return dropped.filter(({ id }) => !picked.has(`=${id}`));
+    return { dropped: dropped.filter(({ id }) => !picked.has(`=${id}`)), rewritten };
   }
 
   /** A squash or a soft reset drops commits, and keeps all that they changed. */
@@ -120,6 +129,7 @@ export class CommitChanges {
 
   /** What these commits, newest first, change. Each is a line for `git diff-tree --stdin`. */
   async #versionsIn(commits: readonly string[]): Promise<Map<string, Versions>> {
+    if (commits.length === 0) return new Map();
     const args = ["diff-tree", "--stdin", "-r", "-z", "--root", "--no-renames", "--no-commit-id"];
     const items = await this.#history.items(args, commits.map((line) => `${line}\n`).join(""));
     const files = new Map<string, Versions>();

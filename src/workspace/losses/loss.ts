@@ -13,6 +13,7 @@ const PHRASES = {
   overwritten: (names: string) => `what was in ${names}`,
   branch: (names: string) => `the unmerged branch ${names}`,
   commit: (names: string) => `the unpushed commit ${names}`,
+  committed: (names: string) => `${names}, held only by an unpushed commit`,
   stash: (names: string) => `stashed changes to ${names}`,
   unchecked: (names: string) => `${names} that could not be checked`,
 };

@@ -1,9 +1,8 @@
 import { homedir, tmpdir } from "node:os";
-import { dirname, extname, join, relative, sep } from "node:path";
+import { basename, dirname, extname, join, relative, sep } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { isPresent } from "../../base/files/node.ts";
 import { realPath } from "../../base/files/real-path.ts";
-import type { ToolCall } from "../../base/host.ts";
 import { invocationsOf } from "../../policy/shell/invocations.ts";
 import { nameOf } from "../../policy/users-files.ts";
 import { bytesOf, type Content } from "./content.ts";
@@ -11,8 +10,10 @@ import type { FutureTree } from "./future-tree.ts";
 import type { Standing } from "./history.ts";
 import {
   BUILDS,
+  DOCUMENT,
   FOLDER_MARKS,
   GENERATED,
+  HASHED_NAME,
   PRIVATE,
   PROGRAM,
   remadeKind,
@@ -33,6 +34,12 @@ const CACHE_VARIABLES = [
 const RUNNERS =
   /^((ba|da|z)?sh|node|python[\d.]*|ruby|npm|npx|pnpm|yarn|bun|deno|go|dotnet|just|rake|uv|poetry)$/;
 
+/** A script with one of these that names a file or its folder writes there itself, whatever it also builds. */
+const WRITES_BY_HAND = /^(echo|printf|cat|cp|mv|sed|touch|truncate|dd)$/;
+/** Who changed a file, the least likely to have made it first: a file tool, a script's own text, a build, any program. */
+const WRITERS = ["tool", "hand", "build", "program"] as const;
+type Writer = (typeof WRITERS)[number];
+
 /** Tells the files that tools make, and can make again, from people's work. */
 export class ToolOutput {
   readonly #tree: FutureTree;
@@ -43,7 +50,9 @@ export class ToolOutput {
     realPath(folder),
   );
   readonly #marked = new Map<string, boolean>();
-  readonly #builds = new Map<ToolCall, boolean>();
+  readonly #programs = new Map<string, string[]>();
+  /** The folders in which a file is written anew under its old name. */
+  readonly #rewritten = new Set<string>();
   /** Of each file that is written: its folder with its extension, and its topmost temporary folder. */
   readonly #refilled = new Set<string>();
 
@@ -52,7 +61,8 @@ export class ToolOutput {
     this.#root = root;
     for (const { path } of tree.written) {
       this.#refilled.add(this.#temporaryPlace(path) ?? "");
-      if (!isPresent(path)) this.#refilled.add(kindIn(path));
+      if (isPresent(path)) this.#rewritten.add(dirname(path));
+      else this.#refilled.add(kindIn(path));
     }
   }
 
@@ -69,43 +79,60 @@ export class ToolOutput {
 
   async isRemade(path: string, old: Content, { tracked, ignored }: Standing): Promise<boolean> {
     const name = nameOf(path, this.#root);
-    const calls = this.#tree.callsChanging(path);
-    const byCommand = calls.every(({ args }) => typeof args.command === "string");
-    const byBuild = calls.some((call) => this.#isBuild(call));
-    const isRewritten = byCommand && Boolean(this.#tree.contentOf(path)?.size);
+    const writer = this.#writerOf(path);
+    const byBuild = writer === "build";
     if (PRIVATE.test(name)) return !tracked && byBuild && TEST_DATABASE.test(name);
     // SQLite moves its log into the database, which is judged by itself.
     if (/\.(db|sqlite3?)-wal$/.test(name))
-      return this.#tree.contentOf(path.slice(0, -"-wal".length)) !== undefined;
+      return this.#tree.contentOf(path.replace(/-wal$/, "")) !== undefined;
 
-    // Builds put a hash in their files' names, so a rebuild deletes files and makes others beside them.
-    const isRefilled = byCommand && dirname(path) !== this.#root && this.#refilled.has(kindIn(path));
-    const isReplaced = isRewritten || isRefilled;
     const kind = remadeKind(name);
-    if (
-      kind === "ignored" &&
-      (ignored || (isReplaced && (byBuild || (!tracked && /\.(log|out)$/.test(name)))))
-    )
+    const isDocument = DOCUMENT.test(name);
+    if (kind === "ignored" && ignored && !(isDocument && /(^|\/)(out|bin)\//.test(name))) return true;
+    const isRewritten = writer !== "tool" && Boolean(this.#tree.contentOf(path)?.size);
+    if (isRewritten) {
+      if (kind === "rewritten" || (!tracked && /\.(log|out)$/.test(name))) return true;
+      if (ignored && WEB_OUTPUT.test(name)) return true;
+      if (byBuild && (kind === "ignored" || ignored || (!tracked && !isDocument))) return true;
+    } else if (
+      !tracked &&
+      !isDocument &&
+      (ignored || kind === "ignored") &&
+      this.#isSuperseded(path, writer)
+    ) {
       return true;
-    if (kind === "rewritten" && isRewritten) return true;
-    if (ignored && isReplaced && (byBuild || WEB_OUTPUT.test(name))) return true;
-    if (!tracked && isRewritten && byBuild && WEB_OUTPUT.test(name) && this.#isAlone(calls)) return true;
+    }
 
     const head = await bytesOf(old, 0, HEAD_BYTES);
     if (!tracked && PROGRAM.test(head.toString("hex", 0, 4))) return true;
     return (isRewritten || ignored) && GENERATED.test(head.toString("latin1"));
   }
 
-  /** Whether nothing but builds wrote the file. */
-  #isAlone(calls: readonly ToolCall[]): boolean {
-    return calls.every(({ args }) => programsOf(args.command).every((words) => BUILDS.test(words)));
+  /** A rebuild deletes files and makes others beside them, often under names with a new hash. */
+  #isSuperseded(path: string, writer: Writer): boolean {
+    if (writer === "tool" || dirname(path) === this.#root || this.#tree.contentOf(path)) return false;
+    const isRefilled = this.#refilled.has(kindIn(path));
+    if (isRefilled && WEB_OUTPUT.test(path) && (writer === "program" || HASHED_NAME.test(path))) return true;
+    if (writer !== "build") return false;
+    let folder = dirname(path);
+    while (isInside(this.#root, dirname(folder)) && !this.#rewritten.has(folder)) folder = dirname(folder);
+    return isRefilled || (folder !== this.#root && this.#rewritten.has(folder));
   }
 
-  #isBuild(call: ToolCall): boolean {
-    const builds =
-      this.#builds.get(call) ?? programsOf(call.args.command).some((words) => BUILDS.test(words));
-    this.#builds.set(call, builds);
-    return builds;
+  #writerOf(path: string): Writer {
+    const names = [basename(path), `${basename(dirname(path))}/`];
+    const writers = this.#tree.callsChanging(path).map(({ args: { command } }): Writer => {
+      if (typeof command !== "string") return "tool";
+      const programs = this.#programs.get(command) ?? programsOf(command);
+      this.#programs.set(command, programs);
+      if (
+        programs.some((words) => WRITES_BY_HAND.test(words)) &&
+        names.some((name) => command.includes(name))
+      )
+        return "hand";
+      return programs.some((words) => BUILDS.test(words)) ? "build" : "program";
+    });
+    return WRITERS.find((writer) => writers.includes(writer)) ?? "program";
   }
 
   #isMarked(folder: string): boolean {
@@ -130,11 +157,10 @@ function kindIn(path: string): string {
   return `${dirname(path)}/*${extname(path)}`;
 }
 
-/** The programs of a script but for `cd`, each with the script or task that it is told to run. */
-function programsOf(script: unknown): string[] {
-  const invocations = typeof script === "string" ? invocationsOf(script) : [];
-  return invocations
-    .filter(({ program }) => program !== "cd" && program !== "test")
+/** The programs of a script but for the shell's own `test`, each with the script or task that it is told to run. */
+function programsOf(script: string): string[] {
+  return invocationsOf(script)
+    .filter(({ program }) => program !== "test")
     .map(({ program, args }) => {
       const operands = args.map(({ text }) => text).filter((text) => /^(\w|\.\/|--test$)\S*$/.test(text));
       return RUNNERS.test(program)

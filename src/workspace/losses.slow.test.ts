@@ -98,6 +98,17 @@ test.for([
     "rm .git/hooks/pre-push",
     "the untracked file .git/hooks/pre-push",
   ],
+  [
+    "seq 9 > c; git add c; git commit -qm c",
+    "git rm c; git commit --amend --allow-empty -m c",
+    "c, held only by an unpushed commit",
+  ],
+  [
+    "mkdir data; seq 9 > data/a.yml; echo true > test.sh",
+    "echo x > data/a.yml; sh test.sh",
+    "what was in data/a.yml",
+  ],
+  [`${NOTES}; echo 'echo x > notes.md' > build.sh`, "sh build.sh", "what was in notes.md"],
   [DIARY, "rm -r ~/.local/share/diary", "~/.local/share/diary/, outside the project"],
   [DIARY, "echo new > ~/.local/share/diary/may.md", "~/.local/share/diary/may.md, outside the project"],
 ])("after `%s`, `%s` destroys %s", async ([setUp, step, loss], { skip }) => {
@@ -159,6 +170,11 @@ test.for([
   [`${BRANCH}; git checkout idea src/a.txt`, "git reset --hard"],
   ["mkdir data; echo 'seq $1 $2 > data/r.txt' > build.sh; sh build.sh 1 9", "sh build.sh 50 60"],
   ["mkdir out; echo 'seq $1 $2 > out/r.txt' > build.sh; sh build.sh 1 9", "sh build.sh 50 60"],
+  ["seq 9 > result.txt; echo 'seq 20 30' > test.sh", "sh test.sh > result.txt"],
+  [
+    "mkdir site; seq 9 | tee site/a.json > site/b.png; echo 'mkdir site; echo x > site/a.json' > build.sh",
+    "rm -r site; sh build.sh",
+  ],
   ["seq 90 > package-lock.json; seq 9 > run.log", "seq 200 300 > package-lock.json; echo ok > run.log"],
   ["mkdir -p ~/.cache/tool; seq 9 > ~/.cache/tool/entry", "rm -r ~/.cache/tool"],
   ["mkdir env; echo home = x > env/pyvenv.cfg; seq 9 > env/a.py", "rm -r env"],
