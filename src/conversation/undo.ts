@@ -117,7 +117,7 @@ function restoreLines(restores: readonly Restore[], root: string): PreviewLine[]
     const cache = cacheOf(path, root);
     if (git)
       repositories.push(
-        ...gitWords(relative(git.folder, path), shortPath(root, git.folder), entry.kind === "absent"),
+        gitWords(relative(git.folder, path), shortPath(root, git.folder), entry.kind === "absent"),
       );
     else if (cache && cache !== path) caches.push(`put back the cache ${shortPath(root, cache)}`);
     else {
@@ -126,7 +126,8 @@ function restoreLines(restores: readonly Restore[], root: string): PreviewLine[]
       (cache ? caches : files).push(`${verb} ${shortPath(root, path)}${content}`);
     }
   }
-  return [files, repositories, caches].flatMap((texts) => listed("plain", texts));
+  // In this order a branch comes before the index, and git's other records last.
+  return [files, repositories.sort().reverse(), caches].flatMap((texts) => listed("plain", texts));
 }
 
 /** Whether a folder is made or removed, with all that is in it. */
@@ -134,17 +135,17 @@ function isWhole(old: string, now: string): boolean {
   return (old === "dir") !== (now === "dir");
 }
 
-function gitWords(name: string, folder: string, isRemoved: boolean): string[] {
+function gitWords(name: string, folder: string, isRemoved: boolean): string {
   const where = folder === ".git" ? "" : ` in ${folder}`;
   const [, kind, ref] = /^refs.(heads|tags).(.+)/.exec(name) ?? [];
   if (ref) {
     const what = `${kind === "tags" ? "tag" : "branch"} ${ref}${where}`;
     // Without its own file, a ref may still be in `packed-refs`.
-    return [`put the ${what} back ${isRemoved ? "as it was before" : "on its earlier commit"}`];
+    return `put the ${what} back ${isRemoved ? "as it was before" : "on its earlier commit"}`;
   }
-  if (name === "index") return [`put back what was staged${where}`];
-  if (name === "HEAD") return [`put HEAD${where} back`];
-  return [`put back git's own records${where}`];
+  if (name === "index") return `put back what was staged${where}`;
+  if (name === "HEAD") return `put HEAD${where} back`;
+  return `put back git's own records${where}`;
 }
 
 function beyondUndo({ entry: { record }, leftCaches }: Candidate): PreviewLine[] {
