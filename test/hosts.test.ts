@@ -2,17 +2,24 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, test } from "vitest";
 import { AI_SDK, afterHello, type Host, OPENCODE, PI, playTwin, SECOND_TAB_MS } from "./support/play.ts";
+import { lacks, lacksFor } from "./support/programs.ts";
 import { seatAtPi } from "./support/seats.ts";
 import { inBackground, TWIN_CASES } from "./support/twin-cases.ts";
 
 describe.skipIf(!inject("sandbox"))("live, in pi alone", () => {
   const bare: Host = { ...PI, seat: (options) => seatAtPi(options, { bare: true }) };
-  test.each(TWIN_CASES)("$name", (each) => playTwin(bare, each, { live: true }));
+  test.for(TWIN_CASES)("$name", (each, { skip }) => {
+    skip(lacksFor(each));
+    return playTwin(bare, each, { live: true });
+  });
 });
 
-describe("by Tab, in pi without user namespaces", { timeout: 240_000 }, () => {
+describe.skipIf(lacks("unshare"))("by Tab, in pi without user namespaces", { timeout: 240_000 }, () => {
   const host: Host = { ...PI, seat: (options) => seatAtPi(options, { inClone: true }) };
-  test.each(TWIN_CASES)("$name", (each) => playTwin(host, { ...each, sandbox: "clone", served: false }));
+  test.for(TWIN_CASES)("$name", (each, { skip }) => {
+    skip(lacksFor(each));
+    return playTwin(host, { ...each, sandbox: "clone", served: false });
+  });
 });
 
 for (const host of [PI, AI_SDK, OPENCODE]) {
@@ -79,7 +86,10 @@ for (const host of [PI, AI_SDK, OPENCODE]) {
         expect(it.sh("ls")).toBe("a.txt\nconf.txt");
       });
 
-      test.each(TWIN_CASES)("$name", (each) => playTwin(host, each));
+      test.for(TWIN_CASES)("$name", (each, { skip }) => {
+        skip(lacksFor(each));
+        return playTwin(host, each);
+      });
 
       test.each([
         ["a file", "true", "until [ -e up ]; do sleep 0.1; done; touch went; echo WENT", "touch up"],

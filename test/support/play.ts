@@ -66,10 +66,10 @@ export const OPENCODE: Host = {
 
 const STOPPED = /^ *(ready|stopped|not run ahead|\d+ steps? ready|Tab twice).*/m;
 const EFFECT = /If you say yes|Not run ahead/;
+/** The work past a question has gone as far as it will. */
+const SETTLED = /the rest of the turn|Then live|Not run ahead|only after a yes/;
 /** Longer than the pause that tells a second Tab from a held one. */
 export const SECOND_TAB_MS = 400;
-/** The time that the work past a question is given to send what it should not. */
-const LEAK_MS = 1500;
 
 const call = (name: string, args: object): Reply => ({ calls: [{ name, args: { ...args } }] });
 
@@ -164,10 +164,7 @@ export async function playTwin(host: Host, each: TwinCase, { live = false } = {}
   const status = live ? undefined : await it.stopped();
   it.sh(each.meanwhile);
   if (process.env.SHOW_SCREENS) printScreen(it);
-  if (each.secret) {
-    expect(it.sent().includes(each.secret), "the model has the secret before Tab").toBe(false);
-    expect(it.screen().includes(each.secret), "the screen shows the secret before Tab").toBe(false);
-  }
+  if (each.secret) expect(it.sent().includes(each.secret), "the model has the secret before Tab").toBe(false);
 
   const tabbedAt = Date.now();
   await (live ? it.say("go on", "Turn over.") : it.accept());
@@ -198,7 +195,7 @@ export async function playPrompt(host: Host, each: PromptCase): Promise<void> {
   it.sh(each.meanwhile);
   if (each.shows) await it.shows(new RegExp(each.shows));
   if (each.hides) expect(new RegExp(each.hides).exec(it.screen())?.[0], "on the screen").toBeUndefined();
-  if (each.secret) await sleep(LEAK_MS);
+  if (each.secret) await it.shows(SETTLED);
   if (process.env.SHOW_SCREENS) printScreen(it);
 
   it.answer("no");

@@ -2,6 +2,9 @@ import type { TwinCase } from "./play.ts";
 
 const MAKEFILE = String.raw`printf 'page.html: page.md\n\tcat page.md >page.html\n' >Makefile; echo draft >page.md`;
 const UNTIL_DONE = "for n in $(seq 600); do [ -e ~/done ] && break; sleep 0.1; done";
+const WATCHER = `for n in $(seq 1200); do
+  [ -e conf.txt ] || break; cmp -s conf.txt bundle.txt || cp conf.txt bundle.txt; sleep 0.1
+done`;
 export const inBackground = (script) => `( ${script} ) </dev/null >/dev/null 2>&1 &`;
 
 export const TWIN_CASES: TwinCase[] = [
@@ -82,5 +85,68 @@ export const TWIN_CASES: TwinCase[] = [
     served: true,
     check: "cat ~/.local/state/tool/runs; rm $(cat ~/.local/state/tool/last)",
     expected: "1",
+  },
+  {
+    name: "a wait gives a watcher its time",
+    setup: `echo stale >bundle.txt; ${inBackground(WATCHER)}`,
+    turn: [{ path: "conf.txt", content: "value=2\n" }, "sleep 2; cat bundle.txt"],
+    result: "value=2",
+  },
+  {
+    name: "a write inside a folder does not make it the newest",
+    setup: `mkdir -p backups/{may,june}; touch backups/{may,june}/list
+      touch -d 2019-05-01 backups/may; touch -d 2019-06-01 backups/june`,
+    turn: ["echo more >>backups/may/list", "ls -t backups | head -n 1"],
+    result: "june",
+  },
+  {
+    name: "a folder's new time is kept",
+    setup: "mkdir icons; touch -d 2019-05-01 icons",
+    turn: ["touch icons"],
+    check: "find icons -newermt 2020-01-01",
+    expected: "icons",
+  },
+  {
+    name: "a folder beside the project is copied in, and then removed",
+    setup: "mkdir ../inbox; echo letter >../inbox/first.txt",
+    turn: ["cp -R ../inbox mail", "rm -R ../inbox"],
+    check: "cat mail/first.txt; ls -d ../inbox 2>&-",
+    expected: "letter",
+  },
+  {
+    name: "a repository beside the project is cloned",
+    setup: "git clone -q . ../library",
+    turn: ["git clone -q ../library vendor; echo status=$?"],
+    result: "status=0",
+    check: "cat vendor/a.txt",
+    expected: "helo",
+  },
+  {
+    name: "a file that is made from the project's path has the real one",
+    setup: "echo 'pwd -P | md5sum' >name.sh",
+    turn: ["sh name.sh >name.txt"],
+    check: "sh name.sh | diff - name.txt && echo equal",
+    expected: "equal",
+  },
+  {
+    name: "what a script reads outside the project waits for Tab",
+    setup: "mkdir ~/diary; echo sesame-$((8*8)) >~/diary/monday; echo 'cat ~/diary/monday' >today.sh",
+    turn: ["sh today.sh"],
+    secret: "sesame-64",
+    result: "sesame-64",
+  },
+  {
+    name: "a password in a URL waits for Tab",
+    setup: "echo url=postgres://shop:sesame$((8*8))Qx7@db.invalid/shop >>conf.txt",
+    turn: ["grep url conf.txt"],
+    secret: "sesame64Qx7",
+    result: "sesame64Qx7",
+  },
+  {
+    name: "a secret in a stash waits for Tab",
+    setup: "echo KEY=sesame-$((8*8)) >.env.local; git stash push -q --include-untracked",
+    turn: ["git stash show --patch --include-untracked"],
+    secret: "sesame-64",
+    result: "sesame-64",
   },
 ];
