@@ -27,7 +27,9 @@ const checkout = resolve(import.meta.dirname, "..");
 const STALL_PROBE = `data:text/javascript,${encodeURIComponent(`
   import { renameSync, writeFileSync } from "node:fs";
   const now = (cpu = process.threadCpuUsage()) => ({ clock: performance.now(), cpu: (cpu.user + cpu.system) / 1000 });
-  let [last, stallMs, stallCpuMs] = [now(), 0, 0];
+  let last = now();
+  let stallMs = 0;
+  let stallCpuMs = 0;
   setInterval(() => {
     const next = now();
     stallMs = Math.max(stallMs, next.clock - last.clock - 1);

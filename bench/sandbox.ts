@@ -66,7 +66,8 @@ async function round(sandbox: Sandbox, script: string) {
     const waits = tabs.map((tab) => (joins(tab) ? sandboxMs - tab.atMs : liveMs) / liveMs);
     return { wait: mean(waits), longer: mean(waits.map((wait) => Number(wait > 1))) };
   };
-  const [rule, always] = [outcome((tab) => tab.joins), outcome(() => true)];
+  const rule = outcome((tab) => tab.joins);
+  const always = outcome(() => true);
   return {
     liveMs,
     sandboxMs,
@@ -80,7 +81,8 @@ async function round(sandbox: Sandbox, script: string) {
 
 /** From the abort until a daemon that the command started is gone. */
 async function abortMs(sandbox: Sandbox): Promise<number> {
-  const [name, controller] = [randomUUID(), new AbortController()];
+  const name = randomUUID();
+  const controller = new AbortController();
   const script = `setsid bash -c 'exec -a ${name} sleep 600' & wait`;
   const running = sandboxed(sandbox, script, { signal: controller.signal }).catch(() => {});
   const isDaemon = (pid: string): boolean => {

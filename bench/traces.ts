@@ -63,7 +63,9 @@ function measure(folder: string) {
       steps: limited(stepsOf(turn, tier, optIns), "guess"),
       tabMs: turn.think_ms ?? 0,
     }));
-  const [spec, direct, sandbox] = [casesOf("spec"), casesOf("no sandbox"), casesOf("sandbox")];
+  const spec = casesOf("spec");
+  const direct = casesOf("no sandbox");
+  const sandbox = casesOf("sandbox");
   const policies = (assumed: Assumptions) => ({
     waitRemoved: removed(sandbox, assumed),
     noSandbox: removed(direct, assumed),

@@ -85,7 +85,8 @@ const hashes = new Map<string, string>();
 /** Everything under `root`, ignored files and `.git` included. */
 export function filesOf(root: string, folder = "", files: Files = new Map()): Files {
   for (const name of readdirSync(join(root, folder))) {
-    const [path, real] = [join(folder, name), join(root, folder, name)];
+    const path = join(folder, name);
+    const real = join(root, folder, name);
     const stats = lstatSync(real, { bigint: true });
     const mode = stats.mode.toString(8);
     if (stats.isDirectory()) {

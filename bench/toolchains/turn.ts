@@ -106,7 +106,8 @@ export function scriptedHost(home: Pick<Home, "project">, commands: string[]): H
       bash: {
         files: "view",
         async execute({ args }, { run }) {
-          const [command, began] = [String(args.command), performance.now()];
+          const command = String(args.command);
+          const began = performance.now();
           const { exitCode, stdout, stderr, output } = await run({ script: command, timeoutMs: COMMAND_MS });
           const ms = performance.now() - began;
           const data: Step = { command, exitCode, stdout: `${stdout}`, stderr: `${stderr}`, ms };
