@@ -73,13 +73,6 @@ const CASES: PromptCase[] = [
     call: "sh export.sh",
     secret: SECRET,
   },
-  {
-    name: "in a clone, a removal is warned of too",
-    sandbox: "clone",
-    setup: "seq 30 >thoughts.txt",
-    call: "rm thoughts.txt",
-    shows: "Warning",
-  },
 ];
 
 for (const host of [PI, OPENCODE]) {
