@@ -18,7 +18,7 @@ const { values: flags } = parseArgs({
   options: {
     count: { type: "string", default: "50" },
     seed: { type: "string", default: "1" },
-    sandbox: { type: "string", default: "15" },
+    sandbox: { type: "string", default: "70" },
     clone: { type: "boolean" },
     untraced: { type: "boolean" },
     only: { type: "string" },
@@ -34,11 +34,9 @@ function whole(flag: "count" | "seed" | "sandbox", least: number, most: number):
   process.exit(2);
 }
 
-const [count, seed, percent] = [
-  whole("count", 1, 1e7),
-  whole("seed", 0, 2 ** 31 - 1),
-  whole("sandbox", 0, 100),
-];
+const count = whole("count", 1, 1e7);
+const seed = whole("seed", 0, 2 ** 31 - 1);
+const percent = whole("sandbox", 0, 100);
 const inClone = flags.clone || flags.untraced;
 if (inClone && mayMakeNamespace()) {
   const [program = "", ...args] = withoutNamespaces(process.argv);

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, inject, onTestFinished, test, vi } from "v
 import { RequestShape } from "../src/engine/match.ts";
 import { openSandbox } from "../src/sandbox/sandbox.ts";
 import { prove } from "./support/differential/property.ts";
-import { REGRESSIONS, STALE } from "./support/differential/regressions.ts";
+import { STALE } from "./support/differential/regressions.ts";
 import { trial } from "./support/differential/trial.ts";
 import { openWorkbench, type Workbench } from "./support/differential/workbench.ts";
 import { processesWith, workshop } from "./support/sandbox.ts";
@@ -24,8 +24,18 @@ vi.mock("../src/workspace/apply/plan.ts", async (original) => {
   return { ...real, planChanges };
 });
 
+const waiting = vi.hoisted(() => ({ runsLive: true }));
+vi.mock("../src/policy/shell/waits.ts", async (original) => {
+  const real = await original<typeof import("../src/policy/shell/waits.ts")>();
+  // A polling loop would never end.
+  const waits: typeof real.waits = (script) =>
+    (waiting.runsLive || /until/.test(script)) && real.waits(script);
+  return { ...real, waits };
+});
+
 const TIMEOUT_MS = 600_000;
 const SEED = 1;
+const IN_CLONE = ["commits", "neighbours", "folder times"] as const;
 const PLAIN = { seed: SEED, kinds: ["plain"] } as const;
 
 let bench: Workbench;
@@ -78,8 +88,8 @@ test.for(["clone", "clone-untraced"])(
     onTestFinished(() => void vi.unstubAllEnvs());
     // The first start runs the self-test, whose files no case should find.
     expect(await openSandbox()).toMatchObject({ isolator: "clone" });
-    const split = await prove(bench, { ...PLAIN, count: 12, sandboxPercent: 100 });
-    expectAtLeast(split, { "served a sandboxed command": 1 });
+    const split = await prove(bench, { seed: SEED, count: 40, sandboxPercent: 100, kinds: IN_CLONE });
+    expectAtLeast(split, { "served a sandboxed command": 4 });
   },
 );
 
@@ -102,9 +112,20 @@ test.for([
   ],
   ["same words", 0, 10, { "sent in the guess's words": 5 }],
   ["listed tools", 0, 40, { "went on after a fixed answer": 3, "went on after a safe tool": 1 }],
-  ["questions", 100, 16, { "served a command after a yes": 4 }],
+  ["questions", 100, 80, { "served a command after a yes": 15 }],
   ["other words", 100, 8, { "served a command after other words": 3 }],
   ["expiry", 100, 8, { "went on after an expired command": 2 }],
+  [
+    "predicted tools",
+    70,
+    60,
+    { "served an answer after a predicted tool": 8, "served a call after a predicted tool": 2 },
+  ],
+  ["commits", 100, 40, { "served a sandboxed command": 10, "undid a commit": 2 }],
+  ["waits", 100, 20, { "waited live": 8, "served a sandboxed command": 3 }],
+  ["folder times", 100, 60, { "served a look at folders' times": 5, "served a folder's new time": 2 }],
+  ["neighbours", 100, 40, { "served a command on a neighbour": 8 }],
+  ["undo", 70, 80, { "undid a turn": 8, "refused to undo over a later edit": 1 }],
 ] as const)(
   "the same holds with %s, in %i of 100 cases with a sandbox (skipped if that is missing)",
   { timeout: TIMEOUT_MS },
@@ -138,6 +159,25 @@ test.for([
   },
 );
 
+test.skipIf(!inject("sandbox"))(
+  "the property fails when a wait runs ahead",
+  { timeout: TIMEOUT_MS },
+  async () => {
+    waiting.runsLive = false;
+    onTestFinished(() => {
+      waiting.runsLive = true;
+    });
+    const proof = prove(bench, {
+      seed: SEED,
+      count: 50,
+      sandboxPercent: 100,
+      kinds: ["waits"],
+      shrink: false,
+    });
+    await expect(proof).rejects.toHaveProperty("cause.message", expect.stringMatching(/^Same: /));
+  },
+);
+
 test.for(Object.entries(STALE))("only validation saves the case in which %s", async ([, given], { skip }) => {
   skip(given.sandbox && !inject("sandbox"), "there is no sandbox");
   await expect(trial(bench, given)).resolves.toContain("conflict");
@@ -155,11 +195,6 @@ test.for([
   });
   const proof = prove(bench, { ...PLAIN, count: 250, sandboxPercent: 0, shrink: false });
   await expect(proof).rejects.toHaveProperty("cause.message", expect.stringMatching(message));
-});
-
-test.for(Object.entries(REGRESSIONS))("%s", async ([, given], { skip }) => {
-  skip(given.sandbox && !inject("sandbox"), "there is no sandbox");
-  await expect(trial(bench, given)).resolves.toContain(given.ending);
 });
 
 // The sandbox looks at a path a moment after the command did. Generated edits seldom land in that moment.

@@ -1,6 +1,6 @@
 import type { Accepted, Forerun, Host, ToolCall, ToolResult } from "../../../src/index.ts";
 import type { Case } from "./kinds.ts";
-import { type Message, type Model, messages, PROMPT, type Request, type Script } from "./model.ts";
+import { type Message, type Model, messages, PROMPT, REFUSAL, type Request, type Script } from "./model.ts";
 import type { Place } from "./project.ts";
 import { toolbox } from "./tools.ts";
 import { editedCall, type User } from "./user.ts";
@@ -20,6 +20,8 @@ export class Agent {
   readonly host: Host<Message, Script>;
   /** What it did not have to do live. */
   readonly served = { answers: 0, calls: [] as ToolCall[] };
+  /** The calls that it ran itself. */
+  readonly ranLive: ToolCall[] = [];
   /** The state of its `note` tool. */
   readonly notes: string[];
   /** Called before each call that it runs live. */
@@ -37,6 +39,7 @@ export class Agent {
       cwd: place.root,
       tools,
       messages,
+      reportsRuns: true,
       callModel: (request, { signal }) => model.ask(request, signal),
     };
     this.#model = model;
@@ -86,7 +89,7 @@ export class Agent {
     );
     const results = [];
     for (const call of calls)
-      results.push({ call, result: await this.#execute(call, started.get(call) ?? forerun?.retire(call)) });
+      results.push({ call, result: await this.#execute(call, forerun, started.get(call)) });
     return results;
   }
 
@@ -103,19 +106,22 @@ export class Agent {
         if (says === "interrupt") return undefined;
         if (says === "no") {
           forerun?.refused(call);
-          results.set(call, { text: "The user said no.", isError: true });
+          results.set(call, { text: REFUSAL, isError: true });
         } else allowed.set(call, says === "edited" ? editedCall(call) : call);
       }
-      for (const [call, ran] of allowed) results.set(call, await this.#execute(ran, forerun?.retire(ran)));
+      for (const [call, ran] of allowed) results.set(call, await this.#execute(ran, forerun));
     }
     return ended();
   }
 
-  async #execute(call: ToolCall, retiring: Promise<ToolResult | undefined> | undefined) {
+  async #execute(call: ToolCall, forerun: Replaying["forerun"], retiring = forerun?.retire(call)) {
     const recorded = await retiring;
     if (!recorded) {
       this.beforeLiveCall(call);
-      return this.#live(call);
+      this.ranLive.push(call);
+      const result = await this.#live(call);
+      await forerun?.ran(call);
+      return result;
     }
     this.served.calls.push(call);
     this.onServed(call);

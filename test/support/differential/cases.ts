@@ -93,8 +93,8 @@ const writing = fc.oneof(
 );
 /** Times, links and the temporary folder `$T`. Nothing is written within a clock tick of a build. */
 const subtle = fc.oneof(
-  sh`make; sleep 0.011`,
-  sh`echo SEEN >> a.txt; make; sleep 0.011`,
+  sh`make; sh pause.sh`,
+  sh`echo SEEN >> a.txt; make; sh pause.sh`,
   sh`make -q; echo $?`,
   sh`touch -d @1500000000.25 ${file}`,
   sh`cp -p ${file} ${file}`,
@@ -119,6 +119,7 @@ const gitCommand = fc.oneof(
   sh`git mv ${file} ${file}`,
 );
 
+const inRuns = oneOf(["runs/a/log", "runs/a/new"]);
 const busyFile = oneOf(["a.txt", "src/c.txt"]);
 const everydayCommand = fc.oneof(
   sh`cat ${busyFile}`,
@@ -126,6 +127,56 @@ const everydayCommand = fc.oneof(
   sh`echo ${word} >> ${busyFile}`,
   sh`sort ${busyFile} > data.bin`,
 );
+
+const tracked = oneOf(FILES.slice(0, 3));
+const changeToTracked = fc.oneof(
+  sh`echo ${word} >> ${tracked}`,
+  sh`sed -i s/alpha/beta/ ${tracked} 2>/dev/null`,
+  sh`chmod +x ${tracked}`,
+  sh`rm -rf ${name}`,
+  sh`git mv ${tracked} ${oneOf(["moved.txt", "src/moved.txt"])}`,
+);
+
+/** The commands that one kind of case is about. */
+const THEMES = {
+  /** A clone serves little else. */
+  commits: weighted(
+    [3, changeToTracked],
+    [3, changeToTracked.map((change) => `${change} && git add -A && git commit --allow-empty -m SEEN`)],
+    [1, sh`git checkout -- ${tracked}`],
+  ),
+  /** While one of these waits, a watcher copies a.txt to built.txt. */
+  waits: fc.oneof(
+    sh`echo SEEN >> a.txt`,
+    oneOf([
+      "sleep 0.01; cat built.txt",
+      "sleep 0.01 && cp built.txt data.bin",
+      "sh -c 'sleep 0.01'; cat built.txt",
+      "until test -e built.txt; do sh pause.sh; done; cat built.txt",
+    ]),
+  ),
+  /** runs/a is older than runs/b. Only runs/a gets a new time, since two in one clock tick would have no order. */
+  "folder times": fc.oneof(
+    oneOf([
+      "echo SEEN > runs/a/log",
+      "echo SEEN > runs/a/new",
+      "rm runs/a/log",
+      "sed -i s/1/2/ runs/a/log 2>&-",
+    ]),
+    oneOf(["touch runs/a", "touch -d @1550000000 runs/a", "touch -d @1400000000 runs/b", "chmod 700 runs/a"]),
+    oneOf(["ls -t runs", "ls -td runs/* | tail -n +2 | xargs rm -r"]),
+    oneOf(["find runs src -type d -newer pause.sh | sort", "test runs/a -nt runs/b && echo newer"]),
+  ),
+  neighbours: fc.oneof(
+    sh`cp -r ../spare/draft ${oneOf(FOLDERS)}`,
+    sh`cp ../spare/draft/one.txt ${file}`,
+    sh`mv ../spare/draft ${oneOf(FOLDERS)}`,
+    sh`echo SEEN >> ${oneOf(["../spare/draft/one.txt", "new/one.txt", "lib/one.txt"])}`,
+    sh`cp ${file} ../spare/draft`,
+    oneOf(["rm -r ../spare/draft", "cat ../spare/draft/one.txt", "ls -F ../spare/draft", "cat new/one.txt"]),
+  ),
+};
+export type Theme = keyof typeof THEMES;
 
 export interface PlannedCall {
   name: string;
@@ -142,9 +193,10 @@ interface Setting {
   listed?: boolean;
   /** Whether most commands are ones that always run ahead, and that meet on two files. */
   everyday?: boolean;
+  theme?: Theme | undefined;
 }
 
-function anyCall({ git, sandbox, listed, everyday }: Setting) {
+function anyCall({ git, sandbox, listed, everyday, theme }: Setting) {
   const readOnly = weighted([5, reading], [git ? 2 : 0, oneOf(["git status --short", "git diff"])]);
   const any = weighted([2, reading], [6, writing], [sandbox ? 4 : 0, subtle], [git ? 3 : 0, gitCommand]);
   const script = fc.array(any, { minLength: 1, maxLength: 3 }).map((commands) => commands.join("; "));
@@ -168,6 +220,8 @@ function anyCall({ git, sandbox, listed, everyday }: Setting) {
     [listed ? 14 : 0, call("note", { word })],
     [listed ? 7 : 0, call("peek", { path })],
     [everyday ? 120 : 0, call("bash", { command: everydayCommand })],
+    [theme ? 300 : 0, call("bash", { command: THEMES[theme ?? "waits"] })],
+    [theme === "folder times" ? 60 : 0, call("write", { path: inRuns, content: written })],
     [1, call("run_shell_command", { command: readOnly })],
     [sandbox ? 30 : 2, call("bash", { command: sandbox ? script : weighted([3, readOnly], [1, script]) })],
   );
@@ -212,22 +266,29 @@ const undone = fc.oneof(
   ]),
 );
 
-const outsideEdits = fc
-  .array(
-    weighted(
-      [3, fc.record({ edit, at: moment(18) }).map((timed) => [timed])],
-      [
-        1,
-        fc
-          .tuple(undone, moment(10), fc.nat(4))
-          .map(([edits, at, gap]) =>
-            edits.map((edit, index) => ({ edit, at: { ...at, point: at.point + index * gap } })),
-          ),
-      ],
-    ),
-    { minLength: 1, maxLength: 3 },
-  )
-  .map((groups) => groups.flat());
+const THEMED_EDITS: Record<Theme, fc.Arbitrary<Edit>> = {
+  commits: fc.record({ kind: kind("write"), path: tracked, content }),
+  waits: fc.record({ kind: kind("write"), path: oneOf(["a.txt"]), content }),
+  "folder times": fc.record({ kind: oneOf(["write", "save by rename"]), path: inRuns, content }),
+  neighbours: fc.record({
+    kind: oneOf(["write", "delete"]),
+    path: oneOf(["../spare/draft/one.txt"]),
+    content,
+  }),
+};
+
+function outsideEdits(theme: Theme | undefined) {
+  const one = theme ? fc.oneof(edit, THEMED_EDITS[theme]) : edit;
+  const single = fc.record({ edit: one, at: moment(18) }).map((timed) => [timed]);
+  const pair = fc
+    .tuple(undone, moment(10), fc.nat(4))
+    .map(([edits, at, gap]) =>
+      edits.map((edit, index) => ({ edit, at: { ...at, point: at.point + index * gap } })),
+    );
+  return fc
+    .array(weighted([3, single], [1, pair]), { minLength: 1, maxLength: 3 })
+    .map((groups) => groups.flat());
+}
 
 const entry = fc.record({ content, executable: chance(20) });
 const project = fc.record({
@@ -260,15 +321,16 @@ export function casesIn(setting: Setting) {
   return fc.record({
     git: fc.constant(setting.git),
     sandbox: fc.constant(setting.sandbox),
+    theme: fc.constant(setting.theme),
     project,
     /** Files at rest are checked by their stamps, and young ones by their content. */
     atRest: fc.boolean(),
     approvalMode: weighted([10, kind("yolo")], [1, oneOf(["auto-edit", "default"] as const)]),
-    rounds: weighted([2, rounds], [setting.git && setting.sandbox ? 1 : 0, merging]),
+    rounds: weighted([2, rounds], [setting.git && setting.sandbox && !setting.theme ? 1 : 0, merging]),
     callIds: chance(80),
     way: weighted([2, kind("replay")], [1, kind("inject")], [1, kind("acceptSpeculation")]),
     siblings: oneOf(["in turn", "together", "reversed"] as const),
-    edits: sometimes(70, outsideEdits),
+    edits: sometimes(70, outsideEdits(setting.theme)),
     /** Made during a replay, before the host's model call of this number. */
     lateEdit: sometimes(15, fc.record({ edit, round: fc.nat(2) })),
     /** The user looks at the other suggestion and comes back, or starts to type. */

@@ -1,12 +1,16 @@
 import type { ToolCall } from "../../../src/index.ts";
 import { whyNotReadOnly } from "../../../src/policy/shell/read-only.ts";
 import type { Case } from "./kinds.ts";
+import { PREDICTED } from "./tools.ts";
 
 const COMMANDS = {
   "a build": /\bmake\b/,
   "a set time": /touch -d|cp -p/,
   "a new hard link": /cp -l/,
   "a write in the temporary folder": /\$T/,
+  "a look at folders' times": /ls -t|-newer|-nt /,
+  "a folder's new time": /touch (-d \S+ )?runs/,
+  "a command on a neighbour": /\.\.\/spare/,
   "the end of a merge": /--abort|reset --merge|apply --index/,
 };
 
@@ -20,7 +24,7 @@ export class Labels extends Set<string> {
   }
 
   /** Hears each call, and with no call each answer, that a replaying host is served. */
-  served(call: ToolCall | undefined, { expires, questions }: Case) {
+  served(call: ToolCall | undefined, { expires, questions, predicts }: Case) {
     if (this.has("answered yes")) {
       this.add(
         `served ${call ? (call.name === "bash" ? "a command" : "a file tool") : "an answer"} after a yes`,
@@ -28,6 +32,8 @@ export class Labels extends Set<string> {
     }
     if (call && (this.has("answered no") || this.has("answered edited")))
       this.add("served a call after a refusal");
+    if (predicts && this.#live.some((name) => PREDICTED.test(name)))
+      this.add(`served ${call ? "a call" : "an answer"} after a predicted tool`);
     // A question starts a new trace, which says nothing of the old one.
     if (call || questions) return;
     if (this.#live.includes("note")) this.add("went on after a fixed answer");

@@ -28,6 +28,7 @@ export const OTHER_PROMPTS: Record<string, (calls: PlannedCall[]) => PlannedCall
   "apply the change backwards": (calls) => calls.toReversed(),
   "apply the change twice": (calls) => [...calls, ...calls],
 };
+export const REFUSAL = "The user said no.";
 const GUESSES = `0.9 ${PROMPT}\n0.1 run the tests`;
 
 export const messages: MessageAccess<Message> = {
@@ -72,14 +73,24 @@ function reply({ generationConfig: { rounds, callIds, root }, history }: Request
   return { role: "assistant", text: `I have seen ${seen}.`, calls };
 }
 
+function commandsHeard({ history }: Request): unknown[] {
+  const calls = history.flatMap((message) => (message.role === "assistant" ? message.calls : []));
+  const results = history.filter(({ role }) => role === "tool");
+  return calls.filter((_, at) => results[at] && results[at].text !== REFUSAL).map(({ args }) => args.command);
+}
+
 /** A scripted model on loopback. */
 export async function serveModel() {
   /** How often each step of the prompt's turn has been asked for. */
   const asked = new Map<string, number>();
+  /** The commands whose output it has been sent. */
+  const heard = new Set<unknown>();
   const server = createServer(async (incoming, response) => {
     const body = await text(incoming).catch(() => undefined);
     if (body === undefined) return;
-    const message = reply(JSON.parse(body));
+    const request: Request = JSON.parse(body);
+    for (const command of commandsHeard(request)) heard.add(command);
+    const message = reply(request);
     const key = hash("sha1", body);
     if (message.text !== GUESSES) asked.set(key, (asked.get(key) ?? 0) + 1);
     response.end(JSON.stringify({ message, usage: { input: 100, output: 10 } }));
@@ -90,6 +101,7 @@ export async function serveModel() {
   server.keepAliveTimeout = 0;
   return {
     asked,
+    heard,
     async ask(request: Request, signal?: AbortSignal): Promise<ModelAnswer<Message>> {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
         post({ host: "127.0.0.1", port, method: "POST", agent, signal }, resolve)

@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { dirname, join } from "node:path";
-import type { Edit, Project } from "./cases.ts";
+import type { Edit, Project, Theme } from "./cases.ts";
 
 export interface Place {
   root: string;
@@ -46,12 +46,27 @@ side
 /** Times that are set on purpose are older than this. */
 const LONG_AGO = 1_600_000_000;
 
-export function build(place: Place, { files, script, links, hardLink, tagged }: Project, withGit: boolean) {
+const THEMED_FILES: Record<Theme, string[]> = {
+  commits: [],
+  waits: ["built.txt"],
+  "folder times": ["runs/a/log", "runs/b/log"],
+  neighbours: ["../spare/draft/one.txt", "../spare/draft/more/two.txt"],
+};
+
+export function build(place: Place, project: Project, withGit: boolean, theme?: Theme) {
+  const { files, script, links, hardLink, tagged } = project;
   const { root } = place;
+  const themed = (theme ? THEMED_FILES[theme] : []).map((name) => [
+    name,
+    { content: "1\n", executable: false },
+  ]);
   for (const folder of [root, place.spare]) fs.mkdirSync(folder, { recursive: true });
   const all = {
     ...files,
     "run.sh": script ? { content: "#!/bin/sh\ncat a.txt >> src/c.txt\n", executable: true } : undefined,
+    ...Object.fromEntries(themed),
+    // A pause in a command's own text would make it run live.
+    "pause.sh": { content: 'sleep 0.011 "$@"\n', executable: false },
     Makefile: { content: MAKEFILE, executable: false },
     "clash.txt": withGit ? { content: "ours\n", executable: false } : undefined,
   };
@@ -61,14 +76,20 @@ export function build(place: Place, { files, script, links, hardLink, tagged }: 
     fs.mkdirSync(dirname(path), { recursive: true });
     fs.writeFileSync(path, file.content, { encoding: "latin1", mode: file.executable ? 0o755 : 0o644 });
     // Whether git notices an edit that keeps an old mtime depends on the second in which it is made.
-    if (!withGit) fs.utimesSync(path, 0, LONG_AGO - 100 + index);
+    if (!withGit || name === "pause.sh") fs.utimesSync(path, 0, LONG_AGO - 100 + index);
   }
   if (hardLink && files["src/c.txt"]) fs.linkSync(join(root, "src/c.txt"), join(root, "twin.txt"));
   if (tagged) python(place, "os.setxattr(path, 'user.tag', os.fsencode(path))");
   for (const [name, target] of Object.entries(links)) {
     if (target) fs.symlinkSync(target.replace("$ROOT", root), join(root, name));
   }
-  if (!withGit) return;
+  if (withGit) commitAll(place);
+  for (const [index, path] of [...entriesOf(place, "isDirectory").keys()].entries())
+    fs.utimesSync(path, 0, LONG_AGO - 90_000_000 + index);
+}
+
+function commitAll(place: Place) {
+  const { root } = place;
   git(place, "init -q -b main --template=");
   fs.appendFileSync(join(root, ".git/config"), "[maintenance]\nauto = false\n");
   git(place, "add -A");
@@ -95,13 +116,18 @@ export function attributesOf(place: Place) {
   );
 }
 
-/** The regular files outside `.git`, in order. */
-function filesOf({ root, spare }: Place) {
+function filesOf(place: Place) {
+  return entriesOf(place, "isFile");
+}
+
+/** The regular files, or the folders, outside `.git` and in order. */
+function entriesOf({ root, spare }: Place, test: "isFile" | "isDirectory") {
   const found = new Map<string, fs.BigIntStats>();
   const visit = (path: string) => {
     const stats = fs.lstatSync(path, { bigint: true });
-    if (stats.isFile()) found.set(path, stats);
-    if (!stats.isDirectory() || path.endsWith("/.git")) return;
+    if (path.endsWith("/.git")) return;
+    if (stats[test]()) found.set(path, stats);
+    if (!stats.isDirectory()) return;
     for (const name of fs.readdirSync(path).sort()) visit(join(path, name));
   };
   for (const folder of [root, spare]) visit(folder);
@@ -125,7 +151,10 @@ export function holdOpen(place: Place) {
 }
 
 export function timesOf(place: Place) {
-  return new Map([...filesOf(place)].map(([path, { mtimeNs }]) => [path, mtimeNs]));
+  // A temporary folder's time changes with every program that runs, and forerun does not keep it.
+  const folders = [...entriesOf(place, "isDirectory")].filter(([path]) => path.startsWith(place.root));
+  const entries = [...filesOf(place), ...folders];
+  return new Map(entries.map(([path, { mtimeNs }]) => [path, mtimeNs]));
 }
 
 /**
@@ -146,6 +175,11 @@ export function wrongTimes(
       .filter(([, other]) => ticks.some((tick) => other < tick && tick <= time))
       .flatMap(([older]) => ((accepted.get(older) ?? 0n) < got ? [] : `${path} is not newer than ${older}`));
   });
+}
+
+/** What a file watcher does once it has had time to. */
+export function rebuild({ root, env }: Place) {
+  spawnSync("sh", ["-c", "cat a.txt >built.txt; echo built >>built.txt"], { cwd: root, env });
 }
 
 /** An edit that the tree does not allow fails in both twins alike. */
@@ -220,6 +254,21 @@ export function treeOf(place: Place, folder = place.root) {
     if (path.endsWith("/.git/index")) return git(place, "ls-files --stage");
     return `${stats.mode.toString(8)} ${stats.nlink} ${fs.readFileSync(path, "latin1")}`;
   });
+}
+
+/** What the user can see of the project and its neighbour: their files, and git's branches and index. */
+export function visibleStateOf(place: Place) {
+  const files = (folder: string) =>
+    Object.entries(treeOf(place, folder))
+      .filter(([name]) => !/^\.git\//.test(name))
+      // Undo puts back bytes and modes, and does not promise to join two names again.
+      .map(([name, entry]) => [name, entry.replace(/^(\d+) \d+ /, "$1 ")]);
+  const asked = fs.existsSync(join(place.root, ".git")) ? ["for-each-ref", "ls-files --stage"] : [];
+  return {
+    project: Object.fromEntries(files(place.root)),
+    neighbour: Object.fromEntries(files(place.spare)),
+    git: asked.map((args) => git(place, args)),
+  };
 }
 
 /** Changes with any write, even one that is taken back. */

@@ -35,6 +35,9 @@ function turnOf(calls: PlannedCall[], more: Partial<Case> = {}): Case {
     questions: undefined,
     typed: undefined,
     expires: false,
+    theme: undefined,
+    predicts: undefined,
+    undo: undefined,
     ...more,
   };
 }

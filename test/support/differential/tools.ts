@@ -172,6 +172,9 @@ function bodies(
 
 export const LISTS = { safeTools: ["peek"], fixedAnswers: [{ tool: "note", answer: "Noted {word}" }] };
 
+/** The file tools that a host may run itself, as pi and OpenCode do. */
+export const PREDICTED = /^(read|write|edit|ls|stat|glob|grep)$/;
+
 /** The same tools twice: for forerun's host, and for running a call live. */
 export function toolbox(place: Place, pause: () => Promise<void> = async () => {}) {
   const notes: string[] = [];

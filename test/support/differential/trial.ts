@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import type { ForerunEvent, Host, HostTool } from "../../../src/index.ts";
+import type { ForerunEvent, Host, HostTool, ToolCall } from "../../../src/index.ts";
 import { Agent } from "./agent.ts";
 import type { Edit } from "./cases.ts";
 import type { Case } from "./kinds.ts";
@@ -12,13 +12,17 @@ import {
   holdOpen,
   makeEdit,
   passClockTick,
+  rebuild,
   stampsOf,
   timesOf,
   treeOf,
+  visibleStateOf,
   wrongTimes,
 } from "./project.ts";
-import { checkServing, mentions } from "./serving.ts";
+import { checkRefusals, checkServing, mentions } from "./serving.ts";
 import { Timeline } from "./timeline.ts";
+import { PREDICTED } from "./tools.ts";
+import { checkUndo } from "./undo.ts";
 import { User } from "./user.ts";
 import { runAhead } from "./ways.ts";
 import type { Workbench } from "./workbench.ts";
@@ -43,6 +47,16 @@ export async function trial(bench: Workbench, given: Case): Promise<string[]> {
   }
 }
 
+interface Accepted {
+  turn: Message[];
+  identities: unknown;
+  trees: unknown;
+  attributes: unknown;
+  times: ReturnType<typeof timesOf>;
+}
+
+const onlyReads = ({ name }: ToolCall) => /^(read|ls|list|stat|glob|grep|peek|note)/.test(name);
+
 class Trial {
   readonly #bench: Workbench;
   readonly #case: Case;
@@ -51,6 +65,7 @@ class Trial {
   readonly #made: Edit[] = [];
   /** One for each run of a tool that has not been undone. */
   readonly #toolState = new Set<{ name: string }>();
+  readonly #predictions = new Set<string>();
   readonly #stamps: { expected: unknown; found: unknown }[] = [];
   readonly #steps = { done: 0, running: undefined as string | undefined };
   /** The file clock before each edit and each call. */
@@ -70,11 +85,12 @@ class Trial {
     this.#build();
     this.#lastStamps = this.#stampsNow();
     model.asked.clear();
+    model.heard.clear();
     const base = conversation({ rounds, callIds, root: place.root });
     const agent = new Agent(model, place, base, () => this.#timeline.pass());
     agent.beforeLiveCall = (call) => {
       this.#labels.ranLive(call);
-      this.#tick();
+      this.#beforeLiveCall(call);
     };
     agent.onServed = (call) => this.#labels.served(call, this.#case);
     const user = this.#user(true);
@@ -111,12 +127,16 @@ class Trial {
     if (ending === "abort") await ahead.abort();
     else this.#checkStamps();
     this.#tick();
+    const beforeTab = this.#case.undo && visibleStateOf(place);
     const release = holdOpen(place);
     const turn = ending === "accept" ? await ahead.accept() : undefined;
     const identities = release();
     const left = await this.#bench.leftovers(() => (this.#hostCalls > 0 ? ["a running call"] : []));
     assert.deepEqual(left, [], "Traceless: something was left behind");
     if (!turn) this.#checkStamps();
+    if (!turn)
+      assert.deepEqual(this.#bench.undoCopies(), [], "Traceless: copies were kept without an accept");
+    if (user) checkRefusals(user.commands, model.heard, this.#labels);
     for (const { found, expected } of this.#stamps) {
       assert.deepEqual(found, expected, "Traceless: the project changed without an accept");
     }
@@ -127,19 +147,25 @@ class Trial {
       "Traceless: tool state was not undone",
     );
     if (turn) {
-      const late = ["edited during the replay", "edited at a question"].some((each) =>
+      const late = ["edited during the replay", "edited at a question", "waited live"].some((each) =>
         this.#labels.has(each),
       );
       const serving = {
         prompt: turn[0]?.text,
         served: agent.served,
+        predicted: agent.ranLive.filter(({ name }) => PREDICTED.test(name)).length,
         done: this.#steps.done,
         asked: [...model.asked.values()],
         edited: late || this.#made.length > 0,
       };
       checkServing(this.#case, serving, this.#labels);
       const twin = new Agent(model, place, base);
-      await this.#checkSame(turn, identities, twin);
+      const accepted = this.#snapshot();
+      if (this.#case.undo && beforeTab) {
+        const isCovered = !late && agent.ranLive.every((call) => onlyReads(call) || this.#wasForeseen(call));
+        await checkUndo(this.#case.undo, { place, host: agent.host, beforeTab, isCovered }, this.#labels);
+      }
+      await this.#checkSame({ turn, identities, ...accepted }, twin);
       assert.deepEqual(agent.notes, twin.notes, "Same: a listed tool's state differs");
     }
     return [...this.#labels, ending, way, sandbox ? "sandbox on" : "sandbox off", ...(git ? ["git"] : [])];
@@ -162,19 +188,33 @@ class Trial {
     return questions && new User(questions, { makeEdit, ahead: withForerun ? ahead : undefined });
   }
 
-  /** The twin is built at the same path, so that nothing has to be normalised. */
-  async #checkSame(turn: Message[], identities: unknown, twin: Agent) {
+  /** Whether the host's own run of a call was that of a prediction which still held. */
+  #wasForeseen(call: ToolCall): boolean {
+    const { predicts, endsAt, halt, expires } = this.#case;
+    const isQuiet =
+      this.#made.length === 0 && !endsAt && !halt && !expires && !this.#case.questions && !this.#case.typed;
+    return predicts === "rightly" && isQuiet && this.#predictions.has(JSON.stringify(call));
+  }
+
+  #snapshot() {
     const { place } = this.#bench;
-    const trees = () => [treeOf(place), treeOf(place, place.spare)];
-    const attributes = () => this.#case.project.tagged && attributesOf(place);
-    const accepted = { trees: trees(), attributes: attributes(), times: timesOf(place) };
+    return {
+      trees: [treeOf(place), treeOf(place, place.spare)],
+      attributes: this.#case.project.tagged && attributesOf(place),
+      times: timesOf(place),
+    };
+  }
+
+  /** The twin is built at the same path, so that nothing has to be normalised. */
+  async #checkSame({ turn, identities, ...accepted }: Accepted, twin: Agent) {
+    const { place } = this.#bench;
     const now = passClockTick(place);
     this.#bench.clearProject();
     this.#build();
     this.#ticks = [];
     for (const edit of this.#made) this.#make(edit);
     const release = holdOpen(place);
-    twin.beforeLiveCall = () => this.#tick();
+    twin.beforeLiveCall = (call) => this.#beforeLiveCall(call);
     const live = await twin.play(
       {
         siblings: this.#case.siblings,
@@ -184,25 +224,31 @@ class Trial {
       turn.slice(0, 1),
     );
     const liveIdentities = release();
+    const { trees, attributes, times } = this.#snapshot();
     assert.deepEqual(turn, live, "Same: the transcripts differ");
-    assert.deepEqual(accepted.trees, trees(), "Same: the trees differ");
+    assert.deepEqual(accepted.trees, trees, "Same: the trees differ");
     // Whether git writes a file anew depends on the second in which it last looked at it.
     if (mentions(this.#case, /git checkout/)) return;
     assert.deepEqual(identities, liveIdentities, "Same: open files lead elsewhere");
-    assert.deepEqual(accepted.attributes, attributes(), "Same: the attributes differ");
-    assert.deepEqual(
-      wrongTimes(accepted.times, timesOf(place), this.#ticks, now),
-      [],
-      "Same: the times differ",
-    );
+    assert.deepEqual(accepted.attributes, attributes, "Same: the attributes differ");
+    assert.deepEqual(wrongTimes(accepted.times, times, this.#ticks, now), [], "Same: the times differ");
   }
 
   #build() {
-    build(this.#bench.place, this.#case.project, this.#case.git);
+    build(this.#bench.place, this.#case.project, this.#case.git, this.#case.theme);
     if (mentions(this.#case, /git merge/)) addSideBranch(this.#bench.place);
     // Within the second of its last look, git misses a chmod, and a checkout does not undo it.
     if (this.#case.git && mentions(this.#case, /git checkout/) && /chmod/.test(JSON.stringify(this.#case)))
       passClockTick(this.#bench.place, 1_000_000_000n);
+  }
+
+  /** The world goes on while a command waits live, and not while it waits out of sight. */
+  #beforeLiveCall({ args }: ToolCall) {
+    this.#tick();
+    if (!/sleep|until/.test(String(args.command))) return;
+    this.#labels.add("waited live");
+    rebuild(this.#bench.place);
+    this.#tick();
   }
 
   #tick() {
@@ -240,6 +286,7 @@ class Trial {
   }
 
   #hear(event: ForerunEvent) {
+    if (process.env.SHOW_EVENTS) console.log(JSON.stringify(event).slice(0, 300));
     if (event.type === "stopped" && event.state.status === "boundary") this.#labels.add("boundary");
     if (event.type === "started" && event.atQuestion) this.#labels.add("started at a question");
     if (event.type === "reused")
@@ -265,7 +312,7 @@ class Trial {
     const watch = (tool: HostTool): HostTool => ({
       ...tool,
       execute: (call, context) =>
-        between(() => {
+        between(async () => {
           this.#tick();
           const state = { name: call.name };
           this.#toolState.add(state);
@@ -274,13 +321,23 @@ class Trial {
           const doomed = this.#case.ending === "abort" && this.#timeline.reached(this.#case.endsAt);
           const args =
             doomed && context.sandboxed && call.args.command
-              ? { command: `${call.args.command}; sleep 60` }
+              ? { command: `${call.args.command}; sh pause.sh 60` }
               : call.args;
-          return tool.execute({ ...call, args }, context);
+          const result = await tool.execute({ ...call, args }, context);
+          const { predicts } = this.#case;
+          if (!predicts || !PREDICTED.test(call.name)) return result;
+          this.#toolState.delete(state);
+          this.#predictions.add(JSON.stringify(call));
+          return {
+            ...result,
+            text: predicts === "rightly" ? result.text : `${result.text}.`,
+            provisional: true,
+          };
         }),
     });
     return {
       ...host,
+      mayAsk: (call) => user?.isAskedAbout(call) ?? false,
       veto: (call) =>
         this.#case.questions?.foreseen && user?.isAskedAbout(call)
           ? { reason: "it will ask", asks: true }

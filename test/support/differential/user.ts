@@ -23,6 +23,8 @@ export interface Surroundings {
 
 /** Answers the host's approval prompts. Both twins get the same answers; only forerun's takes time over them. */
 export class User {
+  /** The commands that got a yes, even if in an edited form, and those that got none. */
+  readonly commands = { approved: new Set<unknown>(), refused: new Set<unknown>() };
   readonly #questions: Case["questions"];
   readonly #surroundings: Surroundings;
   #asked = 0;
@@ -55,6 +57,7 @@ export class User {
       if (edit) ahead.label("edited at a question");
     }
     if (edit) makeEdit(typeof edit === "string" ? editAimedAt(call) : edit);
+    this.commands[says === "yes" || says === "edited" ? "approved" : "refused"].add(call.args.command);
     return says;
   }
 }

@@ -33,10 +33,12 @@ export async function openWorkbench() {
     fs
       .readdirSync(folder)
       .flatMap((name): string[] => (depth > 0 ? under(join(folder, name), depth - 1) : [join(folder, name)]));
+  const isForUndo = (path: string) => dirname(path) === join(folders.FORERUN_STATE_DIR, "undo");
+  const undoCopies = () => under(folders.FORERUN_STATE_DIR, 1).filter(isForUndo);
   /** Scratch folders, journals, locks and temporary files. */
   const files = () => [
     ...under(scratch, 1),
-    ...under(folders.FORERUN_STATE_DIR, 1),
+    ...under(folders.FORERUN_STATE_DIR, 1).filter((path) => !isForUndo(path)),
     ...under(folders.TMPDIR, 0),
     ...under(folders.HOME, 0),
   ];
@@ -44,6 +46,7 @@ export async function openWorkbench() {
   return {
     base,
     processes,
+    undoCopies,
     model,
     place,
     /** What is still left after waiting: a killed process takes a moment to go. */
@@ -55,11 +58,11 @@ export async function openWorkbench() {
     },
     /** Leaves the other folders alone: the sandbox's probe may outlast the case that started it. */
     clearProject() {
-      for (const path of [place.root, place.spare]) removeTreeSync(path);
+      for (const path of [place.root, place.spare, ...undoCopies()]) removeTreeSync(path);
     },
     /** So that one failure does not fail the cases after it. */
     clear() {
-      for (const path of [place.root, place.spare, ...files()]) removeTreeSync(path);
+      for (const path of [place.root, place.spare, ...undoCopies(), ...files()]) removeTreeSync(path);
     },
     close() {
       model.close();
