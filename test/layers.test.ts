@@ -89,3 +89,22 @@ test("only a host's adapter imports its SDK", () => {
   );
   expect(strays).toEqual([]);
 });
+
+/** One circle for each import that leads back to a file whose imports are still being followed. */
+function circlesIn(edges: { file: string; target: string }[]): string[] {
+  const targets = Map.groupBy(edges, ({ file }) => file);
+  const done = new Set<string>();
+  const follow = (file: string, path: string[]): string[] => {
+    if (path.includes(file)) return [[...path.slice(path.indexOf(file)), file].join(" > ")];
+    if (done.has(file)) return [];
+    done.add(file);
+    return (targets.get(file) ?? []).flatMap(({ target }) => follow(target, [...path, file]));
+  };
+  return [...targets.keys()].flatMap((file) => follow(file, []));
+}
+
+test("no import leads in a circle, not even one of types", () => {
+  const [first] = imports.filter(({ local }) => local);
+  expect(circlesIn([first, { file: first.target, target: first.file }])).toHaveLength(1);
+  expect(circlesIn(imports)).toEqual([]);
+});

@@ -2,7 +2,7 @@
 
 import { DEFAULT_EXPIRY_MS, MAX_LIFE_MS } from "../../src/engine/limits.ts";
 import { LIMITS } from "../../src/sandbox/limits.ts";
-import { Pace } from "../../src/sandbox/trace/join.ts";
+import { Pace } from "../../src/sandbox/strace/join.ts";
 import { MAX_DIRECT_MS } from "../../src/workspace/direct.ts";
 import type { TimedStep } from "./steps.ts";
 
