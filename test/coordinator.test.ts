@@ -566,7 +566,7 @@ describe("the user's own words and habits", () => {
     await say("hi");
     const preview = texts(await forerun.preview()).join("\n");
     expect(preview).toMatch(
-      /First\.\n\n +Second\.\n.*echo 'subject\n\n +body'.*earlier lines\n +│ line 95\n.*│ line 100\n.*\(held\)/s,
+      /First\.\n\n +Second\.\n.*echo 'subject\n\n +body'.*earlier lines\n +│ line 95\n.*│ line 100\n.*output not shown/s,
     );
     expect(preview + texts(forerun.log())).not.toContain("swordfish");
   });

@@ -14,6 +14,8 @@ export interface Host<Message, Config = unknown> {
    * waits until the user has approved such a command. Where it does not say, forerun goes by what it has seen.
    */
   mayAsk?(call: ToolCall): boolean | undefined;
+  /** Why the model must not be called ahead just now, if it must not. A call that waits for approval is still tried. */
+  cannotFork?(): string | undefined;
   /** True promises a call of `Forerun.ran` at the end of each call that `retire` left to the host. */
   reportsRuns?: boolean;
   /** Why the host's own rules keep this file from the model, if they do. `path` is absolute. */

@@ -12,6 +12,7 @@ import { Ledger } from "./accounts/ledger.ts";
 import { type Report, reportOf } from "./accounts/report.ts";
 import type { TurnLimits } from "./accounts/throttle.ts";
 import type { ForerunEvent } from "./events.ts";
+import type { Candidate } from "./guess/generate.ts";
 import type { PendingCall } from "./question.ts";
 import type { FollowupController } from "./screen/controller.ts";
 import { type PreviewLine, previewOf } from "./screen/preview.ts";
@@ -223,6 +224,11 @@ export class Forerun<Message, Config = unknown> {
     this.#foreseen = ended.shape;
     this.#suggester.move(ended, hostsReason(options));
     this.#ledger.emit({ type: "redraw" });
+  }
+
+  /** Between turns: shows a guess that the host has made, in place of forerun's, and runs it ahead if it is likely enough. */
+  suggest(candidate: Candidate): void {
+    if (!this.#turn) this.#suggester.adopt(candidate);
   }
 
   /** The user wants a suggestion: brings back a dismissed one, or else guesses, whatever the budget says. */

@@ -111,6 +111,12 @@ export class Speculator<Message, Config> {
     }
   }
 
+  /** Why the host allows no model call ahead just now, if it does not. */
+  get forkRefusal(): Reason | undefined {
+    const why = this.host.cannotFork?.();
+    return why ? because("stopped-by-host", why) : undefined;
+  }
+
   get spareCount(): number {
     return [...this.#open].reduce((sum, { trace }) => sum + trace.spares.size, 0);
   }

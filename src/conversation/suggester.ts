@@ -104,6 +104,17 @@ export class Suggester<Message, Config> {
     }
   }
 
+  /** Puts a guess of the host's own in place of forerun's. */
+  adopt(given: Candidate): void {
+    const { host, clock, ledger } = this.#speculator;
+    const ended = this.#ended;
+    if ("code" in ended || this.#whyOff()) return;
+    this.end(because("went-on", "the host made a guess"));
+    const { conversation } = ended;
+    const guess = new Guess(host, conversation, { model: conversation.model, ledger, clock, given });
+    void this.#makeOffer(ended, guess, true);
+  }
+
   ask(): void {
     const awaited = this.#asked === GUESSING || this.input.waiting;
     // A suggestion that is on show with no work is worth replacing.
@@ -232,7 +243,7 @@ export class Suggester<Message, Config> {
       ? undefined
       : (ledger.throttle.whyNotSuggest(model === conversation.model) ??
         ledger.whyOverBudget("guess", settings.maxWasteShare));
-    return why ?? new Guess(host, conversation, { model, ledger, clock });
+    return this.#speculator.forkRefusal ?? why ?? new Guess(host, conversation, { model, ledger, clock });
   }
 
   async #makeOffer(
@@ -283,6 +294,7 @@ export class Suggester<Message, Config> {
   #whyNoModel(onMainModel: boolean): Reason | undefined {
     const { ledger, settings } = this.#speculator;
     return (
+      this.#speculator.forkRefusal ??
       ledger.throttle.whyNotSpeculate(onMainModel) ??
       ledger.whyOverBudget("speculation", settings.maxWasteShare)
     );

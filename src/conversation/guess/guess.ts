@@ -5,7 +5,7 @@ import { messageOf } from "../../base/error.ts";
 import type { Host, ModelRequest, Usage } from "../../base/host.ts";
 import { because, type Reason } from "../../base/reasons.ts";
 import type { Ledger } from "../accounts/ledger.ts";
-import { generateSuggestions, type Suggestions } from "./generate.ts";
+import { type Candidate, generateSuggestions, type Suggestions } from "./generate.ts";
 
 /** The candidates, or why there are none. */
 type Outcome = Pick<Suggestions, "candidates"> & { cause?: Reason };
@@ -27,11 +27,11 @@ export class Guess<Message, Config> {
   /** What the call cost, until `close` has said whether that was waste. */
   #cost: Usage | undefined;
 
-  /** `conversation` is what the guess follows. `model` need not be the conversation's. */
+  /** `conversation` is what the guess follows. `model` need not be the conversation's. One that is `given` needs no call. */
   constructor(
     host: Host<Message, Config>,
     conversation: ModelRequest<Message, Config>,
-    { model, ledger, clock }: { model: string; ledger: Ledger; clock: Clock },
+    { model, ledger, clock, given }: { model: string; ledger: Ledger; clock: Clock; given?: Candidate },
   ) {
     this.follows = conversation;
     this.#request = { ...conversation, model };
@@ -58,7 +58,10 @@ export class Guess<Message, Config> {
         return { candidates: [], cause: because("model-failed", `the call failed: ${messageOf(error)}`) };
       }
     };
-    this.suggestions = withDeadline(TIMEOUT_MS, this.#abort.signal, ask, clock);
+    this.arrived = given && { candidates: [given] };
+    this.suggestions = given
+      ? Promise.resolve({ candidates: [given] })
+      : withDeadline(TIMEOUT_MS, this.#abort.signal, ask, clock);
   }
 
   get closed(): boolean {
