@@ -9,6 +9,7 @@ import { spawn as spawnInTerminal } from "@lydell/node-pty";
 import { afterAll, beforeAll, describe, expect, inject, it } from "vitest";
 import type { Orders } from "../../test/support/confining-host.ts";
 import { oldBubblewrap } from "../../test/support/old-bubblewrap.ts";
+import { lacks } from "../../test/support/programs.ts";
 import { removeTree } from "../base/files/remove-tree.ts";
 import type { Limits } from "./limits.ts";
 import { copiesOf, isAtLeast, sandboxFolder } from "./setup/programs.ts";
@@ -107,7 +108,8 @@ describe.for([
     ? [{ as: "another user than root, in one stage", user: OTHER_USER, bwrap: "restricted", needs: recent }]
     : []),
 ])("a command run as $as", ({ user, bwrap, needs }) => {
-  const test = it.skipIf(!inject("sandbox") || !needs);
+  const runs = inject("sandbox") && needs && !lacks("perl", "unshare");
+  const test = it.skipIf(!runs);
   const closers: (() => unknown)[] = [];
   const heard: string[] = [];
   let outcomes: string[] = [];
@@ -119,7 +121,7 @@ describe.for([
   });
 
   beforeAll(async () => {
-    if (!inject("sandbox") || !needs) return;
+    if (!runs) return;
     const base = fs.realpathSync(fs.mkdtempSync("/tmp/forerun-confined-"));
     const scratch = fs.mkdtempSync("/var/tmp/forerun-confined-");
     closers.push(() => Promise.all([base, scratch].map(removeTree)));

@@ -38,7 +38,8 @@ export class Output {
   }
 
   result(exitCode: number): CommandResult {
-    const [stdout, stderr] = [this.of("stdout"), this.of("stderr")];
+    const stdout = this.of("stdout");
+    const stderr = this.of("stderr");
     return { stdout, stderr, output: stderr.length === 0 ? stdout : this.of(), exitCode };
   }
 }

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, inject, it } from "vitest";
+import { lacksFor } from "../../test/support/programs.ts";
 import { workshop } from "../../test/support/sandbox.ts";
 
 const MACHINE = `git init -q; echo a > a
@@ -63,7 +64,8 @@ describe.skipIf(!inject("sandbox"))("a read outside the project and the toolchai
     "rm -f ../theirs.tmp; mkdir -p ../logs; echo mine > ../logs/new; cat ../logs/new",
     "helper; which deploy; cat $(realpath ~/env/lib/os.py)",
     "git config include.path ~/.gitconfig.work; git status",
-  ])("is not reported for `%s`", async (script) => {
+  ])("is not reported for `%s`", async (script, { skip }) => {
+    skip(lacksFor(script));
     const { run } = await machine();
     expect(await run(`set -e; ${script}`)).toMatchObject({ exitCode: 0, readOutside: undefined });
   });

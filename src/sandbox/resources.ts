@@ -69,10 +69,14 @@ export class ResourceMonitor {
   async #checkProcesses(table: ProcessTable): Promise<void> {
     const processes = table.processes();
     const pause = timeSlicer();
-    let [threads, own, mapped] = [processes.length, 0, 0];
+    let threads = processes.length;
+    let own = 0;
+    let mapped = 0;
     for (const folder of processes) {
       const use = useOf(folder);
-      [threads, own, mapped] = [threads + use.otherThreads, own + use.ownBytes, mapped + use.sharedBytes];
+      threads += use.otherThreads;
+      own += use.ownBytes;
+      mapped += use.sharedBytes;
       if (threads > this.#limits.processes) throw boundary("too-many-processes");
       await pause();
     }

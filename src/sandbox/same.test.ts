@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { closeSync, fstatSync, openSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { lacks } from "../../test/support/programs.ts";
 import { workshop } from "../../test/support/sandbox.ts";
 
 const APPLIED = { kind: "applied" };
@@ -13,7 +14,7 @@ async function applyAll(...steps: { apply(): Promise<unknown> }[]) {
   for (const step of steps) expect(await step.apply()).toEqual(APPLIED);
 }
 
-describe.skipIf(!inject("sandbox"))("applied times", () => {
+describe.skipIf(!inject("sandbox") || lacks("make"))("applied times", () => {
   it("make a build that was made before the accept out of date", async () => {
     const { run, live } = await workshop(BUILD);
     const step = await run("echo new > in");
@@ -102,7 +103,7 @@ describe.skipIf(!inject("sandbox"))("a file that is open during the accept", () 
     if (name) expect(statSync(join(root, name)).ino).toBe(fstatSync(held).ino);
   });
 
-  it("is not written if it has been locked since", async () => {
+  it.skipIf(lacks("flock"))("is not written if it has been locked since", async () => {
     const { run, root } = await workshop("echo 1 > db");
     const step = await run("echo 2 >> db");
     const holder = spawn("flock", ["db", "sh", "-c", "echo held; read _"], { cwd: root });
@@ -119,7 +120,7 @@ describe.skipIf(!inject("sandbox"))("a file that is open during the accept", () 
   });
 });
 
-describe.skipIf(!inject("sandbox"))("hard links and attributes", () => {
+describe.skipIf(!inject("sandbox") || lacks("python3"))("hard links and attributes", () => {
   it.for([
     ["a moved link", "mv b c", "a c"],
     ["a new link to an old file", "cp -l plain c", "plain c"],

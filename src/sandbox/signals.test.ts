@@ -4,6 +4,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
+import { lacks } from "../../test/support/programs.ts";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
 import { JVM_COUNTERS, Places } from "./places.ts";
@@ -38,7 +39,7 @@ async function setting() {
   return { ...shop, server, connections, holder };
 }
 
-describe.skipIf(!inject("sandbox"))("a boundary", () => {
+describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", () => {
   it.for(SIGNALS)("$code", async ({ code, example }) => {
     const { run, overlay, root, home, connections } = await setting();
     const [entries, trees] = [new Map(overlay.entries), [treeOf(root), treeOf(home)]];

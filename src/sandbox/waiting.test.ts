@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { type AddressInfo, createServer } from "node:net";
 import { describe, expect, inject, it, onTestFinished, vi } from "vitest";
+import { lacks } from "../../test/support/programs.ts";
 import { processesWith, workshop } from "../../test/support/sandbox.ts";
 import { firstBroken } from "../overlay/observation.ts";
 import { Recorder } from "../overlay/recorder.ts";
@@ -75,7 +76,7 @@ sandboxed("a command that waits", () => {
   });
 });
 
-sandboxed("a lock held outside", () => {
+describe.skipIf(!inject("sandbox") || lacks("flock", "python3"))("a lock held outside", () => {
   const lock = (call: string, kind: string) =>
     `python3 -c 'import fcntl, os, sys; f = os.open("$F", os.O_${kind === "EX" && call === "lockf" ? "RDWR" : "RDONLY"}); ` +
     `fcntl.${call}(f, fcntl.LOCK_${kind} | fcntl.LOCK_NB); print("locked", flush=True); sys.stdin.read()'`;

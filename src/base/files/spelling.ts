@@ -17,7 +17,8 @@ export function folded(name: string): string {
  * on Linux it keeps the spelling that it was given, also in a folder that is shared from macOS or Windows.
  */
 export function isRespelled(path: string): boolean {
-  const [folder, name] = [dirname(path), basename(path)];
+  const folder = dirname(path);
+  const name = basename(path);
   const otherCase = name === name.toUpperCase() ? name.toLowerCase() : name.toUpperCase();
   const others = [otherCase, name.normalize("NFC"), name.normalize("NFD")].filter((other) => other !== name);
   // Listing a folder is dear, and needless where no other spelling opens anything.

@@ -60,9 +60,13 @@ const AUDIT_ARCH = { x64: 0xc000_003e, arm64: 0xc000_00b7 };
 
 type Instruction = [code: number, ifTrue: number, ifFalse: number, operand: number];
 
-const [EQUALS, AT_LEAST, HAS_BITS] = [0x15, 0x35, 0x45];
+const EQUALS = 0x15;
+const AT_LEAST = 0x35;
+const HAS_BITS = 0x45;
 /** Offsets in the kernel's `seccomp_data`. Each argument has eight bytes, of which the low four come first. */
-const [CALL, ARCH, ARGUMENTS] = [0, 4, 16];
+const CALL = 0;
+const ARCH = 4;
+const ARGUMENTS = 16;
 const load = (offset: number): Instruction => [0x20, 0, 0, offset];
 const ALLOW: Instruction = [0x06, 0, 0, 0x7fff_0000];
 const KILL: Instruction = [0x06, 0, 0, 0x8000_0000];

@@ -11,7 +11,9 @@ import { copiesOf, findProgram, isAtLeast, systemProgram } from "./programs.ts";
 /** The first bubblewrap that passes the probe, the system's first. Throws with the reason if none does. */
 export async function bubblewrapSeams(): Promise<Seams & { bwrap: string; confines: boolean }> {
   const found = await findProgram("strace");
-  const [mount, prlimit, filter] = [systemProgram("mount"), systemProgram("prlimit"), seccompFilter()];
+  const mount = systemProgram("mount");
+  const prlimit = systemProgram("prlimit");
+  const filter = seccompFilter();
   let failure: unknown;
   for await (const copy of copiesOf("bwrap")) {
     if (copy.kind === "lacking") throw failure ?? new Error(copy.problem);

@@ -8,11 +8,11 @@ const SET_UP = `10 execve("/bin/bwrap", ["bwrap"], 0x1 /* 0 vars */) = 0
 11 mkdir("newroot", 0755) = 0
 12 execve("/bin/bash", ["bash"], 0x1 /* 0 vars */) = 0`;
 
-function follow(trace: string) {
+function follow(log: string) {
   const parse = logParser();
   const processes = new Processes("/p");
   const seen = [];
-  for (const line of `${SET_UP}\n${trace}`.split("\n").map(parse)) {
+  for (const line of `${SET_UP}\n${log}`.split("\n").map(parse)) {
     for (const event of line ? processes.follow(line) : []) {
       for (const { given, uses } of accessesOf(event))
         seen.push(`${event.process.programs} ${uses} ${given}`);

@@ -56,7 +56,7 @@ const DELAY_PER_TRACER_MS = 1.25;
 export function strace(program: string): Tracer {
   return async (folder) => {
     const startNs = await markTime(join(folder, "started"));
-    const path = join(folder, "trace");
+    const path = join(folder, "strace.log");
     const file: FileHandle = await open(path, "wx+", 0o600);
     const buffer = Buffer.allocUnsafe(128 << 10);
     const begun = new Map<number, string>();
@@ -70,7 +70,8 @@ export function strace(program: string): Tracer {
     }
     /** The last line while it has no end, as when its call has not returned. */
     let partial = "";
-    let [bytes, caughtUp] = [0, true];
+    let bytes = 0;
+    let caughtUp = true;
     let proc: string | undefined;
     const folderOf = (pid: number | string): string => {
       const file = join(folder, TRACER_PID_FILE);
@@ -103,7 +104,8 @@ export function strace(program: string): Tracer {
       },
       read() {
         const bytesRead = readSync(file.fd, buffer, 0, buffer.length, bytes);
-        [bytes, caughtUp] = [bytes + bytesRead, bytesRead < buffer.length];
+        bytes += bytesRead;
+        caughtUp = bytesRead < buffer.length;
         const texts = (partial + buffer.toString("latin1", 0, bytesRead)).split("\n");
         partial = texts.pop() ?? "";
         if (texts[0]) sample(Number.parseInt(texts[0], 10));
