@@ -17,7 +17,8 @@ const METHOD = [
   "Each answer comes as long after its question as it really did, the gate's mode is yolo, and no file changes meanwhile.",
   "A question starts a trace, which grows while its head retires. It ends at a boundary, at a refusal, or when the host catches up with it.",
   "A command that names a path outside the project is held if it is read-only, and a boundary otherwise. The other stops are those of `traces`.",
-  "A command's output reaches the model early only if the shipped rule finds its programs approved: they ran in an earlier turn of that repository, in the recordings' order, or earlier in this one.",
+  "The shipped rule decides whose output reaches the model early. It hears each answer, in the recordings' order, and a repository is one project.",
+  "A command with no recorded prompt is taken to pass unasked, in a host whose rules forerun cannot read. Two other readings are given too.",
   "The token limit and the budget are not applied: the recordings have no counts. Sibling calls run one after another.",
 ];
 
@@ -54,10 +55,8 @@ function measure(folder: string) {
     prompts: prompts.length,
     promptsFromOneRepository: Math.max(0, ...bySource),
     inTurnsWithPrompt: removed(turns.filter(asks), ASSUMED),
-    rememberingOneConversation: removed(
-      withApprovals(recorded, { groupOf: ({ session }) => session }),
-      ASSUMED,
-    ),
+    ifRulesCanBeRead: removed(withApprovals(recorded, { unprompted: "allowed" }), ASSUMED),
+    ifAllWereAsked: removed(withApprovals(recorded, { unprompted: "quick yes" }), ASSUMED),
     // A listed network command never runs ahead of an approval.
     withFixedTodo: removed(
       withApprovals(recorded, { optIns: { fixedAnswers: OPT_INS.fixedAnswers } }),
@@ -95,7 +94,8 @@ function print(figures: ReturnType<typeof measure>): void {
   const rows = {
     [`work removed (target: ${percent(TARGET)})`]: figures.workRemoved,
     "in turns that have a prompt": figures.inTurnsWithPrompt,
-    "if approvals lasted for one conversation": figures.rememberingOneConversation,
+    "if the host's rules can be read": figures.ifRulesCanBeRead,
+    "if every other command had a quick yes": figures.ifAllWereAsked,
     "with a fixed answer for the todo tool": figures.withFixedTodo,
     "with file tools capped at 1 s": figures.withFileToolsCappedAtOneSecond,
     "without overheads": figures.withoutOverheads,

@@ -35,7 +35,7 @@ test.for([
   ["a boundary ends the trace", [asked(shell("make"), 60_000), shell("git push"), shell("npm test")], 5000],
   ["a held command is served, and nothing after it", [asked(shell("cat /srv/notes"), 60_000)], 1000],
 ] as const)("approvals: %s", ([, calls, savedMs]) => {
-  expect(savedAfter([shell("make"), shell("npm test")], calls)).toBe(savedMs);
+  expect(savedAfter([asked(shell("make && npm test"), 5000)], calls)).toBe(savedMs);
 });
 
 test.for([
@@ -43,7 +43,7 @@ test.for([
   ["a new one is served, and nothing after it", [shell("npm test")], "make", 1000],
   ["a refused one is still new", [asked(shell("make"), 5000, false)], "make", 1000],
   ["git commit needs no earlier yes", [], "git commit -m x", 5000],
-  ["a command that only prints is never run past", [shell("cat a")], "cat a", 1000],
+  ["a command that only prints is never run past", [asked(shell("cat a"), 5000)], "cat a", 1000],
   ["a wait runs live", [shell("make")], "sleep 1; make", 0],
 ] as const)("approvals: %s", ([, earlier, command, savedMs]) => {
   expect(savedAfter(earlier, [asked(shell(command), 60_000)])).toBe(savedMs);

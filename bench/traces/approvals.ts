@@ -1,7 +1,8 @@
 // Plays a turn that stops for approvals, on a virtual clock: the host's side, and the trace that runs ahead of it.
-import { ALWAYS_APPROVED, signaturesOf } from "../../src/policy/shell/signature.ts";
+import { signaturesOf } from "../../src/policy/shell/signature.ts";
 import type { Turn } from "../data.ts";
 import { type Assumptions, aheadMsOf, take } from "./clock.ts";
+import { type Consents, consentsOf, type Learning } from "./consent.ts";
 import { limited, MAX_RECORDED_MS, type OptIns, stepsOf, type TimedStep } from "./steps.ts";
 
 const NEW_PROGRAM = "a command is held: its program has had no yes";
@@ -14,31 +15,18 @@ export interface Played {
   boundaries: string[];
 }
 
-/** A turn, and the programs that had been approved in its project when it began. */
 export interface Work {
   steps: TimedStep[];
-  approved: ReadonlySet<string>;
+  consents: Consents;
 }
 
-/** Gives each turn the programs of the commands that ran in the earlier turns of its group. */
-export function withApprovals(
-  turns: readonly Turn[],
-  { groupOf = ({ source }: Turn) => source, optIns = {} as OptIns } = {},
-): Work[] {
-  const known = new Map<string, ReadonlySet<string>>();
+/** Takes the turns in order, since each yes counts for the turns after it. */
+export function withApprovals(turns: readonly Turn[], options: Learning & { optIns?: OptIns } = {}): Work[] {
+  const learn = consentsOf(options);
   return turns.map((turn) => {
-    const steps = workOf(turn, optIns);
-    const approved = known.get(groupOf(turn)) ?? new Set(ALWAYS_APPROVED);
-    known.set(groupOf(turn), new Set([...approved, ...steps.flatMap(approvedBy)]));
-    return { steps, approved };
+    const steps = workOf(turn, options.optIns);
+    return { steps, consents: learn(turn, steps) };
   });
-}
-
-/** A command with no recorded prompt had a quick yes, or passed unasked. Both count. */
-function approvedBy({ call }: TimedStep): string[] {
-  return call?.command === undefined || call.approval?.approved === false
-    ? []
-    : signaturesOf(call.command).programs;
 }
 
 /** A turn's steps with only their work for time: no dwell, and no wait for the answer to a question. */
@@ -53,7 +41,7 @@ function workOf(turn: Turn, optIns?: OptIns): TimedStep[] {
 
 /** `passes` lifts a boundary, to find what it costs. */
 export function playApprovals(
-  { steps, approved }: Work,
+  { steps, consents }: Work,
   assumed: Assumptions,
   passes: (boundary: string) => boolean = () => false,
 ): Played {
@@ -61,7 +49,8 @@ export function playApprovals(
   let now = 0;
   /** The steps from the host's place on, and when speculation comes to the first of them. */
   let trace: { rest: TimedStep[]; startMs: number; held?: string } | undefined;
-  const approvedAt = new Map<string, number>();
+  /** When the host had its answer for each step so far. */
+  const answeredAt: number[] = [];
   for (const [index, recorded] of steps.entries()) {
     const approval = recorded.call?.approval;
     // The host has caught up with the tail.
@@ -72,7 +61,7 @@ export function playApprovals(
       // What the recording shows after a refusal is the answer to it, which no speculation could have had.
       if (!approval.approved) trace = undefined;
     }
-    for (const program of approvedBy(recorded)) if (!approvedAt.has(program)) approvedAt.set(program, now);
+    answeredAt.push(now);
     now += recorded.ms;
     // A held call's siblings still run. Only the model may not hear of it.
     if (trace?.held && recorded.runs === "model") {
@@ -91,18 +80,18 @@ export function playApprovals(
       continue;
     }
     const endMs = trace.startMs + aheadMsOf(step, assumed);
-    const isApproved = (program: string): boolean =>
-      approved.has(program) || (approvedAt.get(program) ?? Infinity) <= endMs;
+    const after = consents.get(index);
+    const isCovered = after !== undefined && (after < 0 || (answeredAt[after] ?? Infinity) <= endMs);
+    const held = whyHeld(step, isCovered);
     trace.startMs = endMs;
-    trace.held ??= whyHeld(step, isApproved).find((reason) => !passes(reason));
+    if (held && !passes(held)) trace.held ??= held;
   }
   return played;
 }
 
-/** The host is taken to be one that may ask about any command. */
-function whyHeld({ call }: TimedStep, isApproved: (program: string) => boolean): string[] {
+function whyHeld({ call }: TimedStep, isCovered: boolean): string | undefined {
   if (call?.command === undefined)
-    return call?.approval && !["edit", "write"].includes(call.tool) ? [ASKS_ABOUT_READ] : [];
-  const { programs, complete } = signaturesOf(call.command);
-  return [...(complete ? [] : [ONLY_PRINTS]), ...(programs.every(isApproved) ? [] : [NEW_PROGRAM])];
+    return call?.approval && !["edit", "write"].includes(call.tool) ? ASKS_ABOUT_READ : undefined;
+  if (isCovered) return undefined;
+  return signaturesOf(call.command).complete ? NEW_PROGRAM : ONLY_PRINTS;
 }
