@@ -15,14 +15,20 @@ export type Listing = ReadonlyMap<string, NodeKind>;
  */
 export type Observation = { path: string } & (
   | { kind: "absent" }
-  /** `mtimeNs` is there only if the folder's time mattered. */
-  | { kind: "dir"; mode: number; mtimeNs?: bigint }
+  | ({ kind: "dir"; mode: number } & FolderTerms)
   | { kind: "symlink"; target: string }
   | { kind: "special" }
   | { kind: "listing"; entries: Listing }
   /** Holds if the stamp or the digest still matches. With neither, only the file's presence mattered. */
   | ({ kind: "file"; mode: number; stamp?: string; digest?: string } & FileTerms)
 );
+
+/** Present only if the folder's time mattered. */
+export interface FolderTerms {
+  mtimeNs?: bigint;
+  /** The time was one that an earlier step had given it, so the real one is not known yet. */
+  datedByStep?: boolean;
+}
 
 /** Further conditions on a file that a sandboxed command used. */
 export interface FileTerms {

@@ -4,7 +4,14 @@ import { isInside } from "../base/files/inside.ts";
 import type { FileNode, Node } from "../base/files/node.ts";
 import { SMALL_FILE_BYTES } from "../base/files/slices.ts";
 import { mtimeOf } from "../base/files/times.ts";
-import { digestOfFile, type FileTerms, type Listing, type Observation, stampOf } from "./observation.ts";
+import {
+  digestOfFile,
+  type FileTerms,
+  type FolderTerms,
+  type Listing,
+  type Observation,
+  stampOf,
+} from "./observation.ts";
 import type { Overlay } from "./overlay.ts";
 import { Sightings } from "./sightings.ts";
 
@@ -143,10 +150,10 @@ export class Recorder {
     this.overlay.commit([], [time]);
   }
 
-  /** Observes the time of a real folder. */
-  lookAtTime(folder: string, mtimeNs: bigint): void {
+  /** Observes the time of a folder that `look` has seen. */
+  lookAtTime(folder: string, terms: FolderTerms): void {
     const seen = this.#seen.get(folder);
-    if (seen?.kind === "dir") this.#seen.set(folder, { mtimeNs, ...seen });
+    if (seen?.kind === "dir") this.#seen.set(folder, { ...terms, ...seen });
   }
 
   /** The `origin` to record when the file now at `path` is written in place, moved or linked. */

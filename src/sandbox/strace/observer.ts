@@ -125,12 +125,13 @@ export class Observer {
     if (this.#ignores(folder)) return;
     const left = this.#recorder.overlay.folderTimes.get(folder);
     if (left) {
+      this.#recorder.lookAtTime(folder, { datedByStep: true });
       if (left.isNow) this.#noteWritten(left.mtimeNs);
       return;
     }
     const stats = lstatSync(folder, { bigint: true, throwIfNoEntry: false });
     if (!stats || stats.ctimeNs > this.startNs) throw this.#changed(folder);
-    this.#recorder.lookAtTime(folder, stats.mtimeNs);
+    this.#recorder.lookAtTime(folder, { mtimeNs: stats.mtimeNs });
     if (isInside(this.#project.root, folder) && !this.#project.inGit(folder))
       this.#noteReal(folder, stats.mtimeNs);
   }
