@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
 import { isDeepStrictEqual } from "node:util";
 import type { LanguageModelMiddleware, Tool, ToolSet } from "ai";
+import { saidIn } from "../../engine/said.ts";
 import {
   type ApprovalMode,
   Forerun,
@@ -15,7 +16,6 @@ import {
   type TurnEnd,
   type Veto,
 } from "../../index.ts";
-import { callsIn } from "../calls-in.ts";
 import type { Ask } from "../kit/recorded-stream.ts";
 import { assemble, isWhole } from "./assemble.ts";
 import { withCacheMarkers } from "./cache-markers.ts";
@@ -152,7 +152,7 @@ export class Session {
   ): Promise<{ answer: Message; calls: ToolCall[]; ended?: { call: ToolCall; result: ToolResult }[] }> {
     const { tools } = this.#options;
     const answer = await answerMessage(generated, request, tools);
-    const calls = callsIn(answer, sdkMessages);
+    const { calls } = saidIn(answer, sdkMessages);
     const results = calls.flatMap((call) => {
       const ending = endings.get(call.id);
       return ending
