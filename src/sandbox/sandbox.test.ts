@@ -291,6 +291,15 @@ sandboxed("on accept", () => {
     expect(live("cat out")).toBe("1\n1\n");
   });
 
+  it("a git object that was only touched keeps the result, and one that is gone does not", async () => {
+    const { run, live } = await workshop("git init -q; git commit -q --allow-empty -m one");
+    const step = await run("git log");
+    live("touch .git/objects/??/*");
+    expect(await step.apply()).toEqual(APPLIED);
+    live("rm -f .git/objects/??/*");
+    expect(await step.apply()).toMatchObject({ kind: "conflict" });
+  });
+
   it("a file that changed while the command ran has already been a boundary", async () => {
     const { run, live } = await workshop(PROJECT);
     const onStart = () => void live("sleep 0.05; echo 2 > in");

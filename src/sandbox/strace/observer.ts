@@ -18,6 +18,8 @@ import type { Syscall } from "./syscall.ts";
 const MAX_SYMLINKS = 40;
 /** An access list of this size has only the three entries that the mode has. */
 const PLAIN_ACL_BYTES = 28;
+/** Its name vouches for its content. Any git that would store it again touches it, as OpenCode's snapshots do. */
+const GIT_OBJECT = /\/objects\/([\da-f]{2}\/[\da-f]{38,62}|pack\/pack-[\da-f]{40,64}\.pack)$/;
 const KERNEL_PATH = /^\/(proc|sys|dev(?!\/shm(\/|$)))(\/|$)/;
 
 /**
@@ -137,7 +139,7 @@ export class Observer {
   }
 
   async read(path: string, node: FileNode): Promise<void> {
-    if (this.#read.has(path)) return;
+    if (this.#read.has(path) || (GIT_OBJECT.test(path) && this.#project.inGit(path))) return;
     this.#read.add(path);
     const isAtRest = hasRested(path, node);
     await this.#recorder.lookInside(path, node);
