@@ -29,6 +29,7 @@ async function fixing(steps: unknown[], options = {}) {
   return pi;
 }
 const READY = "Ready after it: the rest of the turn";
+const HELD = /only after a yes|held back/;
 const leaked = (pi: Pi) => pi.requests.some(({ raw }) => raw.includes("4711"));
 
 describe.skipIf(!inject("sandbox"))("a question about a command", () => {
@@ -36,11 +37,11 @@ describe.skipIf(!inject("sandbox"))("a question about a command", () => {
     const pi = await fixing([bash("rm -rf pay.txt; echo gone"), ECHO], {
       extensions: { "gate.ts": example("permission-gate.ts") },
     });
-    await pi.terminal.waitFor(READY);
+    await pi.terminal.waitFor(HELD);
     expect(pi.terminal.screen()).toMatch(
       /exits with 0 and changes 1 file\n.*destroys the untracked file pay.txt\n.*│ gone[\s\S]*"approvals": false[\s\S]*Dangerous command/,
     );
-    expect(existsSync(join(pi.project, "pay.txt"))).toBe(true);
+    expect([existsSync(join(pi.project, "pay.txt")), stepsAsked(pi, "fix")]).toEqual([true, [0]]);
     pi.terminal.press("enter");
     await pi.terminal.waitFor("Saw: gone");
     expect([existsSync(join(pi.project, "pay.txt")), stepsAsked(pi, "fix")]).toEqual([false, [0, 1]]);
@@ -49,7 +50,7 @@ describe.skipIf(!inject("sandbox"))("a question about a command", () => {
 
   test("from the permission package is run past, after an edit's, and each is still asked", async () => {
     const config = { doublePressToConfirm: false, permission: { "*": "allow", edit: "ask", bash: "ask" } };
-    const pi = await fixing([{ ...READ, delayMs: 1500 }, EDIT, bash("cat a.txt | tee log.txt"), ECHO], {
+    const pi = await fixing([READ, EDIT, bash("cat a.txt | tee log.txt"), ECHO], {
       settings: { packages: [installed("@gotgenes/pi-permission-system")] },
       agentFiles: { "extensions/pi-permission-system/config.json": JSON.stringify(config) },
       extensions: {
@@ -59,7 +60,7 @@ describe.skipIf(!inject("sandbox"))("a question about a command", () => {
         });`,
       },
     });
-    await pi.terminal.waitFor(READY);
+    await pi.terminal.waitFor("Ready after it: 2 steps");
     expect([pi.terminal.screen(), pi.read("a.txt")]).toEqual([
       expect.stringContaining("-one bug"),
       "one bug\n",
@@ -106,11 +107,15 @@ test("a call that the user edits runs live, and the tool goes on running ahead",
 });
 
 test.for([
-  ["asked about", [call("read", { path: "pay.txt" })]],
-  ["later, under a gate that no read has passed yet", [EDIT, call("read", { path: "pay.txt" })]],
-] as const)("a read is not run past when it is %s", async ([, steps]) => {
+  ["asked about", [call("read", { path: "pay.txt" })], HELD],
+  [
+    "later, under a gate that no read has passed yet",
+    [EDIT, call("read", { path: "pay.txt" })],
+    "Ready after it: 2 steps",
+  ],
+] as const)("a read is not run past when it is %s", async ([, steps, stopped]) => {
   const pi = await fixing([...steps, ECHO], { extensions: asksAbout("edit", "read") });
-  await pi.terminal.waitFor(/only after a yes|Ready after it: 2 steps/);
+  await pi.terminal.waitFor(stopped);
   expect([leaked(pi), pi.terminal.shows("4711")]).toEqual([false, false]);
 });
 
