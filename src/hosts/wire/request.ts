@@ -37,11 +37,6 @@ export class WireConfig {
     this.#fitsLimit = fitsLimit;
   }
 
-  /** The request's limit on output, less any budget for thinking. */
-  get limit(): number | undefined {
-    return this.format.limit(this.#body);
-  }
-
   /** The request as the client would send it to `model`, with the client's own conversation. */
   sentTo(model: string): { url: URL; headers: Headers; body: Json } {
     const url = new URL(this.#url);
@@ -56,7 +51,8 @@ export class WireConfig {
   /** What is matched. The query can hold a key, and most headers name the one request. */
   toJSON(): unknown {
     const { url, body: whole } = this.sentTo("");
-    const body = this.#fitsLimit && this.limit !== undefined ? this.format.limited(whole, 0) : whole;
+    const body =
+      this.#fitsLimit && this.format.limit(whole) !== undefined ? this.format.limited(whole, 0) : whole;
     return {
       endpoint: url.origin + url.pathname,
       features: this.#headers.get("anthropic-beta"),

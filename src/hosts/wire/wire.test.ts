@@ -79,8 +79,8 @@ describe.each(FORMATS)("%s", (format) => {
 
   test("a fork asks for no more output than the window has left", async () => {
     const limits: unknown[] = [];
-    const forks = new WireForks(async ({ url, body }) => {
-      limits.push(readRequest({ url, headers: {}, body }).generationConfig.limit);
+    const forks = new WireForks(async ({ body }) => {
+      limits.push(limitOf({ body: JSON.parse(body) }));
       return new Response(framed(eventsOf(format)));
     });
     for (const room of [50_000, 5000, 10]) await fork(forks, limited(9000, true), { room });
