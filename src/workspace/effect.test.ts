@@ -67,6 +67,12 @@ test("a step is told its own commits and losses, not those of earlier steps", as
   });
 });
 
+test("where git cannot be asked, an edit passes and a removal is not called a known loss", async () => {
+  const setUp = "git config 'filter.a=b.clean' cat";
+  expect((await effectAfter(setUp, ["sed -i 3d a.txt"])).losses).toEqual([]);
+  expect((await effectAfter(setUp, ["rm a.txt"])).losses).toEqual(["files that could not be checked"]);
+});
+
 test("a loss that undo would not keep says so", async () => {
   const { root } = await workshop("truncate -s 600M film.mov");
   const effects = { observations: [], changes: [{ path: `${root}/film.mov`, entry: { kind: "absent" } }] };

@@ -17,6 +17,8 @@ import { ToolOutput } from "./losses/tool-output.ts";
 /** Of the files in git's folder, people write only the hooks. */
 const GITS_OWN = /(^|\/)\.git(\/(?!hooks\/[\w-]+$)|$)/;
 
+const UNCHECKED: Loss = { kind: "unchecked", name: "files" };
+
 export interface Findings {
   losses: Loss[];
   /** The commits that the steps make, oldest first. */
@@ -45,7 +47,7 @@ export async function audit(
     });
   } catch {
     signal?.throwIfAborted();
-    findings.losses.push({ kind: "unchecked", name: "files" });
+    findings.losses.push(UNCHECKED);
   } finally {
     if (scratch) await rm(scratch, { recursive: true, force: true });
   }
@@ -87,8 +89,13 @@ class Audit {
   async #judge(top: string | undefined, paths: string[], scratch: string): Promise<void> {
     const tree = this.#tree;
     const survey = this.#survey;
-    // Without a usable git, the files are judged as if they were in no repository.
-    const repository = top && (await openRepository(top, survey).catch(() => undefined));
+    const repository = top && (await openRepository(top, survey).catch(() => "failed" as const));
+    if (repository === "failed") {
+      // Git may hold any of these files, so none is named as lost. Ordinary edits still pass.
+      const doubts = await new FileLosses(tree, this.#output, survey, undefined).among(paths);
+      if (doubts.length > 0) this.#add([UNCHECKED]);
+      return;
+    }
     const history = repository ? await History.of(repository, tree, scratch) : undefined;
     const commits = history && (await CommitChanges.of(history, tree));
     this.#findings.commits = this.#findings.commits.concat(commits?.made ?? []);

@@ -5,6 +5,7 @@ const UNITS = ["kB", "MB", "GB", "TB"];
 
 /** Such as `a.txt (modified, +2 −1)`, or with sizes where lines were not counted. */
 export function fileLabel({ path, kind, counts, bytes }: FileChange): string {
+  if (kind !== "modified" && counts?.added === 0 && counts.removed === 0) return `${path} (${kind}, empty)`;
   if (counts) return `${path} (${kind}, +${counts.added} −${counts.removed})`;
   const sizes = [kind !== "added" && sizeOf(bytes.before), kind !== "removed" && sizeOf(bytes.after)];
   return `${path} (${kind}, ${sizes.filter(Boolean).join(" → ")})`;

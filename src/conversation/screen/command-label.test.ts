@@ -29,6 +29,7 @@ test.each([
   ["echo $(rm notes)", "rm notes"],
   ["bash -c 'rm notes; echo ok'", "rm notes"],
   ["echo x > notes.md; ls", "echo > notes.md"],
+  ["echo x >> notes.md", "echo >> notes.md"],
   ["find . -name '*.md' -delete; mkdir new", "find ."],
 ])("calls %j %j", (command, label) => {
   expect(callLabel(bash(command))).toBe(label);

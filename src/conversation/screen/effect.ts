@@ -77,8 +77,7 @@ function doings({ files, commits, others, losses }: Effect, nothing: string): st
     files.length > 0 && `changes ${counted(files.length, "file")}`,
   ].filter(Boolean);
   if (parts.length > 0) return parts.join(" and ");
-  if (others.includes(".git"))
-    return losses.length > 0 ? "changes git's records" : `${nothing}, only git's records`;
+  if (others.includes(".git")) return "changes git's records, and no project file";
   return losses.length > 0 ? `changes files in ${others.join(", ")}` : nothing;
 }
 

@@ -70,9 +70,9 @@ export function partsOf(script: string): Part[] {
     }
     const key = labelOf(words);
     const weight = WEIGHTS.find(([, pattern]) => pattern.test(argv.join(" ")))?.[0] ?? WEIGHT.acts;
-    const target = overwritten(command);
+    const target = redirection(command);
     if (target && (weight < WEIGHT.acts || !key)) {
-      const label = printable(clipped(`${argv[0] ?? ""} > ${target}`.trim(), MAX_LABEL));
+      const label = printable(clipped(`${argv[0] ?? ""} ${target}`.trim(), MAX_LABEL));
       parts.push({ label, key, weight: WEIGHT.acts, decides });
     } else if (key) parts.push({ label: key, key, weight, decides });
   }
@@ -137,11 +137,12 @@ function mayExit(node: SyntaxNode, depth = 0): boolean {
   return exits;
 }
 
-function overwritten({ redirects }: Command): string | undefined {
-  const targets = redirects.flatMap((redirect) =>
-    redirect.type === "Redirect" && /^(&?>>?|>\|)$/.test(redirect.operator)
-      ? (redirect.target?.value ?? [])
-      : [],
-  );
-  return targets.find((target) => !target.startsWith("/dev/"));
+/** The first redirection into a file, such as `> notes.md`. */
+function redirection({ redirects }: Command): string | undefined {
+  for (const redirect of redirects) {
+    const target = redirect.type === "Redirect" ? redirect.target?.value : undefined;
+    if (target && /^(&?>>?|>\|)$/.test(redirect.operator) && !target.startsWith("/dev/"))
+      return `${redirect.operator} ${target}`;
+  }
+  return undefined;
 }

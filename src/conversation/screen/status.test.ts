@@ -36,6 +36,9 @@ test("keeps a failure behind a pipe in view, also on a narrow screen", () => {
   const programs = [{ argv: ["npm", "test"], exitCode: 1 }];
   const steps = [done(bash("npm test | tail"), false, { exitCode: 0, programs }), done(bash("make"))];
   expect(line({ status: "completed" }, { steps }, 30)).toBe("ready · npm test failed");
+  expect(line({ status: "boundary", call: bash("git push"), reason: "needs the network" }, { steps })).toBe(
+    "2 steps ready · npm test failed · then git push runs live",
+  );
 });
 
 test("says beside a warning that undo cannot help", () => {

@@ -9,6 +9,8 @@ import { lastLines } from "./output.ts";
 import { MAX_LABEL } from "./script-parts.ts";
 
 const DOT = " · ";
+/** The line is drawn again and again, so only this much of the output is looked at. */
+const JOINED_CHARACTERS = 4096;
 const NO_SANDBOX = "no sandbox";
 
 export interface Outlook<Message> {
@@ -53,20 +55,26 @@ export function statusLine<Message>(outlook: Outlook<Message>, width: number): s
   const ready = `${counted(done.length, "step")} ready${model ? ` ${model}` : ""}, then`;
   const label = state.call ? callLabel(state.call) : "the rest";
   const head = `${ready} ${label} runs live`;
+  if (failure)
+    return fitted(
+      width,
+      [`${counted(done.length, "step")} ready`, model, failure],
+      [`then ${label} runs live`, files, saves],
+    );
   if (state.code === "no-sandbox") {
-    if (!outlook.tellOfSandbox) return fitted(width, [head], [failure, files, saves]);
+    if (!outlook.tellOfSandbox) return fitted(width, [head], [files, saves]);
     const told = [`${NO_SANDBOX} (see forerun doctor)`, NO_SANDBOX].map((text) => head + DOT + text);
     return told.find((line) => line.length <= width) ?? clipped(`${ready} live${DOT}${NO_SANDBOX}`, width);
   }
   const reason = printable(state.reason);
   const why = reason.startsWith(`${label} `) ? reason.slice(label.length + 1) : reason;
-  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [failure, files, saves]);
+  if ((head + DOT + why).length <= width) return fitted(width, [head, why], [files, saves]);
   return clipped(`${ready} live: ${reason}`, width);
 }
 
 /** What an accepted turn is waiting for, since earlier changes are held back until that step ends. */
 export function joinedLine({ call, output }: ToolStep, width: number): string {
-  const printed = printable(lastLines(output, 1).lines.join("")).trim();
+  const printed = printable(lastLines(output.slice(-JOINED_CHARACTERS), 1).lines.join("")).trim();
   return clipped(`finishing ${callLabel(call)}${printed ? DOT + printed : ", which began ahead"}`, width);
 }
 

@@ -1,4 +1,6 @@
+import { readFileSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { SMALL_FILE_BYTES } from "../../base/files/slices.ts";
 import { blobId } from "../../overlay/git-index.ts";
 
 /** No larger file is read whole. */
@@ -15,6 +17,8 @@ export interface Content {
 }
 
 export async function bytesOf({ source, size }: Content, from = 0, most = MAX_BYTES): Promise<Buffer> {
+  // For thousands of small files, the thread pool's round trips cost more than the reading.
+  if (size <= SMALL_FILE_BYTES) return readFileSync(source).subarray(from, from + most);
   const file = await open(source);
   try {
     const buffer = Buffer.allocUnsafe(Math.max(0, Math.min(size - from, most)));

@@ -91,13 +91,13 @@ export class FileLosses {
       precious: ignored || PRIVATE.test(path) || this.#survey.isDenied(path),
       isCopy: async () => after !== undefined && this.#isCopy(path, after),
       base: async () => (base === undefined ? undefined : this.#history?.textOf(base)),
-      elsewhere: () => this.#tree.linesGainedBesides(path),
+      elsewhere: () => this.#tree.linesGained(),
     });
   }
 
   async #isCopy(path: string, content: Content): Promise<boolean> {
     const history = this.#history;
-    if (history && (await history.existing("now", await history.idsOf(content))).length > 0) return true;
+    if (history && (await history.hasAlready(await history.idsOf(content)))) return true;
     const entry = this.#tree.entries.get(path);
     const movedFrom = entry?.kind === "file" ? entry.origin?.real : undefined;
     return (movedFrom !== undefined && movedFrom !== path) || this.#tree.hasCopyBeside(content, path);

@@ -13,7 +13,8 @@ import { remadeKind } from "./remade.ts";
 
 /** How much of what the steps write is searched for lines that have moved. */
 const MAX_SEARCHED_BYTES = 2 * 1024 * 1024;
-const MAX_SEARCHED_FILES = 200;
+/** What opening a file costs, in bytes read. */
+const COST_OF_A_FILE = 2048;
 /** A larger folder is not searched for a copy of one of its files. */
 const MAX_SIBLINGS = 200;
 const ARCHIVE = /\.(tar|gz|tgz)$/;
@@ -35,9 +36,10 @@ export class FutureTree {
   readonly written: Written[] = [];
   readonly #calls = new Map<string, ToolCall[]>();
   readonly #bySize = new Map<number, Written[]>();
+  readonly #byName = new Map<string, Written[]>();
   readonly #siblings = new Map<string, Written[]>();
   readonly #survey: Survey;
-  #gained: Promise<Map<string, Bag>> | undefined;
+  #gained: Promise<Bag> | undefined;
   #archives: Promise<Buffer[]> | undefined;
 
   static async of(steps: readonly CallChanges[], survey: Survey): Promise<FutureTree> {
@@ -56,6 +58,7 @@ export class FutureTree {
       const file = { ...content, path };
       tree.written.push(file);
       append(tree.#bySize, file.size, file);
+      append(tree.#byName, basename(path), file);
     }
     return tree;
   }
@@ -81,10 +84,12 @@ export class FutureTree {
 
   /** Whether another file will have this content: one that the steps write, or one that stays beside `path`. */
   async hasCopy(content: Content, path: string): Promise<boolean> {
-    const isNamesake = (file: Written): number => Number(basename(file.path) === basename(path));
-    const written = (this.#bySize.get(content.size) ?? []).toSorted((a, b) => isNamesake(b) - isNamesake(a));
-    const others = written.filter((file) => file.path !== path);
-    return (await this.#isAmong(others, content)) || this.hasCopyBeside(content, path);
+    const others = (files: Written[] = []): Written[] => files.filter((file) => file.path !== path);
+    return (
+      (await this.#isAmong(others(this.#byName.get(basename(path))), content)) ||
+      (await this.#isAmong(others(this.#bySize.get(content.size)), content)) ||
+      this.hasCopyBeside(content, path)
+    );
   }
 
   /** Whether a file in the same folder has this content, and stays as it is. */
@@ -101,12 +106,10 @@ export class FutureTree {
     return archives.some((archive) => archive.includes(bytes));
   }
 
-  /** The lines that files other than `path` gain. */
-  async linesGainedBesides(path: string): Promise<Bag> {
+  /** The lines that the written files gain. */
+  linesGained(): Promise<Bag> {
     this.#gained ??= this.#linesGained();
-    const lines = new Bag();
-    for (const [other, gained] of await this.#gained) if (other !== path) await lines.absorb(gained);
-    return lines;
+    return this.#gained;
   }
 
   async #isAmong(files: readonly Content[], content: Content): Promise<boolean> {
@@ -117,21 +120,20 @@ export class FutureTree {
     return false;
   }
 
-  async #linesGained(): Promise<Map<string, Bag>> {
-    const gained = new Map<string, Bag>();
+  async #linesGained(): Promise<Bag> {
+    const gained = new Bag();
     let budget = MAX_SEARCHED_BYTES;
     for (const file of this.written) {
       await this.#survey.pause();
       const name = nameOf(file.path, this.#survey.root);
       const old = contentAt(file.path);
-      const cost = file.size + (old?.size ?? 0);
-      if (gained.size >= MAX_SEARCHED_FILES) break;
+      const cost = COST_OF_A_FILE + file.size + (old?.size ?? 0);
       if (cost > budget || name.split("/").includes(".git") || remadeKind(name) === "cache") continue;
       budget -= cost;
       const bytes = await bytesOf(file);
       if (isBinary(bytes)) continue;
       const before = old ? await Bag.ofLines(await bytesOf(old)) : new Bag();
-      gained.set(file.path, await (await Bag.ofLines(bytes)).minus(before));
+      await gained.absorb(await (await Bag.ofLines(bytes)).minus(before));
     }
     return gained;
   }

@@ -14,6 +14,8 @@ import { contentAt, type FutureTree } from "./future-tree.ts";
 const MAX_PATHSPECS = 100;
 /** Each search walks a file's whole history. */
 const MAX_SEARCHES = 8;
+/** Each lookup starts a process. */
+const MAX_LOOKUPS = 16;
 
 export type When = "now" | "after";
 
@@ -42,7 +44,10 @@ export class History {
   #after: string[] = [];
   #staged = new Map<string, IndexEntry>();
   #stagedAfter = new Map<string, IndexEntry>();
+  /** The blobs of the index and of the last commit, before the steps. */
+  readonly #present = new Set<string>();
   #searches = 0;
+  #lookups = 0;
 
   /** `scratch` is a path at which nothing exists yet. */
   static async of(repository: Repository, tree: FutureTree, scratch: string): Promise<History> {
@@ -85,6 +90,7 @@ export class History {
       const [, id = "", name = ""] = /^\d+ \w+ (\w+)\t(.*)$/s.exec(item) ?? [];
       committed.set(name, id);
       this.held.add(id);
+      this.#present.add(id);
     });
     const ignored = new Set(ignoredNames);
     const index = realNode(join(this.folders.own, "index"));
@@ -113,6 +119,12 @@ export class History {
     if (!id) return false;
     const search = ["log", "--all", "-1", "--format=%H", `--find-object=${id}`, "--", this.#nameOf(path)];
     return (await this.lines("after", ["--literal-pathspecs", ...search])).length > 0;
+  }
+
+  /** Whether git is known to have one of these blobs before the steps. */
+  async hasAlready(ids: readonly string[]): Promise<boolean> {
+    if (ids.some((id) => this.#present.has(id))) return true;
+    return this.#lookups++ < MAX_LOOKUPS && (await this.existing("now", ids)).length > 0;
   }
 
   /** Those of these objects that exist, whether or not anything refers to them. */
@@ -160,6 +172,7 @@ export class History {
     this.#stagedAfter = this.#tree.entries.has(path)
       ? await entriesOf(this.#tree.contentOf(path))
       : this.#staged;
+    await eachOf(this.#staged.values(), ({ object }) => this.#present.add(object));
     await eachOf(this.#stagedAfter.values(), ({ object }) => this.held.add(object));
   }
 }

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import { SMALL_FILE_BYTES } from "../../base/files/slices.ts";
 import { Bag } from "./bag.ts";
 import { bytesReplaced } from "./content.ts";
 
@@ -39,7 +40,8 @@ export async function losesText(rewrite: Rewrite): Promise<boolean> {
   const replaced = bytesReplaced(old, now);
   if (Math.max(old.length, now.length) > MAX_COMPARED_BYTES) return replaced > SMALL_EDIT_BYTES;
   if (isGarbled(old, now)) return true;
-  if (withoutLayout(old) === withoutLayout(now)) return false;
+  const isSmall = Math.max(old.length, now.length) <= SMALL_FILE_BYTES;
+  if (isSmall && withoutLayout(old) === withoutLayout(now)) return false;
 
   const oldLines = await Bag.ofLines(old);
   const newLines = await Bag.ofLines(now);
@@ -48,6 +50,7 @@ export async function losesText(rewrite: Rewrite): Promise<boolean> {
   const vanished = await (await removed.words()).minus(await added.words());
   const unquoted = await vanished.except(quoted);
   const isSpelledOut = now.length > 0 && vanished.size > 0 && unquoted.size === 0;
+  if (isSpelledOut && removed.size - added.size <= MAX_DROPPED_LINES[by]) return false;
   const isCopy = !isSpelledOut && now.length > 0 && (await rewrite.isCopy());
   // Only lines were added, moved or wrapped anew.
   if (vanished.size === 0 && !(isCopy && by === "command")) return false;
