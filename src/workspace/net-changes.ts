@@ -90,8 +90,9 @@ export async function netChanges(made: readonly Change[], comparison: Comparison
 type Compared = Pick<FileChange, "counts" | "lines">;
 
 async function compared(before: Node | Entry, after: Entry): Promise<Compared> {
-  const old = await contentOf(before);
-  const now = await contentOf(after);
+  const old = await contentOf(before).catch(() => undefined);
+  const now = await contentOf(after).catch(() => undefined);
+  if (!old || !now) return uncounted("(cannot be read)");
   if (isBinary(old) || isBinary(now)) return uncounted("(binary)");
   const diff = await lineDiff(old, now);
   if (!diff) return uncounted("(too many changes to compare)");
@@ -149,7 +150,7 @@ async function isSame(before: Node | Entry, after: Entry): Promise<boolean> {
   const now = fileOf(after);
   if (!old || !now || old.size !== now.size) return false;
   // A larger file is compared by its ends only, which cannot show that it is the same.
-  return old.size <= MAX_COUNTED_BYTES && beginsWith(now, old);
+  return old.size <= MAX_COUNTED_BYTES && beginsWith(now, old).catch(() => false);
 }
 
 function fileOf(node: Node | Entry): ReturnType<typeof contentAt> {
