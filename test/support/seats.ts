@@ -68,6 +68,8 @@ async function prepare({ script, setup, env = {} }: SeatOptions) {
 export async function seatAtPi(options: SeatOptions, { bare = false, inClone = false } = {}): Promise<Seat> {
   const { stage, sh, started } = await prepare(options);
   if (options.asks) writeFiles(stage.agentDir, { "extensions/gate.ts": PI_GATE });
+  // Without fd, pi shows a warning of its own, which a case would take for forerun's. No case runs it.
+  writeFiles(stage.agentDir, { "bin/fd": { content: "", mode: 0o755 } });
   const argv = [process.execPath, bare ? findPi().bin : FORERUN_BIN];
   const terminal = await openPi(stage, { argv: inClone ? withoutNamespaces(argv) : argv, ...SCREEN });
   onTestFinished(() => terminal.close());
@@ -137,6 +139,7 @@ export async function seatAtAiSdk(options: SeatOptions): Promise<Seat> {
     speculate: { bash: { files: "view" }, write: { files: "view" } },
     cwd: stage.project,
     settings: { approvalMode: "yolo", history: false },
+    onEvent: ({ type }) => type === "cleared" && tab(),
   });
   onTestFinished(async () => {
     await forerun.close();
@@ -153,16 +156,17 @@ export async function seatAtAiSdk(options: SeatOptions): Promise<Seat> {
     await endTurn();
     said += `${text}\n`;
   }
+  function tab() {
+    const prompt = forerun.input.accept();
+    if (prompt !== undefined) void turn(prompt);
+  }
   return {
     requests: stage.model.requests,
     sh,
     submit: turn,
     hasEnded: (closing) => said.includes(closing),
     suggests: (prompt) => forerun.input.ghost?.text === prompt,
-    tab() {
-      const prompt = forerun.input.accept();
-      if (prompt !== undefined) void turn(prompt);
-    },
+    tab,
     isAsking: () => false,
     answer() {
       throw new Error("This host asks nothing.");
