@@ -149,6 +149,17 @@ test.skipIf(!inject("sandbox"))(
   },
 );
 
+test.skipIf(!inject("sandbox"))(
+  "an effect follows a file that is saved while its question is open",
+  async () => {
+    const pi = await fixing([bash("git clean -fd"), ECHO], { git: true, extensions: asksAbout("bash") });
+    await pi.terminal.waitFor("If you say yes");
+    expect(pi.terminal.shows("it destroys")).toBe(false);
+    pi.write({ "notes/plan.txt": "mine\n" });
+    await pi.terminal.waitFor(/it destroys.*notes/);
+  },
+);
+
 test("a question about a tool that cannot run ahead says why", async () => {
   const extensions = { ...asksAbout("todo"), "todo.ts": example("todo.ts") };
   const pi = await fixing([call("todo", { action: "list" }), ECHO], { extensions });

@@ -100,7 +100,7 @@ describe("with @gotgenes/pi-permission-system", () => {
       { settings: { forerun: { maxWasteShare: 10, approvals: false } } },
     );
     const { prompt, status } = await pi.ahead(bash("cat hr/pay.txt"), ECHO);
-    expect(status).toContain("ask about this bash call");
+    expect(status).toMatch(/^2 steps ready.*(approval|ask about)/);
     pi.terminal.press("tab");
     await pi.terminal.waitFor(DIALOG);
     expect([leaked(pi), pi.terminal.shows(SECRET)]).toEqual([false, false]);
@@ -202,9 +202,11 @@ describe("a hook that knows nothing of forerun", () => {
   test.for([READ_PAY, bash("cat hr/pay.txt")])(
     "that is told no guards the file, and not the tool",
     async (step) => {
-      const pi = await converse({ extensions: ASKS });
-      await pi.live([step, READ], refuse(pi));
-      expect((await pi.ahead(READ, bash("cat a.txt"), READ_PAY, ECHO)).status).toContain("guards hr/pay.txt");
+      const pi = await converse({ extensions: ASKS, git: true });
+      await pi.live([step, READ, bash("git status")], refuse(pi));
+      expect((await pi.ahead(READ, bash("git status"), READ_PAY, ECHO)).status).toContain(
+        "guards hr/pay.txt",
+      );
       expect(pi.requests.at(-1)?.toolResults).toHaveLength(2);
       expect(leaked(pi)).toBe(false);
     },

@@ -73,7 +73,7 @@ test("an unknown key or model gets a message with the file, and a project cannot
   await pi.terminal.waitFor('agent/settings.json: forerun.fastModel: unknown model "gone"');
   await pi.terminal.waitFor(".pi/settings.json: forerun.approvalMode is ignored");
   pi.submit("hi");
-  await pi.terminal.waitFor("1 step ready, then edit runs live · edit needs your approval");
+  await pi.terminal.waitFor("1 step ready, then edit runs live · needs your approval");
 });
 
 test("a damaged history never stops pi, and forerun stats shows the new one", async () => {

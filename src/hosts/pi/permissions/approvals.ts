@@ -1,7 +1,8 @@
 import { contentText, type Message } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { saidIn } from "../../../engine/said.ts";
 import type { Forerun, MessageAccess, PreviewLine, ToolCall, ToolResult } from "../../../index.ts";
-import { callsIn } from "../../calls-in.ts";
+
 import type { PiConfig, PiRequest } from "../model/forks.ts";
 import { linesWidget, wrappedLine } from "../screen/lines-widget.ts";
 import type { Hooks } from "./hooks.ts";
@@ -92,6 +93,6 @@ export class Approvals {
   #callWith(id: string): ToolCall | undefined {
     const conversation = this.#options.conversation();
     const answer = typeof conversation === "string" ? undefined : conversation.history.at(-1);
-    return callsIn(answer, this.#options.messages).find((call) => call.id === id);
+    return saidIn(answer, this.#options.messages).calls.find((call) => call.id === id);
   }
 }
