@@ -6,6 +6,8 @@ import type { History } from "./accounts/history.ts";
 
 /** Stands in the history for the fact that the host asks about calls in this project. */
 const ASKS_HERE = "";
+/** Marks what the user's own rules have let through with no question. It counts only until a question is certain. */
+const UNASKED = "\0";
 
 /**
  * What the user has said to commands in this project. A no must mean that the command's output was never sent, so
@@ -18,8 +20,6 @@ export class Approvals implements Consent {
   readonly #history: History;
   /** Whether the settings let work go on past a question. */
   readonly #isOn: () => boolean;
-  /** What the host has run in this conversation with no question, by the user's own rules. */
-  readonly #unasked = new Set<string>();
 
   constructor(
     host: Pick<Host<unknown>, "tools" | "mayAsk">,
@@ -35,32 +35,44 @@ export class Approvals implements Consent {
 
   covers(call: ToolCall, asks: boolean): boolean {
     if (asks && !this.#isOn()) return false;
-    if (!asks && !(this.#host.mayAsk?.(call) ?? this.#history.isApproved(this.#root, ASKS_HERE))) return true;
+    if (!asks && !this.#mayAsk(call)) return true;
     const { programs, complete } = signaturesIn(call);
-    const passes = (entry: string): boolean => !asks && this.#unasked.has(entry);
+    const passes = (entry: string): boolean => !asks && this.#has(UNASKED + entry);
     const isApproved = (program: string): boolean =>
-      ALWAYS_APPROVED.includes(program) || passes(program) || this.#history.isApproved(this.#root, program);
+      ALWAYS_APPROVED.includes(program) || passes(program) || this.#has(program);
     return passes(textOf(call)) || (complete && programs.every(isApproved));
   }
 
   asked(call: ToolCall): void {
-    this.#history.setApproved(this.#root, ASKS_HERE, true);
+    this.#set(ASKS_HERE, true);
     if (!this.#isCommand(call)) return;
     this.asksAboutCommands = true;
-    for (const entry of entriesOf(call)) this.#unasked.delete(entry);
+    for (const entry of entriesOf(call)) this.#set(UNASKED + entry, false);
   }
 
   /** A no takes back an earlier yes to the same programs. */
   answered(call: ToolCall, approved: boolean): void {
     if (!this.#isCommand(call)) return;
-    for (const program of signaturesIn(call).programs)
-      this.#history.setApproved(this.#root, program, approved);
+    for (const program of signaturesIn(call).programs) this.#set(program, approved);
   }
 
   ranUnasked(call: ToolCall): void {
     if (!this.#isCommand(call)) return;
     this.asksAboutCommands = false;
-    for (const entry of entriesOf(call)) this.#unasked.add(entry);
+    // Where nothing asks, a command's passing says nothing of the user's wishes.
+    if (this.#mayAsk(call)) for (const entry of entriesOf(call)) this.#set(UNASKED + entry, true);
+  }
+
+  #mayAsk(call: ToolCall): boolean {
+    return this.#host.mayAsk?.(call) ?? this.#has(ASKS_HERE);
+  }
+
+  #has(entry: string): boolean {
+    return this.#history.isApproved(this.#root, entry);
+  }
+
+  #set(entry: string, value: boolean): void {
+    this.#history.setApproved(this.#root, entry, value);
   }
 
   #isCommand(call: ToolCall): boolean {

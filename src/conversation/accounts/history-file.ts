@@ -8,7 +8,7 @@ const VERSION = 1;
 const MAX_DAYS = 366;
 const MAX_REASONS = 100;
 const MAX_PROMPTS = 300;
-const MAX_APPROVED = 2000;
+const MAX_APPROVED = 5000;
 /** Several times what the limits above allow. */
 const MAX_FILE_BYTES = 1024 * 1024;
 

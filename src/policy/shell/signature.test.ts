@@ -16,6 +16,7 @@ test.each([
   ["make lint test", ["make lint test"]],
   ["npm --prefix web run dump", ["npm --prefix web run dump"]],
   ["git add -A && git commit -m \"$(cat <<'END'\nMend it\nEND\n)\"", ["git add", "git commit"]],
+  ["cat >notes.md <<'END'\nA note\nEND", ["cat >"]],
   ["git switch -c topic", ["git switch"]],
 ])("%j is covered by a yes to %j", (script, programs) =>
   expect(signaturesOf(script)).toEqual({ programs, complete: true }),
@@ -50,6 +51,7 @@ test.each([
   "NODE_OPTIONS=--require=./x.js npm test",
   "echo 'cat settings.yml' >check.sh; sh check.sh",
   "npm() { cat settings.yml; }; npm test",
+  "cat settings.yml >copy.txt",
   "cp settings.yml /dev/stdout",
   "npm test; ls | xargs cat",
   "npm test 'unclosed",

@@ -20,6 +20,8 @@ export interface Signatures {
 /** These need no earlier yes: they print only names, and what the model itself wrote. */
 export const ALWAYS_APPROVED: readonly string[] = ["git add", "git commit", "git status"];
 
+/** Stands for `cat >file <<END` and its kind, which print nothing and do what an edit does. */
+const WRITES_TEXT = "cat >";
 const MAX_NODES = 3_000;
 const names = (list: string): ReadonlySet<string> => new Set(list.split(/\s+/));
 
@@ -58,7 +60,10 @@ export function signaturesOf(script: string): Signatures {
     forEachChild(node, visit);
   };
   if (complete) visit(parse(script));
-  return { programs: [...programs], complete: complete && programs.size > 0 };
+  // A file that the command writes from its own text may be the program that another part runs.
+  const carriesProgram = programs.has(WRITES_TEXT) && programs.size > 1;
+  if (carriesProgram) programs.delete(WRITES_TEXT);
+  return { programs: [...programs], complete: complete && !carriesProgram && programs.size > 0 };
 }
 
 /** Whether a piece of syntax brings in a file's content, a variable's value or a program of the script's own. */
@@ -100,9 +105,9 @@ function signatureOf(command: Command): string | undefined {
   const writesFile = command.redirects.some(
     (redirect) => redirect.type === "Redirect" && !/^(\d|-|\/dev\/null)$/.test(redirect.target?.text ?? ""),
   );
-  // A file that the command writes from its own text may be the program that its next part runs.
-  if (SILENT.has(name.text)) return writesFile || args.some(({ kind }) => kind === "glob") ? undefined : "";
-  if (FILTERS.has(name.text)) return writesFile || namesFile(name.text, words) ? undefined : "";
+  const ownText = writesFile ? WRITES_TEXT : "";
+  if (SILENT.has(name.text)) return args.some(({ kind }) => kind === "glob") ? undefined : ownText;
+  if (FILTERS.has(name.text)) return namesFile(name.text, words) ? undefined : ownText;
   if (name.kind !== "literal" || words.some((word) => KERNEL_FILE.test(word))) return undefined;
   if (name.text === "git") return gitSignature(words);
   const takesInput = command.redirects.some(({ type }) => type === "HereDoc");

@@ -66,17 +66,30 @@ export async function openRepository(cwd: string, survey: Survey): Promise<Repos
     pair.join("="),
   ]);
   const [inside, up = ""] = where.rest.split("\n");
-  // To expand a sparse index, even `ls-files` stores trees.
-  const objects = isOn(config.get("core.sparsecheckout"))
-    ? await listWith("git", ["rev-parse", "--git-path", "objects"], { cwd, env }, survey)
-    : undefined;
-  if (objects) Object.assign(env, readOnlyObjects(resolve(cwd, objects.rest.replace(/\n$/, ""))));
+  /** To expand a sparse index, even `ls-files` stores trees. */
+  const shieldFor = async (args: readonly string[]): Promise<NodeJS.ProcessEnv> => {
+    if (!isOn(config.get("core.sparsecheckout"))) return {};
+    const which = args.filter((arg) => arg.startsWith("--git-dir="));
+    const { rest } = await listWith(
+      "git",
+      [...which, "rev-parse", "--git-path", "objects"],
+      { cwd, env },
+      survey,
+    );
+    return readOnlyObjects(resolve(cwd, rest.replace(/\n$/, "")));
+  };
   return {
     cwd,
     top: inside === "true" ? resolve(cwd, up) : survey.root,
     hasWorkTree: inside === "true",
     config,
-    ask: (args, input) => listWith("git", [...overrides, ...args], { cwd, env, input }, survey),
+    ask: async (args, input) =>
+      listWith(
+        "git",
+        [...overrides, ...args],
+        { cwd, env: { ...env, ...(await shieldFor(args)) }, input },
+        survey,
+      ),
   };
 }
 
