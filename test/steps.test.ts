@@ -190,7 +190,7 @@ test("the time saved counts calls that start together once, less what the host s
 describe.skipIf(!inject("sandbox"))("in the sandbox", () => {
   const tools = { bash: shellWith() };
 
-  test("a step that read a denied path shows nothing of itself until it is served", async () => {
+  test("a step that read a denied path shows its effect, but no content until it is served", async () => {
     const { forerun, stopped, firstCalls, requests, events, read } = await offering(
       [bash("sh test.sh")],
       tools,
@@ -198,8 +198,8 @@ describe.skipIf(!inject("sandbox"))("in the sandbox", () => {
     );
     await stopped();
     const shown = JSON.stringify([forerun.status(), await forerun.preview(), events, requests]);
-    expect(shown).toContain("(held)");
-    expect(shown).not.toMatch(/sesame|out\.txt|\(failed\)/);
+    expect(shown).toContain("out.txt (added, +1 −0)");
+    expect(shown).not.toContain("sesame");
     const [call] = await firstCalls();
     expect(await forerun.retire(call)).toMatchObject({ text: "sesame\n", isError: true });
     expect(read("out.txt")).toBe("sesame\n");

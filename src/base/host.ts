@@ -15,7 +15,7 @@ export interface Host<Message, Config = unknown> {
    */
   mayAsk?(call: ToolCall): boolean | undefined;
   /** Why the model must not be called ahead just now, if it must not. A call that waits for approval is still tried. */
-  cannotFork?(): string | undefined;
+  cannotFork?(model: string, purpose: ModelCallOptions["purpose"]): string | undefined;
   /** True promises a call of `Forerun.ran` at the end of each call that `retire` left to the host. */
   reportsRuns?: boolean;
   /** Why the host's own rules keep this file from the model, if they do. `path` is absolute. */
@@ -172,6 +172,8 @@ export interface CommandResult {
   /** Both streams in the order they arrived. */
   output: Buffer;
   exitCode: number;
+  /** The absolute paths that the call has changed on the overlay so far. Undefined for a live run. */
+  changed?: readonly string[];
 }
 
 /**

@@ -259,9 +259,9 @@ export class Forerun<Message, Config = unknown> {
     await Promise.all([this.#speculator.reads?.stop(), this.#ledger.history.save()]);
   }
 
-  /** One plain line that says what Tab would do, or undefined when there is nothing to say. */
-  status(width = 60): string | undefined {
-    const offered = this.#suggester.status(width);
+  /** One plain line that says what Tab would do, or undefined when there is nothing to say. `key` names another key than Tab. */
+  status(width = 60, { key = "Tab" }: { key?: string } = {}): string | undefined {
+    const offered = this.#suggester.status(width, key);
     if (offered || this.input.ghost) return offered;
     return this.#turn ? this.#turn.status(width) : this.#suggester.pauseLine(width);
   }

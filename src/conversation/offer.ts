@@ -128,13 +128,17 @@ export class Offer<Message, Config> {
     }
   }
 
-  status(prompt: string, width: number, confirming: boolean): string | undefined {
+  status(
+    prompt: string,
+    width: number,
+    { confirming, key }: { confirming: boolean; key: string },
+  ): string | undefined {
     const { model, tellOfSandbox, spareCount } = this.#options;
     const found = this.#outdated ?? this.#work.get(prompt);
     if (found === undefined) return undefined;
     const speculation = this.speculationFor(prompt);
     if (confirming && found instanceof StaleWatch && found.isUnjudged && !speculation?.summary.losses.length)
-      return clipped("Tab again to go ahead · its changes are not checked yet", width);
+      return clipped(`${key} again to go ahead · its changes are not checked yet`, width);
     if (!speculation) {
       const kept = spareCount() > 0 ? `${counted(spareCount(), "command")} kept` : "not run ahead";
       const { reason } =
@@ -143,7 +147,10 @@ export class Offer<Message, Config> {
     }
     const { state, trace, summary } = speculation;
     const fastModel = speculation.model === model ? undefined : speculation.model;
-    return statusLine({ state, steps: trace.steps, summary, fastModel, tellOfSandbox, confirming }, width);
+    return statusLine(
+      { state, steps: trace.steps, summary, fastModel, tellOfSandbox, confirming, key },
+      width,
+    );
   }
 
   #watchOf(prompt: string | undefined): StaleWatch<Message, Config> | undefined {

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
 import type { Clock } from "../base/clock.ts";
-import type { Host, ToolCall, ToolResult } from "../base/host.ts";
+import type { Host, ModelCallOptions, ToolCall, ToolResult } from "../base/host.ts";
 import { because, type Reason } from "../base/reasons.ts";
 import { ProjectReads } from "../cache/project-reads.ts";
 import type { Seed } from "../engine/seed.ts";
@@ -112,8 +112,8 @@ export class Speculator<Message, Config> {
   }
 
   /** Why the host allows no model call ahead just now, if it does not. */
-  get forkRefusal(): Reason | undefined {
-    const why = this.host.cannotFork?.();
+  whyHostForbids(model: string, purpose: ModelCallOptions["purpose"]): Reason | undefined {
+    const why = this.host.cannotFork?.(model, purpose);
     return why ? because("stopped-by-host", why) : undefined;
   }
 

@@ -56,9 +56,9 @@ export class Suggester<Message, Config> {
   }
 
   /** What Tab would do while there is ghost text, or else what became of a guess that was asked for. */
-  status(width: number): string | undefined {
+  status(width: number, key: string): string | undefined {
     const { ghost, confirming } = this.input;
-    if (ghost) return this.#offer?.status(ghost.text, width, confirming);
+    if (ghost) return this.#offer?.status(ghost.text, width, { confirming, key });
     return this.#asked && clipped(printable(this.#asked), width);
   }
 
@@ -243,7 +243,11 @@ export class Suggester<Message, Config> {
       ? undefined
       : (ledger.throttle.whyNotSuggest(model === conversation.model) ??
         ledger.whyOverBudget("guess", settings.maxWasteShare));
-    return this.#speculator.forkRefusal ?? why ?? new Guess(host, conversation, { model, ledger, clock });
+    return (
+      this.#speculator.whyHostForbids(model, "suggestion") ??
+      why ??
+      new Guess(host, conversation, { model, ledger, clock })
+    );
   }
 
   async #makeOffer(
@@ -270,7 +274,7 @@ export class Suggester<Message, Config> {
       tellOfSandbox: !ledger.met.has("no-sandbox"),
       speculate: (candidate) => this.#speculate(ended, candidate),
       guess: (after) => this.#guess(after),
-      whyNoModel: (model) => this.#whyNoModel(model === ended.conversation.model),
+      whyNoModel: (model) => this.#whyNoModel(model, ended),
       spareCount: () => this.#speculator.spareCount,
       emit: (event) => ledger.emit(event),
     });
@@ -287,15 +291,15 @@ export class Suggester<Message, Config> {
     // A slash command is the host's business, and never reaches the model as typed.
     if (!settings.speculation || prompt.startsWith("/")) return undefined;
     const model = (settings.speculateOn === "fast" && settings.fastModel) || ended.conversation.model;
-    const why = this.#whyUnlikely(candidate) ?? this.#whyNoModel(model === ended.conversation.model);
+    const why = this.#whyUnlikely(candidate) ?? this.#whyNoModel(model, ended);
     return why ?? this.#speculator.speculate({ ...ended, prompt }, model);
   }
 
-  #whyNoModel(onMainModel: boolean): Reason | undefined {
+  #whyNoModel(model: string, { conversation }: Ended<Message, Config>): Reason | undefined {
     const { ledger, settings } = this.#speculator;
     return (
-      this.#speculator.forkRefusal ??
-      ledger.throttle.whyNotSpeculate(onMainModel) ??
+      this.#speculator.whyHostForbids(model, "speculation") ??
+      ledger.throttle.whyNotSpeculate(model === conversation.model) ??
       ledger.whyOverBudget("speculation", settings.maxWasteShare)
     );
   }

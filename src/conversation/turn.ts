@@ -182,7 +182,7 @@ export class Turn<Message, Config> {
     // Trying the call itself costs no tokens, so its effect is shown whatever the budget says.
     const noModel =
       whyNoModel ??
-      this.#speculator.forkRefusal ??
+      this.#speculator.whyHostForbids(conversation.model, "speculation") ??
       ledger.throttle.whyNoFork(true) ??
       ledger.whyOverBudget("question", settings.maxWasteShare);
     const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;

@@ -167,7 +167,7 @@ export class StepCommands {
     this.exitCode = result.exitCode;
     const output = result.output.toString();
     this.secret ??= whySecret(output, env) ?? whyPatchReveals(output, this.#guard.root, this.#guard.denied);
-    return result;
+    return { ...result, changed: this.#recorder.effects().changes.map(({ path }) => path) };
   }
 
   async #judge(command: Script, sandboxed: boolean): Promise<CommandVerdict["kind"]> {

@@ -23,14 +23,14 @@ export interface Outlook<Message> {
   tellOfSandbox: boolean;
   /** Whether Tab has been pressed once on work that destroys something. */
   confirming: boolean;
+  /** The key that accepts, if it is not Tab. */
+  key?: string;
 }
 
 /** One plain line of at most `width` characters that says what Tab would do. */
 export function statusLine<Message>(outlook: Outlook<Message>, width: number): string {
   const { state, steps, summary, fastModel } = outlook;
   if (summary.losses.length > 0) return warning(outlook, width);
-  if (outlook.confirming && state.status === "running")
-    return clipped("Tab again to go ahead · its changes were not checked yet", width);
   const done = steps.filter(({ value }) => value);
   const model = fastModel && `on ${printable(clipped(fastModel.replace(/.*\//, ""), MAX_LABEL))}`;
   const files = diffstat(summary.files);
@@ -79,15 +79,18 @@ export function joinedLine({ call, output }: ToolStep, width: number): string {
 }
 
 /** The key comes first, so that a long name never pushes it off the line. */
-function warning<Message>({ summary, state, confirming }: Outlook<Message>, width: number): string {
+function warning<Message>(
+  { summary, state, confirming, key = "Tab" }: Outlook<Message>,
+  width: number,
+): string {
   const [worst = "", ...others] = summary.losses;
   const notes = [
     others.length > 0 && `+${others.length} more`,
     summary.tooLargeToUndo && "too large to undo",
   ];
   const more = notes.some(Boolean) ? ` (${notes.filter(Boolean).join(", ")})` : "";
-  const twice = `${state.status === "running" ? `running${DOT}` : ""}Tab twice: it destroys`;
-  const keys = confirming ? "Tab again to destroy" : twice;
+  const twice = `${state.status === "running" ? `running${DOT}` : ""}${key} twice: it destroys`;
+  const keys = confirming ? `${key} again to destroy` : twice;
   return clipped(clipped(printable(`${keys} ${worst}`), width - more.length) + more, width);
 }
 
