@@ -362,7 +362,7 @@ test("a tool with a name of its own and no kind runs ahead on the overlay, if th
     }),
     speculate: { save: true, peek: true, ring: true },
   });
-  expect(await speculate()).toMatchObject({ code: "no-path", call: { name: "ring" } });
+  expect(await speculate()).toMatchObject({ code: "blind-tool", call: { name: "ring" } });
   expect([read("a.txt"), rung]).toEqual(["old\n", 0]);
   const { steps } = await say("fix it");
   expect([steps[0].toolResults[1].output, asked(), rung]).toEqual(["new\n", [0, 1, 2], 1]);

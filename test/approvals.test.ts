@@ -327,7 +327,7 @@ describe("before a yes", () => {
     const agent = await askingHost({ go: [[sh("cat notes.txt")]] }, { files, settings: { sandbox: false } });
     const [call] = await agent.next("go");
     await agent.ask(call);
-    expect(await agent.stopped()).toMatchObject({ code: "unconfined" });
+    expect(await agent.stopped()).toMatchObject({ code: "no-sandbox" });
     expect(agent.effect(call)).toEqual([expect.stringMatching(/^Not run ahead: an unapproved command/)]);
   });
 

@@ -428,7 +428,7 @@ describe("what is remembered", () => {
     await say("hi");
     await forerun.close();
     expect(JSON.parse(readFileSync(join(state, "history.json"), "utf8")).boundaries).toEqual({
-      "tool-uses-network": 1,
+      "unknown-tool": 1,
     });
   });
 

@@ -27,8 +27,8 @@ test.each(["private/pay.csv", "Private/PAY.csv", "caf\u00e9.txt", "A.txt"])(
   "%s, another spelling of a file that exists, is neither read nor written ahead",
   async (path) => {
     const { step } = project(FILES);
-    await expect(step().view.read(path)).rejects.toMatchObject({ code: "unclear-path" });
-    await expect(step().view.write(path, "new")).rejects.toMatchObject({ code: "unclear-path" });
+    await expect(step().view.read(path)).rejects.toMatchObject({ code: "not-the-same" });
+    await expect(step().view.write(path, "new")).rejects.toMatchObject({ code: "not-the-same" });
   },
 );
 

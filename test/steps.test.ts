@@ -79,7 +79,7 @@ describe("a command on the real tree", () => {
       return new Promise(() => {});
     };
     const { speculation } = await speculated([bash("cat a.txt")], { bash: { execute } }, {}, { "a.txt": "" });
-    expect(speculation.state).toMatchObject({ code: "too-slow", reason: "ran for over 5 s" });
+    expect(speculation.state).toMatchObject({ code: "too-large", reason: "ran for over 5 s" });
     expect(signal.aborted).toBe(true);
   });
 

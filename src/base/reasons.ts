@@ -1,6 +1,3 @@
-import type { BoundaryCode } from "./boundary.ts";
-import { BOUNDARY_REMEDIES } from "./boundary-remedies.ts";
-
 const LIVE = "Nothing to do: it runs live.";
 
 /**
@@ -126,15 +123,17 @@ export const REASONS = {
 export type ReasonCode = keyof typeof REASONS;
 
 export interface Reason {
-  code: ReasonCode | BoundaryCode;
+  code: ReasonCode;
   /** For the user. Nothing reads it back. */
   reason: string;
 }
 
-export function because(code: Reason["code"], reason: string = REASONS[code as ReasonCode].words): Reason {
+export function because(code: ReasonCode, reason: string = REASONS[code].words): Reason {
   return { code, reason };
 }
 
-export function remedyFor(code: Reason["code"]): string {
-  return REASONS[code as ReasonCode]?.remedy ?? BOUNDARY_REMEDIES[code as BoundaryCode];
+/** Words for a count in the history, which may be under a code that is no longer in use, or under words. */
+export function storedLabel(key: string): string {
+  if (Object.hasOwn(REASONS, key)) return REASONS[key as ReasonCode].words;
+  return key.includes(" ") ? key : key.replaceAll("-", " ");
 }

@@ -1,5 +1,5 @@
-import { boundaryLabel } from "../base/boundary.ts";
 import { clipped, printable } from "../base/printable.ts";
+import { storedLabel } from "../base/reasons.ts";
 import { historyPath, readHistory } from "../conversation/accounts/history-file.ts";
 import {
   counted,
@@ -37,9 +37,7 @@ export async function stats(args: string[]): Promise<number> {
   const days = Object.entries(stored.data.days)
     .map(([date, tally]) => ({ date, ...sumTallies(tally) }))
     .sort((a, b) => a.date.localeCompare(b.date));
-  const byWords = Map.groupBy(Object.entries(stored.data.boundaries), ([key]) =>
-    printable(boundaryLabel(key)),
-  );
+  const byWords = Map.groupBy(Object.entries(stored.data.boundaries), ([key]) => printable(storedLabel(key)));
   const boundaries = [...byWords]
     .map(([reason, counts]) => ({ reason, count: counts.reduce((sum, [, count]) => sum + count, 0) }))
     .sort((a, b) => b.count - a.count);

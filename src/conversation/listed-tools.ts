@@ -36,11 +36,12 @@ function opening(tools: Tools, { safeTools, fixedAnswers }: Settings, guard: Gua
     const execute: HostTool["execute"] = async (call, context) => {
       const text = fixedAnswer(fixedAnswers, call);
       if (text !== undefined) return { text, provisional: true };
-      if (!safeTools.includes(name)) throw boundary("no-fixed-answer", { tool: name });
+      if (!safeTools.includes(name))
+        throw boundary("unknown-tool", `this call of ${name} matches none of your fixedAnswers`);
       for (const value of stringsIn(call.args)) {
         const path = resolve(guard.root, value);
         const why = guard.denied(path) ?? guard.denied(realPath(path));
-        if (why) throw boundary("denied-path", { why });
+        if (why) throw boundary("denied-path", why);
       }
       return { ...(await tool.execute(call, context)), provisional: true };
     };

@@ -1,6 +1,5 @@
-import { type BoundaryCode, isAboutChange } from "../base/boundary.ts";
 import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
-import { because, type Reason } from "../base/reasons.ts";
+import { because, type Reason, type ReasonCode } from "../base/reasons.ts";
 import { type Accepted, inject } from "../engine/inject.ts";
 import { sameCall } from "../engine/match.ts";
 import { saidIn } from "../engine/said.ts";
@@ -18,9 +17,8 @@ import { callLabel } from "./screen/command-label.ts";
 import { joinedLine } from "./screen/status.ts";
 import type { Speculator } from "./speculator.ts";
 
-/** A fresh start may get past these boundaries, as it may past those about a change. */
-const PASSING: readonly BoundaryCode[] = ["quicker-live", "message-limit"];
-const OF_THE_MODE: readonly BoundaryCode[] = ["tool-needs-approval", "command-needs-approval"];
+/** A fresh start may get past these boundaries. */
+const PASSING: readonly ReasonCode[] = ["changed", "quicker-live", "limit"];
 
 /** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
 export class Turn<Message, Config> {
@@ -216,9 +214,8 @@ export class Turn<Message, Config> {
   /** The reason of a boundary at or before this call, which a fresh start would only meet again. */
   #lastingBoundary(call: ToolCall, approvalMode: PendingCall<Message>["approvalMode"]): Reason | undefined {
     const { state, trace } = this.#speculation ?? {};
-    if (state?.status !== "boundary" || isAboutChange(state.code) || PASSING.includes(state.code))
-      return undefined;
-    if (approvalMode && OF_THE_MODE.includes(state.code)) return undefined;
+    if (state?.status !== "boundary" || PASSING.includes(state.code)) return undefined;
+    if (approvalMode && state.code === "needs-approval") return undefined;
     const isBefore = trace?.mayGrow && !trace.stepOf(call)?.value;
     return isBefore || (state.call && sameCall(state.call, call))
       ? because(state.code, state.reason)

@@ -223,13 +223,13 @@ export class Speculation<Message, Config> {
   async #ask(): Promise<void> {
     for (const step of this.trace.waiting) {
       const why = step.kind === "tool" && this.#judge.whyHeld(step);
-      if (why) throw boundary("held", { why });
+      if (why) throw boundary("held", `result held back: ${why}`);
     }
     await this.#record(this.trace.unshelve(this.request) ?? this.#callModel());
   }
 
   #callModel(): ModelStep<Message> {
-    if (this.#noModel) throw Object.assign(new Boundary(this.#noModel.reason), { code: this.#noModel.code });
+    if (this.#noModel) throw boundary(this.#noModel.code, this.#noModel.reason);
     const { model, clock } = this.#options;
     const conversation = this.request;
     const request = { ...conversation, model };
@@ -279,28 +279,28 @@ export class Speculation<Message, Config> {
   #checkLimits(call: ToolCall | undefined): void {
     const { maxTokens } = this.#options;
     if (this.#transcript.lengthAfterStep > MAX_SPECULATION_MESSAGES)
-      throw boundary("message-limit", { limit: MAX_SPECULATION_MESSAGES });
+      throw boundary("limit", `reached the limit of ${MAX_SPECULATION_MESSAGES} messages`);
     if (call) return;
     const usages = this.trace.steps.flatMap((step) =>
       step.kind === "model" ? [step.value?.answer.usage] : [],
     );
     if (usages.length >= MAX_SPECULATION_TURNS)
-      throw boundary("turn-limit", { limit: MAX_SPECULATION_TURNS });
+      throw boundary("limit", `reached the limit of ${MAX_SPECULATION_TURNS} turns`);
     const tokens = usages.reduce(
       (sum, each) => sum + (each ? each.input - (each.cached ?? 0) + each.output : 0),
       0,
     );
-    if (tokens >= maxTokens) throw boundary("token-limit", { limit: maxTokens });
+    if (tokens >= maxTokens) throw boundary("limit", `reached the limit of ${maxTokens} tokens`);
   }
 
   #stoppedBy(error: unknown): SpeculationState {
     const call = this.#transcript.nextCall;
     if (error instanceof Boundary)
       return { status: "boundary", code: error.code, reason: error.message, call };
-    const { code, message } = boundary("failed", {
-      what: call?.name ?? "the model call",
-      why: messageOf(error),
-    });
+    const { code, message } = boundary(
+      "failed",
+      `${call?.name ?? "the model call"} failed: ${messageOf(error)}`,
+    );
     return { status: "boundary", code, reason: message, call, error };
   }
 }

@@ -1,5 +1,5 @@
-import type { BoundaryCode } from "../base/boundary.ts";
 import type { ToolCall } from "../base/host.ts";
+import type { ReasonCode } from "../base/reasons.ts";
 
 export type SpeculationState =
   /** It has not been started, or has been stopped and could go on. */
@@ -7,7 +7,7 @@ export type SpeculationState =
   | { status: "running" }
   | { status: "completed" }
   /** `call` is the one that runs live, if a call was the cause. `error` is set if something failed. */
-  | { status: "boundary"; code: BoundaryCode; reason: string; call?: ToolCall; error?: unknown };
+  | { status: "boundary"; code: ReasonCode; reason: string; call?: ToolCall; error?: unknown };
 
 /** The state as a program that embeds forerun is told it. Such a program cannot resume a speculation. */
 export type ReportedState = Exclude<SpeculationState, { status: "paused" }> | { status: "aborted" };

@@ -22,7 +22,7 @@ export class Scratch {
 
   /** A path in the folder that nothing has used yet. */
   newPath(): string {
-    if (this.#removal) throw boundary("overlay-gone");
+    if (this.#removal) throw boundary("failed", "the overlay has been cleaned up");
     this.#folder ??= makeFolder();
     return join(this.#folder, String(this.#count++));
   }
@@ -79,7 +79,8 @@ function makeFolder(): string {
   const parent = scratchParent();
   if (!lstatSync(parent, { throwIfNoEntry: false })) mkdirSync(parent, { recursive: true, mode: 0o700 });
   // In a shared folder such as /var/tmp, another user may have made this name first.
-  if (!isOwnFolder(parent)) throw boundary("foreign-scratch", { path: parent });
+  if (!isOwnFolder(parent))
+    throw boundary("scratch", `${parent} is not your own folder: set FORERUN_SCRATCH_DIR`);
   chmodSync(parent, 0o700);
   const processFolder = join(realpathSync.native(parent), ownName());
   mkdirSync(processFolder, { recursive: true, mode: 0o700 });

@@ -1,4 +1,4 @@
-import { Boundary, type BoundaryCode, boundary } from "../base/boundary.ts";
+import { Boundary, boundary } from "../base/boundary.ts";
 import type { HostTool, ToolCall, ToolKind } from "../base/host.ts";
 import { whyNeedsOutside } from "./shell/outside.ts";
 import { asListed, whyNotReadOnly } from "./shell/read-only.ts";
@@ -18,17 +18,18 @@ export type CommandVerdict = { kind: "sandbox" | "direct" | "network" } | Stop;
 const WELL_KNOWN_TOOLS: readonly {
   names: readonly string[];
   kind?: RunnableKind;
-  stop?: Extract<BoundaryCode, `tool-${"uses-network" | "starts-work" | "changes-host" | "asks"}`>;
+  /** Why it never runs ahead, to follow its name. */
+  stop?: string;
 }[] = [
   { names: ["read", "read_file"], kind: "read" },
   { names: ["grep", "grep_search", "glob", "find", "ls", "list_directory"], kind: "search" },
   { names: ["lsp"], kind: "lsp" },
   { names: ["edit", "write", "write_file"], kind: "write" },
   { names: ["bash", "shell", "run_shell_command"], kind: "shell" },
-  { names: ["web_fetch", "web_search"], stop: "tool-uses-network" },
-  { names: ["agent", "task", "skill"], stop: "tool-starts-work" },
-  { names: ["memory", "save_memory", "todo_write"], stop: "tool-changes-host" },
-  { names: ["ask_user", "ask_user_question", "exit_plan_mode"], stop: "tool-asks" },
+  { names: ["web_fetch", "web_search"], stop: "uses the network" },
+  { names: ["agent", "task", "skill"], stop: "starts work of its own" },
+  { names: ["memory", "save_memory", "todo_write"], stop: "changes the host's state" },
+  { names: ["ask_user", "ask_user_question", "exit_plan_mode"], stop: "needs your answer" },
 ];
 
 const stopAt = (boundary: Boundary): Stop => ({ kind: "boundary", boundary });
@@ -42,10 +43,12 @@ export function judgeTool(
   const kind = tool ? (tool.kind ?? known?.kind ?? "boundary") : "boundary";
   if (kind === "boundary")
     return stopAt(
-      tool?.reason ? new Boundary(tool.reason) : boundary(known?.stop ?? "unknown-tool", { tool: name }),
+      tool?.reason
+        ? new Boundary(tool.reason)
+        : boundary("unknown-tool", `${name} ${known?.stop ?? "is not known to be safe"}`),
     );
   if (kind === "write" && (mode === "plan" || mode === "default"))
-    return stopAt(boundary("tool-needs-approval", { tool: name }));
+    return stopAt(boundary("needs-approval", `${name} needs your approval`));
   return { kind };
 }
 
@@ -66,18 +69,18 @@ export function judgeCommand(
   if (writes === undefined) {
     if (sandboxed) return { kind: "sandbox" };
     return written
-      ? stopAt(boundary("no-sandbox", { why: " to show a command the edits" }))
+      ? stopAt(boundary("no-sandbox", "no sandbox to show a command the edits"))
       : { kind: "direct" };
   }
   const listed = networkCommands.length > 0 ? asListed(script, networkCommands) : undefined;
   if (listed)
     return written && listed.readsProject
-      ? stopAt(boundary("blind-to-edits", { tool: "a network command" }))
+      ? stopAt(boundary("blind-tool", "a network command cannot see the edits"))
       : { kind: "network" };
   const outside = whyNeedsOutside(script);
-  if (outside) return stopAt(boundary("command-needs-outside", { why: outside }));
-  if (mode !== "yolo") return stopAt(boundary("command-needs-approval", { why: writes }));
-  return sandboxed ? { kind: "sandbox" } : stopAt(boundary("no-sandbox", { why: `, and ${writes}` }));
+  if (outside) return stopAt(boundary("needs-outside", outside));
+  if (mode !== "yolo") return stopAt(boundary("needs-approval", `needs your approval: ${writes}`));
+  return sandboxed ? { kind: "sandbox" } : stopAt(boundary("no-sandbox", `no sandbox, and ${writes}`));
 }
 
 export function kindOfCall({ name }: ToolCall, tool: Pick<HostTool, "kind"> | undefined): ToolKind {

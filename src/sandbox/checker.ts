@@ -1,7 +1,7 @@
 import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
+import { refusal } from "./causes.ts";
 import { OutsideReads } from "./outside.ts";
-import { boundaryAbout } from "./reason.ts";
 import type { Leftover, RunState, Signal } from "./signal.ts";
 import { SIGNALS } from "./signals.ts";
 import { type Access, accessesOf, type Touch } from "./strace/accesses.ts";
@@ -68,10 +68,10 @@ export class Checker {
     this.#ask((signal) => signal.end?.(this.#state));
     const { layout, project } = this.#state;
     const suspicion = this.#suspicions.confirmed();
-    if (suspicion) throw boundaryAbout(suspicion.code, "", project.root);
+    if (suspicion) throw refusal(suspicion.cause);
     for (const folder of this.folderTimes.read) {
       // The mounts in a rebuilt folder date it to the start of the command.
-      if (layout.rebuilds(folder)) throw boundaryAbout("hidden-path", folder, project.root);
+      if (layout.rebuilds(folder)) throw refusal("hidden-path", folder, project.root);
       this.#observer.readTime(folder);
     }
     this.#observer.settle();
@@ -107,7 +107,7 @@ export class Checker {
     for (const signal of SIGNALS) {
       const verdict = question(signal);
       if (!verdict) continue;
-      throw boundaryAbout(signal.code, verdict === true ? "" : verdict, this.#state.project.root);
+      throw refusal(signal.cause, verdict === true ? "" : verdict, this.#state.project.root);
     }
   }
 }

@@ -89,11 +89,11 @@ describe.skipIf(!inject("sandbox"))("a folder's time", () => {
     const { run, live } = await workshop(RUNS);
     await run("touch runs/old");
     live("sleep 0.02; touch runs/mid; sleep 0.02");
-    await expect(run(NEWEST_FIRST)).rejects.toMatchObject({ code: "changed-after-step" });
+    await expect(run(NEWEST_FIRST)).rejects.toMatchObject({ details: { cause: "changed-after-step" } });
   });
 
   it("may not be set outside the project", async () => {
     const { run } = await workshop("mkdir ~/notes");
-    await expect(run("touch ~/notes")).rejects.toMatchObject({ code: "writes-outside" });
+    await expect(run("touch ~/notes")).rejects.toMatchObject({ details: { cause: "writes-outside" } });
   });
 });

@@ -2,8 +2,8 @@ import { statfs, writeFile } from "node:fs/promises";
 import { freemem } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { boundary } from "../base/boundary.ts";
 import { timeSlicer } from "../base/files/slices.ts";
+import { refusal } from "./causes.ts";
 import type { Isolation } from "./isolate/isolation.ts";
 import type { LayerSize } from "./isolate/layer-files.ts";
 import { type ProcessTable, sharedMemory, useOf } from "./isolate/process-table.ts";
@@ -58,8 +58,8 @@ export class ResourceMonitor {
   }
 
   async #checkMachine(): Promise<void> {
-    if (freemem() < this.#atStart.memory / 4) throw boundary("too-much-memory");
-    if ((await this.#lostBytes()) > this.#limits.layerBytes + OTHERS_BYTES) throw boundary("writes-too-much");
+    if (freemem() < this.#atStart.memory / 4) throw refusal("too-much-memory");
+    if ((await this.#lostBytes()) > this.#limits.layerBytes + OTHERS_BYTES) throw refusal("writes-too-much");
   }
 
   /**
@@ -77,13 +77,13 @@ export class ResourceMonitor {
       threads += use.otherThreads;
       own += use.ownBytes;
       mapped += use.sharedBytes;
-      if (threads > this.#limits.processes) throw boundary("too-many-processes");
+      if (threads > this.#limits.processes) throw refusal("too-many-processes");
       await pause();
     }
     // Shared memory that no process has mapped shows only in the machine's total.
     const bytes = own + Math.max(mapped, sharedMemory() - this.#atStart.shared);
     // Using more than is still free means that the command has taken over half of what was free before.
-    if (bytes > Math.min(this.#limits.memoryBytes, freemem())) throw boundary("too-much-memory");
+    if (bytes > Math.min(this.#limits.memoryBytes, freemem())) throw refusal("too-much-memory");
   }
 
   async #checkLayers(isolation: Isolation, removed: LayerSize): Promise<void> {
@@ -93,7 +93,7 @@ export class ResourceMonitor {
       Math.max(bytes + removed.bytes, isWhole && removed.isWhole ? 0 : lost) >
       Math.max(0, this.#limits.layerBytes)
     )
-      throw boundary("writes-too-much");
+      throw refusal("writes-too-much");
   }
 
   async #lostBytes(): Promise<number> {
@@ -108,7 +108,7 @@ export class ResourceMonitor {
 export async function checkDisk(folder: string, { spareBytes }: Limits): Promise<number> {
   const { bavail, bsize, files, ffree } = await statfs(folder);
   // File systems that make inodes as needed report none.
-  if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw boundary("disk-full");
+  if (bavail * bsize < spareBytes || (files > 0 && ffree < SPARE_INODES)) throw refusal("disk-full");
   return bavail * bsize;
 }
 

@@ -1,12 +1,13 @@
 import { mkdirSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
-import { Boundary, boundary, type DeniedCheck } from "../base/boundary.ts";
+import { Boundary, type DeniedCheck } from "../base/boundary.ts";
 import { nextTurn } from "../base/clock.ts";
 import { Locks } from "../base/files/locks.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import type { Command, CommandResult } from "../base/host.ts";
 import type { ProgramEnd, Started, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
+import { refusal } from "./causes.ts";
 import { Checker } from "./checker.ts";
 import type { Isolator } from "./isolate/isolation.ts";
 import { ProcessTable } from "./isolate/process-table.ts";
@@ -14,7 +15,6 @@ import { launch } from "./launch.ts";
 import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
 import { Project } from "./project.ts";
-import { boundaryAbout } from "./reason.ts";
 import { ResourceMonitor } from "./resources.ts";
 import { Pace } from "./strace/join.ts";
 import { Ports } from "./strace/network.ts";
@@ -124,7 +124,7 @@ export class Run {
       this.#signal.throwIfAborted();
       if (error instanceof Boundary) throw error;
       const { code, message } = error as NodeJS.ErrnoException;
-      throw code === "ENOSPC" || code === "EDQUOT" ? boundary("disk-full") : failure(code ?? message, error);
+      throw code === "ENOSPC" || code === "EDQUOT" ? refusal("disk-full") : failure(code ?? message, error);
     } finally {
       this.#stopper.abort();
       await tracing?.close();
@@ -156,7 +156,7 @@ export class Run {
     await nextTurn();
     const onOutput = (stream: Stream, chunk: Buffer): void => {
       this.#output.add(stream, chunk);
-      if (this.#output.bytes > this.#limits.outputBytes) this.#stopper.abort(boundary("too-much-output"));
+      if (this.#output.bytes > this.#limits.outputBytes) this.#stopper.abort(refusal("too-much-output"));
     };
     const argv = [...isolation.before, ...tracing.argv, ...isolation.argv];
     const launched = launch(argv, isolation.input, { signal, onOutput });
@@ -186,8 +186,7 @@ export class Run {
     launched.stop();
     const result = this.#output.result(this.#exitCode(tracing, processes, checker));
     const hasTimedOut = this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(result.output);
-    if (hasTimedOut || (processes.failed && namesTimeoutError(result.output)))
-      throw boundaryAbout("own-timeout", "", "/");
+    if (hasTimedOut || (processes.failed && namesTimeoutError(result.output))) throw refusal("own-timeout");
 
     await resources.checkAfter(isolation);
     const { changes, folderTimes } = await isolation.collect({ recorder, observer, checker, state, signal });
@@ -218,7 +217,7 @@ export class Run {
       const exited = child.pid === undefined || (child.exitCode ?? child.signalCode) !== null;
       const untracedMs = this.#untracedMs(tracing);
       const { lines, calls, caughtUp } = tracing.read();
-      if (tracing.bytes > this.#limits.logBytes) throw boundary("trace-too-long");
+      if (tracing.bytes > this.#limits.logBytes) throw refusal("trace-too-long");
       this.#pace.note(this.#elapsedMs, calls);
       await checkAll(lines);
       if (caughtUp && !processes.started) this.#setUpMs = untracedMs;
@@ -245,16 +244,16 @@ export class Run {
 
   /** Why the command might wait for ever in here, for something that would reach it in a live run. */
   #outOfReach(processes: Processes): Boundary | undefined {
-    if (this.#ports.serves) return boundary("serves-port");
-    if (this.#ports.unanswered !== undefined) return boundaryAbout("needs-server", "", "/");
-    return processes.watches ? boundary("watches-files") : undefined;
+    if (this.#ports.serves) return refusal("serves-port");
+    if (this.#ports.unanswered !== undefined) return refusal("needs-server");
+    return processes.watches ? refusal("watches-files") : undefined;
   }
 
   /** Stops the command as soon as it passes a limit. */
   #watch(timeMs: number, watchResources: (until: AbortSignal) => Promise<never>[]): void {
     const signal = AbortSignal.any([this.#signal, this.#ended.signal]);
     const timed = setTimeout(timeMs, undefined, { signal }).then(() => {
-      throw boundary("takes-too-long");
+      throw refusal("takes-too-long");
     });
     for (const watcher of [timed, ...watchResources(signal)])
       watcher.catch((reason) => signal.aborted || this.#stopper.abort(reason));
@@ -274,5 +273,5 @@ export class Run {
 }
 
 function failure(detail: string, cause?: unknown): Boundary {
-  return boundaryAbout("sandbox-failed", detail, "/", { cause });
+  return refusal("sandbox-failed", detail, "/", { cause });
 }

@@ -2,9 +2,9 @@ import type { Entry } from "../base/files/change.ts";
 import type { Locks } from "../base/files/locks.ts";
 import type { Node } from "../base/files/node.ts";
 import type { Overlay } from "../overlay/overlay.ts";
+import type { Cause } from "./causes.ts";
 import type { Layout } from "./isolate/layout.ts";
 import type { Project } from "./project.ts";
-import type { SubjectCode } from "./reason.ts";
 import type { Touch } from "./strace/accesses.ts";
 import type { Ports } from "./strace/network.ts";
 import type { Event, Processes } from "./strace/processes.ts";
@@ -41,7 +41,7 @@ type Verdict = string | boolean | undefined;
  * so the exit code cannot tell. The example trips it in the setting that signals.test.ts builds.
  */
 export interface Signal {
-  code: SubjectCode;
+  cause: Cause;
   example: string;
   call?(event: Event, state: RunState): Verdict;
   /** Asked for each path of each call. */

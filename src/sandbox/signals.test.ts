@@ -7,8 +7,8 @@ import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { lacks } from "../../test/support/programs.ts";
 import { treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
+import { REASON_COLUMNS, refusal } from "./causes.ts";
 import { JVM_COUNTERS, Places } from "./places.ts";
-import { boundaryAbout, REASON_COLUMNS } from "./reason.ts";
 import { SIGNALS } from "./signals.ts";
 import { logParser } from "./strace/syscall.ts";
 
@@ -40,12 +40,12 @@ async function setting() {
 }
 
 describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", () => {
-  it.for(SIGNALS)("$code", async ({ code, example }) => {
+  it.for(SIGNALS)("$cause", async ({ cause, example }) => {
     const { run, overlay, root, home, connections } = await setting();
     const [entries, trees] = [new Map(overlay.entries), [treeOf(root), treeOf(home)]];
     const error = await run(example).catch((thrown) => thrown);
     expect(error, error.text).toBeInstanceOf(Boundary);
-    expect(error.code).toBe(code);
+    expect(error.details.cause).toBe(cause);
     expect(error.message.length).toBeLessThanOrEqual(REASON_COLUMNS);
     expect([overlay.entries, [treeOf(root), treeOf(home)], connections]).toEqual([entries, trees, []]);
   });
@@ -91,7 +91,7 @@ describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", (
 });
 
 describe("the network signal", () => {
-  const { call: trips } = SIGNALS.find(({ code }) => code === "needs-network");
+  const { call: trips } = SIGNALS.find(({ cause }) => cause === "needs-network");
   const v4 = (host: string, port: number) =>
     `{sa_family=AF_INET, sin_port=htons(${port}), sin_addr=inet_addr("${host}")}`;
   const v6 = (host: string) =>
@@ -110,7 +110,7 @@ describe("the network signal", () => {
 });
 
 it("a reason fits the status line and holds no escape", () => {
-  const reason = boundaryAbout("writes-outside", `/${"long/".repeat(30)}\u001b[2Jend`, "/p").message;
+  const reason = refusal("writes-outside", `/${"long/".repeat(30)}\u001b[2Jend`, "/p").message;
   expect(reason).toHaveLength(REASON_COLUMNS);
   expect(reason).toMatch(/^writes outside the project: ….*\?\[2Jend$/);
 });

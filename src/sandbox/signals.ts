@@ -17,30 +17,30 @@ const SENDING_CALLS = new Set(["connect", "sendto", "sendmsg", "sendmmsg"]);
 
 export const SIGNALS: readonly Signal[] = [
   {
-    code: "pushes",
+    cause: "pushes",
     example: "git push origin HEAD",
     exec: ({ program, args, process }, { project }) =>
       isInside(project.workTree, process.folder.cwd) && gitCommand(program, args) === "push",
   },
   {
-    code: "signs",
+    cause: "signs",
     example: "git commit -S --allow-empty -m signed",
     exec: ({ program, args, process }) =>
       process.parent === "git" && SIGNERS.test(program) && args.some((arg) => /^(-bsau|sign)$/.test(arg)),
   },
   {
-    code: "waits-for-editor",
+    cause: "waits-for-editor",
     example: "GIT_EDITOR=$TOOLS/nano git commit --allow-empty",
     exec: ({ program }) => EDITORS.test(program) && program,
   },
   {
-    code: "git-lock",
+    cause: "git-lock",
     example: "git branch locked",
     path: ({ path, before }, { call }, { project }) =>
       call.error === "EEXIST" && before !== undefined && path.endsWith(".lock") && project.inGit(path),
   },
   {
-    code: "repacks",
+    cause: "repacks",
     example: "git repack -adq",
     left: ({ path, before, after }, { project }) =>
       after === "absent" &&
@@ -49,7 +49,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // fcntl is called too often to trace, so an open counts as a lock: an exclusive lock, if for writing.
-    code: "lock-outside",
+    cause: "lock-outside",
     example: "flock -n held.db true; true",
     path: ({ path, before, uses }, { call }, { locks, project }) => {
       if (!before || project.drops(path) || call.flags.includes("LOCK_UN")) return false;
@@ -62,7 +62,7 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    code: "out-of-room",
+    cause: "out-of-room",
     example: "fallocate -l 1E big; true",
     call: ({ call: { name, error = "" } }) =>
       (/^(ENOSPC|EDQUOT|EFBIG|ENOMEM|ENFILE)$/.test(error) ||
@@ -70,7 +70,7 @@ export const SIGNALS: readonly Signal[] = [
       error,
   },
   {
-    code: "needs-network",
+    cause: "needs-network",
     example: `node -e 'net.createServer().on("error", () => {}).listen(0, "192.0.2.1")'`,
     call: ({ call }) => {
       if (!SENDING_CALLS.has(call.name) && call.name !== "bind") return false;
@@ -81,7 +81,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // A port that nobody holds yet may be the command's own server, still starting.
-    code: "needs-server",
+    cause: "needs-server",
     example: "(echo > /dev/tcp/127.0.0.1/$PORT) 2>/dev/null; true",
     call: ({ call }, { ports }) => {
       const port = SENDING_CALLS.has(call.name) && addressOf(call)?.port;
@@ -90,7 +90,7 @@ export const SIGNALS: readonly Signal[] = [
     end: ({ ports: { unanswered } }) => unanswered !== undefined && `port ${unanswered}`,
   },
   {
-    code: "port-in-use",
+    cause: "port-in-use",
     example: `node -e 'net.createServer().listen(process.env.PORT, "127.0.0.1").unref()'`,
     call: ({ call }, { ports }) => {
       const port = call.name === "bind" && addressOf(call)?.port;
@@ -98,7 +98,7 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    code: "needs-socket",
+    cause: "needs-socket",
     example: `node -e 'net.connect(process.env.SOCKET).on("error", () => {})'`,
     call: ({ call }) =>
       SENDING_CALLS.has(call.name) &&
@@ -110,7 +110,7 @@ export const SIGNALS: readonly Signal[] = [
       uses.some((use) => use === "connect" || use === "read" || use === "alter"),
   },
   {
-    code: "needs-processes",
+    cause: "needs-processes",
     example: "kill -0 $HOST_PID 2>/dev/null; true",
     call: ({ call, process }, { processes, project }) => {
       if (call.name !== "kill" && call.name !== "pidfd_open") return false;
@@ -127,13 +127,13 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    code: "needs-network-state",
+    cause: "needs-network-state",
     example: "cat /proc/net/tcp",
     exec: ({ program }) => /^(ip|ss|ifconfig|netstat)$/.test(program) && program,
     path: ({ path }) => /^\/proc\/(self\/)?net\/(tcp|udp|unix|route|dev)/.test(path),
   },
   {
-    code: "hidden-path",
+    cause: "hidden-path",
     example: "ls /run",
     path: ({ path, before, uses }, { call }, { layout, project }) => {
       if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
@@ -150,7 +150,7 @@ export const SIGNALS: readonly Signal[] = [
   {
     // A rename between two sandbox mounts fails with EXDEV. That is harmless for `mv` and `go`, which then
     // copy, and between two real disks, where it fails live too.
-    code: "cannot-move",
+    cause: "cannot-move",
     example: "git mv src lib",
     path: (_, event) =>
       event.call.error === "EXDEV" &&
@@ -159,7 +159,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // Where no symlinks loop, ELOOP is an overlay refusing to show one of its own layers.
-    code: "cannot-write",
+    cause: "cannot-write",
     example: "touch /usr/forerun-example 2>/dev/null; true",
     path: ({ path, follow, loops }, { call }, { project }) =>
       call.error === "ELOOP"
@@ -168,7 +168,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // The sandbox knows one user, and root has no power there over the files of others.
-    code: "other-user",
+    cause: "other-user",
     example: "chown 12345 README.md 2>/dev/null; true",
     exec: ({ program }, { project }) => program === "git" && !project.isOwn,
     call: ({ call: { name, error = "ENOENT" } }) =>
@@ -184,7 +184,7 @@ export const SIGNALS: readonly Signal[] = [
     },
   },
   {
-    code: "needs-privilege",
+    cause: "needs-privilege",
     example: "unshare --user true",
     call: ({ call }) =>
       /^(ptrace|setns|mount|chroot|pivot_root|add_key|request_key|keyctl)$/.test(call.name) ||
@@ -193,14 +193,14 @@ export const SIGNALS: readonly Signal[] = [
     end: ({ processes: { refused } }) => refused !== undefined && (refused || true),
   },
   {
-    code: "own-timeout",
+    cause: "own-timeout",
     example: "timeout 0.05 sleep 30",
     call: (event, { processes }) =>
       (event.call.name === "kill" && programOf(event.process) === "timeout") ||
       killsOutright(event, processes),
   },
   {
-    code: "writes-hard-link",
+    cause: "writes-hard-link",
     example: "echo more >> linked.txt",
     path: ({ path, before, uses }, { call }) =>
       !call.error &&
@@ -211,7 +211,7 @@ export const SIGNALS: readonly Signal[] = [
   },
   {
     // Later steps would see two separate files. That suits tools that link only to save a copy, but not `ln`.
-    code: "makes-hard-link",
+    cause: "makes-hard-link",
     example: "ln README.md again.md",
     path: ({ path, uses }, { call, process }, { project }) =>
       call.name.startsWith("link") &&
@@ -220,7 +220,7 @@ export const SIGNALS: readonly Signal[] = [
       project.keeps(path),
   },
   {
-    code: "name-not-utf8",
+    cause: "name-not-utf8",
     example: "touch $'caf\\xe9'",
     // In a folder that the command made, there is nothing to observe under such a name.
     path: ({ given, path, before }) => before && (given + path).includes("\uFFFD"),
@@ -228,22 +228,22 @@ export const SIGNALS: readonly Signal[] = [
     left: ({ path }) => path.includes("\uFFFD"),
   },
   {
-    code: "killed-by-signal",
+    cause: "killed-by-signal",
     example: "kill -TERM $$",
     end: ({ processes: { ending } }) => ending?.kind === "killed" && ending.signal,
   },
   {
-    code: "killed-by-system",
+    cause: "killed-by-system",
     example: "(ulimit -t 1; while :; do :; done); true",
     end: ({ processes }) => processes.killedFromOutside,
   },
   {
-    code: "left-process",
+    cause: "left-process",
     example: "sleep 600 > /dev/null 2>&1 &",
     end: ({ processes: { running } }) => running.length > 0 && (running[0] || true),
   },
   {
-    code: "writes-outside",
+    cause: "writes-outside",
     example: "echo note > ~/notes.txt",
     // The command may yet remove a file that it made, so that waits for `left`. Harm to an old file is final.
     path: ({ path, before, uses }, { call }, { project }) =>
@@ -255,14 +255,14 @@ export const SIGNALS: readonly Signal[] = [
     left: ({ path }, { project }) => !project.keeps(path) && !project.drops(path),
   },
   {
-    code: "left-socket",
+    cause: "left-socket",
     example: "mkfifo queue",
     left: ({ path, before, after }, { project }) =>
       project.keeps(path) && (after === "special" || before.kind === "special"),
   },
   {
     // A lock does not reach through the overlay, and its holder would keep the file that applying replaces.
-    code: "file-in-use",
+    cause: "file-in-use",
     example: "echo row >> held.db",
     left: ({ locked }) => locked,
   },

@@ -8,10 +8,10 @@ const PROJECT = `git init -q; git commit -q --allow-empty -m one
 const WAIT = 'subprocess.run(["sleep", "600"], timeout=0.05)';
 
 describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused", () => {
-  it.for(SUSPICIONS)("is a boundary for `$example`", async ({ code, example }, { skip }) => {
+  it.for(SUSPICIONS)("is a boundary for `$example`", async ({ cause, example }, { skip }) => {
     skip(lacksFor(example));
     const { run } = await workshop(PROJECT);
-    await expect(run(example)).rejects.toThrow(expect.objectContaining({ code }));
+    await expect(run(example)).rejects.toMatchObject({ details: { cause } });
   });
 
   it.for([
@@ -22,7 +22,7 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
   ])("is a time-out for `%s`", async (script, { skip }) => {
     skip(lacksFor(script));
     const { run } = await workshop();
-    await expect(run(script)).rejects.toThrow(expect.objectContaining({ code: "own-timeout" }));
+    await expect(run(script)).rejects.toMatchObject({ details: { cause: "own-timeout" } });
   });
 
   it.for([

@@ -3,7 +3,7 @@ import { type Event, type Process, type Processes, programOf } from "./strace/pr
 
 /** What the sandbox may have caused, and is harmless unless something fails afterwards. */
 export interface Suspicion {
-  code: "own-timeout" | "makes-hard-link";
+  cause: "own-timeout" | "makes-hard-link";
   /** Whose failure counts. A script may swallow that of the process, or only report it. */
   fails: "the process" | "the process or the command";
   example: string;
@@ -17,14 +17,14 @@ const SHELLS = /^(ba|da|z)?sh$|^kill$/;
 export const SUSPICIONS: readonly Suspicion[] = [
   {
     // The child may have outlasted its parent's patience only because tracing slowed it.
-    code: "own-timeout",
+    cause: "own-timeout",
     fails: "the process or the command",
     example: `node -e 'child_process.execSync("exec sleep 600", { timeout: 50 })' 2>&1 | cat`,
     arises: (event, _, processes) => signalToBusyProcess(event, processes) !== undefined,
   },
   {
     // git's alarm only redraws its progress.
-    code: "own-timeout",
+    cause: "own-timeout",
     fails: "the process or the command",
     example: "perl -e 'alarm 1; sleep 600'; true",
     arises: ({ call, process }) => call.name === "alarm" && !programOf(process).startsWith("git"),
@@ -32,7 +32,7 @@ export const SUSPICIONS: readonly Suspicion[] = [
   {
     // A link copies the file up, which gives it another inode. A local `git clone` checks for that.
     // Rust's tools link their outputs and never look, and their failures are the user's own.
-    code: "makes-hard-link",
+    cause: "makes-hard-link",
     fails: "the process",
     example: "git clone -q . copy; true",
     arises: ({ call, process }, [source]) =>

@@ -76,7 +76,8 @@ export class StepCommands {
     let liveMs = (): number => 0;
     try {
       const verdict = "script" in command && (await this.#judge(command, sandbox !== undefined));
-      if (this.unapproved && (!sandbox?.confines || verdict === "network")) throw boundary("unconfined");
+      if (this.unapproved && (!sandbox?.confines || verdict === "network"))
+        throw boundary("no-sandbox", "an unapproved command runs only in a sandbox that confines it");
       if (!sandbox || verdict === "network") {
         const since = performance.now();
         liveMs = () => performance.now() - since;
@@ -96,12 +97,13 @@ export class StepCommands {
       this.secret ??= held;
       this.readOutside ??= readOutside;
       this.programs = programs;
-      if (this.unapproved && !sandbox.confines) throw boundary("unconfined");
+      if (this.unapproved && !sandbox.confines)
+        throw boundary("no-sandbox", "an unapproved command runs only in a sandbox that confines it");
       // The shell check has not read all of such a command, so only what it did can show it to be read-only.
       const unread = "argv" in command || command.prefix || shellName(command.shell) !== "bash";
       const { mode } = this.#guard;
       if (unread && mode !== "yolo" && this.#recorder.effects().changes.length > 0)
-        throw boundary("tool-needs-approval", { tool: this.#call.name });
+        throw boundary("needs-approval", `${this.#call.name} needs your approval`);
       return this.#screened(result, command);
     } catch (error) {
       this.failure ??= error;
@@ -114,11 +116,12 @@ export class StepCommands {
 
   /** A shell tool that starts its own process cannot be put in the sandbox, so it may only read the real tree. */
   async runUnmodified(tool: HostTool, context: ToolContext): Promise<ToolResult> {
-    if (this.unapproved) throw boundary("unconfined");
+    if (this.unapproved)
+      throw boundary("no-sandbox", "an unapproved command runs only in a sandbox that confines it");
     const call = this.#call;
     const { command: script, is_background, run_in_background, ...others } = call.args;
-    if (typeof script !== "string") throw boundary("no-command", { tool: call.name });
-    if (is_background || run_in_background) throw boundary("leaves-process");
+    if (typeof script !== "string") throw boundary("blind-tool", `${call.name} has no command argument`);
+    if (is_background || run_in_background) throw boundary("keeps-running", "would leave a process running");
     const folders = [others.directory, others.dir_path, others.cwd, others.workdir];
     await this.#judge({ script, cwd: folders.find((value) => typeof value === "string") }, false);
     const prefix = /\bgit\b/.test(script) ? NO_INDEX_WRITES : "";
@@ -129,7 +132,8 @@ export class StepCommands {
         signal,
       );
       if (!prefix) return result;
-      if (JSON.stringify(result.data)?.includes(prefix)) throw boundary("writes-index", { tool: call.name });
+      if (JSON.stringify(result.data)?.includes(prefix))
+        throw boundary("blind-tool", `${call.name} cannot run git without writing the index`);
       return { ...result, text: result.text.replace(prefix, "") };
     };
     const result = await run(this.#signal);
@@ -145,7 +149,7 @@ export class StepCommands {
    * could do anything, so they take part only in the re-check, after the user has accepted.
    */
   async #runDirect(command: Command & { cwd: string }): Promise<CommandResult> {
-    if ("argv" in command) throw boundary("no-sandbox", { why: ` to run ${this.#call.name} in` });
+    if ("argv" in command) throw boundary("no-sandbox", `no sandbox to run ${this.#call.name} in`);
     const shell = shellName(command.shell) === "bash" ? command.shell : undefined;
     const result = await runDirect({ ...command, shell, prefix: undefined }, this.#signal);
     this.rechecks.push(async (signal) => {
@@ -186,14 +190,14 @@ export class StepCommands {
     await nextTurn();
     const confined = verdict.kind === "sandbox" && mode === "yolo";
     if (!confined && !isLikeBash(command.shell))
-      throw boundary("other-shell", { shell: shellName(command.shell) });
+      throw boundary("no-sandbox", `cannot judge a ${shellName(command.shell)} command`);
     const cwd = resolve(root, command.cwd ?? "");
     const place = { root, cwd, denied, env: command.env, changed: entries.keys(), signal: this.#signal };
     const why = await (confined ? whyGitWouldReveal : whyUnsafeInFolder)(command.script, {
       ...place,
       networkCommands,
     });
-    if (why && !confined) throw boundary("command-not-read-only", { why });
+    if (why && !confined) throw boundary("no-sandbox", why);
     this.secret ??= why;
     return verdict.kind;
   }

@@ -12,7 +12,7 @@ test("gives both streams and the exit code, and keeps git from writing its index
 });
 
 test("too much output or time is a boundary", async () => {
-  await expect(run("yes")).rejects.toMatchObject({ name: "Boundary", code: "too-much-output" });
+  await expect(run("yes")).rejects.toMatchObject({ name: "Boundary", code: "too-large" });
   await expect(run("sleep 30", { timeoutMs: 50 })).rejects.toMatchObject({ name: "Boundary" });
 });
 

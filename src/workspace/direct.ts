@@ -21,7 +21,7 @@ export async function runDirect(command: DirectCommand, signal: AbortSignal): Pr
   let size = 0;
   const onOutput = (_: unknown, bytes: Buffer): void => {
     size += bytes.length;
-    if (size > MAX_OUTPUT_BYTES) throw boundary("too-much-output");
+    if (size > MAX_OUTPUT_BYTES) throw boundary("too-large", "prints too much to run ahead");
   };
   // Without this, `git status` rewrites the index.
   const env = { ...(command.env ?? process.env), GIT_OPTIONAL_LOCKS: "0" };
@@ -30,7 +30,7 @@ export async function runDirect(command: DirectCommand, signal: AbortSignal): Pr
     signal,
     command.timeoutMs,
   );
-  if (killed) throw boundary("killed");
+  if (killed) throw boundary("not-the-same", "was killed");
   return result;
 }
 
@@ -43,7 +43,7 @@ export async function withinDirectLimit<Result>(
   const ms = Math.min(timeoutMs, MAX_DIRECT_MS);
   return withDeadline(ms, signal, (either) =>
     untilAborted(work(either), either).catch((error: unknown) => {
-      throw either.aborted && !signal.aborted ? boundary("too-slow", { seconds: ms / 1000 }) : error;
+      throw either.aborted && !signal.aborted ? boundary("too-large", `ran for over ${ms / 1000} s`) : error;
     }),
   );
 }

@@ -74,7 +74,7 @@ export class OverlayFs {
   }
 
   #current(): Layer {
-    if (!this.#layer) throw boundary("overlay-gone");
+    if (!this.#layer) throw boundary("failed", "the overlay has been cleaned up");
     return this.#layer;
   }
 

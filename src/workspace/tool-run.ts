@@ -140,7 +140,7 @@ export class ToolRun {
     const tool = this.#tool;
     const { signal } = this.#stop;
     if (kind === "lsp" && recorder.overlay.entries.size > 0)
-      throw boundary("blind-to-edits", { tool: call.name });
+      throw boundary("blind-tool", `${call.name} cannot see the edits`);
 
     const runsCommands = tool.files === "view" && (kind === "shell" || kind === "search");
     const status = runsCommands ? await guard.sandbox() : undefined;
@@ -159,7 +159,7 @@ export class ToolRun {
       onDiscard: (undo) => void (this.#undos ? this.#undos.push(undo) : callSafely("onDiscard", undo)),
       run(command) {
         if (runsCommands) return commands.run(command, sandbox);
-        commands.failure ??= boundary("may-not-run", { tool: call.name });
+        commands.failure ??= boundary("blind-tool", `${call.name} may not run commands`);
         return Promise.reject(commands.failure);
       },
     };
@@ -180,7 +180,7 @@ export class ToolRun {
     // A command is watched by the sandbox, or run again on accept.
     const touched = kind === "shell" ? undefined : await recorder.firstTouched();
     if (touched)
-      throw boundary("changed-meanwhile", { path: shortPath(guard.root, touched), tool: call.name });
+      throw boundary("changed", `${shortPath(guard.root, touched)} changed while ${call.name} ran`);
     return { result, liveMs };
   }
 }

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import { Boundary, boundary, isAboutChange } from "../base/boundary.ts";
+import { Boundary, boundary } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
 import { shortPath } from "../base/files/inside.ts";
 import type { HostTool } from "../base/host.ts";
@@ -88,7 +88,7 @@ export class Workspace {
       }
       return outcome;
     } catch (error) {
-      const wasOurDoing = this.#disturbed === run && error instanceof Boundary && isAboutChange(error.code);
+      const wasOurDoing = this.#disturbed === run && error instanceof Boundary && error.code === "changed";
       if (!wasOurDoing || this.#joined?.run === run || this.#runs.get(request.step) !== run) throw error;
       this.drop(request.step);
       return this.run({ ...request, unapproved: run.commands.unapproved });
@@ -287,7 +287,7 @@ export class Workspace {
       const broken = await firstBroken(checkableNow(observations, changesOf(this.#finished())));
       const tool = run.request.call.name;
       if (broken && applying === this.#applying)
-        run.stop(boundary("changed-meanwhile", { path: shortPath(this.#root, broken.path), tool }));
+        run.stop(boundary("changed", `${shortPath(this.#root, broken.path)} changed while ${tool} ran`));
       await pause(Math.max(WATCH_MS, 10 * (clock.now() - since)), clock, ended.signal);
     }
   }

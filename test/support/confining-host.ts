@@ -33,7 +33,7 @@ for (const { script, limits } of scripts) {
   outcomes.push(
     await run.then(
       ({ output, readOutside }) => (readOutside ? `held for ${readOutside}` : `served: ${output}`.trim()),
-      (error) => error.code ?? error.message,
+      (error) => error.details?.cause ?? error.code ?? error.message,
     ),
   );
   await overlay.dispose();

@@ -1,5 +1,5 @@
 import { createHash } from "node:crypto";
-import type { BoundaryCode } from "../../base/boundary.ts";
+import type { ReasonCode } from "../../base/reasons.ts";
 import { addRating, learntChance } from "./calibration.ts";
 import { emptyHistory, type HistoryData, loadLocking, readHistory, updateHistory } from "./history-file.ts";
 import { sumTallies, type Tally } from "./tally.ts";
@@ -61,7 +61,7 @@ export class History {
   }
 
   /** Only the code is stored: the details hold paths, arguments and error text. */
-  addBoundary(code: BoundaryCode): void {
+  addBoundary(code: ReasonCode): void {
     this.#change(({ boundaries }) => {
       boundaries[code] = (boundaries[code] ?? 0) + 1;
     });

@@ -1,8 +1,8 @@
 import * as v from "valibot";
-import type { BoundaryCode } from "../../base/boundary.ts";
 import type { Clock } from "../../base/clock.ts";
 import { callSafely } from "../../base/error.ts";
 import type { ModelRequest, Usage } from "../../base/host.ts";
+import type { ReasonCode } from "../../base/reasons.ts";
 import { because, type Reason } from "../../base/reasons.ts";
 import type { ModelStep } from "../../engine/step.ts";
 import type { ForerunEvent } from "../events.ts";
@@ -27,7 +27,7 @@ export class Ledger {
   /** Why the last suggestion was withheld, was not run ahead, or stopped. */
   lastReason: string | undefined;
   /** The kinds of boundary that speculations have stopped at. */
-  readonly met = new Set<BoundaryCode>();
+  readonly met = new Set<ReasonCode>();
   log = new Log();
   readonly history = new History();
   readonly #clock: Clock;

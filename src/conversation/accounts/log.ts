@@ -1,6 +1,6 @@
 import type { ToolCall } from "../../base/host.ts";
 import { clipped } from "../../base/printable.ts";
-import { type Reason, remedyFor } from "../../base/reasons.ts";
+import { REASONS, type Reason } from "../../base/reasons.ts";
 import { argumentSummary } from "../../engine/display.ts";
 import type { ForerunEvent } from "../events.ts";
 import { line, type PreviewLine } from "../screen/preview.ts";
@@ -77,7 +77,7 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
     line("faint", `    → ${remedy}`),
   ];
   const setback = (text: string, { code, reason }: Reason): PreviewLine[] =>
-    advised(`${text}: ${reason}`, remedyFor(code));
+    advised(`${text}: ${reason}`, REASONS[code].remedy);
   switch (event.type) {
     case "suggested":
       return said(

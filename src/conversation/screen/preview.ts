@@ -1,6 +1,6 @@
-import { BOUNDARY_REMEDIES } from "../../base/boundary-remedies.ts";
 import type { MessageAccess } from "../../base/host.ts";
 import { printable } from "../../base/printable.ts";
+import { REASONS } from "../../base/reasons.ts";
 import { argumentSummary } from "../../engine/display.ts";
 import { saidIn } from "../../engine/said.ts";
 import type { Speculation } from "../../engine/speculation.ts";
@@ -52,7 +52,7 @@ export function previewOf<Message, Config>(
     const { call, code, reason } = state;
     lines.push(
       line("heading", `Then live: ${call ? `${call.name}: ${argumentSummary(call)}` : "the rest"}`),
-      line("faint", `${INDENT}${reason}. ${BOUNDARY_REMEDIES[code]}`),
+      line("faint", `${INDENT}${reason}. ${REASONS[code].remedy}`),
     );
   }
   return [...lines, ...changeLines(summary)];

@@ -4,7 +4,7 @@ import { messageOf } from "../../base/error.ts";
 const MAX_SHOWN = 60;
 
 export function refuse(reason: string): never {
-  throw boundary("command-not-read-only", { why: reason });
+  throw boundary("no-sandbox", reason);
 }
 
 /** A piece of a command as it may stand in a status line: short, on one line, with no terminal escape. */

@@ -10,17 +10,16 @@ import {
 } from "node:fs";
 import { copyFile, statfs } from "node:fs/promises";
 import { dirname } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { type Dated, isSameTime, mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
 import { outputOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import { refusal } from "../causes.ts";
 import type { Limits } from "../limits.ts";
 import { copyAll } from "./copy.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
-import { refusal } from "./reasons.ts";
 import { Relocation } from "./relocate.ts";
 import { isShut, type Scan, type Seen, scanClone, scanOverlay, seenAt, targetOf } from "./scan.ts";
 
@@ -78,7 +77,7 @@ export class Clone {
     const missing = [...sources].filter(([path]) => !copies.has(path));
     const { bavail, bsize } = await statfs(this.mirror.prefix);
     const needed = MOST_BYTES < Infinity ? missing.reduce((sum, [, { size }]) => sum + size, 0) : 0;
-    if (bavail * bsize < needed + keeping.limits.spareBytes) throw boundary("disk-full");
+    if (bavail * bsize < needed + keeping.limits.spareBytes) throw refusal("disk-full");
     for (const [path] of missing) this.#made.set(path, { source: wanted(path) });
     await this.#copy(missing, closed, keeping);
     await this.#finish(sources, copies, keeping);

@@ -1,14 +1,13 @@
 import { mkdirSync, realpathSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { startProcess } from "../../base/process.ts";
 import { Scratch } from "../../overlay/scratch.ts";
+import { refusal } from "../causes.ts";
 import type { Project } from "../project.ts";
 import { Clone } from "./clone.ts";
 import { Mirror } from "./mirror.ts";
-import { refusal } from "./reasons.ts";
 
 /** A clone with fewer paths takes about as long to make again as to bring in step. */
 export const LEAST_KEPT_PATHS = 300;
@@ -68,7 +67,7 @@ export class Clones {
 
 function make(key: string, trees: readonly string[], temporary: string): Kept {
   const parent = realpathSync.native(scratchParent());
-  if (trees.some((tree) => isInside(tree, parent))) throw boundary("scratch-in-project");
+  if (trees.some((tree) => isInside(tree, parent))) throw refusal("scratch-in-project");
   // A temporary file would have two places in the clone.
   if (trees.some((tree) => isInside(tree, temporary))) throw refusal("real-path", "$TMPDIR");
   const scratch = new Scratch();

@@ -1,5 +1,5 @@
 import type { ProgramEnd, Stream } from "../../base/process.ts";
-import type { Reason } from "./reasons.ts";
+import type { Cause } from "../causes.ts";
 
 /**
  * What a command in a clone may do with files. Each path is resolved, and covers all that it holds. Anything
@@ -52,7 +52,7 @@ export type News =
   /** The command's processes now. */
   | { kind: "processes"; pids: number[]; programs: string[] }
   /** The command broke a rule, or its result is unsound for another reason. It gets no further. */
-  | { kind: "refused"; reason: Reason; about: string }
+  | { kind: "refused"; reason: Cause; about: string }
   /** A program that the command's own shell started has ended. `order` counts from the first that it started. */
   | { kind: "program"; order: number; end: ProgramEnd }
   /** The command's first process has exited. */

@@ -1,19 +1,18 @@
 import { constants, renameSync } from "node:fs";
 import { dirname } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import type { Change, Entry, FileEntry, FolderTime } from "../../base/files/change.ts";
 import { type FileNode, mayAccess, type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime } from "../../base/files/times.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
+import { type Cause, refusal } from "../causes.ts";
 import { dater } from "../isolate/collect.ts";
 import type { Limits } from "../limits.ts";
 import type { Project } from "../project.ts";
 import { Clone, rewrite, type Start } from "./clone.ts";
 import { carryIndex, showsOnlyInCtime, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { Reads } from "./reads.ts";
-import { type Reason, refusal } from "./reasons.ts";
 import type { Scan, Seen } from "./scan.ts";
 import type { Servable } from "./servable.ts";
 
@@ -163,11 +162,11 @@ export class Differences {
 
   #requireRoom(touched: readonly (readonly [string, Seen])[]): void {
     const { layerFiles, layerBytes } = this.#given.limits;
-    if (touched.length > layerFiles) throw boundary("too-many-files");
-    if (touched.reduce((sum, [, { size }]) => sum + size, 0) > layerBytes) throw boundary("writes-too-much");
+    if (touched.length > layerFiles) throw refusal("too-many-files");
+    if (touched.reduce((sum, [, { size }]) => sum + size, 0) > layerBytes) throw refusal("writes-too-much");
   }
 
-  #refuse(reason: Reason, path: string): never {
+  #refuse(reason: Cause, path: string): never {
     throw refusal(reason, path, this.#given.project.root);
   }
 }

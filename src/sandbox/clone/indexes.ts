@@ -1,9 +1,9 @@
 import { type BigIntStats, lstatSync, readFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import { isSameTime } from "../../base/files/times.ts";
 import { refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import { refusal } from "../causes.ts";
 import type { Seen } from "./scan.ts";
 
 /** A work tree's file as it is on one side of the clone. */
@@ -43,7 +43,7 @@ export async function carryIndex(file: string, workTree: string, from: Side, to:
     const there = here && entry.describes(here) ? to(path) : undefined;
     return void (there && entry.refresh(there));
   });
-  if (!isKnown) throw boundary("stale-index");
+  if (!isKnown) throw refusal("stale-index");
   return bytes;
 }
 

@@ -3,6 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { isPresent } from "../../base/files/node.ts";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
+import { refusal } from "../causes.ts";
 import { QUIET_ENV } from "../isolate/setting.ts";
 import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
@@ -10,7 +11,6 @@ import { TOOLCHAIN } from "../toolchain.ts";
 import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
 import { ancestorsOf } from "./mirror.ts";
-import { refusal } from "./reasons.ts";
 
 /** Tools carry on if they cannot write these. */
 const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS];

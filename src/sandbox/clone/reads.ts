@@ -5,13 +5,13 @@ import type { Locks } from "../../base/files/locks.ts";
 import type { Node } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
+import { refusal } from "../causes.ts";
 import { OutsideReads } from "../outside.ts";
 import type { Project } from "../project.ts";
 import { Observer } from "../strace/observer.ts";
 import { PACKAGE_FOLDERS } from "../toolchain.ts";
 import type { Touch } from "./confinement.ts";
 import type { Mirror } from "./mirror.ts";
-import { refusal } from "./reasons.ts";
 import { isShut, type Scan } from "./scan.ts";
 import { asksPlace } from "./script.ts";
 

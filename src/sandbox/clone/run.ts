@@ -2,7 +2,7 @@ import { mkdirSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { Boundary, boundary } from "../../base/boundary.ts";
+import { Boundary } from "../../base/boundary.ts";
 import { nextTurn } from "../../base/clock.ts";
 import { Locks } from "../../base/files/locks.ts";
 import { realPath } from "../../base/files/real-path.ts";
@@ -12,10 +12,10 @@ import { markTime } from "../../base/files/times.ts";
 import type { Command, CommandResult } from "../../base/host.ts";
 import type { ProgramEnd } from "../../base/process.ts";
 import { DENIED_RULES } from "../../policy/denied.ts";
+import { refusal } from "../causes.ts";
 import type { Limits } from "../limits.ts";
 import { Output } from "../output.ts";
 import { Project } from "../project.ts";
-import { boundaryAbout } from "../reason.ts";
 import { checkDisk } from "../resources.ts";
 import type { Report, RunOptions } from "../run.ts";
 import { Pace } from "../strace/join.ts";
@@ -25,7 +25,6 @@ import type { Confined, Confiner, Job, News, Touch } from "./confinement.ts";
 import { Differences } from "./differences.ts";
 import { jobIn } from "./job.ts";
 import { Reads } from "./reads.ts";
-import { refusal } from "./reasons.ts";
 import { argvIn } from "./script.ts";
 import { Servable } from "./servable.ts";
 
@@ -80,7 +79,7 @@ export class CloneRun {
       mkdirSync(own);
       folder = own;
       const project = new Project(overlay, env);
-      if (!project.isOwn) throw boundaryAbout("other-user", project.workTree, project.root);
+      if (!project.isOwn) throw refusal("other-user", project.workTree, project.root);
       const temporary = realPath(env.TMPDIR || tmpdir());
       return await this.#cloning.clones.lend(project, temporary, (clone) =>
         this.#performIn(clone, project, own, command),
@@ -89,8 +88,8 @@ export class CloneRun {
       this.#signal.throwIfAborted();
       if (error instanceof Boundary) throw error;
       const { code, message } = error as NodeJS.ErrnoException;
-      if (code === "ENOSPC" || code === "EDQUOT") throw boundary("disk-full");
-      throw boundaryAbout("sandbox-failed", code ?? message.split(": ").at(-1) ?? "", "/", {
+      if (code === "ENOSPC" || code === "EDQUOT") throw refusal("disk-full");
+      throw refusal("sandbox-failed", code ?? message.split(": ").at(-1) ?? "", "/", {
         cause: message,
       });
     } finally {
@@ -159,7 +158,7 @@ export class CloneRun {
       onNews: (news) => this.#hear(news, clone),
       onOutput: (stream, bytes) => {
         this.#output.add(stream, bytes);
-        if (this.#output.bytes > limits.outputBytes) this.#stopper.abort(boundary("too-much-output"));
+        if (this.#output.bytes > limits.outputBytes) this.#stopper.abort(refusal("too-much-output"));
       },
     });
     try {
@@ -196,17 +195,16 @@ export class CloneRun {
       }
       this.#signal.throwIfAborted();
       if (isOver) return;
-      if (now - since > timeMs) throw boundary("takes-too-long");
+      if (now - since > timeMs) throw refusal("takes-too-long");
       const [program] = this.#running;
       if (this.#exit && program !== undefined && now - this.#exit.at > limits.lingerMs)
-        throw boundaryAbout("left-process", program, "/");
-      if (this.#running.length > limits.processes) throw boundary("too-many-processes");
+        throw refusal("left-process", program, "/");
+      if (this.#running.length > limits.processes) throw refusal("too-many-processes");
       // Walking the clone would take too long, so what other programs write to the same disk counts too.
-      if (freeBytes - (await checkDisk(folder, limits)) > limits.layerBytes)
-        throw boundary("writes-too-much");
+      if (freeBytes - (await checkDisk(folder, limits)) > limits.layerBytes) throw refusal("writes-too-much");
       if (now - checkedAt < MEMORY_CHECK_MS) continue;
       checkedAt = now;
-      if (confined.memoryBytes() > limits.memoryBytes) throw boundary("too-much-memory");
+      if (confined.memoryBytes() > limits.memoryBytes) throw refusal("too-much-memory");
     }
   }
 

@@ -3,7 +3,7 @@ import { kindOf, mayAccess, type NodeKind } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { stampOf } from "../../overlay/observation.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
-import { refusal } from "./reasons.ts";
+import { refusal } from "../causes.ts";
 
 /** What a path held when it was scanned. A project has too many paths to keep each one's `stat`. */
 export interface Seen {

@@ -6,8 +6,8 @@ import { argvOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { invocationsOf } from "../../policy/shell/invocations.ts";
 import { isSlowToParse } from "../../policy/shell/parse-cost.ts";
+import { refusal } from "../causes.ts";
 import type { Clone } from "./clone.ts";
-import { refusal } from "./reasons.ts";
 
 /** Code that asks where it is could do anything with the answer, such as count or hash it. */
 const ASKS_PLACE =

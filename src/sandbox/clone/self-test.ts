@@ -135,7 +135,8 @@ async function faultIn(trial: Trial, sandbox: Sandbox, targets: Targets): Promis
     if (trial.prints === undefined) return "it went unnoticed";
     return outcome === trial.prints ? undefined : `it printed ${JSON.stringify(outcome.slice(0, 200))}`;
   }
-  const isRefusal = outcome instanceof Boundary && !/^(sandbox-failed|takes-too-long)$/.test(outcome.code);
+  const isRefusal =
+    outcome instanceof Boundary && !/^(sandbox-failed|takes-too-long)$/.test(String(outcome.details.cause));
   if (isRefusal && !trial.prints) return undefined;
   return typeof outcome.cause === "string" ? outcome.cause : outcome.message;
 }

@@ -4,9 +4,9 @@ import { inflateSync } from "node:zlib";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { blobId, refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import { type Cause, refusal } from "../causes.ts";
 import type { Project } from "../project.ts";
 import { Clone } from "./clone.ts";
-import { type Reason, refusal } from "./reasons.ts";
 import type { Scan, Seen } from "./scan.ts";
 
 /** What a command did to the clone, by real paths. */
@@ -129,7 +129,7 @@ export class Servable {
     return readFileSync(this.#clone.mirror.cloned(path));
   }
 
-  #refuse(reason: Reason, path: string): never {
+  #refuse(reason: Cause, path: string): never {
     throw refusal(reason, path, this.#project.root);
   }
 }

@@ -1,7 +1,7 @@
 import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import { refusal } from "../causes.ts";
 import type { Limits } from "../limits.ts";
 import type { Layer } from "./mounts.ts";
 
@@ -39,7 +39,7 @@ export async function measureLayers(layers: readonly Layer[], limits: Limits): P
       const stats = entry.isDirectory() ? void folders.push(path) : unlessHidden(() => lstatSync(path));
       // Space can be reserved beyond a file's end.
       if (stats) size.bytes += Math.max(stats.size, stats.blocks * 512);
-      if (++files > limits.layerFiles) throw boundary("too-many-files");
+      if (++files > limits.layerFiles) throw refusal("too-many-files");
       await pause();
     }
   }

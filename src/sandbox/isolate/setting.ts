@@ -1,13 +1,13 @@
 import { realpathSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import { refusal } from "../causes.ts";
 import { NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
 import { Layout } from "./layout.ts";
@@ -38,7 +38,7 @@ export const QUIET_ENV = {
 /** What to start, and the tree that it will see. */
 export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
   const scratch = realpathSync.native(scratchParent());
-  if (isInside(project.root, scratch)) throw boundary("scratch-in-project");
+  if (isInside(project.root, scratch)) throw refusal("scratch-in-project");
   const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
   const argv = argvOf(command);
   const cwd = resolve(project.root, command.cwd ?? ".");

@@ -1,11 +1,11 @@
 import { chmodSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import { boundary } from "../../base/boundary.ts";
 import type { FileEntry } from "../../base/files/change.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
 import { blobId, type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import { refusal } from "../causes.ts";
 
 export type Staged = [path: string, entry: FileEntry];
 
@@ -31,7 +31,7 @@ export async function refreshStagedIndexes(overlay: Overlay, stage: string, file
       if ((keepMtime || timeOf) && blobId(readFileSync(blob), hash) !== entry.object) return undefined;
       return void entry.refresh(lstatSync(join(stage, file), { bigint: true }));
     });
-    if (!isKnown) throw boundary("stale-index");
+    if (!isKnown) throw refusal("stale-index");
     const staged = join(stage, path);
     // The staged index may be a hard link to the blob, which must not be written.
     unlinkSync(staged);

@@ -8,9 +8,9 @@ import type { Dated } from "../../base/files/times.ts";
 import { digestOfStaged } from "../../overlay/git-index.ts";
 import type { Listing } from "../../overlay/observation.ts";
 import { hasRested, type Recorder } from "../../overlay/recorder.ts";
+import { type Cause, refusal } from "../causes.ts";
 import { NAME_CACHES } from "../places.ts";
 import type { Project } from "../project.ts";
-import { boundaryAbout, type SubjectCode } from "../reason.ts";
 import type { Resolved, Touch } from "./accesses.ts";
 import { Origins } from "./origins.ts";
 import type { Syscall } from "./syscall.ts";
@@ -119,7 +119,7 @@ export class Observer {
     // Once applied, earlier steps' files are newer than any real file. make must have seen the same order.
     const real = this.#newestReal;
     if (real && real.mtimeNs > (this.#oldestWrittenNs ?? real.mtimeNs))
-      throw boundaryAbout("changed-after-step", real.path, this.#project.root);
+      throw refusal("changed-after-step", real.path, this.#project.root);
   }
 
   /** Observes the time of a folder that was there before the command. Call before `settle`. */
@@ -204,8 +204,8 @@ export class Observer {
   /** Throws for what a `Change` cannot express: extended attributes, and the renaming of a real folder. */
   #requireApplicable({ name, strings, flags, error, descriptor }: Syscall, [first]: readonly Touch[]): void {
     const path = first?.path ?? descriptor ?? "";
-    const refuse = (code: SubjectCode): never => {
-      throw boundaryAbout(code, path, this.#project.root);
+    const refuse = (code: Cause): never => {
+      throw refusal(code, path, this.#project.root);
     };
     // Applied as a copy and a removal, the move would leave shells and watchers in a deleted folder.
     if (error === "EXDEV" && first?.before?.kind === "dir" && realNode(path).kind === "dir")
@@ -274,6 +274,6 @@ export class Observer {
   }
 
   #changed(path: string): Boundary {
-    return boundaryAbout("changed-while-running", path, this.#project.root);
+    return refusal("changed-while-running", path, this.#project.root);
   }
 }

@@ -52,7 +52,7 @@ export class Copies {
     const { recorder } = this.#guard;
     const place = reach(this.#guard, path);
     if (place.node.kind === "dir")
-      throw boundary("is-a-folder", { path: shortPath(recorder.overlay.root, place.path) });
+      throw boundary("blind-tool", `${shortPath(recorder.overlay.root, place.path)} is a folder`);
     if (!this.#started.has(place.path)) checkWritable(recorder, place);
     return this.of(place);
   }
@@ -74,12 +74,15 @@ export class Copies {
       // The copy is a plain file, so it cannot show whether the tool would replace a symlink or its target.
       const inPlace = identity !== undefined && identity === identityOf(now);
       if (!inPlace && this.#guard.recorder.resolve(place.written, { follow: false }).path !== path) {
-        throw boundary("might-remove-link", { path: place.written });
+        throw boundary("blind-tool", `changing ${place.written} might remove a link, not the file`);
       }
       if (now.kind === "absent") {
         if (before.kind !== "absent") changes.push({ path, entry: now });
       } else if (now.kind !== "file") {
-        throw boundary("not-a-file", { path: shortPath(this.#guard.recorder.overlay.root, path) });
+        throw boundary(
+          "not-the-same",
+          `${shortPath(this.#guard.recorder.overlay.root, path)} is not a regular file`,
+        );
       } else if (
         before.kind !== "file" ||
         before.mode !== now.mode ||
@@ -100,7 +103,8 @@ export class Copies {
     const { recorder } = this.#guard;
     const { root, scratch } = recorder.overlay;
     const { written, path, node } = place;
-    if (recorder.look(path).kind !== node.kind) throw boundary("missing-folder", { path: written });
+    if (recorder.look(path).kind !== node.kind)
+      throw boundary("not-the-same", `${written} leads through a missing folder`);
     const folders = newFolders(recorder, { written, path: dirname(path) });
     // Called every time, because it throws once the scratch folder is gone. mkdir would make that again.
     const unused = scratch.newPath();

@@ -41,7 +41,7 @@ export function withRealPaths<T>(
   const owner = ownName();
   const change = (text: string): string => {
     const real = text.replace(any, (found) => pairs.get(found) ?? found);
-    if (real.includes(owner)) throw boundary("names-overlay");
+    if (real.includes(owner)) throw boundary("blind-tool", "the tool's result names a file of the overlay");
     return real;
   };
   return mapText(value, change, new Map()) as T;
@@ -55,7 +55,7 @@ function mapText(value: unknown, change: (text: string) => string, seen: Map<obj
   if (!Array.isArray(value) && prototype !== Object.prototype && prototype !== null) {
     const everything = { depth: null, maxArrayLength: null, maxStringLength: null, showHidden: true };
     const text = value instanceof Uint8Array ? new TextDecoder().decode(value) : inspect(value, everything);
-    if (change(text) !== text) throw boundary("names-overlay");
+    if (change(text) !== text) throw boundary("blind-tool", "the tool's result names a file of the overlay");
     return value;
   }
   const copy = Array.isArray(value) ? [] : {};

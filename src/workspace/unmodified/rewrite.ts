@@ -62,12 +62,12 @@ export async function runWithRewrittenPaths(
     signal.throwIfAborted();
     const answer = await tool.execute({ ...call, args }, context).catch((error: unknown) => {
       if (!(error instanceof Boundary))
-        throw boundary("failed", { what: call.name, why: real(String(error)) });
+        throw boundary("failed", `${call.name} failed: ${real(String(error))}`);
       throw real(error.message) === error.message ? error : new Boundary(real(error.message));
     });
     signal.throwIfAborted();
     if (step.copies.mirror && answer.isError && CONFINED.test(answer.text)) {
-      throw boundary("refuses-copy", { tool: call.name });
+      throw boundary("blind-tool", `${call.name} will not work on a copy outside the project`);
     }
     const result = real(answer);
     if (kind === "write") await recordChanges(step);
@@ -124,7 +124,7 @@ const PREPARE: Record<FileToolKind, (step: Step, args: Args) => Promise<Args>> =
   },
   async lsp(step, args) {
     const { root, entries } = step.guard.recorder.overlay;
-    if (entries.size > 0) throw boundary("blind-to-edits", { tool: "the language server" });
+    if (entries.size > 0) throw boundary("blind-tool", "the language server cannot see the edits");
     refuseEscapes(step, root, []);
     for (const path of pathsIn(args, step.pathArgs)) placeOf(step, path);
     for (const text of otherTexts(step, [])) refuseDenied(step.guard.denied, resolve(root, text));
@@ -164,7 +164,10 @@ const ESCAPES =
 function refuseEscapes(step: Step, folder: string, exempt: readonly string[]): void {
   for (const text of otherTexts(step, exempt)) {
     if (ESCAPES.test(isInside(folder, text) ? text.slice(folder.length + 1) : text)) {
-      throw boundary("search-may-escape", { tool: step.call.name });
+      throw boundary(
+        "blind-tool",
+        `an argument of ${step.call.name} may lead outside the folder that it searches`,
+      );
     }
   }
 }
@@ -183,9 +186,9 @@ function placeOf({ guard }: Step, path: string): Place {
     /^([~@\s]|file:)|\s$/.test(path) ||
     (place.node.kind === "absent" && /[*?{\\$]/.test(path.replaceAll(sep, "/"))) ||
     (path.includes("..") && reach(guard, resolve(root, path)).path !== place.path);
-  if (isUnclear) throw boundary("unclear-path", { path: JSON.stringify(path) });
+  if (isUnclear) throw boundary("not-the-same", `it is not clear which file ${JSON.stringify(path)} means`);
   if (place.node.kind === "file" && place.node.stats.size > MAX_FILE_BYTES) {
-    throw boundary("file-too-large", { path: shortPath(root, place.path), megabytes: MAX_FILE_BYTES >> 20 });
+    throw boundary("too-large", `${shortPath(root, place.path)} is over ${MAX_FILE_BYTES >> 20} MB`);
   }
   return place;
 }
@@ -207,7 +210,7 @@ async function recordChanges({ call, copies, guard: { recorder } }: Step): Promi
   if (mirror === undefined) return;
   for (const name of readdirSync(mirror, { recursive: true, encoding: "utf8" })) {
     if (!expected.some((location) => isInside(join(mirror, name), location))) {
-      throw boundary("wrote-more", { tool: call.name, path: name });
+      throw boundary("blind-tool", `${call.name} also wrote ${name}`);
     }
   }
   for (const { path, entry } of await copies.changes()) {
@@ -225,12 +228,13 @@ async function recordChanges({ call, copies, guard: { recorder } }: Step): Promi
 function pathsIn(args: Args, pathArgs: readonly string[]): string[] {
   const values = pathArgs.flatMap((name) => args[name] ?? []).filter((value) => value !== "");
   if (values.every((value) => typeof value === "string")) return values;
-  throw boundary("path-not-text");
+  throw boundary("blind-tool", "a path argument is not text");
 }
 
 function requirePaths(args: Args, pathArgs: readonly string[]): string[] {
   const paths = pathsIn(args, pathArgs);
-  if (paths.length === 0) throw boundary("no-path");
+  if (paths.length === 0)
+    throw boundary("blind-tool", "the call has no path argument to point at the overlay");
   return paths;
 }
 

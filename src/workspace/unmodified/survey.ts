@@ -69,5 +69,5 @@ function refuseIfOverlaid(recorder: Recorder, place: Place, deep: boolean): void
     return deep ? isInside(place.path, changed) : dirname(changed) === place.path;
   };
   const changed = isOverlaid(recorder, place) ? place.path : [...entries.keys()].find(affects);
-  if (changed) throw boundary("blind-to-change", { path: shortPath(root, changed) });
+  if (changed) throw boundary("blind-tool", `this tool cannot see the change to ${shortPath(root, changed)}`);
 }

@@ -7,12 +7,11 @@ import { folded, isRespelled } from "../../base/files/spelling.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
 
 export class OutsideProjectError extends Boundary {
+  override readonly code = "outside-project";
   readonly path: string;
 
   constructor(path: string) {
-    const { message, code, details } = boundary("outside-project", { path });
-    super(message);
-    Object.assign(this, { code, details });
+    super(`${path} is outside the project`);
     this.path = path;
   }
 }
@@ -42,24 +41,22 @@ export function reach({ recorder, denied }: Guard, argument: string): Place {
   refuseDenied(denied, path);
   // The overlay and the host's rules know a file by one name.
   for (let at = path; at !== root; at = dirname(at))
-    if (isRespelled(at)) throw boundary("unclear-path", { path: shortPath(root, at) });
-  if (node.kind === "special") throw boundary("not-a-file", { path: shortPath(root, path) });
+    if (isRespelled(at))
+      throw boundary("not-the-same", `it is not clear which file ${shortPath(root, at)} means`);
+  if (node.kind === "special")
+    throw boundary("not-the-same", `${shortPath(root, path)} is not a regular file`);
   return { written, path, node };
 }
 
 export function refuseDenied(denied: DeniedCheck, path: string): void {
   const reason = denied(path);
-  if (reason !== undefined) throw boundary("denied-path", { why: reason });
+  if (reason !== undefined) throw boundary("denied-path", reason);
 }
 
 /** Throws a Boundary unless a write to this place can be applied with the effect that it would have live. */
 export function checkWritable(recorder: Recorder, place: Place): void {
   const obstacle = writeObstacle(recorder, place);
-  if (obstacle)
-    throw boundary("cannot-write-ahead", {
-      path: shortPath(recorder.overlay.root, place.path),
-      why: obstacle,
-    });
+  if (obstacle) throw boundary("not-the-same", `${shortPath(recorder.overlay.root, place.path)} ${obstacle}`);
 }
 
 function writeObstacle(recorder: Recorder, { written, path, node }: Place): string | undefined {
@@ -92,5 +89,5 @@ export function nearestPresent(recorder: Recorder, path: string): { path: string
 export function asBoundary(error: unknown, doing: string): Boundary {
   if (error instanceof Boundary) return error;
   const { code } = error as NodeJS.ErrnoException;
-  return boundary("file-error", { why: code ? `${doing} (${code})` : doing }, { cause: error });
+  return boundary("not-the-same", `could not ${code ? `${doing} (${code})` : doing}`, { cause: error });
 }

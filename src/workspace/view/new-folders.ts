@@ -14,7 +14,8 @@ export function newFolders(recorder: Recorder, { written, path }: Omit<Place, "n
   if (base.node.kind !== "dir")
     throw new FsFailure(base.path === path ? "EEXIST" : "ENOTDIR", "mkdir", written);
   if (base.path === path) return [];
-  if (isRoundabout(recorder, written)) throw boundary("missing-folder", { path: written });
+  if (isRoundabout(recorder, written))
+    throw boundary("not-the-same", `${written} leads through a missing folder`);
   checkWritable(recorder, { written, path, node: { kind: "absent" } });
   // A sample folder shows the umask's effect. `process.umask()` would briefly change it for every thread.
   const sample = recorder.overlay.scratch.newPath();

@@ -139,7 +139,7 @@ export class OverlayView implements ProjectView {
     const bytes = cached ? Buffer.from(cached) : await readFile(path);
     const digest = await digestOfBytes(bytes);
     if ((this.#digests.get(path) ?? digest) !== digest || (cached && this.#hasSearched)) {
-      throw boundary("changed-while-read", { path: this.#name(place) });
+      throw boundary("changed", `${this.#name(place)} may have changed while it was being read`);
     }
     this.#digests.set(path, digest);
     // With `source` blanked, the recorder keeps only the digest: a stamp does not vouch for cached bytes.
@@ -166,12 +166,12 @@ export class OverlayView implements ProjectView {
   }
 
   #checkMayWrite(): void {
-    if (!this.#scope.writable) throw boundary("may-not-write");
+    if (!this.#scope.writable) throw boundary("blind-tool", "this tool may not write ahead of you");
   }
 
   #checkSize(place: Place, bytes: number | bigint): void {
     if (bytes > MAX_FILE_BYTES)
-      throw boundary("file-too-large", { path: this.#name(place), megabytes: MAX_FILE_BYTES >> 20 });
+      throw boundary("too-large", `${this.#name(place)} is over ${MAX_FILE_BYTES >> 20} MB`);
   }
 
   #name(place: Place): string {

@@ -3,15 +3,15 @@ import { constants as os } from "node:os";
 import { basename } from "node:path";
 import { isInside } from "../../../base/files/inside.ts";
 import { mayAccess } from "../../../base/files/node.ts";
+import type { Cause } from "../../causes.ts";
 import { HARMLESS_DEVICES, QUIET_ANYWHERE, type Rules, type Touch } from "../confinement.ts";
-import type { Reason } from "../reasons.ts";
 import { CALLS, type Meaning, type Operand, type Use } from "./calls.ts";
 import type { Found, Tracees } from "./tracee.ts";
 
 export class Refusal extends Error {
-  readonly reason: Reason;
+  readonly reason: Cause;
 
-  constructor(reason: Reason, about = "") {
+  constructor(reason: Cause, about = "") {
     super(about);
     this.reason = reason;
   }
@@ -140,7 +140,7 @@ export class CallChecker {
     }
   }
 
-  #objection({ thread }: Call, { path, stats }: Found, act: Act): Reason | undefined {
+  #objection({ thread }: Call, { path, stats }: Found, act: Act): Cause | undefined {
     const { writable, hidden, fenced, open, closed, unlisted, quiet } = this.#rules;
     const within = (folders: readonly string[]): boolean => folders.some((folder) => isInside(folder, path));
     const program = (): string => this.#tracees.of(thread).programs.at(-1) ?? "";

@@ -1,4 +1,4 @@
-import type { Reason } from "../reasons.ts";
+import type { Cause } from "../../causes.ts";
 
 /**
  * What a call does with a path. `open` depends on the call's flags. `mark` changes a mode, owner, time, size
@@ -23,7 +23,7 @@ export type Meaning =
   /** The argument names a process. `signal` is the position of the signal, for a call that sends one. */
   | { kind: "process"; argument: number; signal?: number }
   | { kind: "fork" }
-  | { kind: "refused"; reason: Reason };
+  | { kind: "refused"; reason: Cause };
 
 /** A call's numbers on x86-64 and on arm64, which lacks the older calls. */
 type Row = readonly [name: string, x64: number, arm64: number | undefined, meaning: Meaning];

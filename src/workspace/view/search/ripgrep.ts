@@ -76,7 +76,7 @@ async function search(files: SearchedFile[], query: Query, budget: Budget): Prom
     } else if (message.type === "end") {
       const { path, binary_offset: firstNul } = message.data;
       if (firstNul === null || !query.skipBinary) found.set(path.text, lines);
-      else if (firstNul >= BLOCK_BYTES) throw boundary("partly-binary");
+      else if (firstNul >= BLOCK_BYTES) throw boundary("not-the-same", "a matching file is partly binary");
       lines = [];
     }
   }
@@ -93,13 +93,16 @@ async function* run(sources: string[], query: Query, budget: Budget): AsyncGener
   if (query.context && query.context > 0) flags.push(`--context=${Math.floor(query.context)}`);
   const onOutput = (_: unknown, chunk: Buffer): void => {
     budget.bytes -= chunk.length;
-    if (budget.bytes < 0) throw boundary("search-found-too-much", { megabytes: MAX_GREP_OUTPUT_BYTES >> 20 });
+    if (budget.bytes < 0)
+      throw boundary("too-large", `the search found over ${MAX_GREP_OUTPUT_BYTES >> 20} MB`);
   };
   const argv = [rgPath, ...flags, "--", ...sources];
   const { stdout, stderr, exitCode } = await runProcess(argv, { signal: query.signal, onOutput });
   // --no-messages silences failures to read a file, so what is left is about the pattern.
   if (exitCode > 1)
-    throw stderr.length > 0 ? new PatternError(String(stderr).trim()) : boundary("search-unreadable");
+    throw stderr.length > 0
+      ? new PatternError(String(stderr).trim())
+      : boundary("not-the-same", "a searched file could not be read");
   for await (const line of piecesOf(stdout, "\n")) {
     query.signal.throwIfAborted();
     if (line) yield JSON.parse(line) as Message;

@@ -36,7 +36,8 @@ export async function* walk(
   async function* visit(folder: string, inherited: IgnoreRules): AsyncGenerator<WalkEntry> {
     const listing = await recorder.list(folder);
     count += listing.size;
-    if (count > MAX_SEARCH_ENTRIES) throw boundary("search-too-wide", { limit: MAX_SEARCH_ENTRIES });
+    if (count > MAX_SEARCH_ENTRIES)
+      throw boundary("too-large", `the search covers over ${MAX_SEARCH_ENTRIES} files`);
     const rules = await inherited.enter(folder, listing);
     for (const name of [...listing.keys()].sort()) {
       await pause();
@@ -57,7 +58,7 @@ export async function* walk(
 /** Observes the content of a file that a walk found, and returns where its bytes are. */
 export async function observeFile(recorder: Recorder, path: string): Promise<string> {
   const node = recorder.look(path);
-  if (node.kind !== "file") throw boundary("changed-in-search");
+  if (node.kind !== "file") throw boundary("changed", "the project changed during a search");
   await recorder.lookInside(path, node);
   return node.source;
 }
