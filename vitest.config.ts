@@ -12,6 +12,7 @@ export const SHARED = {
   globalSetup: "test/support/global-setup.ts",
   // The default leaves one core free, which halves the speed on two; most tests wait on other processes.
   maxWorkers: "100%",
+  taskTitleValueFormatTruncate: 200,
   testTimeout: 60_000,
   hookTimeout: 60_000,
 };
