@@ -74,6 +74,7 @@ test("in a terminal it says what to press, answers anything kindly, and goes on 
   await terminal.waitUntil(() => showsSuggestion(terminal, "fix the bug"));
   submit(terminal, "Fix the bug");
   await terminal.waitUntil(() => showsSuggestion(terminal, "run the tests"));
+  if (inject("sandbox")) await terminal.waitFor(/ready · npm test passed/);
   terminal.press("ctrl+d");
   expect(await terminal.exited).toMatchObject({ exitCode: 0 });
   expect(leftovers()).toEqual([]);

@@ -1,6 +1,8 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { mkdirSync } from "node:fs";
 import { constants } from "node:os";
+import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { ensureSandboxPrograms } from "../../sandbox/setup/install.ts";
 import { ensureOpenCode } from "../opencode-package.ts";
@@ -62,7 +64,14 @@ export async function demo(args: string[]): Promise<number> {
 
 async function handOver(host: DemoHost, stage: Stage, signal: AbortSignal): Promise<number> {
   const { argv, env } = host.launch(stage, true);
-  const agent = spawn(argv[0], argv.slice(1), { cwd: stage.project, env, stdio: "inherit" });
+  // The user may quit at any moment. Temporary files that the agent then leaves go with the stage.
+  const TMPDIR = join(stage.root, "tmp");
+  mkdirSync(TMPDIR, { recursive: true });
+  const agent = spawn(argv[0], argv.slice(1), {
+    cwd: stage.project,
+    env: { ...env, TMPDIR },
+    stdio: "inherit",
+  });
   signal.addEventListener("abort", () => agent.kill());
   const [code] = (await once(agent, "exit")) as [number | null];
   signal.throwIfAborted();
