@@ -156,7 +156,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       await terminal.waitFor("Undoing");
       expect(oc.read("a.txt")).toBe("one fix\n");
       expect(head()).not.toBe(before);
-      terminal.press("enter");
+      terminal.press("tab");
       await terminal.waitFor("Undid");
       expect([oc.read("a.txt"), head()]).toEqual(["one bug\n", before]);
     },
@@ -172,7 +172,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     expect(oc.read("asked/b.txt")).toBe("new\n");
     await oc.command("/forerun undo");
     await oc.terminal.waitFor("Undoing");
-    oc.terminal.press("enter");
+    oc.terminal.press("tab");
     await oc.terminal.waitFor("Undid");
     expect(oc.read("asked/b.txt")).toBe("old\n");
   });

@@ -30,7 +30,7 @@ export type Action =
   /** OpenCode's server hears of another model only with the next prompt. */
   | { type: "chose"; model: ModelRef }
   | { type: "command"; argument: string }
-  /** A yes to the last command's question. */
+  /** A yes to the panel's question. */
   | { type: "confirm" };
 
 export interface Message {
@@ -44,7 +44,7 @@ export interface View extends Omit<Shown, "typed" | "panelOpen"> {
   /** Views come both as replies and as events, so an older one can arrive later. */
   serial: number;
   status?: string;
-  panel?: { title: string; lines: PreviewLine[] };
+  panel?: { title: string; lines: PreviewLine[]; asks?: boolean };
   /** What a yes will do, by the id of OpenCode's request for permission. */
   effects?: Record<string, PreviewLine[]>;
   notices: string[];
@@ -55,5 +55,4 @@ export interface View extends Omit<Shown, "typed" | "panelOpen"> {
 export interface Reply {
   view?: View;
   fill?: Fill;
-  question?: { title: string; message: string };
 }

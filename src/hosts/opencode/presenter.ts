@@ -1,7 +1,7 @@
 import { printable } from "../../base/printable.ts";
 import type { Forerun } from "../../conversation/forerun.ts";
 import type { CommandReply, Commands } from "../kit/commands.ts";
-import { perform } from "../kit/keys.ts";
+import { type Fill, perform } from "../kit/keys.ts";
 import { PREVIEW_TITLE } from "../kit/page.ts";
 import type { WireConfig, WireMessage } from "../wire/index.ts";
 import type { Action, Reply, View } from "./link.ts";
@@ -20,8 +20,7 @@ export class Presenter {
   readonly #options: PresenterOptions;
   readonly #told = new Set<string>();
   readonly #notices: string[] = [];
-  #panel: View["panel"] | "preview";
-  #confirm: (() => Promise<CommandReply>) | undefined;
+  #panel: Exclude<CommandReply, { type: "notice" }> | undefined;
   #columns = 80;
   #cleared = false;
   #redrawing: NodeJS.Immediate | undefined;
@@ -32,8 +31,8 @@ export class Presenter {
   }
 
   async take(action: Action): Promise<Reply> {
-    const reply = await this.#act(action);
-    return { ...reply, view: await this.#view() };
+    const fill = await this.#act(action);
+    return { fill, view: await this.#view() };
   }
 
   /** Each is told once. */
@@ -55,30 +54,35 @@ export class Presenter {
     });
   }
 
-  async #act(action: Action): Promise<Reply | undefined> {
-    const forerun = this.#forerun;
+  async #act(action: Action): Promise<Fill | undefined> {
+    const { input } = this.#forerun;
+    const panel = this.#panel;
     switch (action.type) {
       case "accept":
       case "reword":
       case "edit":
       case "cycle":
       case "dismiss": {
-        const fill = perform(action, forerun.input);
+        const fill = perform(action, input);
         if (fill?.send) this.#panel = undefined;
-        return { fill };
+        return fill;
       }
       case "command":
-        return this.#show(await this.#options.commands.run(action.argument));
+        this.#show(await this.#options.commands.run(action.argument));
+        break;
       case "confirm":
-        return this.#show(await this.#confirmed());
+        this.#panel = undefined;
+        if (panel?.type === "question") this.#show(await panel.confirm());
+        break;
       case "typed":
-        forerun.input.type(action.text);
+        if (panel?.type === "question" && action.text !== "") this.#panel = undefined;
+        input.type(action.text);
         break;
       case "resized":
         this.#columns = action.columns;
         break;
       case "preview":
-        this.#panel = "preview";
+        this.#panel = { type: "preview" };
         break;
       case "close":
         this.#panel = undefined;
@@ -87,40 +91,39 @@ export class Presenter {
     return undefined;
   }
 
-  #confirmed(): Promise<CommandReply> | undefined {
-    const confirm = this.#confirm;
-    this.#confirm = undefined;
-    return confirm?.();
-  }
-
-  #show(reply: CommandReply | undefined): Reply | undefined {
+  #show(reply: CommandReply | undefined): void {
     if (reply?.type === "notice") this.#notices.push(reply.text);
-    if (reply?.type === "preview") this.#panel = "preview";
-    if (reply?.type === "lines") this.#panel = reply;
-    if (reply?.type !== "question") return undefined;
-    this.#confirm = () => reply.confirm();
-    return { question: { title: reply.title, message: reply.lines.map(({ text }) => text).join("\n") } };
+    else if (reply) this.#panel = reply;
+    // The terminal stops waiting for a slow command's reply.
+    this.redraw();
   }
 
   async #view(): Promise<View> {
     const forerun = this.#forerun;
-    const lines = this.#panel === "preview" ? await forerun.preview() : undefined;
-    if (this.#panel === "preview" && !forerun.canPreview) this.#panel = undefined;
+    const panel = await this.#panelView();
     const { ghost, wording, confirming } = forerun.input;
+    const suggestion = { ghost, wording, confirming, status: forerun.status(this.#columns) };
     const cleared = this.#cleared;
     this.#cleared = false;
     return {
       sessionID: this.#options.sessionID,
       serial: performance.timeOrigin + performance.now(),
-      ghost,
-      wording,
-      confirming,
+      // Tab answers an open question, so it must not seem to mean anything else.
+      ...(!panel?.asks && suggestion),
       cleared,
       canPreview: forerun.canPreview,
-      status: forerun.status(this.#columns),
-      panel: this.#panel === "preview" ? lines && { title: PREVIEW_TITLE, lines } : this.#panel,
+      panel,
       notices: this.#notices.splice(0),
       ...this.#options.extras(),
     };
+  }
+
+  async #panelView(): Promise<View["panel"]> {
+    const lines = this.#panel?.type === "preview" ? await this.#forerun.preview() : undefined;
+    if (this.#panel?.type === "preview" && !this.#forerun.canPreview) this.#panel = undefined;
+    const panel = this.#panel;
+    if (panel?.type === "question")
+      return { title: `${panel.title} · Tab yes`, lines: panel.lines, asks: true };
+    return panel?.type === "preview" ? lines && { title: PREVIEW_TITLE, lines } : panel;
   }
 }

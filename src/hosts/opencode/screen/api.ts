@@ -80,7 +80,6 @@ export interface TerminalApi {
     dispatch(id: string): void;
   };
   ui: {
-    dialog: { confirm(options: { title: string; message: string }): Promise<boolean | undefined> };
     model: { current(): { providerID: string; modelID: string; variant?: string } | undefined };
     slot(claim: { append: string; render(input: { sessionID: string }): Node }): () => void;
     toast: { show(toast: { message: string; variant: "info" | "warning"; duration?: number }): void };

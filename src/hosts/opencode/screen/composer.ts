@@ -1,7 +1,7 @@
 import type { PreviewLine } from "../../../conversation/screen/preview.ts";
 import { type Fill, ghostHints, type Intent, isOwnCommand, type Key, Keys } from "../../kit/keys.ts";
 import { pageOf } from "../../kit/page.ts";
-import type { Action, Reply, View } from "../link.ts";
+import type { Action, View } from "../link.ts";
 import type { Colour, Editor, Node, OpenTui, TerminalApi } from "./api.ts";
 import type { Connection } from "./connection.ts";
 
@@ -70,7 +70,6 @@ export class Composer {
   tell(action: Action): void {
     const typed = this.#editor?.plainText;
     void this.#connection.tell(this.#sessionID, action).then((reply) => {
-      if (reply?.question) return this.#ask(reply.question);
       if (this.#editor?.isDestroyed !== false || this.#editor.plainText !== typed) return;
       if (reply?.fill) this.#fill(reply.fill);
       // Whatever has become of the server, Enter sends what was typed.
@@ -102,6 +101,10 @@ export class Composer {
     // What Enter would send in place of the text counts only if it was on the screen for this very text.
     const wording = typed === this.#typed ? this.#wording : undefined;
     this.sync();
+    if (key === "tab" && typed === "" && view.panel?.asks) {
+      this.tell({ type: "confirm" });
+      return true;
+    }
     // Down on an empty box opens OpenCode's own list.
     if (key === "down" && !this.#ghost) return false;
     return this.#keys.press(key, { ...view, typed, ghost: this.#ghost, wording, panelOpen: !!view.panel });
@@ -133,10 +136,6 @@ export class Composer {
     else if (this.#pageOf(this.#view?.panel)?.isLast) this.tell({ type: "close" });
     else this.#page++;
     this.#api.renderer.requestRender();
-  }
-
-  async #ask(question: NonNullable<Reply["question"]>): Promise<void> {
-    if (await this.#api.ui.dialog.confirm(question)) this.tell({ type: "confirm" });
   }
 
   #fill({ text, send }: Fill): void {

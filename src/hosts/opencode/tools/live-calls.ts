@@ -3,7 +3,7 @@ import type { ToolCall, ToolResult } from "../../../base/host.ts";
 import type { Forerun } from "../../../conversation/forerun.ts";
 import { line, type PreviewLine } from "../../../conversation/screen/preview.ts";
 import { sameWork } from "../../../engine/match.ts";
-import { callsIn } from "../../calls-in.ts";
+import { saidIn } from "../../../engine/said.ts";
 import { CallQueue } from "../../kit/call-queue.ts";
 import { type WireConfig, type WireMessage, type WireRequest, wireMessages } from "../../wire/index.ts";
 import type { Outcome, ToolEvent } from "../api.ts";
@@ -177,7 +177,8 @@ export class LiveCalls {
 
   /** Gemini's calls have no ids, and OpenCode makes some up. */
   #asSaid({ call }: LiveCall): ToolCall {
-    const said = typeof this.#answer === "object" ? callsIn(this.#answer.history.at(-1), wireMessages) : [];
+    const said =
+      typeof this.#answer === "object" ? saidIn(this.#answer.history.at(-1), wireMessages).calls : [];
     return said.find((each) => each.id === undefined && sameWork(each, call)) ?? call;
   }
 }
