@@ -47,12 +47,22 @@ export function isNewEnough(version) {
   return major > MAJOR + 1 || (major === MAJOR && minor >= MINOR);
 }
 
+export async function findNode() {
+  return isNewEnough(process.version) ? process.execPath : await fetchedNode();
+}
+
 /** Runs Node with these arguments and ends as it ends. PATH is left alone, so commands see the user's Node. */
 export async function runNode(args) {
-  const node = isNewEnough(process.version) ? process.execPath : await fetchedNode();
+  handOver(await findNode(), args);
+}
+
+/** Gives a program this terminal and these signals, and ends as it ends. */
+export function handOver(program, args, ifMissing) {
   for (const signal of FORWARDED) process.on(signal, () => child.kill(signal));
-  const child = spawn(node, args, { stdio: "inherit" });
-  child.on("error", (error) => fail(`could not start ${node}: ${error.message}`));
+  const child = spawn(program, args, { stdio: "inherit" });
+  child.on("error", (error) =>
+    fail((error.code === "ENOENT" && ifMissing) || `could not start ${program}: ${error.message}`),
+  );
   child.on("exit", (code, signal) => {
     if (!signal) process.exit(code);
     process.removeAllListeners(signal);

@@ -13,7 +13,7 @@ const COMMANDS = new Map<string | undefined, Command>([
     "demo",
     {
       usage: "demo [--host NAME]",
-      summary: "Try it in pi or opencode, with a scripted model and no key",
+      summary: "Try it in pi, claude or opencode, with a scripted model and no key",
       run: async (args) => (await import("./demo/demo.ts")).demo(args),
     },
   ],
@@ -60,7 +60,13 @@ export async function main(args: string[]): Promise<void> {
 }
 
 function help(): string {
-  const rows = [{ usage: "[pi's arguments]", summary: "Start pi with forerun" }, ...COMMANDS.values()];
+  const rows = [
+    // bin/claude.js runs these two.
+    { usage: "claude [arguments]", summary: "Start your Claude Code with forerun" },
+    { usage: "claude --install", summary: "Add forerun to Claude Code for good" },
+    { usage: "[pi's arguments]", summary: "Start pi with forerun" },
+    ...COMMANDS.values(),
+  ];
   return [
     "forerun - guesses your next prompt and runs it while you read. Tab shows the finished work.",
     "",
