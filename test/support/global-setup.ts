@@ -3,6 +3,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import envPaths from "env-paths";
 import type { TestProject } from "vitest/node";
+import { testedClaude } from "../../src/cli/claude-package.ts";
+import { canCutNetwork } from "../../src/cli/demo/own-network.ts";
 import { testedOpenCode } from "../../src/cli/opencode-package.ts";
 import { ensureSandboxPrograms } from "../../src/sandbox/setup/install.ts";
 import { ensureFd } from "./fd.ts";
@@ -16,6 +18,8 @@ declare module "vitest" {
     fd: string;
     /** The pinned OpenCode; empty if there is none. */
     opencode: string;
+    /** The pinned Claude Code; empty if there is none, or no network namespace to start it in. */
+    claude: string;
   }
 }
 
@@ -31,6 +35,12 @@ export default async function setUp(project: TestProject) {
     console.error(`No OpenCode, so its tests are skipped: ${error}`),
   );
   project.provide("opencode", opencode || "");
+  const claude =
+    canCutNetwork() &&
+    (await testedClaude(console.error).catch((error) =>
+      console.error(`No Claude Code, so its tests are skipped: ${error}`),
+    ));
+  project.provide("claude", claude || "");
   return () => {
     rmSync(state, { recursive: true, force: true });
     // Said last, where it is read beside the count of skipped tests.
@@ -38,6 +48,7 @@ export default async function setUp(project: TestProject) {
       ...OPTIONAL_PROGRAMS.filter((name) => lacks(name)),
       ...(sandbox ? [] : ["a working bubblewrap"]),
       ...(opencode ? [] : ["OpenCode"]),
+      ...(claude ? [] : ["Claude Code in a network namespace (unshare and ip)"]),
     ];
     if (missing.length > 0) console.error(`Tests are skipped if they need: ${missing.join(", ")}.`);
   };

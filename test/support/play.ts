@@ -4,7 +4,7 @@ import { expect, inject, onTestFinished, vi } from "vitest";
 import { type Reply, type Script, textOf } from "../../src/cli/demo/scripted-model.ts";
 import { openClone } from "../../src/sandbox/clone/open.ts";
 import { LIMITS } from "../../src/sandbox/limits.ts";
-import { type Seat, type SeatOptions, seatAtAiSdk, seatAtOpenCode, seatAtPi } from "./seats.ts";
+import { type Seat, type SeatOptions, seatAtAiSdk, seatAtClaude, seatAtOpenCode, seatAtPi } from "./seats.ts";
 import { scriptTurns } from "./turns.ts";
 
 /** Every case starts in a git project with `a.txt` and `conf.txt` committed. Scripts run in the project. */
@@ -56,6 +56,12 @@ export interface Host {
 
 export const PI: Host = { name: "pi", shell: "bash", present: true, seat: seatAtPi };
 export const AI_SDK: Host = { name: "the AI SDK", shell: "bash", present: true, seat: seatAtAiSdk };
+export const CLAUDE: Host = {
+  name: "Claude Code",
+  shell: "bash",
+  present: inject("claude") !== "",
+  seat: seatAtClaude,
+};
 export const OPENCODE: Host = {
   name: "OpenCode",
   shell: "shell",
@@ -143,13 +149,13 @@ export async function afterHello(
     /** Presses Tab, and again if forerun asks for that. Says yes to what the host asks. */
     async accept() {
       await it.until(() => it.suggests("go on"), "the suggestion");
-      it.tab();
+      await it.tab();
       for (let presses = 1; !it.hasEnded("Turn over."); presses++) {
         expect(presses, "keys pressed to accept").toBeLessThan(8);
         await sleep(SECOND_TAB_MS);
         await it.until(() => it.hasEnded("Turn over.") || it.isAsking() || wantsTab(), "the turn to end");
         if (it.isAsking()) it.answer("yes");
-        else if (wantsTab()) it.tab();
+        else if (wantsTab()) await it.tab();
       }
     },
   };

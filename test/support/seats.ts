@@ -3,6 +3,16 @@ import { createOpenAICompatible } from "@ai-sdk/openai-compatible";
 import { type ModelMessage, stepCountIs, streamText, tool } from "ai";
 import { inject, onTestFinished, vi } from "vitest";
 import { z } from "zod";
+import {
+  acceptInClaude,
+  asksInClaude,
+  endedInClaude,
+  furnishClaude,
+  openClaude,
+  promptBoxOf,
+  suggestsInClaude,
+  typeInClaude,
+} from "../../src/cli/demo/claude-stage.ts";
 import { furnishOpenCode, openOpenCode, suggestsInOpenCode } from "../../src/cli/demo/opencode-stage.ts";
 import type { Script, ScriptedRequest } from "../../src/cli/demo/scripted-model.ts";
 import { createStage, FORERUN_BIN, openPi, showsSuggestion, submit } from "../../src/cli/demo/stage.ts";
@@ -37,7 +47,8 @@ export interface Seat {
   /** Whether the turn that these words end is over. */
   hasEnded(closing: string): boolean;
   suggests(prompt: string): boolean;
-  tab(): void;
+  /** Accepts the suggestion. */
+  tab(): void | Promise<void>;
   isAsking(): boolean;
   answer(word: "yes" | "no"): void;
   /** All that the user is shown, the status line included. */
@@ -108,6 +119,35 @@ export async function seatAtOpenCode(options: SeatOptions): Promise<Seat> {
     suggests: (prompt) => suggestsInOpenCode(terminal, prompt),
     tab: () => terminal.press("tab"),
     isAsking: () => terminal.shows("Permission required"),
+    answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
+    screen: () => terminal.screen(),
+  };
+}
+
+/** `bare` is Claude Code without forerun. */
+export async function seatAtClaude(options: SeatOptions, { bare = false } = {}): Promise<Seat> {
+  const { stage, sh, started } = await prepare(options);
+  // Without the rule it would not ask about a command that only reads.
+  const permissions = options.asks ? { ask: ["Bash"] } : { allow: ["Bash"] };
+  const launch = furnishClaude(stage, inject("claude"), {
+    settings: bare ? undefined : {},
+    config: { permissions },
+    mode: options.asks ? "manual" : "acceptEdits",
+  });
+  const terminal = await openClaude(stage, { ...launch, ...SCREEN });
+  onTestFinished(() => terminal.close());
+  started();
+  return {
+    requests: stage.model.requests,
+    sh,
+    async submit(prompt) {
+      await typeInClaude(terminal, prompt);
+      terminal.press("enter");
+    },
+    hasEnded: (closing) => endedInClaude(terminal, closing),
+    suggests: (prompt) => suggestsInClaude(terminal, prompt),
+    tab: () => acceptInClaude(terminal, promptBoxOf(terminal) ?? ""),
+    isAsking: () => asksInClaude(terminal),
     answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
     screen: () => terminal.screen(),
   };

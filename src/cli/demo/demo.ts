@@ -5,9 +5,11 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { ensureSandboxPrograms } from "../../sandbox/setup/install.ts";
+import { testedClaude } from "../claude-package.ts";
 import { ensureOpenCode } from "../opencode-package.ts";
 import { ensurePi } from "../pi-package.ts";
 import type { DemoHost } from "./demo-host.ts";
+import { inClaude } from "./in-claude.ts";
 import { inOpenCode } from "./in-opencode.ts";
 import { inPi } from "./in-pi.ts";
 import { type Play, play } from "./play.ts";
@@ -16,16 +18,18 @@ import type { Stage } from "./stage.ts";
 import { MODEL_CALL_MS, onStoryStage } from "./story.ts";
 import { ensureTerminalPackages } from "./terminal-packages.ts";
 
-const USAGE = `Usage: forerun demo [--host pi|opencode] [--headless]
+const USAGE = `Usage: forerun demo [--host pi|claude|opencode] [--headless]
 
 Starts a real agent on a sample repository in a temp folder, with a scripted model. It needs no key.
 
   --host      The agent, pi by default. It is fetched from npm if forerun finds none that it knows.
+              Claude Code always is, so that your own, and its login, take no part.
   --headless  Play the story with speculation off and on, and compare the results.
               This is also what happens without a terminal.`;
 
 const HOSTS = new Map<string, () => Promise<DemoHost>>([
   ["pi", () => ensurePi(console.error).then(() => inPi())],
+  ["claude", () => testedClaude(console.error).then((program) => inClaude(program))],
   ["opencode", () => ensureOpenCode(console.error).then((program) => inOpenCode(program))],
 ]);
 
@@ -41,7 +45,7 @@ export async function demo(args: string[]): Promise<number> {
     return 0;
   }
   const findHost = HOSTS.get(values.host);
-  if (!findHost) throw new Error(`--host takes ${[...HOSTS.keys()].join(" or ")}`);
+  if (!findHost) throw new Error(`--host takes one of ${[...HOSTS.keys()].join(", ")}`);
   if (spawnSync("git", ["--version"]).error)
     throw new Error("the sample repository needs git, which is not installed");
   const host = await findHost();

@@ -1,17 +1,15 @@
 import type { DemoHost } from "./demo-host.ts";
 import { furnishOpenCode, settledInOpenCode, suggestsInOpenCode } from "./opencode-stage.ts";
 import type { Reply } from "./scripted-model.ts";
-import { type Beat, FOLLOW_UPS, OPENING, type Story, storySettings } from "./story.ts";
+import { ASKED, OPENING, type Story, storySettings, storyWithRules } from "./story.ts";
 
-/** OpenCode's rules hold for a whole conversation, so its questions are about commands that come only once. */
-const ASKED = ["npm test", "git commit --all --message Default"];
 const GUIDE =
   "Demo, scripted model. Let it work ahead, then press Tab, or Enter at a question. Ctrl+D quits.";
 
+const TOLD = storyWithRules(GUIDE, "add forerun to your own OpenCode: `forerun doctor` gives the line");
 const STORY: Story = {
-  opening: { ...OPENING, steps: OPENING.steps.map((step) => ({ ...step, text: GUIDE })) },
-  followUps: FOLLOW_UPS.map(retold),
-  nextStep: "add forerun to your own OpenCode: `forerun doctor` gives the line",
+  ...TOLD,
+  followUps: TOLD.followUps.map((beat) => ({ ...beat, steps: beat.steps.map(withOwnTools) })),
 };
 
 /** `source` is what OpenCode installs forerun from. It defaults to this copy. */
@@ -29,13 +27,6 @@ export function inOpenCode(program: string, source?: string): DemoHost {
     settled: settledInOpenCode,
     question: (command) => new RegExp(`Permission required.*${command}`, "s"),
   };
-}
-
-function retold(beat: Beat): Beat {
-  const steps = beat.steps.map(withOwnTools);
-  if (!beat.questions) return { ...beat, steps };
-  const commands = ASKED.map((command) => ({ calls: [{ name: "shell", args: { command } }] }));
-  return { ...beat, steps: [...steps.slice(0, 1), ...commands], questions: ASKED };
 }
 
 function withOwnTools({ calls = [] }: Reply): Reply {

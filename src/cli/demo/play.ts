@@ -68,7 +68,8 @@ async function playTurns(
     const callsBefore = calls();
 
     const tab = performance.now();
-    terminal.press("tab");
+    if (host.accept) await host.accept(terminal, prompt);
+    else terminal.press("tab");
     await terminal.waitFor(questions?.[0] ? host.question(questions[0]) : closing);
     let waitMs = performance.now() - tab;
     if (questions) {

@@ -112,7 +112,24 @@ export const STORY: Story = {
   nextStep: "run `forerun` in a project of your own",
 };
 
-const TOOL_FAILED = /Command exited with code|Could not find|ENOENT|You said no|✖/;
+/** Where rules hold for a whole conversation, the questions are about commands that come only once. */
+export const ASKED = ["npm test", "git commit --all --message Default"];
+
+/** The story for an agent that asks by its own rules. `guide` is the model's first line, which says what to press. */
+export function storyWithRules(guide: string, nextStep: string): Story {
+  const asking = (beat: Beat): Beat => ({
+    ...beat,
+    steps: [...beat.steps.slice(0, 1), ...ASKED.map(bash)],
+    questions: ASKED,
+  });
+  return {
+    opening: { ...OPENING, steps: OPENING.steps.map((step) => ({ ...step, text: guide })) },
+    followUps: FOLLOW_UPS.map((beat) => (beat.questions ? asking(beat) : beat)),
+    nextStep,
+  };
+}
+
+const TOOL_FAILED = /Command exited with code|^Exit code|Could not find|ENOENT|You said no|✖/;
 
 /** The story goes on when the user sends its next prompt, by Tab or by hand, whatever came between. */
 function tell(
