@@ -4,7 +4,7 @@ import { spawnSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 
-const ONLY_BY_NAME = ["toolchains", "model", "opencode"];
+const ONLY_BY_NAME = ["toolchains", "model", "opencode", "claude"];
 
 // A file that exports something serves the benchmarks and is not one itself.
 const all = readdirSync(import.meta.dirname)
