@@ -83,6 +83,17 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     expect(oc.read("b.txt")).toBe("once\n");
   });
 
+  test("that sends events which were not subscribed to is still served", async () => {
+    const unfiltered = "{ event: { subscribe: ({ signal }) => api.event.subscribe({ signal }) } }";
+    const home = plugin("earlier", { server: altered("server", unfiltered), tui: altered("tui", "{}") });
+    const oc = await start({ home, source: "./earlier", script: story(EDIT, "Fixed.") });
+    await oc.say("hi", "Hello.");
+    await oc.settled("fix it");
+    oc.terminal.press("tab");
+    await oc.ended("Fixed.");
+    expect([oc.read("a.txt"), oc.requestsFor("fix it").length]).toEqual(["one fix\n", 2]);
+  });
+
   test("whose terminal is heard from only after the first question gets that question's effect", async () => {
     const late = `{ client: { rpc: (link) => api.client.rpc(link), config: { async get(input) {
       while (!(await Bun.file(process.env.HOME + "/heard").exists())) await Bun.sleep(20);

@@ -25,6 +25,8 @@ const EVENTS: Record<string, (conversation: Conversation, data: HostEvent["data"
   "permission.replied": (it, { requestID = "" }) => it.calls.replied(requestID),
 };
 
+const ENDINGS = ["session.deleted", "session.moved"];
+
 function overWebSocket(conversation: Conversation, provider: string): void {
   const setting = `"providers": { ${JSON.stringify(provider)}: { "settings": { "transport": "http" } } }`;
   conversation.unseen(
@@ -53,7 +55,7 @@ export class Plugin {
     const { session, rpc, event } = this.#api;
     const link = await rpc.register(LINK, { tell: (message: Message) => this.#told(message) });
     this.#shared.publish = (view) => void link.events.emit("view", asJson(view)).catch(() => {});
-    const types = [...Object.keys(EVENTS), "session.deleted", "session.moved"];
+    const types = [...Object.keys(EVENTS), ...ENDINGS];
     void this.#listen(event.subscribe({ types, signal: this.#closed.signal })).catch(() => {});
     await this.#hookTools().catch(() => {});
 
@@ -104,10 +106,11 @@ export class Plugin {
 
   async #listen(events: AsyncIterable<HostEvent>): Promise<void> {
     for await (const { type, data } of events) {
-      const { sessionID = "" } = data;
+      const sessionID = data?.sessionID ?? "";
       const hear = EVENTS[type];
       if (hear) void this.#with(this.#conversations.get(sessionID), (it) => hear(it, data));
-      else await this.#forget(sessionID);
+      // Some versions send every event, whatever was subscribed to.
+      else if (ENDINGS.includes(type)) await this.#forget(sessionID);
       if (type === "session.deleted") await this.#api.storage.remove(sessionID).catch(() => {});
     }
   }
