@@ -31,7 +31,7 @@ const SILENT = names("cd pushd popd echo printf true false : exit pwd test [");
 const PRINTS =
   names(`env printenv set export declare typeset alias history base64 xxd od hexdump strings less more
   bat zcat dd tee awk gawk sed jq yq sqlite3 psql mysql redis-cli mongosh openssl gpg eval source . exec xargs find
-  cat head tail grep rg sort uniq cut tr wc diff ls`);
+  cat head tail grep rg sort uniq cut tr wc diff ls tar unzip gzip gunzip bzip2 xz zstd`);
 /** With no file named, these only pass on part of what the command before them printed. */
 const FILTERS = names("cat head tail sort uniq wc grep");
 /** Their operands are files to work on, not subcommands. */
@@ -166,6 +166,8 @@ function programSignature(name: string, given: readonly string[]): string | unde
     if (first === "-m") return then(1);
     if (first === "--test") return `${name} ${first}`;
     if (first === undefined || first === "eval" || first.startsWith("-")) return undefined;
+    // The script is the program, and may have subcommands, as in `python manage.py test`.
+    if (!RUNS.has(first) && /^\w[\w:-]*$/.test(rest[0] ?? "")) return `${name} ${first} ${rest[0]}`;
   }
   if (/^(npx|pnpx|bunx|uvx)$/.test(program)) return then(0);
   if (first === undefined) return whyNotReadOnly(program) === undefined ? undefined : name;

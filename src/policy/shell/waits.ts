@@ -5,8 +5,8 @@ import { INTERPRETER } from "./shells.ts";
 type Use = readonly [program: RegExp, args?: RegExp];
 
 const WAITS: readonly Use[] = [
-  [/^(u?sleep|watch|inotifywait|fswatch|pidwait|pwait|wait-on|wait-port|wait-for-it(\.sh)?)$/],
-  [/^tail$/, /(^| )(-[a-z]*[fF]|--follow)/],
+  [/^([ug]?sleep|watch|inotifywait|fswatch|pidwait|pwait|wait-on|wait-port|wait-for-it(\.sh)?)$/],
+  [/^tail$/, /(^| )(-[a-z\d]*[fF]|--follow)/],
   [/^read$/, /(^| )-[a-z]*t/],
   [/^(npx|pnpx|bunx)$/, /(^| )wait-(on|port)\b/],
 ];
@@ -19,6 +19,7 @@ const CLOCKS: readonly Use[] = [
   [/^(date|gdate|uptime|cal|timedatectl)$/],
   [/^find$/, /(^| )-([acm](min|time)|newer[acm]t)\b/],
   [/^git$/, /--(since|until|after|before|relative-date|date=(relative|human))|%[ac]r/],
+  [/^(sqlite3|jq|g?awk)$/, /\b(now|current_(date|time|timestamp)|systime|strftime)\b/i],
   [/^printf$/, /%\(.*\)T/],
 ];
 const CLOCK_VARIABLE = /\$\{?EPOCH(SECONDS|REALTIME)/;
@@ -59,6 +60,6 @@ function carriesCode(invocations: readonly Invocation[]): boolean {
     const at = words.findIndex((word) => INTERPRETER.test(word) || word === "bun");
     const rest = words.slice(at + 1);
     const isInline = (word: string): boolean => /^(-[a-z]*[ceEpr]|--eval|--print|eval|-)$/.test(word);
-    return at >= 0 && (rest.length === 0 || rest.some(isInline));
+    return at >= 0 && (rest.every((word) => word.startsWith("-")) || rest.some(isInline));
   });
 }
