@@ -68,6 +68,16 @@ describe.skipIf(!inject("sandbox"))("a folder's time", () => {
   });
 
   it.for([
+    `node -e 'for (const name of ["new", "old"]) fs.statSync("runs/" + name); fs.readdirSync("runs/old")' $(ls runs)`,
+    `node -e 'if (fs.statSync("runs/old").mtimeMs < 2e6) fs.rmSync("runs/old", { recursive: true })'`,
+  ])("is checked on accept although `%s` then goes into the folder", async (script) => {
+    const { run, live, root } = await workshop(RUNS);
+    const step = await run(script);
+    live("touch runs/old");
+    expect(await step.apply()).toMatchObject({ kind: "conflict", path: `${root}/runs/old` });
+  });
+
+  it.for([
     "git add -A; git commit -qm one; git status",
     "ls -R; find . -name f; grep -r 1 lib; cd lib; cat a.js",
     `node -e 'require("./lib/a.js"); require("./lib")'`,

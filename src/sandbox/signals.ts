@@ -13,6 +13,7 @@ import { killsOutright } from "./suspicions.ts";
 const EDITORS =
   /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs(client)?|editor|sensible-editor|code|cursor|subl|hx|micro|zed)$/;
 const SIGNERS = /^(gpg2?|gpgsm|ssh-keygen|gitsign|op-ssh-sign)$/;
+const LINKS_TO_SAVE_A_COPY = /^(git(-.+)?|cargo|rustc|clippy-driver|s?ccache|go|uv|node|bun|pnpm|java)$/;
 const SENDING_CALLS = new Set(["connect", "sendto", "sendmsg", "sendmmsg"]);
 
 export const SIGNALS: readonly Signal[] = [
@@ -210,12 +211,12 @@ export const SIGNALS: readonly Signal[] = [
       before.stats.nlink > 1n,
   },
   {
-    // Later steps would see two separate files. That suits tools that link only to save a copy, but not `ln`.
+    // Later steps would see two separate files. That suits only the tools that link to save a copy.
     cause: "makes-hard-link",
     example: "ln README.md again.md",
     path: ({ path, uses }, { call, process }, { project }) =>
       call.name.startsWith("link") &&
-      programOf(process) === "ln" &&
+      !LINKS_TO_SAVE_A_COPY.test(programOf(process)) &&
       uses.includes("create") &&
       project.keeps(path),
   },

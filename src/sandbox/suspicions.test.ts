@@ -6,6 +6,11 @@ import { SUSPICIONS } from "./suspicions.ts";
 const PROJECT = `git init -q; git commit -q --allow-empty -m one
   mkdir -p node_modules/runner; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
 const WAIT = 'subprocess.run(["sleep", "600"], timeout=0.05)';
+const BUSY = `import subprocess
+job = subprocess.Popen("for n in {1..600}; do test -e $n; done; echo; read", shell=True, executable="bash", stdin=-1, stdout=-1)
+job.stdout.readline()
+try: job.wait(0.01)
+except Exception: job.kill(); job.wait(); print("slow")`;
 
 describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused", () => {
   it.for(SUSPICIONS)("is a boundary for `$example`", async ({ cause, example }, { skip }) => {
@@ -16,7 +21,7 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
 
   it.for([
     `python3 -c 'import subprocess; ${WAIT}' 2> /dev/null | cat`,
-    `python3 -c 'import subprocess\ntry: ${WAIT}\nexcept Exception: print("slow")'`,
+    `python3 -c '${BUSY}'`,
     "python3 -c 'import asyncio; asyncio.run(asyncio.wait_for(asyncio.sleep(600), 0.01))' 2>&1 | tail",
     "sleep 600 & job=$!; kill $job; wait $job",
   ])("is a time-out for `%s`", async (script, { skip }) => {
@@ -25,10 +30,18 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
     await expect(run(script)).rejects.toMatchObject({ details: { cause: "own-timeout" } });
   });
 
+  it("includes the link count after any program's deliberate hard link", async () => {
+    const { run } = await workshop(PROJECT);
+    await expect(run("cp -al node_modules backup")).rejects.toMatchObject({
+      details: { cause: "makes-hard-link" },
+    });
+  });
+
   it.for([
     [`node -e 'child_process.fork("node_modules/runner/worker.js").kill(); process.exitCode = 1'`, 1],
     [`node -e 'child_process.spawn("sleep", ["600"]).kill()'`, 0],
-    ["cp -l .git/HEAD copy; false", 1],
+    [`node -e 'child_process.spawn("sleep", ["600"]).kill("SIGKILL")'`, 0],
+    [`node -e 'fs.linkSync(".git/HEAD", "copy")'; false`, 1],
     ["echo TimeoutError", 0],
   ] as const)("is not suspected of `%s`", async ([script, exitCode]) => {
     const { run } = await workshop(PROJECT);

@@ -1,5 +1,5 @@
-import { existsSync } from "node:fs";
-import { mkdtemp, realpath, rm, writeFile } from "node:fs/promises";
+import { existsSync, rmSync } from "node:fs";
+import { mkdtemp, realpath, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Overlay } from "../../overlay/overlay.ts";
@@ -13,6 +13,9 @@ const TIME_MS = 20_000;
 export async function probe(sandbox: Pick<Sandbox, "run">): Promise<void> {
   const root = await realpath(await mkdtemp(join(tmpdir(), "forerun-probe-")));
   const overlay = new Overlay(root);
+  // The user may quit before the trial has ended.
+  const remove = (): void => rmSync(root, { recursive: true, force: true });
+  process.once("exit", remove);
   try {
     await writeFile(join(root, "real"), "works\n");
     await writeFile(join(root, "gone"), "");
@@ -27,6 +30,8 @@ export async function probe(sandbox: Pick<Sandbox, "run">): Promise<void> {
     if (stdout.toString() !== "works\n" || !sawRead || !keptWrite)
       throw new Error("a trial command gave a wrong result");
   } finally {
-    await Promise.all([overlay.dispose(), rm(root, { recursive: true, force: true })]);
+    await overlay.dispose();
+    process.off("exit", remove);
+    remove();
   }
 }

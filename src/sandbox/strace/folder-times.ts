@@ -48,6 +48,7 @@ export class FolderTimeUses {
   readonly set = new Set<string>();
   readonly #read = new Set<string>();
   readonly #listed = new Set<string>();
+  readonly #removed = new Set<string>();
   /** By the object that a process's threads share. */
   readonly #walks = new Map<object, Walk>();
   readonly #project: Project;
@@ -58,7 +59,9 @@ export class FolderTimeUses {
 
   get read(): Set<string> {
     const read = new Set(this.#read);
-    for (const { pending, unexplained, compares } of this.#walks.values()) {
+    for (const { pending, entered, unexplained, compares } of this.#walks.values()) {
+      // A clean-up goes into the folder that it has just found too old.
+      for (const folder of entered) if (this.#removed.has(folder)) read.add(folder);
       const folders = new Set(pending === undefined ? unexplained : [...unexplained, pending]);
       for (const siblings of Map.groupBy(folders, (folder) => dirname(folder)).values()) {
         // A tool checks that its source folder exists, and lists it later. Sorting by time takes two folders.
@@ -75,6 +78,7 @@ export class FolderTimeUses {
     if (dated) this.set.add(dated);
     if (!touch) return;
     if (touch.uses.includes("list")) this.#listed.add(touch.path);
+    if (touch.uses.includes("remove") && touch.before?.kind === "dir") this.#removed.add(touch.path);
     const program = programOf(process);
     const statsFolder = touch.before?.kind === "dir" && touch.uses.includes("stat") && !call.opened;
     if (statsFolder && readsFolderTimes(program, process.args)) {
@@ -98,6 +102,9 @@ export class FolderTimeUses {
     const compares = COMPARERS.test(programOf(process));
     // Python looks again at each folder of its search path for every import.
     if ((walk.entered.has(path) && !compares) || !this.#mayBeCompared(path)) return;
+    // Sorting by time looks at one sibling after another, and may then go into the last of them.
+    if (pending !== undefined && dirname(pending) === dirname(path) && this.#listed.has(dirname(path)))
+      walk.unexplained.add(path);
     walk.pending = path;
     walk.compares ||= compares;
   }

@@ -13,6 +13,8 @@ export interface Process {
   /** The arguments of the last of those programs, without its name. */
   args: readonly string[];
   hasExeced: boolean;
+  /** How many traced calls the command had made when the process was started. */
+  callsBefore: number;
   /** As a shell reports it, once the process has ended. */
   exitCode?: number;
 }
@@ -36,6 +38,8 @@ export class Processes {
   started = false;
   /** Whether the command watches files. Changes made outside the sandbox would never reach it. */
   watches = false;
+  /** How many traced calls the command has made. */
+  calls = 0;
   /** A program that was killed for a call that the sandbox refuses. */
   refused: string | undefined;
   /** By the numbers under which the command's processes know each other. */
@@ -87,6 +91,7 @@ export class Processes {
       this.#unclaimed.set(line.pid, lines);
     } else if (line.kind === "call") {
       yield { process, call: line.call };
+      this.calls++;
       this.#sentKill ||= line.call.flags.includes("SIGKILL");
       this.watches ||= line.call.name === "inotify_add_watch";
       this.shell.called(line.pid, line.call);
@@ -119,7 +124,8 @@ export class Processes {
   }
 
   #fresh(): Process {
-    return { folder: { cwd: this.#cwd }, programs: [], args: [], parent: undefined, hasExeced: false };
+    const folder = { cwd: this.#cwd };
+    return { folder, programs: [], args: [], parent: undefined, hasExeced: false, callsBefore: 0 };
   }
 
   *#update(process: Process, call: Syscall): Generator<Event> {
@@ -141,7 +147,8 @@ export class Processes {
       const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
       const isThread = call.flags.includes("CLONE_THREAD");
       const parent = isThread ? process.parent : programOf(process);
-      const child = { folder, programs: process.programs, args: process.args, parent, hasExeced: false };
+      const { programs, args } = process;
+      const child = { folder, programs, args, parent, hasExeced: false, callsBefore: this.calls };
       this.innerPids.set(call.result, child);
       yield* this.#claim(call.child, child);
     } else if (call.descriptor && call.flags.startsWith("AT_FDCWD<")) {
