@@ -4,8 +4,9 @@ import { counted } from "../accounts/tally.ts";
 const UNITS = ["kB", "MB", "GB", "TB"];
 
 /** Such as `a.txt (modified, +2 −1)`, or with sizes where lines were not counted. */
-export function fileLabel({ path, kind, counts, bytes }: FileChange): string {
+export function fileLabel({ path, kind, counts, bytes, lines }: FileChange): string {
   if (kind !== "modified" && counts?.added === 0 && counts.removed === 0) return `${path} (${kind}, empty)`;
+  if (counts?.added === 0 && counts.removed === 0) return `${path} (${lines[0] ?? kind})`;
   if (counts) return `${path} (${kind}, +${counts.added} −${counts.removed})`;
   const sizes = [kind !== "added" && sizeOf(bytes.before), kind !== "removed" && sizeOf(bytes.after)];
   return `${path} (${kind}, ${sizes.filter(Boolean).join(" → ")})`;

@@ -50,7 +50,12 @@ export function verdictOf(ended: Ended): Verdict {
   const isAlone = mattering.length === 1 && (exitCode === 0 || isMainsFailure);
   const subject = isAlone ? main.label : `the script (${main.label}${mattering.length > 1 ? ", …" : ""})`;
   const unknown = mattering.filter((part) => exitCodeOf(part, parts, ended) === undefined);
-  const failures = isAlone && isMainsFailure ? [] : failed;
+  // Without this, `npm test | grep FAIL` would read as if the tests had failed.
+  const isMainFine = Boolean(exitCode) && own === 0 && failed.length === 0;
+  const answers = (ended.value.programs ?? []).flatMap(({ argv, exitCode: code }) =>
+    isMainFine && code === exitCode ? { label: labelOf(argv), exitCode: code } : [],
+  );
+  const failures = isAlone && isMainsFailure ? [] : [...failed, ...answers];
   const hidesSomething = exitCode === 0 && (failed.length > 0 || unknown.length > 0);
   return {
     subject,
@@ -98,11 +103,15 @@ function wordsFor(ended: Ended): Map<string, string> {
   return words;
 }
 
-/** A part's own exit code, if it is known. Of a part that ran several times, any failure counts. */
+/**
+ * A part's own exit code, if it is known. Of a part that ran several times, any failure counts.
+ * A part that was cut off, as in `npm test | head`, has neither failed nor passed.
+ */
 function exitCodeOf(part: Part, parts: readonly Part[], ended: Ended): number | undefined {
   const { exitCode = hasFailed(ended) ? 1 : 0, programs = [] } = ended.value;
   const codes = programs.filter(({ argv }) => labelOf(argv) === part.key).map((program) => program.exitCode);
-  if (codes.length > 0) return codes.find((code) => code !== 0 && code !== CUT_OFF) ?? 0;
+  const failure = codes.find((code) => code !== 0 && code !== CUT_OFF);
+  if (codes.length > 0) return failure ?? (codes.includes(CUT_OFF) ? undefined : 0);
   if (!part.decides) return undefined;
   if (exitCode === 0 || parts.length === 1) return exitCode;
   // The command was started under other words, such as a variable's value, and nothing else was started.

@@ -85,7 +85,7 @@ export function partsOf(script: string): Part[] {
 export function labelOf(words: readonly string[]): string {
   const [program = "", ...args] = unwrapped(words);
   const operands = args.filter((word) => !word.startsWith("-") || /^(-m|--test)$/.test(word));
-  const shown = operands.slice(0, /^(run|-m)$/.test(operands[0] ?? "") ? 2 : 1);
+  const shown = operands.slice(0, /^(run|-m|stash)$/.test(operands[0] ?? "") ? 2 : 1);
   // After `git commit -m` or `node -e` comes a text, and after `tail -n` a number.
   const isPlain = shown.every((word) => /^(-m$|--test$|[\p{L}.~/][\p{L}\p{N}_:./*-]*$)/u.test(word));
   return printable(clipped([program, ...(isPlain ? shown : [])].join(" "), MAX_LABEL));
