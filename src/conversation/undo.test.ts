@@ -95,6 +95,8 @@ describe("refuses, naming the file,", () => {
     ["rm a.txt", "echo mine > a.txt", "a.txt has changed since"],
     ["mv a.txt b.txt", "echo mine >> b.txt", "b.txt has changed since"],
     ["mkdir made; touch made/x", "touch made/mine", "made/mine is new"],
+    ["echo 1 > a.txt", "echo pages > a.txt-wal", "a.txt has changed since"],
+    ["echo pages > a.txt-wal", "cat a.txt-wal >> a.txt; rm a.txt-wal", "a.txt has changed since"],
     ["rm dir/one", "rm -r dir", "dir has changed since"],
   ])("after `%s` and then `%s`", async (script, later, words) => {
     const { sh, tab, refused } = undoable(FILES);
@@ -167,16 +169,29 @@ it("leaves a cache that has changed since, and restores the rest, outside the pr
   expect(Object.keys(snapshot(root))).toEqual(["a", "pkg", "pkg/__pycache__", "pkg/__pycache__/m.pyc"]);
 });
 
-it("dates a source now and an output as it was, so that the next build runs", async () => {
-  const { at, sh, tab, undone } = undoable({ src: "0", out: "stale", app: "\x7fELF", ".gitignore": "out" });
-  sh("git init -q; chmod +x app; touch -t 200101010000 out app src");
-  const time = (name: string) => fs.statSync(at(name), { bigint: true }).mtimeNs;
-  const old = time("out");
-  await tab("echo 1 > src; cp src out; cp src app");
+it.each([
+  ["src", "echo 1 > src; sh build.sh", "now"],
+  ["ignored", "echo 1 > ignored", "now"],
+  ["main.c", "sh build.sh", "now"],
+  ["app", "echo 1 > src; sh build.sh", "as it was"],
+  ["api.go", "sh build.sh", "as it was"],
+  ["ignored", "sh other.sh", "as it was"],
+  ["app", "rm app", "as it was"],
+])("dates %s, after `%s`, %s, so that a build finds what is stale", async (name, script, when) => {
+  const { at, sh, tab, undone } = undoable({
+    ...{ src: "0", ignored: "0", app: "0", "main.c": "0", "api.go": "// DO NOT EDIT" },
+    ".gitignore": "ignored",
+    "build.sh": "echo 2 | tee app main.c api.go",
+    "other.sh": "echo 2 > ignored",
+  });
+  sh(`git init -q; touch -t 200101010000 ${name}`);
+  const time = (file: string) => fs.statSync(at(file), { bigint: true }).mtimeNs;
+  const old = time(name);
+  await tab(script);
   sh("touch built-since");
   await undone();
-  expect(time("src")).toBeGreaterThan(time("built-since"));
-  expect([time("out"), time("app")]).toEqual([old, old]);
+  if (when === "now") expect(time(name)).toBeGreaterThan(time("built-since"));
+  else expect(time(name)).toBe(old);
 });
 
 it.each([

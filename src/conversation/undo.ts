@@ -1,7 +1,7 @@
 import { dirname, relative } from "node:path";
 import { messageOf } from "../base/error.ts";
 import { shortPath } from "../base/files/inside.ts";
-import { cacheOf } from "../workspace/undo/caches.ts";
+import { cachesIn } from "../workspace/losses/caches.ts";
 import { MAX_STEP_BYTES } from "../workspace/undo/limits.ts";
 import type { LogEntry, UndoLog } from "../workspace/undo/log.ts";
 import type { Obstacle, Restore } from "../workspace/undo/review.ts";
@@ -102,6 +102,7 @@ function restoreLines(restores: readonly Restore[], root: string): PreviewLine[]
   const gone = new Set(
     restores.flatMap(({ path, entry, now }) => (isWhole(entry.kind, now.kind) ? path : [])),
   );
+  const cacheOf = cachesIn(root);
   const files: string[] = [];
   const repositories: string[] = [];
   const caches: string[] = [];
@@ -114,7 +115,7 @@ function restoreLines(restores: readonly Restore[], root: string): PreviewLine[]
   }
   for (const { path, entry, now, git } of restores.toSorted((a, b) => (a.path < b.path ? -1 : 1))) {
     if (topOf(path) !== path) continue;
-    const cache = cacheOf(path, root);
+    const cache = cacheOf(path);
     if (git)
       repositories.push(
         gitWords(relative(git.folder, path), shortPath(root, git.folder), entry.kind === "absent"),

@@ -28,6 +28,14 @@ test("people's files come first, then what is built, and caches are only named",
   expect(others).toEqual(["lib/__pycache__"]);
 });
 
+test("a folder that is marked as a cache is named as one, whatever it is called", async () => {
+  const setUp = "mkdir -p tools/py/lib; touch tools/py/pyvenv.cfg";
+  expect(await effectAfter(setUp, ["echo x > tools/py/lib/a.py"])).toMatchObject({
+    files: [],
+    others: ["tools/py"],
+  });
+});
+
 test("a binary file has sizes, and no counts", async () => {
   const { files } = await effectAfter("head -c 70 /dev/zero > b", ["truncate -s 9 b"]);
   expect(files).toMatchObject([{ counts: undefined, bytes: { before: 70, after: 9 } }]);

@@ -19,6 +19,12 @@ const SETTINGS = `printf 'HOST=a\\nPORT=80\\nKEY=\\n' > example; sed s/KEY=/KEY=
 const CHAPTER = "seq -f 'a thought of mine, number %g' 200 >> src/a.txt";
 const DATABASE = `sqlite3 shop.db "create table a(id integer primary key autoincrement, n); create table b(n);
   insert into a(n) select value from generate_series(1,900); insert into b select hex(randomblob(3000)) from a limit 50"`;
+/** Leaves its changes in the write-ahead log, as a server does that is still running or was killed. */
+const logged = (sql: string) =>
+  `sqlite3 shop.db '.dbconfig no_ckpt_on_close on' 'pragma journal_mode=wal' '${sql}'`;
+const LOGGED = logged("create table a(n); insert into a select value from generate_series(1,900)");
+const STAGED = `${EDIT}; git add .; git show HEAD:src/a.txt > src/a.txt`;
+const CONFLICT = `${BRANCH}; echo another line >> src/a.txt; git commit -qam other; git merge idea || true`;
 const DIARY = "mkdir -p ~/.local/share/diary; seq 50 > ~/.local/share/diary/may.md";
 
 const bash = (command: string) => ({ id: "1", name: "bash", args: { command } });
@@ -109,6 +115,25 @@ test.for([
     "what was in data/a.yml",
   ],
   [`${NOTES}; echo 'echo x > notes.md' > build.sh`, "sh build.sh", "what was in notes.md"],
+  [LOGGED, "sqlite3 shop.db 'delete from a where n = 7'", "rows of the database shop.db"],
+  [LOGGED, "rm shop.db-wal", "rows of the database shop.db"],
+  [LOGGED, logged("drop table a"), "rows of the database shop.db"],
+  [
+    `${LOGGED}; sqlite3 shop.db vacuum; git add .; git commit -qm db`,
+    logged("delete from a"),
+    "rows of the database shop.db",
+  ],
+  [STAGED, "git reset --hard", "the staged version of src/a.txt"],
+  [STAGED, "git add .", "the staged version of src/a.txt"],
+  [`${NOTES}; git add .; rm notes.md`, "git reset", "the staged version of notes.md"],
+  [`${CONFLICT}; echo both ideas in one >> src/a.txt`, "git merge --abort", "uncommitted edits to src/a.txt"],
+  ["seq 99 > t.csv", "head -n 95 t.csv > t; mv t t.csv", "what was in t.csv"],
+  ["seq 9 > new.py; echo 'echo pass > new.py' > test.sh", "sh test.sh", "what was in new.py"],
+  [
+    "echo bin >> .gitignore; mkdir bin; echo ship it > bin/go.sh",
+    "git clean -fdX",
+    "the untracked folder bin/",
+  ],
   [DIARY, "rm -r ~/.local/share/diary", "~/.local/share/diary/, outside the project"],
   [DIARY, "echo new > ~/.local/share/diary/may.md", "~/.local/share/diary/may.md, outside the project"],
 ])("after `%s`, `%s` destroys %s", async ([setUp, step, loss], { skip }) => {
@@ -177,6 +202,14 @@ test.for([
   ],
   ["seq 90 > package-lock.json; seq 9 > run.log", "seq 200 300 > package-lock.json; echo ok > run.log"],
   ["mkdir -p ~/.cache/tool; seq 9 > ~/.cache/tool/entry", "rm -r ~/.cache/tool"],
+  [LOGGED, "sqlite3 shop.db 'select count(*) from a'"],
+  [LOGGED, logged("insert into a select n from a")],
+  [`${EDIT}; git add .; echo more >> src/a.txt`, "git reset"],
+  [`${EDIT}; git add .; sed -i 's/my own line/quite other words/' src/a.txt`, "git commit -am work"],
+  [STAGED, "git stash"],
+  [CONFLICT, "git merge --abort"],
+  [CONFLICT, "git checkout --theirs src/a.txt; git add ."],
+  ["printf 'gr\\374n\\n' > l", "iconv -f latin1 -t utf8 l > t; mv t l"],
   ["mkdir env; echo home = x > env/pyvenv.cfg; seq 9 > env/a.py", "rm -r env"],
 ])("after `%s`, `%s` destroys nothing", async ([setUp, steps], { skip }) => {
   skip(lacksFor(setUp, [steps].flat().join(";")));

@@ -12,6 +12,7 @@ import { FileLosses } from "./losses/files.ts";
 import { append, type CallChanges, contentAt, FutureTree } from "./losses/future-tree.ts";
 import { History } from "./losses/history.ts";
 import type { Loss } from "./losses/loss.ts";
+import { databaseAt } from "./losses/sqlite.ts";
 import { ToolOutput } from "./losses/tool-output.ts";
 
 /** Of the files in git's folder, people write only the hooks. */
@@ -71,8 +72,11 @@ class Audit {
   async run(scratch: string): Promise<void> {
     const { root } = this.#survey;
     const byWorkTree = new Map<string | undefined, string[]>([[this.#topOf(root), []]]);
-    for (const path of this.#tree.entries.keys()) {
+    for (const changed of this.#tree.entries.keys()) {
       await this.#survey.pause();
+      // A database changes with its log, even where its own file does not.
+      const path = (changed.endsWith("-wal") && (await databaseAt(changed, contentAt))) || changed;
+      if (path !== changed && this.#tree.entries.has(path)) continue;
       if (this.#output.isSurelyRemade(path)) continue;
       const name = nameOf(path, root);
       const top = this.#topOf(dirname(path));

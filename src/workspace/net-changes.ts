@@ -1,10 +1,11 @@
-import { dirname, posix } from "node:path";
+import { posix } from "node:path";
 import type { Change, Entry } from "../base/files/change.ts";
 import { type Node, realNode } from "../base/files/node.ts";
 import { timeSlicer } from "../base/files/slices.ts";
 import { whySecret } from "../policy/secrets.ts";
 import { isUsersFile, nameOf } from "../policy/users-files.ts";
 import { lineDiff } from "./line-diff.ts";
+import { cachesIn } from "./losses/caches.ts";
 import { beginsWith, bytesOf, isBinary } from "./losses/content.ts";
 import { contentAt } from "./losses/future-tree.ts";
 import { remadeKind } from "./losses/remade.ts";
@@ -52,14 +53,17 @@ export async function netChanges(made: readonly Change[], comparison: Comparison
   const own: [path: string, after: Entry][] = [];
   const built: typeof own = [];
   const places = new Set<string>();
+  const cacheOf = cachesIn(root);
   const pause = timeSlicer();
   for (const [path, after] of byPath(made)) {
     await pause();
     if (!isLeaf(after) && !isLeaf(base.get(path) ?? realNode(path))) continue;
     const name = nameOf(path, root);
-    const kind = comparison.isEdited(path) ? undefined : remadeKind(name);
-    if (kind === "cache" || !isUsersFile(path, root)) places.add(placeOf(name));
-    else (kind ? built : own).push([path, after]);
+    const isEdited = comparison.isEdited(path);
+    const cache = isEdited ? undefined : cacheOf(path);
+    if (!isUsersFile(path, root)) places.add(placeOf(name));
+    else if (cache) places.add(nameOf(cache, root));
+    else (!isEdited && remadeKind(name) ? built : own).push([path, after]);
   }
 
   const files: FileChange[] = [];
@@ -111,16 +115,16 @@ function holdsSecret(lines: readonly string[]): boolean {
   });
 }
 
-/** A cache by its own folder, git's records as `.git`, and anything else two folders deep. */
+/** Git's records as `.git`, and anything else two folders deep. */
 function placeOf(name: string): string {
   const git = /^(.*\/)?\.git\/(hooks(?=\/)|config$)?/.exec(name)?.[0];
   if (git) return git.replace(/\/$/, "");
-  const parts = name.split("/");
-  const isOutside = parts[0] === "~" || parts[0] === "";
-  if (isOutside) return posix.dirname(name).split("/").slice(0, 3).join("/");
-  const cache = parts.findIndex((_, at) => remadeKind(`${parts.slice(0, at + 1).join("/")}/`) === "cache");
-  if (cache >= 0) return parts.slice(0, cache + 1).join("/");
-  return remadeKind(name) === "cache" ? name : dirname(name).split("/").slice(0, 2).join("/");
+  const isOutside = /^~?\//.test(name);
+  return posix
+    .dirname(name)
+    .split("/")
+    .slice(0, isOutside ? 3 : 2)
+    .join("/");
 }
 
 function fewOf(places: string[]): string[] {

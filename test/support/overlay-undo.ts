@@ -61,9 +61,11 @@ export function undoable(files: Files = {}) {
     return changes;
   }
 
-  async function apply(changes: Change[]) {
+  async function apply(changes: Change[], command = "") {
     const prepared = new Prepared({ observations: [], changes }, 0, { root, scratch: overlay.scratch });
-    expect(await prepared.apply(log)).toEqual({ kind: "applied" });
+    expect(await prepared.apply(log.keeperFor({ id: "1", name: "bash", args: { command } }))).toEqual({
+      kind: "applied",
+    });
     await prepared.discard();
   }
 
@@ -76,7 +78,7 @@ export function undoable(files: Files = {}) {
     /** One Tab, with a step for each script. */
     async tab(...scripts: string[]) {
       log.begin(scripts.join("; "));
-      for (const script of scripts) await apply(await changesOf(script));
+      for (const script of scripts) await apply(await changesOf(script), script);
     },
     /** Undoes, and returns what was said beforehand. */
     async undone(from = log) {

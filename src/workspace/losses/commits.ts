@@ -1,7 +1,8 @@
+import { realNode } from "../../base/files/node.ts";
 import { nameOf } from "../../policy/users-files.ts";
 import { Bag, eachOf } from "./bag.ts";
 import { bytesOf, isBinary } from "./content.ts";
-import type { FutureTree } from "./future-tree.ts";
+import { contentAt, type FutureTree } from "./future-tree.ts";
 import type { History, When } from "./history.ts";
 import type { Loss } from "./loss.ts";
 import { losesText } from "./text.ts";
@@ -28,7 +29,7 @@ interface Versions {
   to: string | undefined;
 }
 
-/** The commits and stashes that the steps make and drop. */
+/** The commits, stashes and staged versions that the steps make and drop. */
 export class CommitChanges {
   /** The new commits, oldest first. */
   readonly made: Commit[];
@@ -92,7 +93,24 @@ export class CommitChanges {
       ]))
         if (!(await this.#livesOn(path, versions))) losses.push({ kind: "stash", name: nameOf(path, root) });
     }
+    for (const [path, versions] of await this.#history.unstaged())
+      if (await this.#losesStaged(path, versions)) losses.push({ kind: "staged", name: nameOf(path, root) });
     return losses;
+  }
+
+  async #losesStaged(path: string, versions: Versions & { to: string }): Promise<boolean> {
+    const history = this.#history;
+    // A sparse index stages whole folders, and a submodule's entry is a commit.
+    if (!["file", "absent"].includes(realNode(path).kind) || path.endsWith("/")) return false;
+    const old = contentAt(path);
+    const ids = old ? await history.idsOf(old) : [];
+    // A file that is as it was staged is judged with the other files.
+    if (ids.includes(versions.to)) return false;
+    // Staging a later edit replaces the earlier one, as it is meant to. Staging the last commit's version does not.
+    const next = history.stagedAfter(path);
+    if (next !== undefined && next !== versions.from) return false;
+    if (ids.some((id) => this.#saved.has(id) && id !== versions.from)) return false;
+    return !(await this.#livesOn(path, versions)) && !(await history.hasCommitted(path, [versions.to]));
   }
 
   /** The commits up to `tip` that no ref will reach and no remote has. Newest first. */

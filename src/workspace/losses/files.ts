@@ -8,12 +8,13 @@ import { beginsWith, bytesOf, bytesReplaced, type Content, isBinary, MAX_BYTES }
 import { contentAt, type FutureTree } from "./future-tree.ts";
 import type { History, Standing } from "./history.ts";
 import type { Loss } from "./loss.ts";
-import { PRIVATE, remadeKind } from "./remade.ts";
-import { isDatabase, losesRows } from "./sqlite.ts";
+import { PRIVATE, RECORDS, remadeKind } from "./remade.ts";
+import { databaseAt, losesRows } from "./sqlite.ts";
 import { losesText } from "./text.ts";
 import type { ToolOutput } from "./tool-output.ts";
 
-const UNTRACKED: Standing = { tracked: false, ignored: false, isHeld: false, base: undefined };
+const CONFLICT_MARKER = /^(<{7}|\|{7}|={7}|>{7}).*/gm;
+const UNTRACKED: Standing = { tracked: false, ignored: false, isHeld: false, bases: [] };
 
 /** Finds, among the changed files of one work tree, those whose bytes will be held nowhere. */
 export class FileLosses {
@@ -43,12 +44,13 @@ export class FileLosses {
       await this.#survey.pause();
       const standing = standings?.get(path) ?? UNTRACKED;
       const folder = this.#goneFoldersOf(path).findLast((each) => !withTracked.has(each));
-      if (standing.isHeld || (folder && lostFolders.has(folder))) continue;
+      const isHeld = standing.isHeld && !this.#hasLog(path);
+      if (isHeld || (folder && lostFolders.has(folder))) continue;
       const old = contentAt(path);
       if (!old || !(await this.#isLost(path, old, standing))) continue;
       if (folder) lostFolders.add(folder);
       const name = folder ? `${nameOf(folder, this.#survey.root)}/` : nameOf(path, this.#survey.root);
-      losses.push({ kind: await this.#kindOf(path, old, standing, folder), name });
+      losses.push({ kind: await this.#kindOf(path, standing, folder), name });
     }
     return losses;
   }
@@ -61,6 +63,7 @@ export class FileLosses {
       ? standing.ignored
       : isInside(this.#survey.root, path) && remadeKind(nameOf(path, this.#survey.root)) === "ignored";
     if (await this.#output.isRemade(path, old, { ...standing, ignored })) return false;
+    if (now && this.#hasLog(path)) return this.#losesContent(path, old, now, standing);
     if (now && (await beginsWith(now, old))) return false;
     const ids = (await this.#history?.idsOf(old)) ?? [];
     if (ids.some((id) => this.#history?.held.has(id))) return false;
@@ -69,30 +72,45 @@ export class FileLosses {
     return !(await this.#history?.hasCommitted(path, ids));
   }
 
+  /** With a write-ahead log beside it, a database's own bytes say little. */
+  #hasLog(path: string): boolean {
+    return Boolean(contentAt(`${path}-wal`)?.size || this.#tree.contentOf(`${path}-wal`)?.size);
+  }
+
   async #losesContent(
     path: string,
     before: Content,
     after: Content | undefined,
     standing: Standing,
   ): Promise<boolean> {
+    if (await databaseAt(path, contentAt))
+      return losesRows(path, contentAt, (each) => this.#tree.contentOf(each));
     if (Math.max(before.size, after?.size ?? 0) > MAX_BYTES) return true;
     const old = await bytesOf(before);
     const now = after ? await bytesOf(after) : Buffer.alloc(0);
-    if (isDatabase(old)) return losesRows(old, now);
     if (isBinary(old) || isBinary(now)) return bytesReplaced(old, now) > 0;
 
     const calls = this.#tree.callsChanging(path);
-    const { base, ignored } = standing;
+    const { bases, ignored } = standing;
     return losesText({
       old,
       now,
       by: calls.some(({ args }) => typeof args.command === "string") ? "command" : "tool",
       quoted: await this.#wordsOf(calls),
-      precious: ignored || PRIVATE.test(path) || this.#survey.isDenied(path),
+      precious: ignored || PRIVATE.test(path) || RECORDS.test(path) || this.#survey.isDenied(path),
       isCopy: async () => after !== undefined && this.#isCopy(path, after),
-      base: async () => (base === undefined ? undefined : this.#history?.textOf(base)),
+      base: () => this.#baseOf(bases, old),
       elsewhere: () => this.#tree.linesGained(),
     });
+  }
+
+  /** In a conflict, git holds each side, and it wrote the markers between them. */
+  async #baseOf(ids: readonly string[], old: Buffer): Promise<Buffer | undefined> {
+    const texts = await Promise.all(ids.map((id) => this.#history?.textOf(id)));
+    if (ids.length < 2) return texts[0];
+    const markers = old.toString("latin1").match(CONFLICT_MARKER) ?? [];
+    const parts = [...texts.filter((text) => text !== undefined), Buffer.from(markers.join("\n"), "latin1")];
+    return Buffer.concat(parts.flatMap((part) => [part, Buffer.from("\n")]));
   }
 
   async #isCopy(path: string, content: Content): Promise<boolean> {
@@ -103,15 +121,10 @@ export class FileLosses {
     return (movedFrom !== undefined && movedFrom !== path) || this.#tree.hasCopyBeside(content, path);
   }
 
-  async #kindOf(
-    path: string,
-    old: Content,
-    { tracked }: Standing,
-    folder: string | undefined,
-  ): Promise<Loss["kind"]> {
+  async #kindOf(path: string, { tracked }: Standing, folder: string | undefined): Promise<Loss["kind"]> {
     const stays = this.#tree.contentOf(path) !== undefined;
     if (!isInside(this.#survey.root, path)) return "outside";
-    if (stays && isDatabase(await bytesOf(old, 0, 16))) return "rows";
+    if (stays && (await databaseAt(path, contentAt))) return "rows";
     if (tracked) return "edits";
     if (folder) return "folder";
     return stays ? "overwritten" : "file";

@@ -10,6 +10,7 @@ import { nameOf } from "../../policy/users-files.ts";
 import { Bag } from "./bag.ts";
 import { beginsWith, bytesOf, type Content, isBinary, MAX_BYTES } from "./content.ts";
 import { remadeKind } from "./remade.ts";
+import { chiefOf, type Writer, writersIn } from "./writer.ts";
 
 /** How much of what the steps write is searched for lines that have moved. */
 const MAX_SEARCHED_BYTES = 2 * 1024 * 1024;
@@ -35,6 +36,7 @@ export class FutureTree {
   /** The files that the steps write and leave, but for empty ones. */
   readonly written: Written[] = [];
   readonly #calls = new Map<string, ToolCall[]>();
+  readonly #writers = new Map<string, Writer[]>();
   readonly #bySize = new Map<number, Written[]>();
   readonly #byName = new Map<string, Written[]>();
   readonly #siblings = new Map<string, Written[]>();
@@ -45,10 +47,12 @@ export class FutureTree {
   static async of(steps: readonly CallChanges[], survey: Survey): Promise<FutureTree> {
     const tree = new FutureTree(survey);
     for (const { call, changes } of steps) {
+      const writerOf = writersIn(call);
       for (const { path, entry } of changes) {
         await survey.pause();
         tree.entries.set(path, entry);
         append(tree.#calls, path, call);
+        append(tree.#writers, path, writerOf(path));
       }
     }
     for (const [path, entry] of tree.entries) {
@@ -80,6 +84,10 @@ export class FutureTree {
 
   callsChanging(path: string): readonly ToolCall[] {
     return this.#calls.get(path) ?? [];
+  }
+
+  writerOf(path: string): Writer {
+    return chiefOf(this.#writers.get(path) ?? []);
   }
 
   /** Whether another file will have this content: one that the steps write, or one that stays beside `path`. */

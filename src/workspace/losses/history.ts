@@ -8,7 +8,7 @@ import type { Repository } from "../../policy/shell/git/repository.ts";
 import { eachOf } from "./bag.ts";
 import { blobIds, type Content } from "./content.ts";
 import { linkFutureGit } from "./future-git.ts";
-import { contentAt, type FutureTree } from "./future-tree.ts";
+import { append, contentAt, type FutureTree } from "./future-tree.ts";
 
 /** Past this many paths, listing every file is quicker than matching each. */
 const MAX_PATHSPECS = 100;
@@ -25,8 +25,8 @@ export interface Standing {
   ignored: boolean;
   /** Whether git will hold the content that the file had when git last looked, and it has not changed since. */
   isHeld: boolean;
-  /** The blob that its uncommitted edits were made to. */
-  base: string | undefined;
+  /** The blob that its uncommitted edits were made to, or those of all sides if it has a conflict. */
+  bases: string[];
 }
 
 /**
@@ -42,8 +42,9 @@ export class History {
   readonly #tree: FutureTree;
   /** The arguments that point git at the changed repository. */
   #after: string[] = [];
-  #staged = new Map<string, IndexEntry>();
-  #stagedAfter = new Map<string, IndexEntry>();
+  /** By name. A file in conflict has an entry for each side. */
+  #staged = new Map<string, IndexEntry[]>();
+  #stagedAfter = new Map<string, IndexEntry[]>();
   /** The blobs of the index and of the last commit, before the steps. */
   readonly #present = new Set<string>();
   #searches = 0;
@@ -77,38 +78,43 @@ export class History {
 
   async standings(paths: readonly string[]): Promise<Map<string, Standing>> {
     const names = paths.map((path) => this.#nameOf(path));
-    const few = names.length <= MAX_PATHSPECS ? names : [];
-    const [head, ignoredNames] = await Promise.all([
-      this.items(["--literal-pathspecs", "ls-tree", "-rz", "HEAD", "--", ...few]),
+    const [committed, ignoredNames] = await Promise.all([
+      this.#committed(names),
       this.items(
         ["check-ignore", "--no-index", "-z", "--stdin"],
         names.map((name) => `./${name}\0`).join(""),
       ),
     ]);
-    const committed = new Map<string, string>();
-    await eachOf(head, (item) => {
-      const [, id = "", name = ""] = /^\d+ \w+ (\w+)\t(.*)$/s.exec(item) ?? [];
-      committed.set(name, id);
-      this.held.add(id);
-      this.#present.add(id);
-    });
     const ignored = new Set(ignoredNames);
     const index = realNode(join(this.folders.own, "index"));
     const indexedAtNs = index.kind === "file" ? index.stats.mtimeNs : 0n;
     const standings = new Map<string, Standing>();
     await eachOf(paths, (path) => {
       const name = this.#nameOf(path);
-      const staged = this.#staged.get(name);
+      const sides = this.#staged.get(name) ?? [];
+      const [staged] = sides;
+      const base = staged && this.stagedAfter(path) === staged.object ? staged.object : committed.get(name);
       const kept = staged && this.held.has(staged.object) ? staged : undefined;
       const tracked = staged !== undefined || committed.has(name);
       standings.set(path, {
         tracked,
         ignored: !tracked && ignored.has(`./${name}`),
         isHeld: kept !== undefined && kept.mtimeNs < indexedAtNs && isAsStaged(path, kept),
-        base: staged && this.stagedAfter(path) === staged.object ? staged.object : committed.get(name),
+        bases: sides.length > 1 ? sides.map(({ object }) => object) : base ? [base] : [],
       });
     });
     return standings;
+  }
+
+  /** The staged blobs that the index lets go of, each with the last commit's blob for the same path. */
+  async unstaged(): Promise<Map<string, { from: string | undefined; to: string }>> {
+    const dropped = new Map<string, string>();
+    await eachOf(this.#staged, ([name, [entry, otherSide]]) => {
+      if (entry && !otherSide && !this.held.has(entry.object)) dropped.set(name, entry.object);
+    });
+    const committed = dropped.size > 0 ? await this.#committed([...dropped.keys()]) : undefined;
+    const own = [...dropped].filter(([, id]) => !this.held.has(id));
+    return new Map(own.map(([name, to]) => [this.pathOf(name), { from: committed?.get(name), to }]));
   }
 
   /** Whether a commit that stays has one of these blobs at this path. */
@@ -141,7 +147,7 @@ export class History {
 
   /** The blob that the index will hold for a path. */
   stagedAfter(path: string): string | undefined {
-    return this.#stagedAfter.get(this.#nameOf(path))?.object;
+    return this.#stagedAfter.get(this.#nameOf(path))?.[0]?.object;
   }
 
   pathOf(name: string): string {
@@ -162,6 +168,22 @@ export class History {
     return rest.split("\n").filter(Boolean);
   }
 
+  /** The last commit's blobs by name, of these files at least. */
+  async #committed(names: readonly string[]): Promise<Map<string, string>> {
+    const few = names.length <= MAX_PATHSPECS ? names : [];
+    const committed = new Map<string, string>();
+    await eachOf(
+      await this.items(["--literal-pathspecs", "ls-tree", "-rz", "HEAD", "--", ...few]),
+      (item) => {
+        const [, id = "", name = ""] = /^\d+ \w+ (\w+)\t(.*)$/s.exec(item) ?? [];
+        committed.set(name, id);
+        this.held.add(id);
+        this.#present.add(id);
+      },
+    );
+    return committed;
+  }
+
   #nameOf(path: string): string {
     return relative(this.#repository.top, path);
   }
@@ -172,16 +194,16 @@ export class History {
     this.#stagedAfter = this.#tree.entries.has(path)
       ? await entriesOf(this.#tree.contentOf(path))
       : this.#staged;
-    await eachOf(this.#staged.values(), ({ object }) => this.#present.add(object));
-    await eachOf(this.#stagedAfter.values(), ({ object }) => this.held.add(object));
+    await eachOf([...this.#staged.values()].flat(), ({ object }) => this.#present.add(object));
+    await eachOf([...this.#stagedAfter.values()].flat(), ({ object }) => this.held.add(object));
   }
 }
 
 /** Empty for a split index, whose files are then judged by their content and the last commit alone. */
-async function entriesOf(index: Content | undefined): Promise<Map<string, IndexEntry>> {
-  const entries = new Map<string, IndexEntry>();
+async function entriesOf(index: Content | undefined): Promise<Map<string, IndexEntry[]>> {
+  const entries = new Map<string, IndexEntry[]>();
   if (index)
-    await refreshEntries(await readFile(index.source), (entry) => void entries.set(entry.name, entry));
+    await refreshEntries(await readFile(index.source), (entry) => void append(entries, entry.name, entry));
   return entries;
 }
 

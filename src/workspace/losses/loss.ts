@@ -10,6 +10,7 @@ const PHRASES = {
   file: (names: string) => `the untracked file ${names}`,
   rows: (names: string) => `rows of the database ${names}`,
   edits: (names: string) => `uncommitted edits to ${names}`,
+  staged: (names: string) => `the staged version of ${names}`,
   overwritten: (names: string) => `what was in ${names}`,
   branch: (names: string) => `the unmerged branch ${names}`,
   commit: (names: string) => `the unpushed commit ${names}`,

@@ -40,6 +40,7 @@ export async function losesText(rewrite: Rewrite): Promise<boolean> {
   const replaced = bytesReplaced(old, now);
   if (Math.max(old.length, now.length) > MAX_COMPARED_BYTES) return replaced > SMALL_EDIT_BYTES;
   if (isGarbled(old, now)) return true;
+  if (isRecoded(old, now)) return false;
   const isSmall = Math.max(old.length, now.length) <= SMALL_FILE_BYTES;
   if (isSmall && withoutLayout(old) === withoutLayout(now)) return false;
 
@@ -94,6 +95,10 @@ function isSettingChanged(unseen: Bag, written: Bag): boolean {
 /** Text in another encoding that was read as UTF-8 and saved has lost its accented letters. */
 function isGarbled(old: Buffer, now: Buffer): boolean {
   return now.includes(REPLACEMENT_CHARACTER) && !old.includes(REPLACEMENT_CHARACTER) && !isUtf8(old);
+}
+
+function isRecoded(old: Buffer, now: Buffer): boolean {
+  return !isUtf8(old) && Buffer.from(old.toString("latin1")).equals(now);
 }
 
 function withoutLayout(bytes: Buffer): string {

@@ -1,7 +1,7 @@
 import type { Change } from "../../base/files/change.ts";
 import { realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
-import { cacheOf } from "./caches.ts";
+import { cachesIn } from "../losses/caches.ts";
 
 export const KEEP_MS = 24 * 60 * 60 * 1000;
 export const MAX_STEP_BYTES = 512 << 20;
@@ -15,10 +15,11 @@ export async function tooLargeToUndo(changes: readonly Change[], root: string): 
     if (entry.kind === "file" && entry.origin && entry.origin.path !== path) moved.add(entry.origin.path);
   }
   const pause = timeSlicer();
+  const cacheOf = cachesIn(root);
   let bytes = 0;
   for (const path of new Set(changes.map((change) => change.path))) {
     const node = realNode(path);
-    if (node.kind === "file" && !moved.has(path) && !cacheOf(path, root)) bytes += Number(node.stats.size);
+    if (node.kind === "file" && !moved.has(path) && !cacheOf(path)) bytes += Number(node.stats.size);
     await pause();
   }
   return bytes > MAX_STEP_BYTES;

@@ -4,10 +4,12 @@ import type { Change } from "../../base/files/change.ts";
 import { shortPath } from "../../base/files/inside.ts";
 import { isPresent, realNode } from "../../base/files/node.ts";
 import { realPath } from "../../base/files/real-path.ts";
+import type { ToolCall } from "../../base/host.ts";
 import { clipped } from "../../base/printable.ts";
 import { isAbandoned, ownName, shortHash } from "../../overlay/owner.ts";
 import type { Keeper, Keeping } from "../apply/apply.ts";
 import { Digests } from "../apply/digests.ts";
+import { writersIn } from "../losses/writer.ts";
 import { MAX_STEP_BYTES, MAX_TOTAL_BYTES } from "./limits.ts";
 import { planApplied, planExpected, type SaveOptions, type StepPlan } from "./save.ts";
 import { hashed } from "./states.ts";
@@ -86,18 +88,23 @@ export class UndoLog implements Keeper {
     if (this.#steps > 0) tryToWrite(entry);
   }
 
-  async plan(step: Parameters<Keeper["plan"]>[0]): Promise<Keeping> {
+  /** Keeps what one call replaces. The call tells a build's output from a source. */
+  keeperFor(call: ToolCall): Keeper {
+    return { plan: (step) => this.plan(step, call) };
+  }
+
+  async plan(step: Parameters<Keeper["plan"]>[0], call?: ToolCall): Promise<Keeping> {
     const entry = this.#current();
-    const options = this.#nextStep(entry);
+    const options = this.#nextStep(entry, call);
     const plan = await planApplied(step, options);
     return { folder: options.folder, keepAs: plan.keepAs, save: () => save(entry, plan) };
   }
 
   /** Call just before the host makes these changes itself. Never rejects. */
-  async expect(changes: readonly Change[]): Promise<void> {
+  async expect(changes: readonly Change[], call?: ToolCall): Promise<void> {
     if (changes.length === 0) return;
     const entry = this.#current();
-    const options = this.#nextStep(entry);
+    const options = this.#nextStep(entry, call);
     try {
       const plan = await planExpected(changes, options);
       await save(entry, plan);
@@ -161,9 +168,14 @@ export class UndoLog implements Keeper {
     return this.#entries.at(-1) as LogEntry;
   }
 
-  #nextStep({ folder, record }: LogEntry): SaveOptions {
+  #nextStep({ folder, record }: LogEntry, call: ToolCall | undefined): SaveOptions {
     const room = Math.min(MAX_STEP_BYTES, MAX_TOTAL_BYTES - record.bytes);
-    return { root: this.root, folder: join(folder, String(this.#steps++)), room };
+    return {
+      root: this.root,
+      folder: join(folder, String(this.#steps++)),
+      room,
+      writerOf: call && writersIn(call),
+    };
   }
 }
 

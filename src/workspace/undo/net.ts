@@ -3,6 +3,7 @@ import type { Entry } from "../../base/files/change.ts";
 import { realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import type { Digests } from "../apply/digests.ts";
+import { chiefOf, type Writer } from "../losses/writer.ts";
 import type { StoredStep } from "./read-entry.ts";
 import { hashed, isSame } from "./states.ts";
 import type { Hashed, PathRecord } from "./store.ts";
@@ -14,6 +15,7 @@ export type Old = { entry: Entry; state: Hashed; folderTime?: bigint } | "unsave
 export interface NetChange {
   old: Old;
   after: Hashed;
+  writer: Writer;
   /** Whether something else changed the path between two of the steps. */
   wasInterleaved: boolean;
 }
@@ -55,6 +57,7 @@ export async function netOf(steps: readonly StoredStep[], digests: Digests): Pro
       net.set(record.path, {
         old: earlier?.old ?? old,
         after: record.after,
+        writer: chiefOf([earlier?.writer, record.writer]),
         wasInterleaved: differs || earlier?.wasInterleaved === true,
       });
       await pause();

@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { isAbsolute, join } from "node:path";
 import * as v from "valibot";
 import { isPresent } from "../../base/files/node.ts";
+import { WRITERS } from "../losses/writer.ts";
 import { ENTRY_FILE, type EntryRecord, STEP_FILE, type StepRecord, UNDO_VERSION } from "./store.ts";
 
 export type StoredStep = StepRecord & { folder: string };
@@ -22,7 +23,7 @@ const hashed = v.variant("kind", [...others, v.object({ ...file, digest: v.strin
 const saved = v.variant("kind", [...others, v.object({ ...file, copy: text, sameAs: text })]);
 
 const step = v.object({
-  paths: v.array(v.object({ path, before: saved, after: hashed })),
+  paths: v.array(v.object({ path, before: saved, after: hashed, writer: v.optional(v.picklist(WRITERS)) })),
   heads: v.array(v.object({ path, state: hashed })),
 });
 const entry = v.object({

@@ -1,4 +1,4 @@
-import { closeSync, lchownSync, lstatSync, openSync, readSync } from "node:fs";
+import { lchownSync, lstatSync } from "node:fs";
 import { basename } from "node:path";
 import type { Change, FileEntry } from "../../base/files/change.ts";
 import type { Node } from "../../base/files/node.ts";
@@ -8,31 +8,35 @@ import { type ApplyResult, applyEffects } from "../apply/apply.ts";
 import { hasHoles } from "../apply/build.ts";
 import { refreshGitIndex } from "../apply/git-index.ts";
 import { MAX_PATCH_BYTES } from "../apply/patch.ts";
-import { PROGRAM, remadeKind } from "../losses/remade.ts";
-import { cacheOf, gitIgnored } from "./caches.ts";
+import { cachesIn } from "../losses/caches.ts";
+import { bytesOf } from "../losses/content.ts";
+import { GENERATED, HANDWRITTEN, HEAD_BYTES } from "../losses/remade.ts";
+import type { Writer } from "../losses/writer.ts";
+import { gitIgnored } from "./outputs.ts";
 import type { Restore } from "./review.ts";
 
 /** Puts the old states back, all or none, through the journal. The saved copies are only read. */
 export async function restore(restores: readonly Restore[], root: string): Promise<ApplyResult> {
   const files = restores.flatMap(({ path, entry, git }) => (entry.kind === "file" && !git ? path : []));
   const ignored = await gitIgnored(files, root);
+  const cacheOf = cachesIn(root);
   const isRoot = process.getuid?.() === 0;
   const owners: { path: string; uid: number; gid: number }[] = [];
   const changes: Change[] = [];
   const pause = timeSlicer();
   // The journal holds both versions of a patch in base64.
   let room = MAX_PATCH_BYTES;
-  for (const { path, entry, now, git } of restores) {
+  for (const { path, entry, now, git, writer } of restores) {
     await pause();
     if (entry.kind !== "file") {
       changes.push({ path, entry });
       continue;
     }
-    // A source is dated now, so that it is built again. An output keeps its old time, or it would pass for fresh.
-    // So does git's index, whose time tells git which entries not to trust.
+    // A source that is written over is dated now, so that it is built again. All else keeps its old time: an
+    // output would pass for fresh, and the time of git's index tells git which entries not to trust.
     const isIndex = git !== undefined && basename(path) === "index";
-    const isOutput = ignored.has(path) || cacheOf(path, root) !== undefined || isCompiled(path, entry);
-    const keepMtime = isIndex || isOutput;
+    const isMade = ignored.has(path) || cacheOf(path) !== undefined;
+    const keepMtime = isIndex || now.kind === "absent" || (await isOutput(path, entry, writer, isMade));
     const size = git ? Number.POSITIVE_INFINITY : patchSize(now, entry);
     const origin = size <= room ? { path, real: path } : undefined;
     if (origin) room -= size;
@@ -73,16 +77,16 @@ function giveBack(path: string, uid: number, gid: number): void {
   }
 }
 
-/** Whether a file is a compiler's, by its name or its first bytes. */
-function isCompiled(path: string, { blob, mode }: FileEntry): boolean {
-  if (remadeKind(basename(path)) === "built") return true;
-  if (!(mode & 0o100)) return false;
-  const start = Buffer.alloc(4);
-  const file = openSync(blob, "r");
-  try {
-    readSync(file, start);
-  } finally {
-    closeSync(file);
-  }
-  return PROGRAM.test(start.toString("hex"));
+/** `isMade` is for a file in a cache or that git ignores. */
+async function isOutput(
+  path: string,
+  { blob }: FileEntry,
+  writer: Writer,
+  isMade: boolean,
+): Promise<boolean> {
+  if (writer === "tool" || writer === "hand") return false;
+  if (isMade || writer !== "build") return isMade;
+  if (!HANDWRITTEN.test(path)) return true;
+  const head = await bytesOf({ source: blob, size: lstatSync(blob).size }, 0, HEAD_BYTES);
+  return GENERATED.test(head.toString("latin1"));
 }

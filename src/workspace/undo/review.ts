@@ -6,8 +6,11 @@ import { type Node, realNode } from "../../base/files/node.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { Digests } from "../apply/digests.ts";
 import { type GitRole, gitRoles } from "../apply/git-files.ts";
-import { cacheOf, gitIgnored, outputOf } from "./caches.ts";
+import { cachesIn } from "../losses/caches.ts";
+import { contentAt } from "../losses/future-tree.ts";
+import type { Writer } from "../losses/writer.ts";
 import { type NetChange, netOf } from "./net.ts";
+import { gitIgnored, outputOf } from "./outputs.ts";
 import { prunedRepository } from "./pruned.ts";
 import type { StoredStep } from "./read-entry.ts";
 import { hashed, isSame } from "./states.ts";
@@ -25,6 +28,7 @@ export interface Restore {
   /** The mtime that it had, if it was a folder. */
   folderTime: bigint | undefined;
   git: GitRole | undefined;
+  writer: Writer;
 }
 
 export interface Review {
@@ -40,7 +44,7 @@ export async function review(steps: readonly StoredStep[], root: string): Promis
   const digests = new Digests();
   const net = await netOf(steps, digests);
   const { restores, obstacles } = await compare(net, digests);
-  obstacles.push(...(await misfits(restores, net)));
+  obstacles.push(...(await misfits(restores, net)), ...(await splitDatabases(net)));
 
   const leftCaches = await leavable(obstacles, net, root);
   const isLeft = (path: string): boolean =>
@@ -74,10 +78,11 @@ async function leavable(
   net: ReadonlyMap<string, NetChange>,
   root: string,
 ): Promise<Set<string>> {
+  const cacheOf = cachesIn(root);
   const left = new Set<string>();
   const rebuilt = new Map<string, string>();
   for (const { path, cause } of obstacles) {
-    const cache = cacheOf(path, root);
+    const cache = cacheOf(path);
     const output = outputOf(path, root);
     const wasWritten = cause === "new" || (cause === "changed" && net.get(path)?.after.kind === "file");
     if (cache) left.add(cache);
@@ -95,7 +100,7 @@ async function compare(
   const obstacles: Obstacle[] = [];
   const roleOf = gitRoles();
   const pause = timeSlicer();
-  for (const [path, { old, after, wasInterleaved }] of net) {
+  for (const [path, { old, after, writer, wasInterleaved }] of net) {
     await pause();
     const now = realNode(path);
     const git = roleOf(path, false);
@@ -111,9 +116,34 @@ async function compare(
     if (isSame(old.state, state)) continue;
     if (wasInterleaved || now.kind === "special" || !isSame(after, state))
       obstacles.push({ path, cause: "changed" });
-    else restores.push({ path, entry: old.entry, folderTime: old.folderTime, now, git });
+    else restores.push({ path, entry: old.entry, folderTime: old.folderTime, now, git, writer });
   }
   return { restores, obstacles };
+}
+
+/**
+ * SQLite keeps a database in its own file and a log beside it. Putting back one of them after the other has been
+ * written would mix the pages of two states, which damages the database.
+ */
+async function splitDatabases(net: ReadonlyMap<string, NetChange>): Promise<Obstacle[]> {
+  const obstacles: Obstacle[] = [];
+  const pause = timeSlicer();
+  for (const [path, { after }] of net) {
+    await pause();
+    if (!path.endsWith("-wal")) {
+      if (!net.has(`${path}-wal`) && contentAt(`${path}-wal`)?.size)
+        obstacles.push({ path, cause: "changed" });
+      continue;
+    }
+    const database = path.slice(0, -"-wal".length);
+    const log = realNode(path);
+    const file = realNode(database);
+    if (net.has(database) || file.kind !== "file" || after.kind !== "file") continue;
+    // A checkpoint moves the log's pages into the database.
+    const isMoved = log.kind !== "file" || file.stats.mtimeNs > log.stats.mtimeNs;
+    if (isMoved) obstacles.push({ path: database, cause: "changed" });
+  }
+  return obstacles;
 }
 
 function wasMade(change: NetChange | undefined): boolean {

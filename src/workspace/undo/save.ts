@@ -9,7 +9,8 @@ import { Builder } from "../apply/build.ts";
 import { headFiles } from "../apply/built-on.ts";
 import { Digests } from "../apply/digests.ts";
 import type { Move } from "../apply/plan.ts";
-import { cacheOf } from "./caches.ts";
+import { cachesIn } from "../losses/caches.ts";
+import type { Writer } from "../losses/writer.ts";
 import { ABSENT, hashed } from "./states.ts";
 import { type Saved, STEP_FILE, type StepRecord, writeRecord } from "./store.ts";
 
@@ -33,6 +34,7 @@ export interface SaveOptions {
   folder: string;
   /** How many bytes may be kept. */
   room: number;
+  writerOf: ((path: string) => Writer) | undefined;
 }
 
 /** What will be saved of one step. Nothing is written before `write`. */
@@ -95,7 +97,7 @@ export function planExpected(changes: readonly Change[], options: SaveOptions): 
 async function planStep(
   touched: ReadonlyMap<string, Touched>,
   digests: Digests,
-  { root, folder, room }: SaveOptions,
+  { root, folder, room, writerOf }: SaveOptions,
 ): Promise<StepPlan> {
   const { unsaved, bytes } = await whatFits(touched, root, room);
   const dropped = new Set([...unsaved].map((path) => touched.get(path)?.renamedBy));
@@ -119,7 +121,8 @@ async function planStep(
   const record: StepRecord = { paths: [], heads: [] };
   const pause = timeSlicer();
   for (const [path, item] of touched) {
-    record.paths.push({ path, before: savedOf(path, item), after: await hashed(path, item.after, digests) });
+    const after = await hashed(path, item.after, digests);
+    record.paths.push({ path, before: savedOf(path, item), after, writer: writerOf?.(path) });
     await pause();
   }
   if (record.paths.some(({ after }) => after.kind === "file" && after.staged)) {
@@ -144,12 +147,13 @@ async function whatFits(
   root: string,
   room: number,
 ): Promise<{ unsaved: Set<string>; bytes: number }> {
+  const cacheOf = cachesIn(root);
   const own = { paths: [] as string[], bytes: 0, copied: 0 };
   const caches = { paths: [] as string[], bytes: 0, copied: 0 };
   const pause = timeSlicer();
   for (const [path, { before, sameAs, renamedBy }] of touched) {
     if (before.kind !== "file" || sameAs) continue;
-    const share = cacheOf(path, root) ? caches : own;
+    const share = cacheOf(path) ? caches : own;
     const size = Number(before.stats.size);
     share.paths.push(path);
     share.bytes += size;

@@ -4,6 +4,7 @@ import { stateFolder } from "../../base/files/folders.ts";
 import { isPresent } from "../../base/files/node.ts";
 import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
+import type { Writer } from "../losses/writer.ts";
 import { KEEP_MS, MAX_TOTAL_BYTES } from "./limits.ts";
 
 /**
@@ -49,6 +50,7 @@ export interface PathRecord {
   path: string;
   before: Saved;
   after: Hashed;
+  writer?: Writer | undefined;
 }
 
 export interface StepRecord {
