@@ -51,11 +51,28 @@ export interface Conversation {
   files: string[];
 }
 
+/** A blind first guess at a turn's prompt. Model-predicted and model-labelled. */
+export interface Guess {
+  session: string;
+  /** Its place in the conversation, from 0. */
+  turn: number;
+  /** Null if the model gave no guess. */
+  rating: number | null;
+  /** `same` asks for the same work. With `close` the user also added or changed something. */
+  label: "same" | "close" | "miss" | "none";
+}
+
 /** One of a data folder's `NAME.jsonl.gz` files. */
 export function readRecords<Record>(folder: string, name: string): Record[] {
-  const lines = gunzipSync(readFileSync(join(folder, `${name}.jsonl.gz`)))
-    .toString("utf8")
-    .split("\n");
+  return parseLines(gunzipSync(readFileSync(join(folder, `${name}.jsonl.gz`))));
+}
+
+export function readGuesses(folder: string): Guess[] {
+  return parseLines(readFileSync(join(folder, "guesses.jsonl")));
+}
+
+function parseLines<Record>(bytes: Buffer): Record[] {
+  const lines = bytes.toString("utf8").split("\n");
   return lines.filter((line) => line.trim() !== "").map((line) => JSON.parse(line));
 }
 

@@ -30,7 +30,7 @@ export function withApprovals(turns: readonly Turn[], options: Learning & { optI
 }
 
 /** A turn's steps with only their work for time: no dwell, and no wait for the answer to a question. */
-function workOf(turn: Turn, optIns?: OptIns): TimedStep[] {
+export function workOf(turn: Turn, optIns?: OptIns): TimedStep[] {
   return stepsOf(turn, "sandbox", optIns).map((step) => {
     if (!step.call) return step;
     const { sub, tool_ms: recordedMs, approval } = step.call;

@@ -4,12 +4,12 @@ export function manualClock() {
   const timers = new Set<{ at: number; callback(): void }>();
   return {
     now: () => now,
-    after(ms, callback) {
+    after(ms: number, callback: () => void) {
       const timer = { at: now + ms, callback };
       timers.add(timer);
       return () => void timers.delete(timer);
     },
-    advance(ms) {
+    advance(ms: number) {
       const end = now + ms;
       for (;;) {
         const [next] = [...timers].filter(({ at }) => at <= end).sort((a, b) => a.at - b.at);
