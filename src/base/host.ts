@@ -10,10 +10,15 @@ export interface Host<Message, Config = unknown> {
   /** Asked before each call runs ahead, since the host's own checks see the call only on accept. */
   veto?(call: ToolCall): Veto | undefined | Promise<Veto | undefined>;
   /**
-   * Whether the host might ask the user about this command, where `veto` cannot be sure. If it might, the output
+   * Whether the host might ask the user about this call, where `veto` cannot be sure. If it might, a command's output
    * waits until the user has approved such a command. Where it does not say, forerun goes by what it has seen.
    */
   mayAsk?(call: ToolCall): boolean | undefined;
+  /**
+   * Whether one of the user's rules names this call and allows it unasked. A rule for everything does not count.
+   * It is asked of a web tool's calls, and of each `gh` or `curl` read in a command, which may then run ahead.
+   */
+  allowsByName?(call: ToolCall): boolean | Promise<boolean>;
   /** Why the model must not be called ahead just now, if it must not. A call that waits for approval is still tried. */
   cannotFork?(model: string, purpose: ModelCallOptions["purpose"]): string | undefined;
   /** True promises a call of `Forerun.ran` at the end of each call that `retire` left to the host. */
@@ -91,8 +96,15 @@ export interface ToolResult {
    * The later steps are served if the result is the same then.
    */
   provisional?: boolean;
+  /** A provisional result that may well differ then, as a web page may. That is no fault of the prediction. */
+  mayDiffer?: boolean;
   /** Set by forerun on a result that it serves: how long the call ran, without the sandbox's overhead. */
   ranMs?: number;
+}
+
+export interface CallResult {
+  call: ToolCall;
+  result: ToolResult;
 }
 
 export interface MessageAccess<Message> {
@@ -120,6 +132,8 @@ export type MessageSummary =
  */
 export type ToolKind = "read" | "search" | "lsp" | "write" | "shell" | "pure" | "boundary";
 
+export const PATH_ARGS: readonly string[] = ["file_path", "absolute_path", "path", "dir_path"];
+
 export interface HostTool {
   /** Defaults to the gate's table of well-known names, and to `boundary` for any other. */
   kind?: ToolKind;
@@ -143,6 +157,8 @@ export interface ToolContext {
   run(command: Command): Promise<CommandResult>;
   /** Whether `run` has a sandbox. Without one it takes only read-only shell commands. */
   sandboxed: boolean;
+  /** The speculation's calls before this one, for a tool that predicts from the state that they leave. */
+  earlier?: readonly CallResult[];
   /** Registers how to undo something that the tool left outside the view, should its result never be used. */
   onDiscard(undo: () => void): void;
 }

@@ -248,6 +248,7 @@ export class Forerun<Message, Config = unknown> {
     this.#endTurn(because("went-on", "the conversation was replaced"));
     this.#foreseen = undefined;
     this.#base.clear();
+    this.#speculator.outside.folders.clear();
     this.#ledger.reset(figures);
   }
 

@@ -1,5 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { resolve } from "node:path";
+import { Boundary } from "../base/boundary.ts";
 import type { Clock } from "../base/clock.ts";
 import type { Host, ModelCallOptions, ToolCall, ToolResult } from "../base/host.ts";
 import { because, type Reason } from "../base/reasons.ts";
@@ -7,7 +8,8 @@ import { ProjectReads } from "../cache/project-reads.ts";
 import type { Seed } from "../engine/seed.ts";
 import type { SpareOptions } from "../engine/spares.ts";
 import { Speculation, type SpeculationOptions } from "../engine/speculation.ts";
-import type { Step } from "../engine/step.ts";
+import type { Step, ToolStep } from "../engine/step.ts";
+import { kindOfCall } from "../policy/verdict.ts";
 import { type Guard, guardsFor } from "../workspace/guard.ts";
 import { UndoLog } from "../workspace/undo/log.ts";
 import { Workspace } from "../workspace/workspace.ts";
@@ -16,6 +18,8 @@ import type { Ledger } from "./accounts/ledger.ts";
 import { Approvals } from "./approvals.ts";
 import { stepEvent } from "./events.ts";
 import { withListedTools } from "./listed-tools.ts";
+import { ListingOffers, offerText } from "./listing-offers.ts";
+import { OutsideReads } from "./outside-reads.ts";
 import type { Settings } from "./settings.ts";
 
 /** Makes one conversation's speculations under its settings, books what they do, and sees them cleared away. */
@@ -25,6 +29,8 @@ export class Speculator<Message, Config> {
   readonly ledger: Ledger;
   readonly undoLog: UndoLog;
   readonly approvals: Approvals;
+  readonly outside: OutsideReads;
+  readonly #offers = new ListingOffers();
   readonly #guardFor: (settings: Settings) => Guard;
   /** Those that still have an overlay: under way, or ended with commands to spare. */
   readonly #open = new Set<Speculation<Message, Config>>();
@@ -42,6 +48,7 @@ export class Speculator<Message, Config> {
     this.#guard = this.#guardFor(settings);
     this.undoLog = new UndoLog(this.#guard.root);
     this.approvals = new Approvals(host, this.#guard.root, ledger.history, () => this.#settings.approvals);
+    this.outside = new OutsideReads(host, this.#guard.root);
     this.#equip();
   }
 
@@ -87,6 +94,7 @@ export class Speculator<Message, Config> {
           guard,
           undo: this.undoLog,
           readReal: (path) => this.read(path),
+          readFolders: this.outside.folders,
         }),
         clock,
         model,
@@ -157,6 +165,7 @@ export class Speculator<Message, Config> {
     const { throttle } = this.ledger;
     if (step.kind === "tool") {
       if (step.value && !step.value.held) this.#reads?.mention(step.value.result.text);
+      this.#offerListing(step);
     } else if (step.value) {
       throttle.forkCall(step.value.answer.usage, onMainModel);
       const summary = this.host.messages.read(step.value.answer.message);
@@ -164,6 +173,15 @@ export class Speculator<Message, Config> {
     } else if (step.progress.state === "failed") throttle.failed(step.progress.error);
     this.ledger.emit(stepEvent(prompt, step));
     this.ledger.emit({ type: "redraw" });
+  }
+
+  /** A list does not help with a call that the host asks about. A host without rules has no `/forerun allow` either. */
+  #offerListing({ call, progress, asks }: ToolStep): void {
+    const error = progress.state === "failed" ? progress.error : undefined;
+    if (!(error instanceof Boundary) || error.code !== "needs-outside" || asks || !this.host.allowsByName)
+      return;
+    const entries = this.#offers.stopped(call, kindOfCall(call, this.host.tools[call.name]));
+    if (entries.length > 0) this.ledger.emit({ type: "notice", text: offerText(entries) });
   }
 
   #equip(): void {

@@ -103,9 +103,11 @@ export class Turn<Message, Config> {
   }
 
   retire(call: ToolCall, { signal, onOutput }: RetireOptions): Promise<ToolResult | undefined> {
-    const { approvals, host, undoLog } = this.#speculator;
-    if (this.questions.decided(call, true)) undoLog.begin(callLabel(call));
+    const { approvals, host, outside, undoLog } = this.#speculator;
+    const wasAsked = this.questions.decided(call, true);
+    if (wasAsked) undoLog.begin(callLabel(call));
     else approvals.ranUnasked(call);
+    outside.executed(call, { wasAsked });
     const trace = this.#speculation?.trace;
     const earlier = this.#begun.all;
     const ran = host.reportsRuns ? () => this.#begun.ended(call) : undefined;
@@ -132,6 +134,7 @@ export class Turn<Message, Config> {
 
   refused(call: ToolCall): void {
     this.#begun.end(call);
+    this.#speculator.outside.refused(call);
     this.#speculation?.refuse(call);
     this.#next?.close();
     this.questions.refused(call);

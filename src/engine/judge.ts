@@ -1,5 +1,6 @@
 import { Boundary } from "../base/boundary.ts";
 import type { Host, ToolCall } from "../base/host.ts";
+import { networkReadsIn } from "../policy/shell/network-reads.ts";
 import { type ApprovalMode, judgeTool } from "../policy/verdict.ts";
 import type { ToolRequest } from "../workspace/workspace.ts";
 import { sameCall } from "./match.ts";
@@ -19,7 +20,7 @@ export interface JudgeOptions {
   consent?: Consent;
 }
 
-type Rules = Pick<Host<unknown>, "tools" | "veto">;
+type Rules = Pick<Host<unknown>, "tools" | "veto" | "mayAsk" | "allowsByName">;
 
 /** Decides, for one speculation, whether a call may run ahead, and whether its result may go to the model. */
 export class Judge {
@@ -52,12 +53,15 @@ export class Judge {
     if (veto && !veto.hold && !veto.asks) throw new Boundary(veto.reason);
     step.kindOfCall = verdict.kind;
     step.asks = veto?.asks === true || this.#wasAsked(call);
+    const allowed = verdict.kind === "shell" && !veto && !step.asks ? await this.#allowedReads(call) : [];
+    const mayBeRefused = consent?.asksAboutCommands || step.asks || this.#asked.length > 0;
     return {
       step: number,
       call,
       kind: verdict.kind,
       hold: veto?.hold ? veto.reason : undefined,
-      unapproved: consent?.asksAboutCommands || step.asks || this.#asked.length > 0,
+      unapproved: mayBeRefused && allowed.length === 0,
+      networkCommands: allowed,
     };
   }
 
@@ -73,6 +77,16 @@ export class Judge {
     const mayGo =
       kindOfCall === "shell" && consent ? consent.covers(call, asks) : kindOfCall === "write" || !asks;
     return mayGo ? undefined : `${call.name} waits for your approval`;
+  }
+
+  /** The list entries for a command's network reads, if it does nothing else and the host's rules name each one. */
+  async #allowedReads(call: ToolCall): Promise<string[]> {
+    const host = this.#host;
+    const reads = host.allowsByName ? networkReadsIn(String(call.args.command)) : [];
+    if (reads.length === 0 || host.mayAsk?.(call)) return [];
+    for (const { command } of reads)
+      if (!(await host.allowsByName?.({ ...call, args: { command } }))) return [];
+    return reads.map(({ entry }) => entry);
   }
 
   #wasAsked(call: ToolCall): boolean {

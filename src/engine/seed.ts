@@ -1,10 +1,7 @@
-import type { ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
+import type { CallResult, ModelRequest } from "../base/host.ts";
 import type { RequestShape } from "./match.ts";
 
-export interface CallResult {
-  call: ToolCall;
-  result: ToolResult;
-}
+export type { CallResult };
 
 /** What a speculation starts from: a conversation, and the prompt that may come next. */
 export interface Seed<Message, Config> {

@@ -256,7 +256,7 @@ export class Speculation<Message, Config> {
       signal.throwIfAborted();
       // The host has come to the call already, or cannot be far from it.
       if (step.listener || this.stage === "draining") throw boundary("quicker-live");
-      const outcome = await workspace.run(request);
+      const outcome = await workspace.run({ ...request, earlier: this.#transcript.ended });
       if (summarise) this.review.refresh({ filesChanged: outcome.changed });
       return outcome;
     });

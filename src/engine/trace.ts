@@ -273,12 +273,11 @@ export class Trace<Message> {
     const passed = this.#passedOver.splice(0);
     if (passed.length === 0 || (difference && step.expects.differenceInSetup(request))) return difference;
     const wasPredicted = passed.every(({ predicted }) => predicted);
-    if (wasPredicted) this.#options.onPrediction?.(!difference);
+    const mayDiffer = passed.some(({ step }) => step.value?.result.mayDiffer);
+    if (wasPredicted && !mayDiffer) this.#options.onPrediction?.(!difference);
     const names = [...new Set(passed.map(({ step }) => step.call.name))].join(" or ");
-    return (
-      difference &&
-      because(wasPredicted ? "mispredicted" : "changed", `${names} ran live, with another result`)
-    );
+    const code = mayDiffer ? "went-on" : wasPredicted ? "mispredicted" : "changed";
+    return difference && because(code, `${names} ran live, with another result`);
   }
 
   /** Calls `serve` after all earlier calls. It returns a value, undefined for none, or why the trace must end. */

@@ -14,6 +14,7 @@ export class Transcript<Message, Config> {
   #added: Message[] = [];
   /** The calls of the last answer, each with its result once that is known. Undefined before the first answer. */
   #calls: { call: ToolCall; result?: ToolResult }[] | undefined;
+  #endedBefore: CallResult[] = [];
 
   constructor(seed: Seed<Message, Config>, access: MessageAccess<Message>) {
     const { model, generationConfig, history } = seed.conversation;
@@ -43,6 +44,11 @@ export class Transcript<Message, Config> {
     return this.#calls?.length === 0;
   }
 
+  /** The calls that have a result so far, in order. Those of the seed's last answer count. */
+  get ended(): CallResult[] {
+    return [...this.#endedBefore, ...this.#results];
+  }
+
   /** How many messages will have been added after the next step. */
   get lengthAfterStep(): number {
     const { nextCall: call } = this;
@@ -58,6 +64,7 @@ export class Transcript<Message, Config> {
     this.shape = shape;
     this.#added = [];
     this.#calls = undefined;
+    this.#endedBefore = [];
     if (results) this.#expect(conversation.history.at(-1), results);
     else this.#append([this.#access.user(prompt)]);
     for (const step of steps) this.add(step);
@@ -80,6 +87,7 @@ export class Transcript<Message, Config> {
   }
 
   #expect(answer: Message | undefined, known: readonly CallResult[]): void {
+    this.#endedBefore = this.ended;
     this.#calls = saidIn(answer, this.#access).calls.map((call) => ({
       call,
       result: known.find((it) => sameCall(it.call, call))?.result,

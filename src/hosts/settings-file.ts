@@ -1,5 +1,6 @@
 import { mkdir, readFile, realpath, rename, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { resolveSettings } from "../conversation/resolve-settings.ts";
 import type { Settings } from "../conversation/settings.ts";
 import { parseObject, withValue } from "./jsonc.ts";
@@ -58,7 +59,8 @@ export async function writeSetting<Key extends keyof Settings>(
     );
     const [, bom = "", text = ""] = /^(\ufeff?)(.*)$/s.exec(whole) ?? [];
     const edited = withValue(text, under ? [under, key] : [key], value);
-    if (Object(settingsIn(edited, under))[key] !== value) throw new Error("a key is there twice");
+    if (!isDeepStrictEqual(Object(settingsIn(edited, under))[key], value))
+      throw new Error("a key is there twice");
     if (edited !== text) await replace(file, bom + edited);
   } catch (error) {
     throw new Error(`${file}: ${(error as Error).message}`);

@@ -92,7 +92,12 @@ export function onlyReads(call: ToolCall, tool: Pick<HostTool, "kind"> | undefin
   const kind = kindOfCall(call, tool);
   const { args } = call;
   if (kind === "shell") return typeof args.command === "string" && whyNotReadOnly(args.command) === undefined;
-  return kind === "read" || kind === "search" || kind === "lsp";
+  return kind === "read" || kind === "search" || kind === "lsp" || kind === "pure";
+}
+
+/** Whether a tool's name says that it fetches a page or searches the web. */
+export function isWebTool(name: string): boolean {
+  return /^web_?(fetch|search)$/i.test(name);
 }
 
 /** The kind of a tool that declares none. */

@@ -2,10 +2,11 @@ import { boundary } from "../base/boundary.ts";
 import { untilAborted } from "../base/deadline.ts";
 import { callSafely } from "../base/error.ts";
 import { shortPath } from "../base/files/inside.ts";
-import type { HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
+import type { CallResult, HostTool, ToolCall, ToolContext, ToolResult } from "../base/host.ts";
 import type { ProgramEnd } from "../base/process.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import { type Effects, Recorder } from "../overlay/recorder.ts";
+import type { ReadFolders } from "../policy/read-folders.ts";
 import { whySecret } from "../policy/secrets.ts";
 import type { RunnableKind } from "../policy/verdict.ts";
 import { StepCommands } from "./commands.ts";
@@ -24,6 +25,9 @@ export interface ToolRequest {
   hold?: string;
   /** The user may yet refuse the call, so a command of it counts as hostile. */
   unapproved?: boolean;
+  /** The network reads that the host's rules allow in this call, on top of the user's list. */
+  networkCommands?: readonly string[];
+  earlier?: readonly CallResult[];
 }
 
 export interface ToolOutcome {
@@ -51,6 +55,8 @@ export interface ToolSetting {
   guard: Guard;
   /** Reads a file of the real tree, through a cache. */
   readReal?(path: string): Promise<Buffer>;
+  /** Where a read or a search may go outside the project. */
+  readFolders?: ReadFolders;
 }
 
 /** One call of a host's tool on the overlay, and what that call observed and changed. */
@@ -70,7 +76,9 @@ export class ToolRun {
   constructor(request: ToolRequest, tool: HostTool, overlay: Overlay, setting: ToolSetting) {
     this.request = request;
     this.recorder = new Recorder(overlay);
-    this.commands = new StepCommands(request, setting.guard, this.recorder, this.#stop.signal);
+    const networkCommands = [...(setting.guard.networkCommands ?? []), ...(request.networkCommands ?? [])];
+    const guard = { ...setting.guard, networkCommands };
+    this.commands = new StepCommands(request, guard, this.recorder, this.#stop.signal);
     this.#tool = tool;
     this.#setting = setting;
   }
@@ -135,8 +143,8 @@ export class ToolRun {
 
   async #execute(): Promise<{ result: ToolResult; liveMs: number }> {
     const { recorder, commands } = this;
-    const { call, kind } = this.request;
-    const { guard, readReal } = this.#setting;
+    const { call, kind, earlier } = this.request;
+    const { guard, readReal, readFolders } = this.#setting;
     const tool = this.#tool;
     const { signal } = this.#stop;
     if (kind === "lsp" && recorder.overlay.entries.size > 0)
@@ -151,10 +159,12 @@ export class ToolRun {
       writable: kind === "write",
       signal,
       readReal,
+      readFolders: kind === "read" || kind === "search" ? readFolders : undefined,
     });
     const context: ToolContext = {
       signal,
       view,
+      earlier,
       sandboxed: sandbox !== undefined,
       onDiscard: (undo) => void (this.#undos ? this.#undos.push(undo) : callSafely("onDiscard", undo)),
       run(command) {

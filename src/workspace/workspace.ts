@@ -197,7 +197,7 @@ export class Workspace {
   /** Whether a finished step removes or overwrites anything, or could do so on another tree. */
   get mayDestroy(): boolean {
     return [...this.#runs.values()].some(
-      ({ finished, request: { call, kind } }) => finished && kind !== "pure" && !onlyReads(call, { kind }),
+      ({ finished, request: { call, kind } }) => finished && !onlyReads(call, { kind }),
     );
   }
 

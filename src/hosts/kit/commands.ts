@@ -1,5 +1,6 @@
 import { clipped, printable } from "../../base/printable.ts";
 import type { Forerun } from "../../conversation/forerun.ts";
+import { listOf } from "../../conversation/listing-offers.ts";
 import type { PreviewLine } from "../../conversation/screen/preview.ts";
 import type { Settings } from "../../conversation/settings.ts";
 import { type SettingsFiles, writeSetting } from "../settings-file.ts";
@@ -41,6 +42,7 @@ export class Commands<Message, Config> {
   async run(argument: string): Promise<CommandReply | undefined> {
     const [, name = "", rest = ""] = /^(\S*)\s*(.*)$/s.exec(argument.trim()) ?? [];
     if (name === "fast") return this.#fastModel(rest);
+    if (name === "allow") return this.#allow(rest);
     if (name === "log" && /^([1-9]\d*)?$/.test(rest)) return this.#log(rest ? Number(rest) : undefined);
     switch (argument.trim()) {
       case "":
@@ -110,6 +112,20 @@ export class Commands<Message, Config> {
     if (!fastModel) return notice("No fast model. Set one with /forerun fast NAME");
     const work = speculateOn === "fast" ? "suggests and runs ahead" : "makes the suggestions";
     return notice(`Fast model: ${fastModel} ${work}`);
+  }
+
+  async #allow(argument: string): Promise<CommandReply> {
+    const entries = argument.split(/,\s+/).map((entry) => entry.trim().replace(/\s+/g, " "));
+    if (!entries.every(listOf))
+      return warning(
+        "/forerun allow takes a read, such as gh pr view, curl https://example.com/* or webfetch",
+      );
+    for (const [list, added] of Map.groupBy(entries, listOf)) {
+      const failure =
+        list && (await this.#change(list, [...new Set([...this.#host.settings()[list], ...added])]));
+      if (failure) return failure;
+    }
+    return notice(`From now on forerun may run ahead: ${entries.join(", ")}`);
   }
 
   #state(): string {

@@ -89,7 +89,7 @@ export class Conversation {
     this.#settings = settings;
     // Nothing runs ahead before a terminal has attended.
     const host = (): HostSettings => settings.host as HostSettings;
-    this.#ahead = new AheadTools({ directory: api.location.directory, interceptor, info, real, host });
+    this.#ahead = new AheadTools({ location: api.location, interceptor, info, real, host });
     this.#forerun = new Forerun(this.#host(), {
       settings: UNATTENDED,
       onEvent: (event) => this.#hear(event),
@@ -249,6 +249,7 @@ export class Conversation {
       veto: (call) => ahead.veto(call),
       // The veto has OpenCode's own verdict, so no other question is to be expected.
       mayAsk: () => false,
+      allowsByName: (call) => ahead.allowsByName(call),
       reportsRuns: true,
       denies: (path) => whyUnreadable(info.rules, location, path),
     };

@@ -78,7 +78,7 @@ export class Session {
     const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value, registry);
     pi.on("agent_settled", () => guarded.save(hooks.paths));
     const order = new SearchOrder();
-    const tools = new OfferedTools(pi, ctx.cwd, { registry, hooks, order, settings: () => this.#settings });
+    const tools = new OfferedTools(pi, ctx, { registry, hooks, order, settings: () => this.#settings });
     this.#forks = new Forks(ctx.modelRegistry);
     const host: Host<Message, PiConfig> = {
       cwd: ctx.cwd,
@@ -90,6 +90,7 @@ export class Session {
       reportsRuns: true,
       veto: async (call) => strictest(await Promise.all([permissions.veto(call), hooks.veto(call)])),
       mayAsk: (call) => permissions.mayAsk(call, registry.hooking("tool_call")),
+      allowsByName: (call) => permissions.allowsByName(call),
       denies: (path) => permissions.denies(path) ?? hooks.denies(path),
     };
     const forerun = new Forerun(host, { settings, onEvent: (event) => this.#show(event) });

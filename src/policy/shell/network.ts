@@ -9,7 +9,8 @@ export const NETWORK_ENTRY = /^\w[\w.-]*( +([^\s*"'`$;|<>()\\]+|([^\s*"'`$;|<>()
 
 /** A number, a branch or `owner/repo`: no flag, no URL, no `@file`. */
 const NAME = /^(?!.*\.\.)[\w#][\w./#-]*$/;
-const REST_OF_PATH = /^(?!.*(\.\.|%2e))[\w./=&?,+%-]*$/i;
+/** gh fills in `{owner}` and its like. */
+const REST_OF_PATH = /^(?!.*(\.\.|%2e))([\w./=&?,+%-]|\{(owner|repo|branch)\})*$/i;
 
 interface KnownProgram {
   /** The entries after which `flags` may follow. For `gh pr`, another word could be `merge`. */
@@ -70,6 +71,11 @@ export function matchListed(args: readonly Arg[], listed: readonly string[]): { 
     return { filters: valuesOf(parsed, "-q", "--jq").map(literal) };
   }
   return undefined;
+}
+
+/** Whether the entry names one of the reads whose flags are known. */
+export function isKnownRead(entry: string): boolean {
+  return KNOWN_PROGRAMS.some((row) => row.entries.test(entry));
 }
 
 function startsWith(words: readonly string[], wanted: readonly string[]): boolean {

@@ -2,7 +2,13 @@ import { readdirSync, renameSync } from "node:fs";
 import { isAbsolute, join, resolve, sep } from "node:path";
 import { Boundary, boundary } from "../../base/boundary.ts";
 import { isInside, shortPath } from "../../base/files/inside.ts";
-import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../base/host.ts";
+import {
+  type HostTool,
+  PATH_ARGS,
+  type ToolCall,
+  type ToolContext,
+  type ToolResult,
+} from "../../base/host.ts";
 import type { OverlayFs } from "../overlay-fs.ts";
 import { asBoundary, type Guard, type Place, reach, refuseDenied } from "../view/access.ts";
 import { MAX_FILE_BYTES } from "../view/view.ts";
@@ -12,8 +18,6 @@ import { isOverlaid, type Reach, survey } from "./survey.ts";
 
 type Args = Record<string, unknown>;
 type FileToolKind = "read" | "search" | "lsp" | "write";
-
-const PATH_ARGS: readonly string[] = ["file_path", "absolute_path", "path", "dir_path"];
 
 /**
  * Points a write tool's path arguments at the overlay, in place, and returns `args`. Pass a copy if `args`

@@ -5,6 +5,7 @@ import { isInside, shortPath } from "../../base/files/inside.ts";
 import { mayAccess, type Node } from "../../base/files/node.ts";
 import { folded, isRespelled } from "../../base/files/spelling.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
+import type { ReadFolders } from "../../policy/read-folders.ts";
 
 export class OutsideProjectError extends Boundary {
   override readonly code = "outside-project";
@@ -19,6 +20,8 @@ export class OutsideProjectError extends Boundary {
 export interface Guard {
   recorder: Recorder;
   denied: DeniedCheck;
+  /** Where it may go outside the project. Never set for a tool that writes. */
+  readFolders?: ReadFolders;
 }
 
 /** Where a path argument leads. */
@@ -31,21 +34,31 @@ export interface Place {
 }
 
 /** Resolves a path, observing each component, and throws a Boundary unless a file tool may go there. */
-export function reach({ recorder, denied }: Guard, argument: string): Place {
+export function reach(guard: Guard, argument: string): Place {
+  const { recorder, denied } = guard;
   const { root } = recorder.overlay;
   // Not normalised: `link/..` is the folder above the link's target.
   const written = isAbsolute(argument) ? argument : `${root}${sep}${argument}`;
   refuseDenied(denied, resolve(written));
   const { path, node } = recorder.resolve(written);
-  if (!isInside(root, path)) throw new OutsideProjectError(path);
+  refuseOutside(guard, path, { isFolder: node.kind === "dir" });
   refuseDenied(denied, path);
   // The overlay and the host's rules know a file by one name.
-  for (let at = path; at !== root; at = dirname(at))
+  for (let at = path; !isInside(at, root); at = dirname(at))
     if (isRespelled(at))
       throw boundary("not-the-same", `it is not clear which file ${shortPath(root, at)} means`);
   if (node.kind === "special")
     throw boundary("not-the-same", `${shortPath(root, path)} is not a regular file`);
   return { written, path, node };
+}
+
+export function refuseOutside(
+  { recorder, readFolders }: Guard,
+  path: string,
+  what?: { isFolder: boolean },
+): void {
+  if (!isInside(recorder.overlay.root, path) && !readFolders?.has(path, what))
+    throw new OutsideProjectError(path);
 }
 
 export function refuseDenied(denied: DeniedCheck, path: string): void {

@@ -2,7 +2,7 @@ import { accessSync, constants, statSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { dirname, resolve, sep } from "node:path";
 import { type Boundary, boundary, type DeniedCheck } from "../../base/boundary.ts";
-import { shortPath } from "../../base/files/inside.ts";
+import { isInside, shortPath } from "../../base/files/inside.ts";
 import type { FileNode, NodeKind } from "../../base/files/node.ts";
 import type { GlobOptions, GrepLine, GrepOptions, ProjectView } from "../../base/host.ts";
 import { digestOfBytes } from "../../overlay/observation.ts";
@@ -16,7 +16,7 @@ import { globFolder, grepPlace, type SearchScope } from "./search/search.ts";
 /** A tool decodes what it reads in one go, and on a larger file that would stall the host's screen. */
 export const MAX_FILE_BYTES = 16 << 20;
 
-export interface OverlayViewOptions extends Pick<SearchScope, "searchGit"> {
+export interface OverlayViewOptions extends Pick<SearchScope, "searchGit" | "readFolders"> {
   denied: DeniedCheck;
   writable: boolean;
   signal: AbortSignal;
@@ -134,7 +134,8 @@ export class OverlayView implements ProjectView {
         : error;
     }
     // A grep observes files by stamp, which does not vouch for cached bytes. So later reads skip the cache.
-    const cache = this.#hasSearched ? undefined : this.#scope.readReal;
+    const cache =
+      this.#hasSearched || !isInside(this.#recorder.overlay.root, path) ? undefined : this.#scope.readReal;
     const cached = await cache?.(path).catch(() => undefined);
     const bytes = cached ? Buffer.from(cached) : await readFile(path);
     const digest = await digestOfBytes(bytes);

@@ -1,4 +1,5 @@
-import { isAbsolute, relative } from "node:path";
+import { relative } from "node:path";
+import { isInside } from "../../../base/files/inside.ts";
 import type { Rule, ServerApi } from "../api.ts";
 
 /** How OpenCode's rules name a file of the project. */
@@ -15,11 +16,7 @@ export function whyUnreadable(
   location: ServerApi["location"],
   path: string,
 ): string | undefined {
-  const inside = [location.directory, location.project.directory].some((folder) => {
-    const way = relative(folder, path);
-    return folder !== "/" && !/^\.\.($|[\\/])/.test(way) && !isAbsolute(way);
-  });
-  const effects = inside
+  const effects = !isExternal(location, path)
     ? [effectOn(rules, "read", resourceOf(location.directory, path)) ?? "ask"]
     : // A rule for everything is not about the system's files, which every command reads.
       ["read", "external_directory"].map((action) =>
@@ -31,6 +28,17 @@ export function whyUnreadable(
       );
   if (effects.includes("deny")) return "OpenCode's rules deny reading it";
   return effects.includes("ask") ? "OpenCode asks before it is read" : undefined;
+}
+
+/** Whether OpenCode's tools need the `external_directory` permission for a path. */
+export function isExternal({ directory, project }: ServerApi["location"], path: string): boolean {
+  return ![directory, project.directory].some((folder) => folder !== "/" && isInside(folder, path));
+}
+
+/** Whether a rule allows the action by its name, or a command by its words. OpenCode's default allows everything. */
+export function allowsByName(rules: readonly Rule[], action: string, resource: string): boolean {
+  const naming = rules.filter((rule) => (action === "shell" ? rule.resource : rule.action) !== "*");
+  return [naming, rules].every((some) => effectOn(some, action, resource) === "allow");
 }
 
 function effectOn(rules: readonly Rule[], action: string, resource: string): Rule["effect"] | undefined {

@@ -1,16 +1,20 @@
+import { statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { Boundary } from "../../../base/boundary.ts";
 import type { HostTool, ToolCall, ToolContext, Veto } from "../../../base/host.ts";
 import { sameWork } from "../../../engine/match.ts";
-import type { Caller, Execute, Outcome, ShellStart } from "../api.ts";
+import { isWebTool } from "../../../policy/verdict.ts";
+import type { Caller, Execute, Outcome, ServerApi, ShellStart } from "../api.ts";
 import type { HostSettings } from "../link.ts";
 import type { Effect, Interceptor } from "../permissions/interceptor.ts";
-import { resourceOf } from "../permissions/rules.ts";
+import { allowsByName, isExternal, resourceOf } from "../permissions/rules.ts";
 import type { SessionInfo } from "../session-info.ts";
 import { editTool, writeTool } from "./edit.ts";
 import { patchTool } from "./patch.ts";
 import { readTool } from "./read.ts";
 import { globTool, grepTool, sameButForOrder } from "./search.ts";
 import { runCommand, SHELL_ARGUMENTS } from "./shell.ts";
+import { todoTool } from "./todo.ts";
 import { type AheadContext, absoluteOf, argumentsOf, type PredictedTool, textOf } from "./tool.ts";
 
 export const PREDICTED = new Map<string, PredictedTool>([
@@ -29,8 +33,16 @@ const NEVER_AHEAD = new Map([
   ["question", "question needs your answer"],
 ]);
 
+const SUBJECTS = new Map([
+  ["glob", "pattern"],
+  ["grep", "pattern"],
+  ["shell", "command"],
+  ["webfetch", "url"],
+  ["websearch", "query"],
+]);
+
 export interface AheadOptions {
-  directory: string;
+  location: ServerApi["location"];
   interceptor: Interceptor;
   info: SessionInfo;
   /** OpenCode's own tools that forerun has wrapped. Empty if the plugin API lacks something for that. */
@@ -45,6 +57,7 @@ export class AheadTools {
   /** Since the last turn ended, when all work is dropped. */
   #commands: ToolCall[] = [];
   #searches: { call: ToolCall; text: string }[] = [];
+  #hasSearchedWeb = false;
 
   constructor(options: AheadOptions) {
     this.#options = options;
@@ -66,6 +79,22 @@ export class AheadTools {
     if (effect === "deny") return { reason: `OpenCode would refuse this ${call.name} call just now` };
     if (effect === "ask") return { reason: `OpenCode will ask about this ${call.name} call`, asks: true };
     return undefined;
+  }
+
+  async allowsByName(call: ToolCall): Promise<boolean> {
+    // Until a search has run, OpenCode's tool may open a dialog to choose the search provider.
+    if (call.name === "websearch" && !this.#hasSearchedWeb) return false;
+    const resource = subjectOf(call);
+    const { info, interceptor } = this.#options;
+    return (
+      allowsByName(info.rules, call.name, resource) &&
+      (await interceptor.verdict(this.#caller, call.name, [resource])) === "allow"
+    );
+  }
+
+  /** OpenCode has run a call itself, and it has succeeded. */
+  succeeded({ name }: ToolCall): void {
+    this.#hasSearchedWeb ||= name === "websearch";
   }
 
   hasRun(command: ToolCall): boolean {
@@ -93,13 +122,8 @@ export class AheadTools {
   }
 
   async #effectOf(call: ToolCall): Promise<Effect> {
-    const { interceptor, directory, real } = this.#options;
-    if (call.name !== "shell") {
-      const tool = PREDICTED.get(call.name);
-      const files = tool?.paths?.(call).map((path) => resourceOf(directory, absoluteOf(directory, path)));
-      const resources = files ?? [tool ? String(call.args.pattern) : "*"];
-      return interceptor.verdict(this.#caller, tool?.action ?? call.name, resources);
-    }
+    const { interceptor, real } = this.#options;
+    if (call.name !== "shell") return this.#effectOfTool(call);
     if (argumentsOf(call, SHELL_ARGUMENTS).background)
       throw new Boundary("a background command outlives its call");
     const shell = real.get("shell");
@@ -109,7 +133,26 @@ export class AheadTools {
     return foreseen.effect;
   }
 
+  async #effectOfTool(call: ToolCall): Promise<Effect> {
+    const { interceptor, location } = this.#options;
+    const { directory } = location;
+    const tool = PREDICTED.get(call.name);
+    const files = tool?.paths?.(call).map((path) => absoluteOf(directory, path));
+    const resources = files?.map((path) => (isExternal(location, path) ? path : resourceOf(directory, path)));
+    const effect = await interceptor.verdict(
+      this.#caller,
+      tool?.action ?? call.name,
+      resources ?? [subjectOf(call)],
+    );
+    const places = files ?? (tool ? [absoluteOf(directory, String(call.args.path ?? "."))] : []);
+    const folders = places.filter((path) => isExternal(location, path)).map(externalResource);
+    if (folders.length === 0 || effect === "deny") return effect;
+    const outside = await interceptor.verdict(this.#caller, "external_directory", folders);
+    return outside === "allow" ? effect : outside;
+  }
+
   #hostTool(name: string, real: Execute): HostTool {
+    if (name === "todowrite") return todoTool;
     const predicted = PREDICTED.get(name);
     if (predicted) return this.#predicted(predicted);
     return name === "shell" ? this.#shell() : this.#listed(name, real);
@@ -141,13 +184,23 @@ export class AheadTools {
       if (!outcome) throw new Boundary(`${name} needs permission, or failed`);
       return { text: textOf(outcome) };
     };
-    const why = /^web(fetch|search)$/.test(name) ? "uses the network" : "is not in safeTools or fixedAnswers";
+    const why = isWebTool(name) ? "uses the network" : "is not in safeTools or fixedAnswers";
     return { kind: "boundary", reason: `${name} ${why}`, execute };
   }
 
   #contextOf(context: ToolContext): AheadContext {
-    return { ...context, directory: this.#options.directory, host: this.#options.host() };
+    return { ...context, directory: this.#options.location.directory, host: this.#options.host() };
   }
+}
+
+/** What a tool that names no file asks permission for. */
+function subjectOf({ name, args }: ToolCall): string {
+  const key = SUBJECTS.get(name);
+  return key ? String(args[key]) : "*";
+}
+
+function externalResource(path: string): string {
+  return join(statSync(path, { throwIfNoEntry: false })?.isDirectory() ? path : dirname(path), "*");
 }
 
 function never(reason: string): HostTool {

@@ -34,6 +34,10 @@ export interface LiveCallsOptions {
   redraw(): void;
 }
 
+function isRead({ name }: ToolCall): boolean {
+  return PREDICTED.has(name) && !WRAPPED.includes(name);
+}
+
 /** The calls of one of the model's answers, on their way through OpenCode. */
 export class LiveCalls {
   /** The request with its answer appended, or why forerun cannot go on from it. */
@@ -91,6 +95,7 @@ export class LiveCalls {
   after({ id, tool, result, error }: ToolEvent): void {
     const live = this.#calls.get(id);
     if (live?.call.name !== tool) return;
+    if (result) this.#options.ahead.succeeded(live.call);
     if (result && this.#served) this.#options.ahead.putInPredictedOrder(live.call, result);
     this.ended(id, result ? { text: textOf(result) } : { text: error?.message ?? "", isError: true });
   }
@@ -102,8 +107,9 @@ export class LiveCalls {
     const { forerun } = this.#options;
     live.result = result;
     this.#queue.leave(id);
-    if (live.stage !== "running" && live.stage !== "served" && result.isError)
-      forerun.refused(this.#asSaid(live));
+    // A tool that is not wrapped retires before its permission checks, so its failure may be a refusal too.
+    const wasCleared = live.stage === "served" || (live.stage === "running" && !isRead(live.call));
+    if (result.isError && !wasCleared) forerun.refused(this.#asSaid(live));
     else if (live.stage !== "served") forerun.ran(this.#asSaid(live));
     this.tryQuestions();
   }

@@ -78,6 +78,12 @@ export class PermissionRules {
     return { reason: `${objection.says} this ${call.name} call`, asks: objection.asks, hold };
   }
 
+  /** Whether a rule that is narrower than `*` allows the command. */
+  namesCommand(command: string): boolean {
+    const { state, matchedPattern = "*" } = this.#service.checkPermission("bash", command, this.#agent);
+    return state === "allow" && matchedPattern !== "*";
+  }
+
   /** Why a file's content may not reach the model unasked, whichever tool or program reads it. */
   ofFile(path: string): string | undefined {
     if (this.#files.has(path)) return this.#files.get(path);

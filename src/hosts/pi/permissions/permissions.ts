@@ -38,6 +38,11 @@ export class Permissions {
     }
   }
 
+  /** pi has no web tool of its own, and another extension's is not known to only read. So only commands count. */
+  allowsByName({ name, args }: ToolCall): boolean {
+    return name === "bash" && this.#rules?.namesCommand(String(args.command)) === true;
+  }
+
   /** Whether a hook's block or dialog for this call is one that can be known beforehand. */
   async foresees(call: ToolCall): Promise<boolean> {
     if ((await this.#objections(call)).some(Boolean)) return true;

@@ -2,6 +2,7 @@ import { contentText, type ToolCall as PiToolCall } from "@earendil-works/pi-ai"
 import {
   type AgentToolResult,
   type ExtensionAPI,
+  type ExtensionContext,
   SettingsManager,
   type ToolInfo,
 } from "@earendil-works/pi-coding-agent";
@@ -12,6 +13,7 @@ import type { Hooks } from "../permissions/hooks.ts";
 import { OVERLAY_TOOLS, type ToolSetup } from "./overlay-tools.ts";
 import { type Definition, extensionName, type Registry } from "./registry.ts";
 import type { SearchOrder } from "./search.ts";
+import { isExampleTodo, todoTool } from "./todo.ts";
 
 const INVALID = Symbol("arguments that pi will refuse");
 
@@ -27,10 +29,12 @@ export class OfferedTools {
   readonly #pi: ExtensionAPI;
   readonly #options: OfferOptions;
   readonly #setup: ToolSetup;
+  readonly #todo: HostTool;
 
-  constructor(pi: ExtensionAPI, cwd: string, options: OfferOptions) {
+  constructor(pi: ExtensionAPI, { cwd, sessionManager }: ExtensionContext, options: OfferOptions) {
     this.#pi = pi;
     this.#options = options;
+    this.#todo = todoTool(sessionManager);
     const settings = SettingsManager.inMemory(pi.getSettings());
     this.#setup = {
       cwd,
@@ -60,6 +64,7 @@ export class OfferedTools {
     if (stopped) return stopAt(stopped);
     if (!own || Object.isFrozen(own)) return stopAt(`${owner}'s ${name} runs only live`);
 
+    if (isExampleTodo(own)) return this.#todo;
     const onOverlay = OVERLAY_TOOLS.get(name);
     if (!onOverlay) {
       // The coordinator opens this boundary where the user has listed the tool.

@@ -1,9 +1,9 @@
 import { join, resolve, sep } from "node:path";
 import type { GlobOptions, GrepLine, GrepOptions } from "../../../base/host.ts";
-import { type Guard, type Place, refuseDenied } from "../access.ts";
+import { type Guard, type Place, refuseDenied, refuseOutside } from "../access.ts";
 import { type GlobRule, parseGlobRule } from "./glob-rule.ts";
 import { PatternError, ripgrep, type SearchedFile } from "./ripgrep.ts";
-import { observeFile, type WalkEntry, walk } from "./walk.ts";
+import { observeFile, type WalkEntry, type WalkOptions, walk } from "./walk.ts";
 
 export interface SearchScope extends Guard {
   signal: AbortSignal;
@@ -35,7 +35,7 @@ export async function globFolder(
     return rule.matches(path, false) !== rule.negated;
   };
   const paths: string[] = [];
-  for await (const { path, kind } of walk(scope.recorder, top.path, { signal: scope.signal, admits, asFd })) {
+  for await (const { path, kind } of walkWithin(scope, top, { admits, asFd })) {
     if (kind !== "dir") {
       if (asFd || kind === "file") paths.push(asAsked(top, path));
     } else if (asFd && rule.matches(within(top.path, path), true) !== rule.negated)
@@ -82,7 +82,19 @@ function searched(
     if (rule.matches(path, isFolder)) return !rule.negated;
     return !entry.ignored && (rule.negated || (isFolder && rule.reaches(path)));
   };
-  return walk(scope.recorder, top.path, { signal: scope.signal, admits });
+  return walkWithin(scope, top, { admits });
+}
+
+/** A search that starts outside the project may come to a folder that has not been read in. */
+async function* walkWithin(
+  scope: SearchScope,
+  top: Place,
+  options: Omit<WalkOptions, "signal">,
+): AsyncGenerator<WalkEntry> {
+  for await (const entry of walk(scope.recorder, top.path, { ...options, signal: scope.signal })) {
+    if (entry.kind === "dir") refuseOutside(scope, entry.path, { isFolder: true });
+    yield entry;
+  }
 }
 
 function isLeftOut(scope: SearchScope, entry: WalkEntry): boolean {
