@@ -8,7 +8,7 @@ import { join } from "node:path";
 import { parseArgs } from "node:util";
 import type { Settings } from "../src/index.ts";
 import { type Guess, readGuesses, readRecords, type Turn } from "./data.ts";
-import { type Round, replay } from "./everyday/replay.ts";
+import { type Replayed, type Round, replay } from "./everyday/replay.ts";
 import { workOf } from "./traces/approvals.ts";
 import { liveMs } from "./traces/clock.ts";
 import type { TimedStep } from "./traces/steps.ts";
@@ -21,7 +21,8 @@ const DRAWS = 5;
 const METHOD = [
   "The guesses are model-predicted and model-labelled. The user takes each `same` guess when they really sent that prompt, and no other.",
   "A wrong guess does the work of a recorded stock follow-up, such as a commit, until a boundary, a limit or the user's prompt stops it.",
-  "Each conversation is a new user's first. Every model call costs the same, and the guess after the last turn is made but not run.",
+  "Each repository is one user, who starts with no history and has a day between conversations.",
+  "Every model call costs the same, and the guess after the last turn is made but not run.",
   "Working time is model and tool time, less the waits for an approval or an answer. Work at approval prompts is left out, with its cost.",
   "The gate and the clock are those of the `traces` benchmark, with its assumptions: the mode is yolo, and there is a sandbox.",
   "`ifCloseGuessesAreTaken` is an upper bound: it takes the guess's work to be the start of the turn that the user really asked for.",
@@ -39,11 +40,17 @@ interface Setup {
 
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
 
+const judged = new Map<Turn, TimedStep[]>();
+
 /** A few recorded answers have no call and yet do not end their turn. Each gets a call that takes no time. */
 function stepsIn(turn: Turn): TimedStep[] {
-  return workOf(turn).flatMap((step, at, all): TimedStep[] =>
-    step.runs === "model" && all[at + 1]?.runs === "model" ? [step, { ms: 0, runs: "view" }] : [step],
-  );
+  const steps =
+    judged.get(turn) ??
+    workOf(turn).flatMap((step, at, all): TimedStep[] =>
+      step.runs === "model" && all[at + 1]?.runs === "model" ? [step, { ms: 0, runs: "view" }] : [step],
+    );
+  judged.set(turn, steps);
+  return steps;
 }
 
 /** The same turns in the same order on each run, by a multiplicative generator. */
@@ -55,11 +62,8 @@ function drawing(turns: readonly Turn[]): () => TimedStep[] {
   };
 }
 
-async function playOnce(
-  { turns, guesses }: Recorded,
-  { cwd, settings, taken, draw }: Setup & { taken: readonly string[]; draw(): TimedStep[] },
-) {
-  const rounds = turns.map((turn, index): Round => {
+function roundsOf({ turns, guesses }: Recorded, taken: readonly string[], draw: () => TimedStep[]): Round[] {
+  return turns.map((turn, index) => {
     const steps = stepsIn(turn);
     const other = draw();
     const { rating = null, label = "none" } = guesses.get(index) ?? {};
@@ -67,14 +71,18 @@ async function playOnce(
     const guess = { rating, taken: isTaken, thinkMs: turn.think_ms ?? 0, steps: isTaken ? steps : other };
     return { steps, finished: turn.end === "done", guess };
   });
-  const { rounds: played, unusedCalls, takenGuessCalls } = await replay(rounds, cwd, settings);
-  const good = played.filter((_, index) => {
+}
+
+function scored(recorded: Recorded, { rounds, unusedCalls, takenGuessCalls }: Replayed) {
+  const { turns, guesses } = recorded;
+  const good = rounds.filter((_, index) => {
     const guess = guesses.get(index);
     return guess?.label === "same" && (guess.rating ?? 0) >= GOOD_RATING;
   });
   return {
-    workMs: sum(rounds.map(({ steps }) => liveMs(steps))),
-    savedMs: sum(played.map(({ savedMs }) => savedMs)),
+    recorded,
+    workMs: sum(turns.map((turn) => liveMs(stepsIn(turn)))),
+    savedMs: sum(rounds.map(({ savedMs }) => savedMs)),
     liveCalls: sum(turns.map(({ steps }) => steps.length)),
     unusedCalls,
     takenGuessCalls,
@@ -83,7 +91,7 @@ async function playOnce(
   };
 }
 
-type Played = Awaited<ReturnType<typeof playOnce>>;
+type Played = ReturnType<typeof scored>;
 
 function figuresOf(played: Played[]) {
   const share = (part: (each: Played) => number, whole: (each: Played) => number): number =>
@@ -108,41 +116,47 @@ function figuresOf(played: Played[]) {
   };
 }
 
-async function measure(folder: string, setup: Setup) {
+async function measure(folder: string, { cwd, settings }: Setup) {
   const turns = readRecords<Turn>(folder, "turns");
   const turnsOf = Map.groupBy(turns, ({ session }) => session);
+  const guessesOf = Map.groupBy(readGuesses(folder), ({ session }) => session);
+  const conversations = Array.from(guessesOf, ([session, guesses]): Recorded => {
+    const recorded = turnsOf.get(session);
+    if (!recorded) throw new Error(`guesses.jsonl names ${session}, which turns.jsonl.gz lacks`);
+    return { turns: recorded, guesses: new Map(guesses.map((guess) => [guess.turn, guess])) };
+  });
   const stock = turns.filter(
     (turn) => turn.end === "done" && turn.think_ms !== null && turn.prompt_kind !== "other",
   );
-  const conversations = Array.from(
-    Map.groupBy(readGuesses(folder), ({ session }) => session),
-    ([session, guesses]): Recorded => {
-      const recorded = turnsOf.get(session);
-      if (!recorded) throw new Error(`guesses.jsonl names ${session}, which turns.jsonl.gz lacks`);
-      return { turns: recorded, guesses: new Map(guesses.map((guess) => [guess.turn, guess])) };
-    },
-  );
-  const playAll = async (taken: readonly string[]): Promise<Played[][]> => {
+  /** Each of `users` is one user's conversations. They take the guesses that have one of these labels. */
+  const playAll = async (users: Recorded[][], taken = ["same"]): Promise<Played[]> => {
     const draw = drawing(stock.length > 0 ? stock : turns);
-    const all: Played[][] = [];
-    for (const conversation of conversations) {
-      const draws: Played[] = [];
-      while (draws.length < DRAWS) draws.push(await playOnce(conversation, { ...setup, taken, draw }));
-      all.push(draws);
+    const played: Played[] = [];
+    for (const own of Array.from({ length: DRAWS }, () => users).flat()) {
+      const replayed = await replay(
+        own.map((each) => roundsOf(each, taken, draw)),
+        cwd,
+        settings,
+      );
+      played.push(...replayed.map((each, index) => scored(own[index] as Recorded, each)));
     }
-    return all;
+    return played;
   };
-  const played = await playAll(["same"]);
+  const users = [...Map.groupBy(conversations, ({ turns }) => turns[0]?.source).values()];
+  const played = await playAll(users);
   const blocked = Map.groupBy(
-    played.flat().flatMap((each) => each.blocked),
+    played.flatMap((each) => each.blocked),
     (code) => code,
   );
   return {
-    ...figuresOf(played.flat()),
+    ...figuresOf(played),
     conversations: conversations.length,
     /** Every second conversation, from the first and from the second. */
-    halves: [0, 1].map((half) => figuresOf(played.filter((_, index) => index % 2 === half).flat())),
-    ifCloseGuessesAreTaken: figuresOf((await playAll(["same", "close"])).flat()),
+    halves: [0, 1].map((half) =>
+      figuresOf(played.filter(({ recorded }) => conversations.indexOf(recorded) % 2 === half)),
+    ),
+    ifEachIsAUsersFirst: figuresOf(await playAll(conversations.map((each) => [each]))),
+    ifCloseGuessesAreTaken: figuresOf(await playAll(users, ["same", "close"])),
     blockedBy: Object.fromEntries(Array.from(blocked, ([code, { length }]) => [code, length / DRAWS])),
     method: METHOD,
   };
@@ -159,6 +173,7 @@ function print(figures: Awaited<ReturnType<typeof measure>>): void {
   console.table({
     [`${figures.conversations} conversations`]: row(figures),
     ...Object.fromEntries(figures.halves.map((half, index) => [`half ${index + 1}`, row(half)])),
+    "if each is a user's first": row(figures.ifEachIsAUsersFirst),
     "if close guesses are taken": row(figures.ifCloseGuessesAreTaken),
   });
   console.log(

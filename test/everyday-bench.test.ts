@@ -35,6 +35,6 @@ test.for([
     { steps: turnOf(), finished: true },
     { steps: guess.steps, finished: true, guess },
   ];
-  const { unusedCalls, rounds: played } = await replay(rounds, cwd, { maxWasteShare: 10 });
+  const [{ unusedCalls, rounds: played }] = await replay([rounds], cwd, { maxWasteShare: 10 });
   expect({ unusedCalls, ...played[1] }).toEqual(expected);
 });

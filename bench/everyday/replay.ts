@@ -1,4 +1,4 @@
-// Plays one recorded conversation to the shipped coordinator, which decides what is guessed, run ahead and served.
+// Plays one user's recorded conversations to the shipped coordinator, which decides what is guessed, run ahead and served.
 import type { Host, MessageAccess, ModelRequest, ToolCall } from "../../src/base/host.ts";
 import { Forerun, type ForerunEvent, type Settings } from "../../src/index.ts";
 import { ASSUMED, play } from "../traces/clock.ts";
@@ -8,6 +8,7 @@ import { Idle } from "./idle.ts";
 /** The recordings have no token counts, so every call costs the same. */
 const USAGE = { input: 50_000, cached: 48_000, output: 200 };
 const TOKENS_PER_CALL = USAGE.input + USAGE.output;
+const DAY_MS = 86_400_000;
 const GUESS = "run the tests";
 const OTHER_WORDS = "something else";
 
@@ -58,12 +59,13 @@ function answerAt(steps: readonly TimedStep[], at: number): Extract<Message, { r
 }
 
 export async function replay(
-  rounds: readonly Round[],
+  conversations: readonly (readonly Round[])[],
   cwd: string,
   settings: Partial<Settings> = {},
-): Promise<Replayed> {
+): Promise<Replayed[]> {
   const idle = new Idle();
-  const history: Message[] = [];
+  let rounds: readonly Round[] = [];
+  let history: Message[] = [];
   const request = (): ModelRequest<Message> => ({ model: "m", generationConfig: {}, history: [...history] });
   let guessed: readonly TimedStep[] = [];
   let events: ForerunEvent[] = [];
@@ -125,36 +127,48 @@ export async function replay(
     }
   }
 
-  const played: Replayed["rounds"] = [];
-  for (const [index, { steps, guess }] of rounds.entries()) {
-    guessed = guess?.steps ?? [];
-    events = [];
-    if (index > 0)
-      await idle.pass(guess?.thinkMs ?? 0, () =>
-        forerun.turnEnded(rounds[index - 1]?.finished ? request() : undefined),
-      );
-    const { startMs, reached } = idle;
-    const outcomeAfter = (count: number) =>
-      play(steps.slice(0, count), guess?.thinkMs ?? 0, { ...ASSUMED, suggestionMs: startMs });
-    const ran = events.some(({ type }) => type === "started");
-    const stop = events.find((event) => event.type === "withheld" || event.type === "skipped");
-    const served = ran && guess?.taken === true;
-    played.push({
-      savedMs: served ? outcomeAfter(reached).savedMs : 0,
-      notRun: ran ? undefined : (stop?.code ?? "too-soon"),
-    });
-    const lostAt = served ? steps.findIndex((_, at) => at < reached && outcomeAfter(at + 1).boundary) : -1;
-    await runTurn(guess?.taken ? (forerun.input.accept() ?? GUESS) : OTHER_WORDS, steps, lostAt);
+  async function converse(): Promise<Replayed> {
+    const played: Replayed["rounds"] = [];
+    for (const [index, { steps, guess }] of rounds.entries()) {
+      guessed = guess?.steps ?? [];
+      events = [];
+      if (index > 0)
+        await idle.pass(guess?.thinkMs ?? 0, () =>
+          forerun.turnEnded(rounds[index - 1]?.finished ? request() : undefined),
+        );
+      const { startMs, reached } = idle;
+      const outcomeAfter = (count: number) =>
+        play(steps.slice(0, count), guess?.thinkMs ?? 0, { ...ASSUMED, suggestionMs: startMs });
+      const ran = events.some(({ type }) => type === "started");
+      const stop = events.find((event) => event.type === "withheld" || event.type === "skipped");
+      const served = ran && guess?.taken === true;
+      played.push({
+        savedMs: served ? outcomeAfter(reached).savedMs : 0,
+        notRun: ran ? undefined : (stop?.code ?? "too-soon"),
+      });
+      const lostAt = served ? steps.findIndex((_, at) => at < reached && outcomeAfter(at + 1).boundary) : -1;
+      await runTurn(guess?.taken ? (forerun.input.accept() ?? GUESS) : OTHER_WORDS, steps, lostAt);
+    }
+    // The guess after the last turn is paid for too. Its rating was not recorded.
+    await idle.pass(2 * ASSUMED.suggestionMs, () =>
+      forerun.turnEnded(rounds.at(-1)?.finished ? request() : undefined),
+    );
+    forerun.turnEnded(undefined);
+    const { wastedTokens, suggestionTokens, unusedSuggestionTokens } = forerun.report().tally;
+    return {
+      rounds: played,
+      unusedCalls: Math.round((wastedTokens + unusedSuggestionTokens) / TOKENS_PER_CALL),
+      takenGuessCalls: Math.round((suggestionTokens - unusedSuggestionTokens) / TOKENS_PER_CALL),
+    };
   }
-  // The guess after the last turn is paid for too. Its rating was not recorded.
-  await idle.pass(2 * ASSUMED.suggestionMs, () =>
-    forerun.turnEnded(rounds.at(-1)?.finished ? request() : undefined),
-  );
+
+  const replayed: Replayed[] = [];
+  for (rounds of conversations) {
+    history = [];
+    forerun.reset();
+    replayed.push(await converse());
+    idle.clock.advance(DAY_MS);
+  }
   await forerun.close();
-  const { wastedTokens, suggestionTokens, unusedSuggestionTokens } = forerun.report().tally;
-  return {
-    rounds: played,
-    unusedCalls: Math.round((wastedTokens + unusedSuggestionTokens) / TOKENS_PER_CALL),
-    takenGuessCalls: Math.round((suggestionTokens - unusedSuggestionTokens) / TOKENS_PER_CALL),
-  };
+  return replayed;
 }
