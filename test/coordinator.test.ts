@@ -537,7 +537,7 @@ describe("the user's own words and habits", () => {
       "    read_file: a.txt",
       "    web_fetch: ab (not finished)",
       "  Stopped: web_fetch uses the network",
-      "    → Have the agent do this last, so that the steps before it run ahead.",
+      "    → List it in safeTools if it has no effects, or in fixedAnswers if its answer is known.",
       expect.stringMatching(/^ {2}Served 1 step, saving [\d.]+ s$/),
       "  Went live: a.txt has changed",
       "    → Nothing to do if you changed it. Otherwise stop the watcher or formatter that did.",

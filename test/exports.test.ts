@@ -29,6 +29,7 @@ const EXPORTS = {
     "rewritePathArgs",
     "runForkedQuery",
     "startSpeculation",
+    "undoSpeculation",
   ],
   "./cache": [
     "Prefetcher",

@@ -35,7 +35,8 @@ const SANDBOX_PACE = 4;
 /** Runs one case, throws if a promise was broken, and returns labels for what happened in it. */
 export async function trial(bench: Workbench, given: Case): Promise<string[]> {
   const { now } = Date;
-  if (given.atRest) Date.now = () => now() + AGE_MS;
+  // With the clock put forward, a file that the host has just written would look older than the speculation.
+  if (given.atRest && !given.predicts) Date.now = () => now() + AGE_MS;
   try {
     return await new Trial(bench, given).run();
   } catch (error) {
