@@ -6,7 +6,7 @@ import { parseArgs } from "node:util";
 import { readRecords, type Turn } from "./data.ts";
 import { playApprovals, type Work, withApprovals } from "./traces/approvals.ts";
 import { ASSUMED, type Assumptions, liveMs } from "./traces/clock.ts";
-import { OPT_INS, withFileToolsCapped } from "./traces/steps.ts";
+import { withFileToolsCapped } from "./traces/steps.ts";
 
 const TARGET = 0.06;
 const FREE = { ...ASSUMED, tracingFactor: 1, sandboxStartMs: 0, retireMs: 0 };
@@ -57,11 +57,6 @@ function measure(folder: string) {
     inTurnsWithPrompt: removed(turns.filter(asks), ASSUMED),
     ifRulesCanBeRead: removed(withApprovals(recorded, { unprompted: "allowed" }), ASSUMED),
     ifAllWereAsked: removed(withApprovals(recorded, { unprompted: "quick yes" }), ASSUMED),
-    // A listed network command never runs ahead of an approval.
-    withFixedTodo: removed(
-      withApprovals(recorded, { optIns: { fixedAnswers: OPT_INS.fixedAnswers } }),
-      ASSUMED,
-    ),
     withoutOverheads: removed(turns, FREE),
     withoutOverheadsOrBoundaries: removed(turns, FREE, () => true),
     withFileToolsCappedAtOneSecond: removed(
@@ -96,7 +91,6 @@ function print(figures: ReturnType<typeof measure>): void {
     "in turns that have a prompt": figures.inTurnsWithPrompt,
     "if the host's rules can be read": figures.ifRulesCanBeRead,
     "if every other command had a quick yes": figures.ifAllWereAsked,
-    "with a fixed answer for the todo tool": figures.withFixedTodo,
     "with file tools capped at 1 s": figures.withFileToolsCappedAtOneSecond,
     "without overheads": figures.withoutOverheads,
     "without overheads or boundaries": figures.withoutOverheadsOrBoundaries,

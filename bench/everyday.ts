@@ -25,6 +25,7 @@ const METHOD = [
   "Every model call costs the same, and the guess after the last turn is made but not run.",
   "Working time is model and tool time, less the waits for an approval or an answer. Work at approval prompts is left out, with its cost.",
   "The gate and the clock are those of the `traces` benchmark, with its assumptions: the mode is yolo, and there is a sandbox.",
+  "A `gh` read runs ahead where it passed unasked in a mode that asks; nobody takes the offer to list one. Outside the project, only a file read before is read ahead.",
   "`ifCloseGuessesAreTaken` is an upper bound: it takes the guess's work to be the start of the turn that the user really asked for.",
 ];
 
@@ -43,10 +44,10 @@ const sum = (numbers: number[]): number => numbers.reduce((total, each) => total
 const judged = new Map<Turn, TimedStep[]>();
 
 /** A few recorded answers have no call and yet do not end their turn. Each gets a call that takes no time. */
-function stepsIn(turn: Turn): TimedStep[] {
+function stepsIn(turn: Turn, earlier: readonly Turn[] = []): TimedStep[] {
   const steps =
     judged.get(turn) ??
-    workOf(turn).flatMap((step, at, all): TimedStep[] =>
+    workOf(turn, earlier).flatMap((step, at, all): TimedStep[] =>
       step.runs === "model" && all[at + 1]?.runs === "model" ? [step, { ms: 0, runs: "view" }] : [step],
     );
   judged.set(turn, steps);

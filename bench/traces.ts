@@ -23,7 +23,7 @@ const METHOD = [
   "The sandbox is taken to stop a command that looks at other processes, leaves one running, or may write and names a path outside the project.",
   "What a script or a git hook does inside is unknown, and taken to be local. The token limit is not applied: the recordings have no counts.",
   "An expired command runs again live. A read-only one is taken to print the same then, and any other something else.",
-  "The opt-ins are a fixed answer for the todo tool, and gh's read-only commands, which are taken to print the same on accept.",
+  "The opt-ins are gh's read-only commands, which are taken to print the same on accept.",
   "Sibling calls run one after another. Recorded tool times include waits for permission, and are capped at ten minutes.",
 ];
 

@@ -55,7 +55,7 @@ test.for([
   ["any other expired one ends the trace", shell("npm test"), HOUR, {}, 4000],
   ["an unlisted network command is a boundary", shell("gh pr view"), 60_000, {}, 4000],
   ["a listed one saves no time of its own", shell("gh pr view"), 60_000, OPT_INS, 8000],
-  ["nor does a tool with a fixed answer", { tool: "todo", tool_ms: 1000 }, 60_000, OPT_INS, 8000],
+  ["nor does a to-do tool, which needs no list", { tool: "todo", tool_ms: 1000 }, 60_000, {}, 8000],
 ] as const)("traces: %s", ([, call, tabMs, optIns, savedMs]) => {
   expect(play(stepsOf(turnOf(call), "sandbox", optIns), tabMs, FREE).savedMs).toBe(savedMs);
 });

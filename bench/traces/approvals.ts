@@ -3,7 +3,7 @@ import { signaturesOf } from "../../src/policy/shell/signature.ts";
 import type { Turn } from "../data.ts";
 import { type Assumptions, aheadMsOf, take } from "./clock.ts";
 import { type Consents, consentsOf, type Learning } from "./consent.ts";
-import { limited, MAX_RECORDED_MS, type OptIns, stepsOf, type TimedStep } from "./steps.ts";
+import { limited, MAX_RECORDED_MS, stepsOf, type TimedStep } from "./steps.ts";
 
 const NEW_PROGRAM = "a command is held: its program has had no yes";
 const ONLY_PRINTS = "a command is held: it only prints, or carries its own program";
@@ -21,17 +21,17 @@ export interface Work {
 }
 
 /** Takes the turns in order, since each yes counts for the turns after it. */
-export function withApprovals(turns: readonly Turn[], options: Learning & { optIns?: OptIns } = {}): Work[] {
+export function withApprovals(turns: readonly Turn[], options: Learning = {}): Work[] {
   const learn = consentsOf(options);
   return turns.map((turn) => {
-    const steps = workOf(turn, options.optIns);
+    const steps = workOf(turn);
     return { steps, consents: learn(turn, steps) };
   });
 }
 
 /** A turn's steps with only their work for time: no dwell, and no wait for the answer to a question. */
-export function workOf(turn: Turn, optIns?: OptIns): TimedStep[] {
-  return stepsOf(turn, "sandbox", optIns).map((step) => {
+export function workOf(turn: Turn, earlier?: readonly Turn[]): TimedStep[] {
+  return stepsOf(turn, "sandbox", {}, earlier).map((step) => {
     if (!step.call) return step;
     const { sub, tool_ms: recordedMs, approval } = step.call;
     const ms = sub === "ask" ? 0 : Math.max(0, (recordedMs ?? 0) - (approval?.dwell_ms ?? 0));

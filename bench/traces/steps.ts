@@ -1,6 +1,10 @@
 // A recorded turn as the steps of a trace, each with the shipped gate's verdict.
 
+import { posix } from "node:path";
 import { MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "../../src/engine/limits.ts";
+import { todoTool } from "../../src/hosts/opencode/tools/todo.ts";
+import { ReadFolders } from "../../src/policy/read-folders.ts";
+import { networkReadsIn } from "../../src/policy/shell/network-reads.ts";
 import { isShellCommandReadOnlyAST } from "../../src/policy/shell/read-only.ts";
 import { judgeCommand, judgeTool } from "../../src/policy/verdict.ts";
 import { type Call, projectPath, type Turn } from "../data.ts";
@@ -13,7 +17,6 @@ const READS_OUTSIDE = "a command is held: it reads outside the project";
 
 /** The gate's names for the recordings' kinds of tool. */
 const TOOL_NAMES: Readonly<Record<string, string>> = {
-  todo: "todo_write",
   web: "web_fetch",
   ask: "ask_user",
   other: "an MCP or unknown tool",
@@ -34,8 +37,6 @@ export interface TimedStep {
 /** What the user has listed in the settings. */
 export interface OptIns {
   networkCommands?: readonly string[];
-  /** The recordings' kinds of tool. */
-  fixedAnswers?: readonly string[];
 }
 
 export const OPT_INS: OptIns = {
@@ -45,22 +46,36 @@ export const OPT_INS: OptIns = {
     "gh repo view",
     "gh api repos/*",
   ],
-  fixedAnswers: ["todo"],
 };
 
 /** `spec` lets a read-only command run after an edit, where it sees the tree without that edit. */
 export type Tier = "spec" | "no sandbox" | "sandbox";
 
-export function stepsOf(turn: Turn, tier: Tier, optIns: OptIns = {}): TimedStep[] {
+/** `earlier` are the conversation's turns before this one. */
+export function stepsOf(
+  turn: Turn,
+  tier: Tier,
+  optIns: OptIns = {},
+  earlier: readonly Turn[] = [],
+): TimedStep[] {
+  const readFolders = foldersReadIn(earlier);
   let written = false;
   const judge = (call: Call): Omit<TimedStep, "ms"> => {
     const name = call.sub === "ask" ? "ask" : call.tool;
-    if (optIns.fixedAnswers?.includes(name)) return { runs: "on accept" };
-    const verdict = judgeTool(TOOL_NAMES[name] ?? name, {}, "yolo");
+    const verdict = judgeTool(
+      TOOL_NAMES[name] ?? name,
+      name === "todo" && tier !== "spec" ? todoTool : {},
+      "yolo",
+    );
     if (verdict.kind === "boundary") return { runs: "view", boundary: verdict.boundary.message };
-    if (verdict.kind === "shell") return judgeShell(call, tier, written && tier !== "spec", optIns);
+    if (verdict.kind === "pure") return { runs: "on accept" };
+    if (verdict.kind === "shell") {
+      const allowed = tier === "spec" ? [] : allowedByRules(call, turn);
+      const networkCommands = [...(optIns.networkCommands ?? []), ...allowed];
+      return judgeShell(call, tier, written && tier !== "spec", { networkCommands });
+    }
     written ||= verdict.kind === "write";
-    return { runs: "view", boundary: whyPathStops(call) };
+    return { runs: "view", boundary: whyPathStops(call, verdict.kind === "write" ? undefined : readFolders) };
   };
   const isHeld = ({ command }: Call): boolean =>
     tier === "sandbox" && command !== undefined && namesOutside(command);
@@ -91,10 +106,38 @@ export function withFileToolsCapped(steps: readonly TimedStep[], maxMs: number):
   return steps.map((step) => (isFileTool(step) ? { ...step, ms: Math.min(step.ms, maxMs) } : step));
 }
 
-function whyPathStops(call: Call): string | undefined {
+/** The recordings hide which outside paths share a folder, so each is taken to have one of its own. */
+function placeOf(path: string): string {
+  return posix.join("/recorded", path, "file");
+}
+
+function foldersReadIn(turns: readonly Turn[]): ReadFolders {
+  const folders = new ReadFolders("/home/user");
+  for (const call of turns.flatMap(({ steps }) => steps).flatMap(({ calls }) => calls))
+    if (
+      /^(read|grep|glob)$/.test(call.tool) &&
+      call.path &&
+      !projectPath(call) &&
+      !call.approval &&
+      !call.error
+    )
+      folders.add(posix.dirname(placeOf(call.path)));
+  return folders;
+}
+
+/** In a mode that asks about commands, one that passed with no question was named by a rule of the user's. */
+function allowedByRules({ command = "", approval }: Call, { mode }: Turn): string[] {
+  const isNamed = !approval && (mode === "default" || mode === "acceptEdits");
+  return isNamed ? networkReadsIn(command).map(({ entry }) => entry) : [];
+}
+
+function whyPathStops(call: Call, readFolders: ReadFolders | undefined): string | undefined {
   if (!call.path) return undefined;
   const path = projectPath(call);
-  if (path === undefined) return "a file tool aimed outside the project";
+  if (path === undefined)
+    return !call.approval && readFolders?.has(placeOf(call.path))
+      ? undefined
+      : "a file tool aimed outside the project";
   return isDenied(path) ? DENIED : undefined;
 }
 
