@@ -82,7 +82,10 @@ async function measure(root: string, scenario: string): Promise<void> {
   const restingBytes = process.memoryUsage.rss();
   const rows: Record<string, Record<string, number>> = {};
   for (const turn of ["first", "second"])
-    rows[`${scenario}: ${turn}`] = await costOf(() => speculate(status.sandbox, root, scenario), restingBytes);
+    rows[`${scenario}: ${turn}`] = await costOf(
+      () => speculate(status.sandbox, root, scenario),
+      restingBytes,
+    );
   console.log(JSON.stringify(rows));
 }
 

@@ -3,13 +3,13 @@ import {
   constants,
   lstatSync,
   mkdirSync,
+  readdirSync,
   rmSync,
   symlinkSync,
   truncateSync,
   writeFileSync,
 } from "node:fs";
 import { copyFile, statfs } from "node:fs/promises";
-import { dirname } from "node:path";
 import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { type Dated, isSameTime, mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
@@ -21,12 +21,11 @@ import { copyAll } from "./copy.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
 import { Relocation } from "./relocate.ts";
-import { isShut, type Scan, type Seen, scanClone, scanOverlay, seenAt, targetOf } from "./scan.ts";
+import { isShut, type Scan, type Seen, seenAt, seenThrough, targetOf, walk } from "./scan.ts";
 
 /** The clone as a command finds it. */
 export interface Start {
-  /** What the clone was made from, and what it holds. */
-  sources: Scan;
+  /** What the clone holds. Each `uid` is that of the real path. */
   copies: Scan;
   /** The paths that the clone holds only a stand-in for: denied and unreadable files, sockets and FIFOs. */
   closed: string[];
@@ -39,49 +38,80 @@ export interface Keeping {
   signal: AbortSignal;
 }
 
-/** How a path was cloned. `copy` is the copy's stamp, which is unknown until the copy is whole. */
-interface Made {
-  source: string;
-  copy?: string;
-  isRelocated?: boolean;
+/** How the clone differs from its `Start`, by real paths. */
+export interface Drift {
+  removed: string[];
+  /** Each folder before what it holds. */
+  written: [path: string, seen: Seen][];
+  /** The folders that have another time. */
+  redated: [path: string, mtimeNs: bigint][];
+}
+
+/** One path of the clone. Until its copy is whole, this describes the original. */
+interface Copy extends Seen {
+  /** The original's stamp. */
+  source: bigint;
+  isClosed: boolean;
+  isWhole: boolean;
+  isRelocated: boolean;
+  /** The last walk that met the path. */
+  round: number;
 }
 
 const MOST_PATHS = 200_000;
 /** On macOS a copy shares its bytes with the original. */
 const MOST_BYTES = process.platform === "darwin" ? Infinity : 2 * 1024 ** 3;
+/** What a folder with more names than this holds is copied by several processes. */
+const WIDE = 200;
 
-/** A copy of the project with the overlay laid over it. It is kept, and only what differs is copied again. */
+/**
+ * A copy of the project with the overlay laid over it. It is kept, and only what differs is copied again. There is
+ * one record for each path, which a walk updates in place: a new set for each command would bloat the host's heap.
+ */
 export class Clone {
   readonly mirror: Mirror;
   readonly relocation: Relocation;
-  readonly #made = new Map<string, Made>();
-  /** How many paths it was last meant to hold. */
-  size = 0;
+  readonly #copies = new Map<string, Copy>();
+  #round = 0;
 
   constructor(mirror: Mirror) {
     this.mirror = mirror;
     this.relocation = new Relocation(mirror);
   }
 
-  scan(signal: AbortSignal): Promise<Scan> {
-    return scanClone(this.mirror.prefix, this.mirror.trees, signal);
+  /** How many paths it is meant to hold. */
+  get size(): number {
+    return this.#copies.size;
+  }
+
+  /** Leaves every folder open to its owner. */
+  async drift(signal: AbortSignal): Promise<Drift> {
+    const round = ++this.#round;
+    const drift: Drift = { removed: [], written: [], redated: [] };
+    await walk(this.mirror.trees, signal, (path) => {
+      const cloned = this.mirror.cloned(path);
+      const seen = seenAt(cloned);
+      if (!seen) return undefined;
+      const copy = this.#copies.get(path);
+      if (copy) copy.round = round;
+      if (!isAlike(copy, seen)) drift.written.push([path, seen]);
+      if (seen.kind !== "dir") return undefined;
+      if (copy?.kind === "dir" && !isSameTime(copy.mtimeNs, seen.mtimeNs))
+        drift.redated.push([path, seen.mtimeNs]);
+      if ((seen.mode & 0o700) !== 0o700) chmodSync(cloned, seen.mode | 0o700);
+      return readdirSync(cloned);
+    });
+    drift.removed = this.#notMetIn(round);
+    return drift;
   }
 
   async bringInStep(keeping: Keeping): Promise<Start> {
-    const { overlay, signal } = keeping;
-    const sources = await scanOverlay(overlay, this.mirror.trees, signal, MOST_PATHS);
-    const closed = await this.#survey(sources, keeping);
     await this.mirror.prepare();
-    const wanted = (path: string): string => `${closed.has(path)} ${sources.get(path)?.stamp}`;
-    const copies = await this.#removeStale(sources, wanted, keeping);
-    const missing = [...sources].filter(([path]) => !copies.has(path));
-    const { bavail, bsize } = await statfs(this.mirror.prefix);
-    const needed = MOST_BYTES < Infinity ? missing.reduce((sum, [, { size }]) => sum + size, 0) : 0;
-    if (bavail * bsize < needed + keeping.limits.spareBytes) throw refusal("disk-full");
-    for (const [path] of missing) this.#made.set(path, { source: wanted(path) });
-    await this.#copy(missing, closed, keeping);
-    await this.#finish(sources, copies, keeping);
-    return { sources, copies, closed: [...closed] };
+    await this.#removeDrift(keeping.signal);
+    const { missing, closed, wide } = await this.#survey(keeping);
+    await this.#copy(missing, [...closed, ...wide], keeping);
+    await this.#finish(keeping);
+    return { copies: this.#copies, closed };
   }
 
   /** Where the overlay's bytes for a path lie. */
@@ -90,66 +120,117 @@ export class Clone {
     return entry ? (entry.kind === "file" ? entry.blob : undefined) : path;
   }
 
-  /** Refuses a project that is too large, and finds the paths whose content must stay out of the clone. */
-  async #survey(sources: Scan, { overlay, isDenied }: Keeping): Promise<Set<string>> {
-    const closed = new Set<string>();
+  #notMetIn(round: number): string[] {
+    const paths: string[] = [];
+    this.#copies.forEach((copy, path) => void (copy.round === round || paths.push(path)));
+    return paths;
+  }
+
+  async #remove(path: string): Promise<void> {
+    this.#copies.delete(path);
+    await removeTree(this.mirror.cloned(path));
+  }
+
+  /** Removes what the last command wrote, and what was being copied when it was stopped. */
+  async #removeDrift(signal: AbortSignal): Promise<void> {
+    const { removed, written } = await this.drift(signal);
+    for (const path of removed) this.#copies.delete(path);
     const pause = timeSlicer();
-    let bytes = 0;
-    for (const [path, seen] of sources) {
-      const { kind, size } = seen;
-      bytes += size;
-      if (kind === "special" || (kind === "file" && isDenied(path)) || isShut(overlay, path, seen))
-        closed.add(path);
+    for (const [path, { kind }] of written) {
+      if (kind !== "dir" || this.#copies.get(path)?.kind !== "dir") await this.#remove(path);
       await pause();
     }
-    if (sources.size > MOST_PATHS || bytes > MOST_BYTES) throw refusal("too-large");
-    this.size = sources.size;
-    return closed;
   }
 
-  async #removeStale(sources: Scan, wanted: (path: string) => string, keeping: Keeping): Promise<Scan> {
-    const copies = await this.scan(keeping.signal);
-    for (const [path, copy] of copies) {
-      const source = sources.get(path);
-      const made = this.#made.get(path);
-      if (source?.kind === "dir" && copy.kind === "dir" && made) continue;
-      // `cp` sets a file's time last, so a copy that was cut short does not have it.
-      const isWhole = made?.copy
-        ? made.copy === copy.stamp
-        : copy.size === source?.size && copy.mtimeNs === source.mtimeNs && copy.mode === source.mode;
-      const isCurrent = made?.source === wanted(path) && source?.kind === copy.kind;
-      if (isWhole && isCurrent && !workTreeOfIndex(path, keeping.overlay)) continue;
-      if (source?.kind === "dir" && copy.kind === "dir") this.#made.set(path, { source: wanted(path) });
-      else copies.delete(path);
-      if (!copies.has(path) && (copies.has(dirname(path)) || this.mirror.trees.includes(path)))
-        await removeTree(this.mirror.cloned(path));
-    }
-    for (const path of this.#made.keys()) if (!copies.has(path)) this.#made.delete(path);
-    return copies;
+  /** Removes each copy that is out of date, and notes what is to be copied. Refuses a project that is too large. */
+  async #survey({ overlay, isDenied, limits, signal }: Keeping) {
+    const round = ++this.#round;
+    const missing: string[] = [];
+    const closed: string[] = [];
+    const wide: string[] = [];
+    const total = { paths: 0, bytes: 0, missingBytes: 0 };
+    const add = (path: string, seen: Seen, isClosed: boolean): void => {
+      const { kind, mode, uid, stamp, identity, size, mtimeNs } = seen;
+      // A spread would give each record a larger layout.
+      const copy = {
+        kind,
+        mode,
+        uid,
+        stamp,
+        identity,
+        size,
+        mtimeNs,
+        source: stamp,
+        isClosed,
+        isWhole: false,
+        isRelocated: false,
+        round,
+      };
+      this.#copies.set(path, copy);
+      missing.push(path);
+      total.missingBytes += size;
+    };
+    const namesIn = async (folder: string): Promise<Iterable<string>> => {
+      const listing = await overlay.list(folder);
+      if (listing.size > WIDE) wide.push(folder);
+      return listing.keys();
+    };
+    await walk(this.mirror.trees, signal, (path) => {
+      const seen = seenThrough(overlay, path);
+      if (!seen) return undefined;
+      const { kind, mode, uid, mtimeNs } = seen;
+      total.bytes += seen.size;
+      if (++total.paths > MOST_PATHS || total.bytes > MOST_BYTES) throw refusal("too-large");
+      const isClosed =
+        kind === "special" || (kind === "file" && isDenied(path)) || isShut(overlay, path, seen);
+      if (isClosed) closed.push(path);
+      const goOn = () => (kind === "dir" && !isClosed ? namesIn(path) : undefined);
+      const copy = this.#copies.get(path);
+      if (!copy) add(path, seen, isClosed);
+      else if (kind === "dir" && copy.kind === "dir") Object.assign(copy, { mode, uid, mtimeNs, round });
+      else if (isCurrent(copy, seen, isClosed) && !workTreeOfIndex(path, overlay)) copy.round = round;
+      else
+        return this.#remove(path)
+          .then(() => add(path, seen, isClosed))
+          .then(goOn);
+      return goOn();
+    });
+    const pause = timeSlicer();
+    for (const path of this.#notMetIn(round)) await this.#remove(path).then(pause);
+    const { bavail, bsize } = await statfs(this.mirror.prefix);
+    const needed = MOST_BYTES < Infinity ? total.missingBytes : 0;
+    if (bavail * bsize < needed + limits.spareBytes) throw refusal("disk-full");
+    return { missing, closed, wide };
   }
 
-  /** Makes what is unlike the real tree by hand, and has the rest copied in whole folders. */
-  async #copy(missing: [string, Seen][], closed: Set<string>, { overlay, signal }: Keeping): Promise<void> {
-    const unlike = new Set(
-      [...overlay.entries.keys(), ...closed].flatMap((path) => [path, ...ancestorsOf(path)]),
+  /** Makes the overlay's paths, those `apart` and the folders above them by hand. The rest is copied in whole folders. */
+  async #copy(
+    missing: readonly string[],
+    apart: readonly string[],
+    { overlay, signal }: Keeping,
+  ): Promise<void> {
+    const byHand = new Set(
+      [...overlay.entries.keys(), ...apart].flatMap((path) => [path, ...ancestorsOf(path)]),
     );
-    const covered = new Set<string>();
     const pause = timeSlicer();
     const wholes: string[] = [];
     const dated: Dated[] = [];
-    for (const [path, { kind, mode, size, mtimeNs }] of missing) {
+    let covered = "\0";
+    for (const path of missing) {
+      // A walk is done with a folder before it leaves it.
+      if (path.startsWith(covered)) continue;
+      const { kind, mode, size, mtimeNs, isClosed } = this.#copies.get(path) as Copy;
       const copy = this.mirror.cloned(path);
       const entry = overlay.entries.get(path);
-      if (!unlike.has(path)) {
-        if (!covered.has(dirname(path))) wholes.push(path);
-        covered.add(path);
+      if (!byHand.has(path)) {
+        wholes.push(path);
+        covered = `${path}/`;
       } else if (kind === "dir") mkdirSync(copy);
       else if (kind === "symlink") symlinkSync(targetOf(overlay, path), copy);
       // Git passes over a FIFO as it does a socket, and Node can make neither.
       else if (kind === "special") await outputOf(["mkfifo", copy], { signal });
       else {
-        if (entry?.kind === "file" && !closed.has(path))
-          await copyFile(entry.blob, copy, constants.COPYFILE_FICLONE);
+        if (entry?.kind === "file" && !isClosed) await copyFile(entry.blob, copy, constants.COPYFILE_FICLONE);
         else {
           writeFileSync(copy, "");
           truncateSync(copy, size);
@@ -165,44 +246,51 @@ export class Clone {
   }
 
   /** Points what is new at the clone, and gives folders their modes and times. Notes what each copy is like. */
-  async #finish(sources: Scan, copies: Scan, { overlay, signal }: Keeping): Promise<void> {
+  async #finish({ overlay, signal }: Keeping): Promise<void> {
     const pause = timeSlicer();
     const indexes: [path: string, workTree: string][] = [];
-    const note = (path: string, made: Made): void => {
-      const copy = seenAt(this.mirror.cloned(path));
-      if (!copy) throw refusal("changed-while-running", path, overlay.root);
-      copies.set(path, copy);
-      made.copy = copy.stamp;
+    const folders: string[] = [];
+    const look = (path: string): [Copy, Seen] => {
+      const copy = this.#copies.get(path);
+      const seen = seenAt(this.mirror.cloned(path));
+      if (!copy || seen?.kind !== copy.kind) throw refusal("changed-while-running", path, overlay.root);
+      return [copy, seen];
     };
-    for (const [path, { kind }] of sources) {
-      const made = this.#made.get(path);
-      if (!made || made.copy || kind === "dir") continue;
-      made.isRelocated ||= kind === "file" && this.#relocate(path);
-      const workTree = kind === "file" && workTreeOfIndex(path, overlay);
-      if (workTree) indexes.push([path, workTree]);
-      else note(path, made);
-      await pause()?.then(() => signal.throwIfAborted());
+    const note = (path: string): void => {
+      const [copy, { mode, stamp, identity, size, mtimeNs }] = look(path);
+      Object.assign(copy, { mode, stamp, identity, size, mtimeNs, isWhole: true });
+    };
+    for (const [path, copy] of this.#copies) {
+      if (copy.kind === "dir") folders.push(path);
+      else if (!copy.isWhole) {
+        copy.isRelocated ||= copy.kind === "file" && this.#relocate(path);
+        const workTree = copy.kind === "file" && workTreeOfIndex(path, overlay);
+        if (workTree) indexes.push([path, workTree]);
+        else note(path);
+      }
+      const turn = pause();
+      if (turn) await turn.then(() => signal.throwIfAborted());
     }
     for (const [path, workTree] of indexes) {
       const inClone = (file: string) => {
         // Git would call the file modified.
-        if (this.#made.get(file)?.isRelocated) throw refusal("real-path", file, overlay.root);
+        if (this.#copies.get(file)?.isRelocated) throw refusal("real-path", file, overlay.root);
         return statsAt(this.mirror.cloned(file));
       };
       const copy = this.mirror.cloned(path);
-      const source = (file: string) => statsAt(sources.has(file) ? Clone.sourceOf(overlay, file) : undefined);
+      const source = (file: string) =>
+        statsAt(this.#copies.has(file) ? Clone.sourceOf(overlay, file) : undefined);
       rewrite(copy, await carryIndex(copy, workTree, source, inClone));
-      note(path, this.#made.get(path) ?? { source: "" });
+      note(path);
     }
-    for (const [path, source] of sources) {
-      if (source.kind !== "dir") continue;
+    for (const path of folders) {
+      const [copy, seen] = look(path);
       const folder = this.mirror.cloned(path);
-      const copy = seenAt(folder);
-      if (copy?.mode !== source.mode) chmodSync(folder, source.mode);
+      if (seen.mode !== copy.mode) chmodSync(folder, copy.mode);
       // A folder of the overlay's has no time of its own.
-      const mtimeNs = overlay.folderTimes.get(path)?.mtimeNs || source.mtimeNs || mtimeOf(folder);
-      if (copy && !isSameTime(copy.mtimeNs, mtimeNs)) setMtime(folder, mtimeNs);
-      if (copy) copies.set(path, { ...copy, mode: source.mode, mtimeNs });
+      const mtimeNs = overlay.folderTimes.get(path)?.mtimeNs || copy.mtimeNs || seen.mtimeNs;
+      if (!isSameTime(seen.mtimeNs, mtimeNs)) setMtime(folder, mtimeNs);
+      Object.assign(copy, { identity: seen.identity, mtimeNs, isWhole: true });
       await pause();
     }
   }
@@ -213,6 +301,17 @@ export class Clone {
     if (content) rewrite(copy, content);
     return content !== undefined;
   }
+}
+
+function isAlike(copy: Copy | undefined, seen: Seen): boolean {
+  if (copy?.kind !== seen.kind || copy.mode !== seen.mode) return false;
+  // `cp` sets a file's time last, so a copy that was cut short does not have it.
+  if (!copy.isWhole) return copy.size === seen.size && copy.mtimeNs === seen.mtimeNs;
+  return copy.stamp === seen.stamp && copy.identity === seen.identity;
+}
+
+function isCurrent(copy: Copy, original: Seen, isClosed: boolean): boolean {
+  return copy.kind === original.kind && copy.source === original.stamp && copy.isClosed === isClosed;
 }
 
 /** Gives a file other content, and keeps its mode and time. */

@@ -10,10 +10,10 @@ import { type Cause, refusal } from "../causes.ts";
 import { dater } from "../isolate/collect.ts";
 import type { Limits } from "../limits.ts";
 import type { Project } from "../project.ts";
-import { Clone, rewrite, type Start } from "./clone.ts";
+import { Clone, type Drift, rewrite, type Start } from "./clone.ts";
 import { carryIndex, showsOnlyInCtime, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { Reads } from "./reads.ts";
-import type { Scan, Seen } from "./scan.ts";
+import type { Seen } from "./scan.ts";
 import type { Servable } from "./servable.ts";
 
 export interface Comparing {
@@ -34,7 +34,7 @@ export class Differences {
   readonly #given: Comparing;
   readonly #timeOf: ReturnType<typeof dater>;
   /** Where each file and folder lay before the command. */
-  readonly #places = new Map<string, string>();
+  readonly #places = new Map<bigint, string>();
 
   constructor(given: Comparing) {
     this.#given = given;
@@ -44,15 +44,11 @@ export class Differences {
   /** In an order in which they can be applied. They are not committed to the overlay. */
   async collect(): Promise<{ changes: Change[]; folderTimes: FolderTime[] }> {
     const { clone, start, servable, signal } = this.#given;
-    const now = await clone.scan(signal);
+    const { removed, written, redated } = await clone.drift(signal);
     const pause = timeSlicer();
-    const gone = [...start.copies.keys()].filter((path) => !now.has(path)).sort();
-    const written = [...now].filter(([path, seen]) => !isAlike(start.copies.get(path), seen));
+    const gone = removed.sort();
     this.#requireRoom(written);
-    const touched = await servable.writesOf(
-      { before: start.copies, after: now, removed: gone, written },
-      signal,
-    );
+    const touched = await servable.writesOf({ before: start.copies, removed: gone, written }, signal);
     for (const path of [...gone, ...touched.map(([path]) => path)]) {
       const before = start.copies.get(path);
       if (before) this.#places.set(before.identity, path);
@@ -64,17 +60,15 @@ export class Differences {
       if (entry) changes.push({ path, entry });
       await pause();
     }
-    const folderTimes = this.#folderTimes(now);
-    return { changes: await this.#takeOut(changes, now), folderTimes };
+    const folderTimes = this.#folderTimes(redated);
+    return { changes: await this.#takeOut(changes, new Set(gone)), folderTimes };
   }
 
   /** A folder's time also moves by `touch`, or by a file that came and went. */
-  #folderTimes(now: Scan): FolderTime[] {
-    const { start, startNs, recorder, project } = this.#given;
+  #folderTimes(redated: Drift["redated"]): FolderTime[] {
+    const { startNs, recorder, project } = this.#given;
     const endNs = BigInt(Date.now() + 1) * 1_000_000n;
-    return [...now].flatMap(([path, { kind, mtimeNs }]) => {
-      const before = start.copies.get(path);
-      if (kind !== "dir" || before?.kind !== "dir" || isSameTime(before.mtimeNs, mtimeNs)) return [];
+    return redated.flatMap(([path, mtimeNs]) => {
       if (mtimeNs < startNs || mtimeNs > endNs) this.#refuse("sets-time", path);
       return recorder.followsTimeOf(path) && !project.inGit(path) ? { path, mtimeNs, isNow: true } : [];
     });
@@ -114,13 +108,14 @@ export class Differences {
   }
 
   /** Moves the changed files to their blobs. An index goes last, and then describes the files on the overlay. */
-  async #takeOut(changes: Change[], now: Scan): Promise<Change[]> {
-    const { clone, recorder } = this.#given;
+  async #takeOut(changes: Change[], gone: ReadonlySet<string>): Promise<Change[]> {
+    const { clone, recorder, start } = this.#given;
     const pause = timeSlicer();
     const files = new Map(
       changes.flatMap(({ path, entry }) => (entry.kind === "file" ? [[path, entry.blob]] : [])),
     );
-    const inClone = (path: string) => (now.has(path) ? clone.mirror.cloned(path) : undefined);
+    const inClone = (path: string) =>
+      files.has(path) || (start.copies.has(path) && !gone.has(path)) ? clone.mirror.cloned(path) : undefined;
     const indexes = [...files].flatMap(([path, blob]) => {
       const workTree = workTreeOfIndex(path, recorder.overlay);
       return workTree ? { blob, workTree } : [];
@@ -155,7 +150,7 @@ export class Differences {
 
   /** The copy of another user's folder, such as one that Docker made, is ours and takes any change. */
   #requireWritable(folder: string): void {
-    const stats = statsAt(this.#given.start.sources.has(folder) ? folder : undefined);
+    const stats = statsAt(this.#given.start.copies.has(folder) ? folder : undefined);
     const isForeign = stats?.isDirectory() && Number(stats.uid) !== process.getuid?.();
     if (isForeign && !mayAccess(folder, constants.W_OK)) this.#refuse("other-user", folder);
   }
@@ -169,13 +164,4 @@ export class Differences {
   #refuse(reason: Cause, path: string): never {
     throw refusal(reason, path, this.#given.project.root);
   }
-}
-
-function isAlike(before: Seen | undefined, after: Seen): boolean {
-  return (
-    before?.kind === after.kind &&
-    before.stamp === after.stamp &&
-    before.mode === after.mode &&
-    before.identity === after.identity
-  );
 }

@@ -117,7 +117,7 @@ export class CloneRun {
     const locks = await Locks.read();
     const reads = new Reads({
       mirror: clone.mirror,
-      sources: start.sources,
+      sources: start.copies,
       sinceNs,
       project,
       recorder,

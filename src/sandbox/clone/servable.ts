@@ -7,12 +7,11 @@ import type { Overlay } from "../../overlay/overlay.ts";
 import { type Cause, refusal } from "../causes.ts";
 import type { Project } from "../project.ts";
 import { Clone } from "./clone.ts";
-import type { Scan, Seen } from "./scan.ts";
+import { type Scan, type Seen, seenAt } from "./scan.ts";
 
 /** What a command did to the clone, by real paths. */
 export interface Outcome {
   before: Scan;
-  after: Scan;
   removed: readonly string[];
   written: readonly (readonly [path: string, seen: Seen])[];
 }
@@ -49,9 +48,9 @@ export class Servable {
 
   /** The writes to keep, which are all but those to caches. Throws if a change is not on the list. */
   async writesOf(outcome: Outcome, signal: AbortSignal): Promise<Outcome["written"]> {
-    const { before, after, removed, written } = outcome;
+    const { before, removed, written } = outcome;
     const project = this.#project;
-    if (written.length > 0) await this.#readIndex(after);
+    if (written.length > 0) await this.#readIndex();
     // An object never changes. Git only renews its time, when it was about to store the same again.
     const changed = written.filter(
       ([path]) => !(before.has(path) && project.inGit(path) && OBJECT_FILE.test(path)),
@@ -83,10 +82,10 @@ export class Servable {
     return kept;
   }
 
-  async #readIndex(after: Scan): Promise<void> {
+  async #readIndex(): Promise<void> {
     const { gitFolders, workTree } = this.#project;
     const index = gitFolders[0] && join(gitFolders[0], "index");
-    if (!index || after.get(index)?.kind !== "file") return;
+    if (!index || seenAt(this.#clone.mirror.cloned(index))?.kind !== "file") return;
     await refreshEntries(this.#contentOf(index), ({ name, object }, hash) => {
       this.#staged.set(join(workTree, name), { object, hash });
       return undefined;
