@@ -31,6 +31,8 @@ const METHOD = [
 
 interface Recorded {
   turns: Turn[];
+  /** Each turn's steps, with the gate's verdicts. */
+  work: TimedStep[][];
   guesses: Map<number, Guess>;
 }
 
@@ -41,31 +43,29 @@ interface Setup {
 
 const sum = (numbers: number[]): number => numbers.reduce((total, each) => total + each, 0);
 
-const judged = new Map<Turn, TimedStep[]>();
-
 /** A few recorded answers have no call and yet do not end their turn. Each gets a call that takes no time. */
 function stepsIn(turn: Turn, earlier: readonly Turn[] = []): TimedStep[] {
-  const steps =
-    judged.get(turn) ??
-    workOf(turn, earlier).flatMap((step, at, all): TimedStep[] =>
-      step.runs === "model" && all[at + 1]?.runs === "model" ? [step, { ms: 0, runs: "view" }] : [step],
-    );
-  judged.set(turn, steps);
-  return steps;
+  return workOf(turn, earlier).flatMap((step, at, all): TimedStep[] =>
+    step.runs === "model" && all[at + 1]?.runs === "model" ? [step, { ms: 0, runs: "view" }] : [step],
+  );
 }
 
 /** The same turns in the same order on each run, by a multiplicative generator. */
-function drawing(turns: readonly Turn[]): () => TimedStep[] {
+function drawing(turns: readonly TimedStep[][]): () => TimedStep[] {
   let state = 1;
   return () => {
     state = (state * 48_271) % 2_147_483_647;
-    return stepsIn(turns[state % turns.length] as Turn);
+    return turns[state % turns.length] ?? [];
   };
 }
 
-function roundsOf({ turns, guesses }: Recorded, taken: readonly string[], draw: () => TimedStep[]): Round[] {
+function roundsOf(
+  { turns, work, guesses }: Recorded,
+  taken: readonly string[],
+  draw: () => TimedStep[],
+): Round[] {
   return turns.map((turn, index) => {
-    const steps = stepsIn(turn);
+    const steps = work[index] ?? [];
     const other = draw();
     const { rating = null, label = "none" } = guesses.get(index) ?? {};
     const isTaken = taken.includes(label);
@@ -75,14 +75,14 @@ function roundsOf({ turns, guesses }: Recorded, taken: readonly string[], draw: 
 }
 
 function scored(recorded: Recorded, { rounds, unusedCalls, takenGuessCalls }: Replayed) {
-  const { turns, guesses } = recorded;
+  const { turns, work, guesses } = recorded;
   const good = rounds.filter((_, index) => {
     const guess = guesses.get(index);
     return guess?.label === "same" && (guess.rating ?? 0) >= GOOD_RATING;
   });
   return {
     recorded,
-    workMs: sum(turns.map((turn) => liveMs(stepsIn(turn)))),
+    workMs: sum(work.map(liveMs)),
     savedMs: sum(rounds.map(({ savedMs }) => savedMs)),
     liveCalls: sum(turns.map(({ steps }) => steps.length)),
     unusedCalls,
@@ -124,14 +124,16 @@ async function measure(folder: string, { cwd, settings }: Setup) {
   const conversations = Array.from(guessesOf, ([session, guesses]): Recorded => {
     const recorded = turnsOf.get(session);
     if (!recorded) throw new Error(`guesses.jsonl names ${session}, which turns.jsonl.gz lacks`);
-    return { turns: recorded, guesses: new Map(guesses.map((guess) => [guess.turn, guess])) };
+    const work = recorded.map((turn, index) => stepsIn(turn, recorded.slice(0, index)));
+    return { turns: recorded, work, guesses: new Map(guesses.map((guess) => [guess.turn, guess])) };
   });
   const stock = turns.filter(
     (turn) => turn.end === "done" && turn.think_ms !== null && turn.prompt_kind !== "other",
   );
+  const wrongWork = (stock.length > 0 ? stock : turns).map((turn) => stepsIn(turn));
   /** Each of `users` is one user's conversations. They take the guesses that have one of these labels. */
   const playAll = async (users: Recorded[][], taken = ["same"]): Promise<Played[]> => {
-    const draw = drawing(stock.length > 0 ? stock : turns);
+    const draw = drawing(wrongWork);
     const played: Played[] = [];
     for (const own of Array.from({ length: DRAWS }, () => users).flat()) {
       const replayed = await replay(

@@ -188,20 +188,25 @@ describe("at an approval prompt", () => {
     const { agent, again } = await overBudget();
     const asked = agent.requests.length;
     await agent.ask(again);
-    expect((await agent.stopped(2)).reason).toMatch(/over the 0% budget/);
+    expect((await agent.stopped(2)).reason).toMatch(/reached the 0% budget/);
     expect([agent.effect(again)?.includes("+no bug"), agent.requests.length]).toEqual([true, asked]);
   });
 
-  test.for([
-    { stored: "now", as: (figures) => figures, status: "boundary" },
-    { stored: "by the first release", as: ({ tally }) => ({ version: 1, tally }), status: "completed" },
-  ])("its waste is resumed from figures stored $stored, as far as they have it", async ({ as, status }) => {
-    const { agent, again } = await overBudget();
-    const { tally } = agent.forerun.report();
-    agent.forerun.reset(as(JSON.parse(JSON.stringify(agent.forerun.figures()))));
-    expect(agent.forerun.report().tally).toEqual(tally);
-    await agent.ask(again);
-    expect((await agent.stopped(2)).status).toBe(status);
+  test("over the budget, one no does not stop it, and two do", async () => {
+    const long = [[FIX], ...Array.from({ length: 12 }, () => [read("a.txt")])];
+    const agent = await askingHost({ fix: long }, { files, settings: { maxWasteShare: 0.25 } });
+    const ends = [];
+    for (const round of [1, 2, 3]) {
+      const [edit] = await agent.next("fix");
+      await agent.ask(edit);
+      ends.push(await agent.stopped(round));
+      agent.no(edit);
+    }
+    expect(ends.map(({ status, reason }) => reason ?? status)).toEqual([
+      "completed",
+      "completed",
+      "waste has reached the 25% budget",
+    ]);
   });
 
   test("what guesses have wasted does not stop it", async () => {

@@ -21,6 +21,8 @@ async function conversation({
   script = plain,
   settings = {},
   limits = {},
+  // No guess is made ahead where the budget is short.
+  mayPipeline = true,
   state = mkdtempSync(join(tmpdir(), "forerun-state-")),
 } = {}) {
   vi.stubEnv("FORERUN_STATE_DIR", state);
@@ -66,7 +68,7 @@ async function conversation({
     await until(() => since("suggested", "withheld"));
     clock.advance(300);
     await until(() => !forerun.status()?.startsWith("running"));
-    if (forerun.status()?.startsWith("ready")) await until(() => since("pipelined"));
+    if (forerun.status()?.startsWith("ready") && mayPipeline) await until(() => since("pipelined"));
     return since("withheld", "skipped")?.reason ?? (since("started") ? "speculated" : "suggested");
   }
   const many = async (count, prompt) => {
@@ -91,39 +93,77 @@ async function conversation({
 }
 
 describe("the budget", () => {
-  test("a user who ignores everything wastes at most the cap plus one offer, and is told so", async () => {
+  /** The model rates each guess as the last prompt says, and a guess's work has `length` calls. */
+  const rating =
+    (length = 2) =>
+    (request, live) => {
+      if (request.isSuggestion) return { text: `${Number.parseFloat(request.prompt) || 0.6} ${GUESS}` };
+      return request.step < (live ? 1 : length - 1) ? { calls: [READ] } : { text: "Finished." };
+    };
+
+  test("a user who ignores everything wastes at most the cap of 32 calls or more, and is told so", async () => {
     const { forerun, say, requests } = await conversation();
-    // A guess, two steps and the guess after them.
-    const oneOffer = 4 * (USAGE.input + USAGE.output);
     const outcomes = [];
-    for (let n = 0; n < 20; n++) {
-      // Keeps the back-off out of it, so that the budget alone is tested.
-      outcomes.push(await say(`task ${n}`, () => forerun.configure({})));
-      const extra = requests.length * (USAGE.input + USAGE.output) - forerun.report().tally.liveTokens;
-      expect(extra).toBeLessThanOrEqual(0.25 * forerun.report().tally.liveTokens + oneOffer);
+    for (let turns = 1; turns <= 24; turns++) {
+      outcomes.push(await say(`task ${turns}`));
+      // The last piece of work that was let in may pass the cap by a call.
+      expect(requests.length - 2 * turns).toBeLessThanOrEqual(0.25 * Math.max(32, 2 * turns) + 1);
     }
-    expect(outcomes.slice(0, 2)).toEqual(["speculated", "waste is 100%, over the 25% budget"]);
-    expect(outcomes.filter((outcome) => outcome === "speculated")).toHaveLength(1);
+    expect(outcomes[0]).toBe("speculated");
+    expect(outcomes.slice(16)).toContain("the budget is kept for likelier work");
     await say("one more");
-    await say("and another");
     const { wasteShare, tally, lines } = forerun.report();
     const unused = (requests.length - Number(Boolean(forerun.input.ghost))) * 4100 - tally.liveTokens;
     expect(wasteShare).toBe(unused / tally.liveTokens);
     expect(lines.join()).toContain(`Wasted        ${unused.toLocaleString("en")} tokens`);
-    expect(forerun.status(80)).toMatch(
-      /^(forerun paused|not run ahead) · waste is \d+%, over the 25% budget$/,
+    expect(lines.join()).toMatch(
+      /Budget +\d+% spent, of 25% of at least 32 calls, +only work that is \d+% likely/,
     );
+  });
+
+  test("as it tightens the best guesses are the last to go, whatever was ignored before them", async () => {
+    const { many } = await conversation({ script: rating(), mayPipeline: false });
+    const outcomes = await many(8, (n) => ["0.1", "0.1", "0.1", "0.1", "0.1", "0.1", "0.3", "0.7"][n]);
+    expect(outcomes.slice(-2)).toEqual(["the budget is kept for likelier work", "speculated"]);
+  });
+
+  test("a long wrong guess is stopped while there is still enough for the next, right one", async () => {
+    const { forerun, say } = await conversation({ script: rating(15), mayPipeline: false });
+    await say("0.25");
+    expect(forerun.status(99)).toContain("the budget is kept for likelier work");
+    expect(await say("0.6")).toBe("speculated");
+    expect(forerun.status(99)).toMatch(/^1\d steps ready/);
+  });
+
+  test("a conversation that has spent it all says so, and is not paused when it is resumed", async () => {
+    const { forerun, say, many } = await conversation({ script: rating(), mayPipeline: false });
+    await many(9, () => "0.1");
+    expect(forerun.status()).toBe("forerun paused · waste has reached the 25% budget");
+    forerun.reset(forerun.figures());
+    expect(forerun.status()).toBeUndefined();
+    expect(await say("0.6")).toBe("speculated");
+  });
+
+  test.each([
+    [0.5, true, /^ready/],
+    [0.4, true, /limit of 20/],
+    [0.9, undefined, /limit of 20/],
+  ])("the work of a guess rated %d, with longRuns %s, ends as %s", async (rated, longRuns, status) => {
+    const settings = { longRuns, maxWasteShare: 10 };
+    const { forerun, say } = await conversation({ script: rating(25), settings });
+    await say(String(rated));
+    expect(forerun.status(99)).toMatch(status);
   });
 
   test("a new conversation draws on what the last week's left of their budget", async () => {
     const first = await conversation();
     await first.say("hi");
-    await first.many(30, first.accept);
+    await first.many(60, first.accept);
     await first.forerun.close();
     const second = await conversation({ state: first.state });
-    expect(await second.many(3, (n) => `task ${n}`)).toEqual(["speculated", "speculated", "speculated"]);
+    expect(await second.many(4, (n) => `task ${n}`)).toEqual(Array(4).fill("speculated"));
     second.clock.advance(8 * 86_400_000);
-    expect(await second.say("a week later")).toContain("over the 25% budget");
+    expect(await second.say("a week later")).toContain("reached the 25% budget");
   });
 
   test("a host that reports none of its calls is not stopped by unused guesses", async () => {
@@ -226,15 +266,6 @@ describe("the budget", () => {
 
 describe("backing off", () => {
   const settings = { maxWasteShare: 10 };
-
-  test("stops speculating, then thins out suggestions, and comes back after a hit that was not speculated", async () => {
-    const { forerun, say, many } = await conversation({ settings });
-    const outcomes = await many(13, (n) => `task ${n}`);
-    expect(outcomes.slice(3, 5)).toEqual(["speculated", "the last 4 suggestions were ignored"]);
-    expect(forerun.report().tally.offers).toBe(9);
-    while (!forerun.input.ghost) await say("more");
-    expect(await say(`${GUESS}, but only the quick ones`)).toBe("speculated");
-  });
 
   test.each([
     "You have hit your ChatGPT usage limit (plus plan).",
@@ -468,9 +499,8 @@ describe("the user's own words and habits", () => {
       "the guess is unsure (10%)",
       "speculated",
     ]);
-    const { forerun, say } = await conversation({ script: rated(0.3), settings });
-    for (let n = 0; n < 10; n++)
-      expect(await say(`task ${n}`, () => forerun.configure({}))).toBe("speculated");
+    const { say } = await conversation({ script: rated(0.3), settings });
+    for (let n = 0; n < 10; n++) expect(await say(`task ${n}`)).toBe("speculated");
     expect(await say("task")).toBe("you take about 15% of such guesses");
   });
 
@@ -491,7 +521,7 @@ describe("the user's own words and habits", () => {
     forerun.ask();
     expect(forerun.status()).toBe("no guess · there is no finished turn to guess from");
     await say("hi");
-    expect(await say("other")).toContain("over the 0% budget");
+    expect(await say("other")).toContain("reached the 0% budget");
     const before = guesses(requests);
     forerun.ask();
     forerun.ask();

@@ -285,7 +285,7 @@ describe("traceless", () => {
       pi.submit(`turn ${n}`);
       await pi.waitForSuggestion(`way ${n}`);
       await pi.terminal.waitFor(/^[12] steps? ready, then/m);
-      // Lifts the back-off that a run of ignored suggestions would bring.
+      // Drops the work, so that the next turn's status line cannot be mistaken for this one.
       pi.terminal.paste("/forerun on");
       pi.terminal.press("enter");
       await pi.terminal.waitForGone(/^[12] steps? ready/m);

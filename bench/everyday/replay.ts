@@ -1,5 +1,6 @@
 // Plays one user's recorded conversations to the shipped coordinator, which decides what is guessed, run ahead and served.
 import type { Host, MessageAccess, ModelRequest, ToolCall } from "../../src/base/host.ts";
+import { HOST_DEFAULTS } from "../../src/hosts/settings-file.ts";
 import { Forerun, type ForerunEvent, type Settings } from "../../src/index.ts";
 import { ASSUMED, play } from "../traces/clock.ts";
 import type { TimedStep } from "../traces/steps.ts";
@@ -95,7 +96,7 @@ export async function replay(
   };
   const forerun = new Forerun(host, {
     clock: idle.clock,
-    settings: { history: false, readCache: false, sandbox: false, ...settings },
+    settings: { ...HOST_DEFAULTS, history: false, readCache: false, sandbox: false, ...settings },
     onEvent(event) {
       events.push(event);
       idle.hear(event);

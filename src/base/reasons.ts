@@ -100,10 +100,9 @@ export const REASONS = {
     remedy: "If this recurs, check the provider, and the login for fastModel if you set one.",
   },
   unsure: { words: "the guess is unsure", remedy: "Lower minConfidence to run such guesses too." },
-  ignored: { words: "suggestions were ignored", remedy: "Take a guess or ask for one, and this ends." },
   "over-budget": {
-    words: "waste is over the budget",
-    remedy: "Raise maxWasteShare, or set a fastModel to make guesses cheaper.",
+    words: "the budget for waste is short",
+    remedy: "It grows with each turn. Ask for a guess, raise maxWasteShare, or set a cheaper fastModel.",
   },
   "rate-limit": {
     words: "the provider's rate limit was reached",

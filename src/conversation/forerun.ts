@@ -18,7 +18,8 @@ import type { FollowupController } from "./screen/controller.ts";
 import { type PreviewLine, previewOf } from "./screen/preview.ts";
 import { type Settings, settingsFrom } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
-import { type Ended, Suggester } from "./suggester.ts";
+import type { Ended } from "./starts.ts";
+import { Suggester } from "./suggester.ts";
 import { Turn } from "./turn.ts";
 import { type Undo, undo } from "./undo.ts";
 
@@ -51,7 +52,7 @@ export class Forerun<Message, Config = unknown> {
 
   constructor(host: Host<Message, Config>, { settings, clock = systemClock, onEvent }: ForerunOptions = {}) {
     this.#host = host;
-    this.#ledger = new Ledger(clock, onEvent);
+    this.#ledger = new Ledger(clock, onEvent, () => this.#speculator.settings.maxWasteShare);
     this.#speculator = new Speculator(host, settingsFrom(settings), clock, this.#ledger);
     this.#suggester = new Suggester(this.#speculator);
     this.input = this.#suggester.input;

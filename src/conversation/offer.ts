@@ -22,7 +22,7 @@ export interface OfferOptions<Message, Config> {
   speculate(candidate: Candidate): Speculation<Message, Config> | Reason | undefined;
   /** Asks for the guess that follows a conversation, or says why not. */
   guess(conversation: ModelRequest<Message, Config>): Guess<Message, Config> | Reason;
-  /** Why the budget allows no more calls of this model, if it does not. */
+  /** Why this model must not be called again just now, if it must not. */
   whyNoModel(model: string): Reason | undefined;
   /** How many finished commands of dropped work can still be served. */
   spareCount(): number;
@@ -209,7 +209,7 @@ export class Offer<Message, Config> {
     const { speculation: earlier, next: made } = this.#pipelined;
     // A rerun may have ended otherwise than the turn that the guess was made for.
     if (earlier === speculation && made && speculation.shape.difference(made.follows)) this.#dropPipelined();
-    const next = this.#pipelined.next ? undefined : guess(speculation.request);
+    const next = this.#pipelined.next || speculation.whyTooCostly() ? undefined : guess(speculation.request);
     if (!next || "code" in next) return;
     this.#pipelined = { speculation, next };
     const { candidates } = await next.suggestions;

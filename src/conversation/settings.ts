@@ -23,6 +23,7 @@ export interface Settings {
   minConfidence: number;
   maxWasteShare: number;
   maxTokens: number;
+  longRuns: boolean;
   expiryMinutes: number;
   readCache: boolean;
   history: boolean;
@@ -116,6 +117,7 @@ const RULES: { [Key in keyof Settings]: Rule<Settings[Key]> } = {
   minConfidence: number(0.2, 0, 1, Math.max),
   maxWasteShare: number(0.25, 0, 10, Math.min),
   maxTokens: number(DEFAULT_MAX_TOKENS, 1, 100_000_000, Math.min),
+  longRuns: flag(false, both),
   expiryMinutes: number(DEFAULT_EXPIRY_MS / 60_000, 0.01, 1440, Math.min),
   readCache: flag(true),
   history: flag(true, both),

@@ -22,6 +22,9 @@ import { ListingOffers, offerText } from "./listing-offers.ts";
 import { OutsideReads } from "./outside-reads.ts";
 import type { Settings } from "./settings.ts";
 
+/** A guess that is likelier right than wrong. */
+const CONFIDENT = 0.5;
+
 /** Makes one conversation's speculations under its settings, books what they do, and sees them cleared away. */
 export class Speculator<Message, Config> {
   readonly host: Host<Message, Config>;
@@ -72,14 +75,15 @@ export class Speculator<Message, Config> {
     this.#equip();
   }
 
-  /** Makes a speculation, which has yet to be run, or says why that failed. */
+  /** Makes a speculation, which has yet to be run, or says why that failed. `chance` is that of its being used. */
   speculate(
     seed: Seed<Message, Config>,
     model: string,
     {
       mode = this.#settings.approvalMode,
       noModel,
-    }: Partial<Pick<SpeculationOptions<Message>, "mode" | "noModel">> = {},
+      chance,
+    }: Partial<Pick<SpeculationOptions<Message>, "mode" | "noModel">> & { chance: number },
   ): Speculation<Message, Config> | Reason {
     const { clock, ledger, settings } = this;
     const guard = { ...this.#guard, mode };
@@ -87,7 +91,10 @@ export class Speculator<Message, Config> {
     const { prompt } = seed;
     const onMainModel = model === seed.conversation.model;
     try {
-      const speculation = new Speculation(host, seed, {
+      // A guess that has been taken is lost only to a no at an approval prompt.
+      const chanceNow = (): number =>
+        speculation.accepted && !seed.results ? ledger.budget.chanceOfYes : chance;
+      const speculation: Speculation<Message, Config> = new Speculation(host, seed, {
         workspace: new Workspace({
           host,
           clock,
@@ -100,12 +107,14 @@ export class Speculator<Message, Config> {
         model,
         mode,
         noModel,
+        whyTooCostly: (unserved) => ledger.budget.whyNoWork(chanceNow(), unserved),
+        runsLong: settings.longRuns && !seed.results && chance >= CONFIDENT,
         consent: this.approvals,
         maxTokens: settings.maxTokens,
         expiryMs: settings.expiryMinutes * 60_000,
         summarise: true,
         onStep: (step) => this.#stepped(prompt, step, onMainModel),
-        onLeave: (step) => step.kind === "model" && ledger.stepLeft(step, seed.results !== undefined),
+        onLeave: (step) => step.kind === "model" && ledger.stepLeft(step),
         onPrediction: (held) => ledger.throttle.predicted(held),
         onProgress: () => ledger.emit({ type: "redraw" }),
       });

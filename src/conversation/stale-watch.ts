@@ -12,7 +12,7 @@ export interface StaleWatchOptions {
   clock: Clock;
   /** Runs the speculation on. */
   run(): Promise<void>;
-  /** Why the budget allows no model call now, if it does not. */
+  /** Why the model must not be called now, if it must not. */
   whyNoModel(): Reason | undefined;
   onStale(cause: Reason): void;
 }

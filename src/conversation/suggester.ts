@@ -1,20 +1,15 @@
 import { nextTurn } from "../base/clock.ts";
-import type { ModelRequest } from "../base/host.ts";
 import { clipped, printable } from "../base/printable.ts";
 import { because, type Reason } from "../base/reasons.ts";
-import type { Seed } from "../engine/seed.ts";
 import type { Speculation } from "../engine/speculation.ts";
-import { percent } from "./accounts/tally.ts";
 import type { Candidate } from "./guess/generate.ts";
 import { Guess } from "./guess/guess.ts";
 import { meansTheSame } from "./guess/wording.ts";
 import { type Ahead, Offer } from "./offer.ts";
 import { type FollowupChange, FollowupController, SUGGESTION_DELAY_MS } from "./screen/controller.ts";
 import type { Speculator } from "./speculator.ts";
+import { type Ended, startGuess, startWork, whyNoModel, whyOff } from "./starts.ts";
 import { whyKeptBack } from "./unsent.ts";
-
-/** The conversation as a turn left it. */
-export type Ended<Message, Config> = Pick<Seed<Message, Config>, "conversation" | "shape">;
 
 const GUESSING = "guessing…";
 const CHANGED = because("host-changed");
@@ -65,7 +60,7 @@ export class Suggester<Message, Config> {
   /** Why no guess is being made for now, if the cause lasts beyond one turn. */
   pauseLine(width: number): string | undefined {
     const { ledger, settings } = this.#speculator;
-    const pause = ledger.throttle.pauseReason ?? ledger.whyOverBudget("guess", settings.maxWasteShare);
+    const pause = ledger.throttle.pauseReason ?? ledger.budget.whyNoGuess();
     return pause && settings.suggestions ? clipped(`forerun paused · ${pause.reason}`, width) : undefined;
   }
 
@@ -106,9 +101,9 @@ export class Suggester<Message, Config> {
 
   /** Puts a guess of the host's own in place of forerun's. */
   adopt(given: Candidate): void {
-    const { host, clock, ledger } = this.#speculator;
+    const { host, clock, ledger, settings } = this.#speculator;
     const ended = this.#ended;
-    if ("code" in ended || this.#whyOff()) return;
+    if ("code" in ended || whyOff(settings)) return;
     this.end(because("went-on", "the host made a guess"));
     const { conversation } = ended;
     const guess = new Guess(host, conversation, { model: conversation.model, ledger, clock, given });
@@ -178,19 +173,16 @@ export class Suggester<Message, Config> {
 
   #begin({ withhold, pipelined }: { withhold?: Reason; pipelined?: Guess<Message, Config> }): void {
     const ended = this.#ended;
-    const withheld = this.#whyOff() ?? withhold ?? ("code" in ended ? ended : this.#whyBusy());
+    const asked = this.#asked !== undefined;
+    const withheld =
+      whyOff(this.#speculator.settings) ?? withhold ?? ("code" in ended ? ended : this.#whyBusy());
     const guess =
-      withheld ?? ("code" in ended ? ended : (pipelined ?? this.#guess(ended.conversation, !!this.#asked)));
+      withheld ??
+      ("code" in ended ? ended : (pipelined ?? startGuess(this.#speculator, ended.conversation, { asked })));
     if ("code" in guess) {
       pipelined?.close();
       this.#withhold(guess);
-    } else if (!("code" in ended)) void this.#makeOffer(ended, guess, guess === pipelined || !!this.#asked);
-  }
-
-  #whyOff(): Reason | undefined {
-    const { suggestions, approvalMode } = this.#speculator.settings;
-    if (!suggestions) return because("off");
-    return approvalMode === "plan" ? because("off", "plan mode is on") : undefined;
+    } else if (!("code" in ended)) void this.#makeOffer(ended, guess, guess === pipelined || asked);
   }
 
   #whyBusy(): Reason | undefined {
@@ -236,20 +228,6 @@ export class Suggester<Message, Config> {
     return said?.role === "assistant" ? said.text : undefined;
   }
 
-  #guess(conversation: ModelRequest<Message, Config>, asked = false): Guess<Message, Config> | Reason {
-    const { host, clock, ledger, settings } = this.#speculator;
-    const model = settings.fastModel || conversation.model;
-    const why = asked
-      ? undefined
-      : (ledger.throttle.whyNotSuggest(model === conversation.model) ??
-        ledger.whyOverBudget("guess", settings.maxWasteShare));
-    return (
-      this.#speculator.whyHostForbids(model, "suggestion") ??
-      why ??
-      new Guess(host, conversation, { model, ledger, clock })
-    );
-  }
-
   async #makeOffer(
     ended: Ended<Message, Config>,
     guess: Guess<Message, Config>,
@@ -272,45 +250,14 @@ export class Suggester<Message, Config> {
       clock,
       model: ended.conversation.model,
       tellOfSandbox: !ledger.met.has("no-sandbox"),
-      speculate: (candidate) => this.#speculate(ended, candidate),
-      guess: (after) => this.#guess(after),
-      whyNoModel: (model) => this.#whyNoModel(model, ended),
+      speculate: (candidate) => startWork(this.#speculator, ended, candidate),
+      guess: (after) => startGuess(this.#speculator, after),
+      whyNoModel: (model) => whyNoModel(this.#speculator, ended, model),
       spareCount: () => this.#speculator.spareCount,
       emit: (event) => ledger.emit(event),
     });
     this.#offer = offer;
     return offer;
-  }
-
-  #speculate(
-    ended: Ended<Message, Config>,
-    candidate: Candidate,
-  ): Speculation<Message, Config> | Reason | undefined {
-    const { settings } = this.#speculator;
-    const prompt = candidate.text;
-    // A slash command is the host's business, and never reaches the model as typed.
-    if (!settings.speculation || prompt.startsWith("/")) return undefined;
-    const model = (settings.speculateOn === "fast" && settings.fastModel) || ended.conversation.model;
-    const why = this.#whyUnlikely(candidate) ?? this.#whyNoModel(model, ended);
-    return why ?? this.#speculator.speculate({ ...ended, prompt }, model);
-  }
-
-  #whyNoModel(model: string, { conversation }: Ended<Message, Config>): Reason | undefined {
-    const { ledger, settings } = this.#speculator;
-    return (
-      this.#speculator.whyHostForbids(model, "speculation") ??
-      ledger.throttle.whyNotSpeculate(model === conversation.model) ??
-      ledger.whyOverBudget("speculation", settings.maxWasteShare)
-    );
-  }
-
-  #whyUnlikely({ confidence }: Candidate): Reason | undefined {
-    const { ledger, settings } = this.#speculator;
-    const learnt = ledger.history.chanceOf(confidence);
-    if ((learnt ?? confidence) >= settings.minConfidence) return undefined;
-    return learnt === undefined
-      ? because("unsure", `the guess is unsure (${percent(confidence)})`)
-      : because("unsure", `you take about ${Math.floor(learnt * 100)}% of such guesses`);
   }
 
   #inputChanged(change: FollowupChange): void {

@@ -184,12 +184,15 @@ export class Turn<Message, Config> {
     const noModel =
       whyNoModel ??
       this.#speculator.whyHostForbids(conversation.model, "speculation") ??
-      ledger.throttle.whyNoFork(true) ??
-      ledger.whyOverBudget("question", settings.maxWasteShare);
+      ledger.throttle.whyNoFork(true);
     const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;
     const seed = { conversation, prompt: this.#prompt, results };
     this.#speculation?.part(because("changed", "it no longer held at a question"));
-    const made = this.#speculator.speculate(seed, conversation.model, { mode, noModel });
+    const made = this.#speculator.speculate(seed, conversation.model, {
+      mode,
+      noModel,
+      chance: ledger.budget.chanceOfYes,
+    });
     if ("code" in made) return made;
     this.#take(made, true);
     this.#run(made);

@@ -1,7 +1,7 @@
 import { Boundary, boundary } from "../base/boundary.ts";
 import { type Clock, nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
-import type { Host, ModelRequest, ToolCall } from "../base/host.ts";
+import type { Host, ModelRequest, ToolCall, Usage } from "../base/host.ts";
 import { because, type Reason } from "../base/reasons.ts";
 import type { Effect, Summary, Workspace } from "../workspace/workspace.ts";
 import { Judge, type JudgeOptions } from "./judge.ts";
@@ -26,6 +26,10 @@ export interface SpeculationOptions<Message> extends JudgeOptions, TraceOptions<
   expiryMs: number;
   /** Why the model may not be called, if it may not. */
   noModel?: Reason;
+  /** Asked before each model call, with what the answers that have not been served have cost. */
+  whyTooCostly?(unserved: readonly Usage[]): Reason | undefined;
+  /** Whether only tokens and messages limit it, and not the number of model calls. */
+  runsLong?: boolean;
   /** Whether to keep `summary` up to date. */
   summarise?: boolean;
   /** Hears a step start, and finish or fail. */
@@ -117,6 +121,12 @@ export class Speculation<Message, Config> {
     });
     await this.#looping;
     return this.state;
+  }
+
+  /** Why the budget allows this work no further model call, if it does not. */
+  whyTooCostly(): Reason | undefined {
+    const unserved = this.trace.steps.filter(({ fate }) => !fate);
+    return this.#options.whyTooCostly?.(usagesOf(unserved).filter((usage) => usage !== undefined));
   }
 
   /** Aborts the running step and keeps the finished ones. */
@@ -229,6 +239,7 @@ export class Speculation<Message, Config> {
   }
 
   #callModel(): ModelStep<Message> {
+    this.#noModel ??= this.whyTooCostly();
     if (this.#noModel) throw boundary(this.#noModel.code, this.#noModel.reason);
     const { model, clock } = this.#options;
     const conversation = this.request;
@@ -277,14 +288,12 @@ export class Speculation<Message, Config> {
   }
 
   #checkLimits(call: ToolCall | undefined): void {
-    const { maxTokens } = this.#options;
+    const { maxTokens, runsLong } = this.#options;
     if (this.#transcript.lengthAfterStep > MAX_SPECULATION_MESSAGES)
       throw boundary("limit", `reached the limit of ${MAX_SPECULATION_MESSAGES} messages`);
     if (call) return;
-    const usages = this.trace.steps.flatMap((step) =>
-      step.kind === "model" ? [step.value?.answer.usage] : [],
-    );
-    if (usages.length >= MAX_SPECULATION_TURNS)
+    const usages = usagesOf(this.trace.steps);
+    if (!runsLong && usages.length >= MAX_SPECULATION_TURNS)
       throw boundary("limit", `reached the limit of ${MAX_SPECULATION_TURNS} turns`);
     const tokens = usages.reduce(
       (sum, each) => sum + (each ? each.input - (each.cached ?? 0) + each.output : 0),
@@ -303,4 +312,8 @@ export class Speculation<Message, Config> {
     );
     return { status: "boundary", code, reason: message, call, error };
   }
+}
+
+function usagesOf<Message>(steps: readonly Step<Message>[]): (Usage | undefined)[] {
+  return steps.flatMap((step) => (step.kind === "model" ? [step.value?.answer.usage] : []));
 }

@@ -21,15 +21,14 @@ export interface LoadedSettings {
   fastModelFile: string;
 }
 
+/** Where they differ from the library's. The host's own rules decide whether it asks before it runs a tool. */
+export const HOST_DEFAULTS: Partial<Settings> = { approvalMode: "yolo", longRuns: true };
+
 export async function readSettings(files: SettingsFiles): Promise<LoadedSettings> {
   const { user: userFile, project: projectFile = userFile, under } = files;
   const user = await readRaw(userFile, under);
   const project = projectFile === userFile ? { problems: [] } : await readRaw(projectFile, under);
-  // The host's own rules decide whether it asks before it runs a tool.
-  const { settings, problems } = resolveSettings(
-    { user: user.raw, project: project.raw },
-    { approvalMode: "yolo" },
-  );
+  const { settings, problems } = resolveSettings({ user: user.raw, project: project.raw }, HOST_DEFAULTS);
   return {
     settings,
     problems: [

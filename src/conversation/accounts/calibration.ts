@@ -18,7 +18,12 @@ export function addRating(ratings: Ratings, confidence: number, hit: boolean): v
 /** The chance that this user submits a guess with this self-rating. Undefined until they have seen enough like it. */
 export function learntChance(ratings: Ratings, confidence: number): number | undefined {
   const { shown = 0, hits = 0 } = ratings[bandOf(confidence)] ?? {};
-  return shown < ENOUGH ? undefined : (hits + ENOUGH * confidence) / (shown + ENOUGH);
+  return shown < ENOUGH ? undefined : blended({ shown, hits }, confidence);
+}
+
+/** A chance that starts at `expected`, and moves to the share of hits as these come in. */
+export function blended({ shown, hits }: Ratings[string], expected: number): number {
+  return (hits + ENOUGH * expected) / (shown + ENOUGH);
 }
 
 function bandOf(confidence: number): string {

@@ -3,26 +3,25 @@ import type { Clock } from "../../base/clock.ts";
 import { callSafely } from "../../base/error.ts";
 import type { ModelRequest, Usage } from "../../base/host.ts";
 import type { ReasonCode } from "../../base/reasons.ts";
-import { because, type Reason } from "../../base/reasons.ts";
 import type { ModelStep } from "../../engine/step.ts";
 import type { ForerunEvent } from "../events.ts";
+import { Budget } from "./budget.ts";
 import { History } from "./history.ts";
 import { StoredTally } from "./history-file.ts";
 import { Log } from "./log.ts";
-import { type Account, percent, spending, sumTallies, type Tally, wasteShare } from "./tally.ts";
+import { type Account, spending, sumTallies, type Tally } from "./tally.ts";
 import { Throttle } from "./throttle.ts";
 
 const CHARACTERS_PER_TOKEN = 4;
 const Figures = v.object({
   version: v.literal(1),
   tally: StoredTally,
-  /** The part of the tally's waste that work at approval prompts made. The first release stored none. */
-  atQuestions: v.optional(StoredTally),
 });
 
 /** Hears every event, keeps the conversation's figures and the history from them, and passes them on. */
 export class Ledger {
   tally: Tally = sumTallies();
+  budget: Budget;
   throttle: Throttle;
   /** Why the last suggestion was withheld, was not run ahead, or stopped. */
   lastReason: string | undefined;
@@ -33,10 +32,15 @@ export class Ledger {
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
   readonly #lastUsage = new Map<string, Usage>();
-  #wastedAtQuestions: Tally = sumTallies();
-  #beforeLastSpeculation: Pick<Tally, "wastedTokens" | "wastedCost"> | undefined;
+  readonly #maxWasteShare: () => number;
 
-  constructor(clock: Clock, onEvent: ((event: ForerunEvent) => void) | undefined) {
+  constructor(
+    clock: Clock,
+    onEvent: ((event: ForerunEvent) => void) | undefined,
+    maxWasteShare: () => number,
+  ) {
+    this.#maxWasteShare = maxWasteShare;
+    this.budget = this.#newBudget();
     this.throttle = new Throttle(clock);
     this.#clock = clock;
     this.#onEvent = onEvent;
@@ -50,6 +54,7 @@ export class Ledger {
 
   count(part: Partial<Tally>): void {
     this.tally = sumTallies(this.tally, part);
+    this.budget.count(part);
     this.history.addTally(part, this.#clock.now());
   }
 
@@ -69,56 +74,33 @@ export class Ledger {
   }
 
   /** Books a speculative model call as it leaves its trace. One that was refused outright cost nothing. */
-  stepLeft<Message>(step: ModelStep<Message>, atQuestion: boolean): void {
+  stepLeft<Message>(step: ModelStep<Message>): void {
     const usage = step.value?.answer.usage ?? step.reported;
     if (!usage && !step.value && !step.cancelled && step.chunks.length === 0) return;
     if (usage && step.fate === "retired") this.throttle.usedCall(usage);
-    const charged = this.spend(step.fate === "retired" ? "used" : "wasted", step.sent, usage);
-    if (atQuestion && step.fate !== "retired")
-      this.#wastedAtQuestions = sumTallies(this.#wastedAtQuestions, spending("wasted", charged));
+    this.spend(step.fate === "retired" ? "used" : "wasted", step.sent, usage);
   }
 
   guessUnused({ input, output, cost }: Usage): void {
     this.count({ unusedSuggestionTokens: input + output, unusedSuggestionCost: cost });
   }
 
-  /**
-   * A conversation that is over the cap by itself may use what the last week's conversations left of theirs.
-   * One speculation can pass the cap anyway, so the last one is not held against a guess, which costs far less.
-   * Work at a question is right far more often than a guess, so it has first call on the budget: only its own
-   * waste stops it, and that waste stops guesses too.
-   */
-  whyOverBudget(work: "guess" | "speculation" | "question", maxWasteShare: number): Reason | undefined {
-    // A host that reports none of its own calls has no budget that guesses could be held to.
-    const unreported = this.tally.liveTokens === 0;
-    if (work === "guess" && unreported) return undefined;
-    const { wastedTokens, wastedCost } = this.#wastedAtQuestions;
-    const counted = {
-      ...this.tally,
-      ...((unreported || work === "question") && { unusedSuggestionTokens: 0, unusedSuggestionCost: 0 }),
-      ...(work === "question" && { wastedTokens, wastedCost }),
-      ...(work === "guess" && this.#beforeLastSpeculation),
-    };
-    if (wasteShare(counted) <= maxWasteShare) return undefined;
-    const recent = this.history.recent(this.#clock.now());
-    if (recent.liveTokens > 0 && wasteShare(recent) <= maxWasteShare) return undefined;
-    const share = Math.ceil(wasteShare(this.tally) * 100);
-    return because("over-budget", `waste is ${share}%, over the ${percent(maxWasteShare)} budget`);
-  }
-
   figures(): v.InferOutput<typeof Figures> {
-    const { wastedTokens, wastedCost } = this.#wastedAtQuestions;
-    return { version: 1, tally: { ...this.tally }, atQuestions: { wastedTokens, wastedCost } };
+    return { version: 1, tally: { ...this.tally } };
   }
 
   reset(figures: unknown): void {
     const stored = v.is(Figures, figures) ? figures : undefined;
     this.tally = sumTallies(stored?.tally ?? {});
-    this.#wastedAtQuestions = sumTallies(stored?.atQuestions ?? {});
+    this.budget = this.#newBudget();
     this.throttle = new Throttle(this.#clock);
     this.log = new Log();
     this.#lastUsage.clear();
-    this.lastReason = this.#beforeLastSpeculation = undefined;
+    this.lastReason = undefined;
+  }
+
+  #newBudget(): Budget {
+    return new Budget(this.#maxWasteShare, () => this.history.recent(this.#clock.now()));
   }
 
   #hear(event: ForerunEvent): void {
@@ -128,10 +110,6 @@ export class Ledger {
         break;
       case "started":
         this.count({ speculations: 1 });
-        this.#beforeLastSpeculation = {
-          wastedTokens: this.tally.wastedTokens,
-          wastedCost: this.tally.wastedCost,
-        };
         break;
       case "withheld":
         this.lastReason = `no suggestion: ${event.reason}`;
@@ -141,6 +119,9 @@ export class Ledger {
         break;
       case "submitted":
         this.throttle.answered(event.hit);
+        break;
+      case "answered":
+        this.budget.answered(event.approved);
         break;
       case "stopped":
         if (event.state.status !== "boundary") break;

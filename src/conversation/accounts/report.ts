@@ -18,6 +18,7 @@ export interface Report {
 export function reportOf(ledger: Ledger, reads: { hitRate: number; totalReads: number } | undefined): Report {
   const { tally, lastReason } = ledger;
   const rows = tallyRows(tally);
+  for (const [at, line] of ledger.budget.summary.entries()) rows.push([at === 0 ? "Budget" : "", line]);
   rows.push([
     "Read cache",
     reads ? `${percent(reads.hitRate)} hit rate in ${counted(reads.totalReads, "read")}` : "off",

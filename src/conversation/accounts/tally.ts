@@ -53,11 +53,21 @@ function waste(tally: Tally): { tokens: number; cost: number } {
   };
 }
 
-/** The waste as a share of what the turns would have cost without forerun: in money where both have a price. */
+/** Money where both the waste and the conversation's own calls have a price. */
+export function unitOf(tally: Tally): "tokens" | "cost" {
+  const { own, waste } = balance(tally, "cost");
+  return own > 0 && waste > 0 ? "cost" : "tokens";
+}
+
+/** `own` is what the turns would have cost without forerun. */
+export function balance(tally: Tally, unit: "tokens" | "cost"): { own: number; waste: number } {
+  const own = { tokens: tally.liveTokens + tally.usedTokens, cost: tally.liveCost + tally.usedCost };
+  return { own: own[unit], waste: waste(tally)[unit] };
+}
+
 export function wasteShare(tally: Tally): number {
-  const { tokens, cost } = waste(tally);
-  const ownCost = tally.liveCost + tally.usedCost;
-  return ownCost > 0 && cost > 0 ? cost / ownCost : tokens / Math.max(1, tally.liveTokens + tally.usedTokens);
+  const { own, waste } = balance(tally, unitOf(tally));
+  return waste / (own || 1);
 }
 
 export function duration(ms: number): string {

@@ -4,10 +4,6 @@ import type { Usage } from "../../base/host.ts";
 import { because, type Reason } from "../../base/reasons.ts";
 import { MIN_PATIENCE_MS } from "../../engine/limits.ts";
 
-/** Ignored suggestions in a row before speculation stops, and before suggestions thin out. */
-const IGNORED_TO_STOP_SPECULATING = 4;
-const IGNORED_TO_THIN_OUT = 8;
-const THINNED_TO_ONE_IN = 3;
 const DEFAULT_CACHE_TTL_MS = 5 * 60_000;
 const RATE_LIMIT_REST_MS = 60_000;
 /** 529 is Anthropic's "overloaded". */
@@ -33,12 +29,10 @@ export interface TurnLimits {
   contextLimit?: number;
 }
 
-/** Decides whether background work is worth its tokens just now, and says why not. */
+/** Holds background calls back while the provider or the host would make them useless or dear, and says why. */
 export class Throttle {
   readonly #clock: Clock;
   #limits: TurnLimits = {};
-  #ignored = 0;
-  #thinnedTurns = 0;
   #restUntil = 0;
   #warmAt: number | undefined;
   #contextTokens = 0;
@@ -67,13 +61,11 @@ export class Throttle {
   }
 
   turnEnded(): void {
-    this.#thinnedTurns = this.#ignored >= IGNORED_TO_THIN_OUT ? this.#thinnedTurns + 1 : 0;
     if (this.#pause && this.#pause.turnsLeft-- === 0) this.#pause = undefined;
   }
 
   /** A prompt was submitted while a suggestion had been on show. */
   answered(hit: boolean): void {
-    this.#ignored = hit ? 0 : this.#ignored + 1;
     if (hit || this.#forks === "hit") this.#misses = 0;
     else if (this.#forks === "missed" && ++this.#misses >= STRIKES) {
       this.#pauseFor(because("cache-misses"));
@@ -152,18 +144,12 @@ export class Throttle {
   /** The user has asked for it again. */
   forgive(): void {
     this.#pause = undefined;
-    this.#ignored = this.#thinnedTurns = this.#misses = this.#evictions = this.#drifts = this.#restUntil = 0;
+    this.#misses = this.#evictions = this.#drifts = this.#restUntil = 0;
     this.#mispredictions = 0;
-  }
-
-  whyNotSuggest(onMainModel: boolean): Reason | undefined {
-    if (this.#thinnedTurns % THINNED_TO_ONE_IN !== 0) return this.#wereIgnored();
-    return this.whyNoFork(onMainModel);
   }
 
   whyNotSpeculate(onMainModel: boolean): Reason | undefined {
     if (this.#drifts >= STRIKES) return because("request-changed");
-    if (this.#ignored >= IGNORED_TO_STOP_SPECULATING) return this.#wereIgnored();
     return this.whyNoFork(onMainModel);
   }
 
@@ -173,10 +159,6 @@ export class Throttle {
     if (this.#clock.now() < this.#restUntil) return because("rate-limit");
     if (this.#contextTokens > NEAR_COMPACTION * contextLimit) return because("compaction");
     return onMainModel && this.#cold() ? because("cold-cache") : undefined;
-  }
-
-  #wereIgnored(): Reason {
-    return because("ignored", `the last ${this.#ignored} suggestions were ignored`);
   }
 
   #cold(): boolean {
