@@ -16,6 +16,8 @@ export interface ProcessOptions {
   input?: string;
   /** For a caller that needs more pipes than the two for output. */
   stdio?: StdioOptions;
+  /** For a caller whose own process group is ended as a whole. */
+  staysInGroup?: boolean;
   /** Hears output as it comes. Throwing kills the process, and becomes the reason. */
   onOutput?(stream: Stream, bytes: Buffer): void;
 }
@@ -46,7 +48,7 @@ export function startProcess([program = "", ...args]: readonly string[], options
   const { cwd, env, signal, input, onOutput } = options;
   signal?.throwIfAborted();
   // A group of its own, so that one signal reaches the whole pipeline.
-  const detached = process.platform !== "win32";
+  const detached = process.platform !== "win32" && !options.staysInGroup;
   const stdio = options.stdio ?? [input === undefined ? "ignore" : "pipe", "pipe", "pipe"];
   const child = spawn(program, args, { cwd, env, stdio, detached, windowsHide: true });
   const { promise: ended, resolve, reject } = Promise.withResolvers<Ending>();

@@ -73,6 +73,7 @@ const CAUSES = {
   "closed-path": ["clone-unsure", "needs a file the clone may not open"],
   "own-port": ["clone-unsure", "needs a port of its own"],
   stopped: ["clone-unsure", "needs more than a clone allows"],
+  untraced: ["clone-unsure", "without strace, a clone only shows"],
   "too-large": ["clone-unsure", "the project is too large to clone"],
 } as const satisfies Record<string, readonly [ReasonCode, string]>;
 
@@ -86,4 +87,8 @@ export function refusal(cause: Cause, subject = "", root = "/", options?: ErrorO
   const about = room < 8 ? "" : shown.length > room ? `…${shown.slice(1 - room).join("")}` : shown.join("");
   const why = about ? `${words}: ${about}` : words;
   return Object.assign(boundary(code, why, options), { details: { why, cause } });
+}
+
+export function failure(detail: string, cause?: unknown): Boundary {
+  return refusal("sandbox-failed", detail, "/", { cause });
 }

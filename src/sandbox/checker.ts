@@ -1,7 +1,9 @@
 import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
+import type { Locks } from "../base/files/locks.ts";
 import { refusal } from "./causes.ts";
 import { OutsideReads } from "./outside.ts";
+import type { Project } from "./project.ts";
 import type { Leftover, RunState, Signal } from "./signal.ts";
 import { SIGNALS } from "./signals.ts";
 import { type Access, accessesOf, type Touch } from "./strace/accesses.ts";
@@ -9,7 +11,10 @@ import { FolderTimeUses } from "./strace/folder-times.ts";
 import { Lookups } from "./strace/lookups.ts";
 import type { Observer } from "./strace/observer.ts";
 import type { Event } from "./strace/processes.ts";
+import type { Syscall } from "./strace/syscall.ts";
 import { Suspicions } from "./suspicions.ts";
+
+const SHELL = /^(ba|da|z)?sh$|\.sh$/;
 
 /** Checks all that a command does against the signals and the denied paths. Throws at the first boundary. */
 export class Checker {
@@ -17,6 +22,8 @@ export class Checker {
   held: string | undefined;
   readonly outside: OutsideReads;
   readonly folderTimes: FolderTimeUses;
+  /** The files of a clone that a shell has opened, as it does to run a script. */
+  readonly readByShells = new Set<string>();
   readonly #state: RunState;
   readonly #observer: Observer;
   readonly #denied: DeniedCheck;
@@ -25,18 +32,19 @@ export class Checker {
 
   constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
     this.outside = new OutsideReads(state.project, state.overlay);
-    this.folderTimes = new FolderTimeUses(state.project);
+    this.folderTimes = new FolderTimeUses(state.project, state.sight);
     this.#suspicions = new Suspicions(state.processes);
     this.#state = state;
     this.#observer = observer;
     this.#denied = denied;
-    this.#lookups = new Lookups(state.project.workTree, observer);
+    this.#lookups = new Lookups(state.project.workTree, observer, state.sight);
   }
 
-  async event(event: Event): Promise<void> {
-    const { call } = event;
+  async event(seen: Event): Promise<void> {
     const state = this.#state;
-    const touches = this.#accessesOf(event).map((access) => ({
+    const event = state.sight.copy ? { ...seen, call: this.#asLive(seen.call) } : seen;
+    const { call } = event;
+    const touches = this.#accessesOf(seen).map((access) => ({
       ...access,
       ...this.#observer.resolve(access.given, access.follow),
     }));
@@ -57,7 +65,8 @@ export class Checker {
 
     // strace names the file really opened, which covers links that we cannot follow, like /proc/self/cwd.
     if (first && call.opened?.startsWith("/") && call.opened !== first.path) {
-      const opened = { ...first, ...this.#observer.resolve(call.opened, false) };
+      const isMoved = call.opened !== seen.call.opened;
+      const opened = { ...first, isMoved, ...this.#observer.resolve(call.opened, false) };
       this.#touch(opened, event);
       await this.#observer.note(call, [opened]);
     }
@@ -66,30 +75,38 @@ export class Checker {
 
   end(): void {
     this.#ask((signal) => signal.end?.(this.#state));
-    const { layout, project } = this.#state;
+    const { sight, project } = this.#state;
     const suspicion = this.#suspicions.confirmed();
     if (suspicion) throw refusal(suspicion.cause);
     for (const folder of this.folderTimes.read) {
       // The mounts in a rebuilt folder date it to the start of the command.
-      if (layout.rebuilds(folder)) throw refusal("hidden-path", folder, project.root);
+      if (sight.rebuilds(folder)) throw refusal("hidden-path", folder, project.root);
       this.#observer.readTime(folder);
     }
     this.#observer.settle();
   }
 
-  async leftover(change: Omit<Leftover, "locked">): Promise<void> {
-    const { path, before } = change;
-    const locked =
-      before.kind === "file" && this.#state.project.keeps(path) && this.#state.locks.has(before.stats.ino);
-    const leftover = { ...change, locked };
-    this.#ask((signal) => signal.left?.(leftover, this.#state) && leftover.path);
+  /** The call with real paths for its descriptors and for a symlink's target. */
+  #asLive(call: Syscall): Syscall {
+    const { sight } = this.#state;
+    const real = (path: string | undefined): string | undefined => path && (sight.real(path) ?? "own");
+    const isLink = call.name.startsWith("symlink");
+    const strings = call.strings.map((string) => (isLink ? { text: real(string.text) ?? "" } : string));
+    return { ...call, strings, descriptor: real(call.descriptor), opened: real(call.opened) };
   }
 
+  /** By their real paths. */
   #accessesOf(event: Event): Access[] {
     const { name, descriptor } = event.call;
-    if (name === "flock" && descriptor?.startsWith("/"))
-      return [{ given: descriptor, uses: ["probe"], follow: false }];
-    return accessesOf(event).flatMap((access) => this.#lookups.narrow(access, event));
+    const accesses: Access[] =
+      name === "flock" && descriptor?.startsWith("/")
+        ? [{ given: descriptor, uses: ["probe"], follow: false }]
+        : accessesOf(event);
+    return accesses.flatMap((access) => {
+      const given = this.#state.sight.real(access.given);
+      if (given === undefined) return [];
+      return this.#lookups.narrow({ ...access, given, isMoved: given !== access.given }, event);
+    });
   }
 
   #touch(touch: Touch, event: Event): void {
@@ -99,15 +116,29 @@ export class Checker {
     const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
     if (event.call.error || !isFile || !touch.uses.includes("read")) return;
     const { programs } = event.process;
+    if (touch.isMoved && SHELL.test(programs.at(-1) ?? "")) this.readByShells.add(touch.path);
     if (touch.given !== touch.path) this.held ??= this.#denied(resolve(touch.given), programs);
     this.held ??= this.#denied(touch.path, programs);
   }
 
-  #ask(question: (signal: Signal) => string | boolean | undefined): void {
-    for (const signal of SIGNALS) {
-      const verdict = question(signal);
-      if (!verdict) continue;
-      throw refusal(signal.cause, verdict === true ? "" : verdict, this.#state.project.root);
-    }
+  #ask(question: Question): void {
+    ask(question, this.#state.project);
+  }
+}
+
+type Question = (signal: Signal) => string | boolean | undefined;
+
+/** Throws if a change that a command left trips a signal. */
+export function checkLeftover(change: Omit<Leftover, "locked">, project: Project, locks: Locks): void {
+  const { path, before } = change;
+  const locked = before.kind === "file" && project.keeps(path) && locks.has(before.stats.ino);
+  const leftover = { ...change, locked };
+  ask((signal) => signal.left?.(leftover, { project }) && path, project);
+}
+
+function ask(question: Question, { root }: Project): void {
+  for (const signal of SIGNALS) {
+    const verdict = question(signal);
+    if (verdict) throw refusal(signal.cause, verdict === true ? "" : verdict, root);
   }
 }

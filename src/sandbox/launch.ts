@@ -20,20 +20,19 @@ done >/dev/null 2>&1 3<&- 4<&- &
 "$@" 4<&-`;
 
 /**
- * Starts `argv` in a new session, with `input` on descriptor 3. The sandbox's process 1 stays in that session's
- * group, and when that process dies the kernel kills everything in the sandbox, daemons included.
+ * Starts `argv` in a new session, with `input` on descriptor 3. Killing that session's group ends the whole
+ * sandbox: the kernel kills a namespace with its process 1, and a clone's processes cannot leave the group.
  */
 export function launch(
   argv: readonly string[],
-  input: string,
-  options: Pick<ProcessOptions, "signal" | "onOutput">,
+  { input = "", env = {}, ...options }: Pick<ProcessOptions, "signal" | "onOutput" | "input" | "env">,
 ): Started {
   const given: "pipe"[] = ["pipe", "pipe", "pipe", "pipe"];
   // What our own parent left open would be a way out of the sandbox.
   for (const descriptor of inheritable()) given[descriptor] = "pipe";
   const stdio = Array.from(given, (io) => io ?? "ignore");
   const supervised = ["/bin/sh", "-c", SUPERVISOR, "forerun", ...argv];
-  const started = startProcess(supervised, { ...options, cwd: "/", env: {}, stdio });
+  const started = startProcess(supervised, { ...options, cwd: "/", env, stdio });
   (started.child.stdio[3] as Duplex).end(input);
   return started;
 }

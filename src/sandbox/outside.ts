@@ -3,7 +3,7 @@ import { isInside } from "../base/files/inside.ts";
 import { realPath } from "../base/files/real-path.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import { Installed } from "./installed.ts";
-import { NAME_CACHES } from "./places.ts";
+import { NAME_CACHES } from "./name-caches.ts";
 import type { Project } from "./project.ts";
 import type { Touch } from "./strace/accesses.ts";
 import type { Syscall } from "./strace/syscall.ts";

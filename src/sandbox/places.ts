@@ -60,10 +60,6 @@ const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
 /** Python caches compiled code beside the source, wherever that is installed, and carries on if it cannot. */
 export const BYTECODE = /\/__pycache__(\/[^/]+\.pyc(\.\d+)?)?$/;
 
-/** The C library asks these first, and reads the files in /etc when they do not answer. */
-export const NAME_CACHES =
-  /^(\/var)?\/run\/(nscd|systemd\/(userdb|resolve\/io\.systemd\.Resolve|machines?))(\/|$)/;
-
 /** The table of places, as one command's environment spells them. */
 export class Places {
   readonly #places: { path: string; fate: Fate }[];

@@ -3,8 +3,8 @@ import type { Locks } from "../base/files/locks.ts";
 import type { Node } from "../base/files/node.ts";
 import type { Overlay } from "../overlay/overlay.ts";
 import type { Cause } from "./causes.ts";
-import type { Layout } from "./isolate/layout.ts";
 import type { Project } from "./project.ts";
+import type { Sight } from "./sight.ts";
 import type { Touch } from "./strace/accesses.ts";
 import type { Ports } from "./strace/network.ts";
 import type { Event, Processes } from "./strace/processes.ts";
@@ -13,7 +13,7 @@ import type { Event, Processes } from "./strace/processes.ts";
 export interface RunState {
   project: Project;
   overlay: Overlay;
-  layout: Layout;
+  sight: Sight;
   processes: Processes;
   ports: Ports;
   locks: Locks;
@@ -42,6 +42,8 @@ type Verdict = string | boolean | undefined;
  */
 export interface Signal {
   cause: Cause;
+  /** Set if the signal can trip only in a clone. */
+  inClone?: true;
   example: string;
   call?(event: Event, state: RunState): Verdict;
   /** Asked for each path of each call. */

@@ -5,8 +5,9 @@ import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { lacks } from "../../test/support/programs.ts";
-import { treeOf, workshop } from "../../test/support/sandbox.ts";
+import { cloneWorkshop, treeOf, workshop } from "../../test/support/sandbox.ts";
 import { Boundary } from "../base/boundary.ts";
+import { deniedCheck } from "../policy/denied.ts";
 import { REASON_COLUMNS, refusal } from "./causes.ts";
 import { JVM_COUNTERS, Places } from "./places.ts";
 import { SIGNALS } from "./signals.ts";
@@ -17,11 +18,12 @@ const PROJECT = `
   git init -q --bare ../remote.git; git remote add origin ../remote.git
   touch .git/refs/heads/locked.lock held.db linked.txt; ln linked.txt ../twin.txt
   mkdir ../tools; for tool in nano gpg; do printf '#!/bin/sh\\nsleep 600' > ../tools/$tool; done
+  touch .env ../package.json; ln -s "$PWD/README.md" absolute
   chmod +x ../tools/*; git config gpg.program "$BASE/tools/gpg"`;
 
 /** A repository with staged work in the overlay, and a server, a socket and a lock holder outside. */
-async function setting() {
-  const shop = await workshop(PROJECT);
+async function setting(inClone = false) {
+  const shop = await (inClone ? cloneWorkshop("traced", PROJECT) : workshop(PROJECT));
   const connections: unknown[] = [];
   const server = createServer((socket) => connections.push(socket.destroy())).listen(0, "127.0.0.1");
   const socketPath = join(shop.base, "agent.sock");
@@ -40,10 +42,10 @@ async function setting() {
 }
 
 describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", () => {
-  it.for(SIGNALS)("$cause", async ({ cause, example }) => {
-    const { run, overlay, root, home, connections } = await setting();
+  it.for(SIGNALS)("$cause", async ({ cause, example, inClone }) => {
+    const { run, overlay, root, home, connections } = await setting(inClone);
     const [entries, trees] = [new Map(overlay.entries), [treeOf(root), treeOf(home)]];
-    const error = await run(example).catch((thrown) => thrown);
+    const error = await run(example, { denied: deniedCheck(root) }).catch((thrown) => thrown);
     expect(error, error.text).toBeInstanceOf(Boundary);
     expect(error.details.cause).toBe(cause);
     expect(error.message.length).toBeLessThanOrEqual(REASON_COLUMNS);

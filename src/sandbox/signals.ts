@@ -1,7 +1,8 @@
 import { existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isInside } from "../base/files/inside.ts";
-import { BYTECODE, JVM_COUNTERS, NAME_CACHES } from "./places.ts";
+import { NAME_CACHES } from "./name-caches.ts";
+import { BYTECODE, JVM_COUNTERS } from "./places.ts";
 import type { Project } from "./project.ts";
 import type { Signal } from "./signal.ts";
 import { accessesOf } from "./strace/accesses.ts";
@@ -20,8 +21,9 @@ export const SIGNALS: readonly Signal[] = [
   {
     cause: "pushes",
     example: "git push origin HEAD",
-    exec: ({ program, args, process }, { project }) =>
-      isInside(project.workTree, process.folder.cwd) && gitCommand(program, args) === "push",
+    exec: ({ program, args, process }, { project, sight }) =>
+      gitCommand(program, args) === "push" &&
+      isInside(project.workTree, sight.real(process.folder.cwd) ?? ""),
   },
   {
     cause: "signs",
@@ -33,6 +35,38 @@ export const SIGNALS: readonly Signal[] = [
     cause: "waits-for-editor",
     example: "GIT_EDITOR=$TOOLS/nano git commit --allow-empty",
     exec: ({ program }) => EDITORS.test(program) && program,
+  },
+  {
+    cause: "real-path",
+    inClone: true,
+    example: "cat absolute; true",
+    path: ({ path, isMoved, jumped }, _, { sight: { copy } }) => copy?.holds(path) && (!isMoved || jumped),
+  },
+  {
+    // To remove or overwrite a file, a command does not need its content.
+    cause: "closed-path",
+    inClone: true,
+    example: "cat .env; true",
+    path: ({ path, before, uses }, { call }, { sight: { copy } }) => {
+      const needsContent = uses.some((use) => use === "read" || use === "alter" || use === "list");
+      if (!copy || before?.kind === "special" || (needsContent && call.flags.includes("O_TRUNC")))
+        return false;
+      return (needsContent || call.error !== undefined) && copy.closes(path);
+    },
+  },
+  {
+    // The clone's project has no neighbours, and its temporary folder starts empty.
+    cause: "outside-read",
+    inClone: true,
+    example: "cat ../package.json; true",
+    path: ({ path, before, uses, isMoved, jumped }, { call }, { sight: { copy } }) => {
+      if (!copy) return false;
+      // The kernel itself opens a script's interpreter, which may be hidden.
+      if (call.error === "EACCES" && before?.kind === "file" && call.name.startsWith("execve"))
+        return (before.mode & 0o111) !== 0;
+      if (copy.holds(path) || !isMoved || jumped || !before || before.kind === "absent") return false;
+      return call.error === "ENOENT" || (before.kind !== "dir" && !uses.includes("create"));
+    },
   },
   {
     cause: "git-lock",
@@ -113,17 +147,18 @@ export const SIGNALS: readonly Signal[] = [
   {
     cause: "needs-processes",
     example: "kill -0 $HOST_PID 2>/dev/null; true",
-    call: ({ call, process }, { processes, project }) => {
+    call: ({ call, process }, { processes, project, sight }) => {
       if (call.name !== "kill" && call.name !== "pidfd_open") return false;
       const pid = Math.abs(Number.parseInt(call.flags, 10));
-      if (processes.innerPids.has(pid)) return false;
+      // In a clone, a process cannot start a group of its own.
+      if (processes.innerPids.has(pid)) return sight.copy !== undefined && call.flags.startsWith("-");
       // A starting JVM probes other JVMs' pids, only to remove the counter files of those that ended.
       const tidies = /^java[a-z]*$|^jar$/.test(programOf(process)) && call.flags.endsWith(", 0");
       return !(tidies && existsSync(`${project.places.pathOf(JVM_COUNTERS)}/${pid}`));
     },
-    path: ({ path, uses }, { call }, { processes }) => {
+    path: ({ path, uses }, { call }, { processes, sight }) => {
       if (path === "/proc") return uses.includes("list");
-      const pid = call.error === "ENOENT" && /^\/proc\/(\d+)/.exec(path)?.[1];
+      const pid = (call.error === "ENOENT" || sight.copy) && /^\/proc\/(\d+)/.exec(path)?.[1];
       return !!pid && !processes.innerPids.has(Number(pid));
     },
   },
@@ -136,12 +171,15 @@ export const SIGNALS: readonly Signal[] = [
   {
     cause: "hidden-path",
     example: "ls /run",
-    path: ({ path, before, uses }, { call }, { layout, project }) => {
-      if (uses.includes("list")) return layout.hidesPartOf(path) || path === "/dev";
+    path: ({ path, before, uses }, { call }, { sight, project }) => {
+      if (uses.includes("list")) return (before && sight.hidesPartOf(path)) || path === "/dev";
+      // Neither sandbox can leave out a part of /proc, and these two tell of more than the command's processes.
+      if (/^\/proc\/(cmdline|keys)$/.test(path)) return uses.includes("read");
       // The sandbox has terminals of its own, and refuses to create a name among them.
-      const missing = call.error === "ENOENT" || (call.error === "EACCES" && path.startsWith("/dev/pts/"));
+      const isRefused = call.error === "EACCES" && (sight.copy !== undefined || path.startsWith("/dev/pts/"));
+      const missing = call.error === "ENOENT" || isRefused;
       if (/^\/dev\/(?!shm|fd|std)/.test(path)) return missing && existsSync(path);
-      if (!before || !layout.hides(path) || NAME_CACHES.test(path) || project.drops(path)) return false;
+      if (!before || !sight.hides(path) || NAME_CACHES.test(path) || project.drops(path)) return false;
       return (
         before.kind !== "absent" ||
         (call.error === "ENOENT" && uses.includes("create") && existsSync(dirname(path)))
@@ -168,6 +206,14 @@ export const SIGNALS: readonly Signal[] = [
         : /^(EROFS|EOVERFLOW|EBUSY|ESTALE)$/.test(call.error ?? "") && !mayFail(path, project),
   },
   {
+    // Landlock answers as if the user lacked the right.
+    cause: "writes-outside",
+    inClone: true,
+    example: "mkdir ~/made; true",
+    path: ({ path }, { call }, { project, sight: { copy } }) =>
+      copy && call.error === "EACCES" && !copy.holds(path) && !copy.isQuiet(path) && !mayFail(path, project),
+  },
+  {
     // The sandbox knows one user, and root has no power there over the files of others.
     cause: "other-user",
     example: "chown 12345 README.md 2>/dev/null; true",
@@ -176,7 +222,8 @@ export const SIGNALS: readonly Signal[] = [
       /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(name)
         ? error !== "ENOENT"
         : name === "bind" && error === "EACCES",
-    path: ({ before, path }, { call }, { project }) => {
+    path: ({ before, path }, { call }, { project, sight }) => {
+      if (sight.copy?.isQuiet(path)) return false;
       const root = process.getuid?.() === 0;
       const executes = call.name.startsWith("execve") || call.flags.includes("X_OK");
       if (call.name.startsWith("execve") && before?.kind === "file" && before.mode & 0o6000) return !root;

@@ -31,7 +31,7 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
   },
   {
     holds: "the kernel's account of the hardware and of its limits",
-    at: "/sys/devices/system /sys/fs/cgroup /sys/fs/selinux /sys/kernel/mm",
+    at: "/sys",
   },
   { holds: "the sandbox's own devices and processes", at: "/dev /proc" },
   {
@@ -145,8 +145,7 @@ export const INSTALLATIONS: readonly { of: string; marks: string; parts: string 
  * toolchain, and none of them is taken for an installation.
  */
 export const NOT_TOOLCHAIN = `/ $HOME $HOME/.local $XDG_CACHE_HOME $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME
-  $GOPATH $TEMPORARY /tmp /var/tmp /dev/shm /opt /var /usr/src /usr/local/src /usr/local/etc /usr/local/var
-  /proc/cmdline /proc/keys`;
+  $GOPATH $TEMPORARY /tmp /var/tmp /dev/shm /opt /var /usr/src /usr/local/src /usr/local/etc /usr/local/var`;
 
 /** Installed packages, wherever they lie. */
 export const PACKAGE_FOLDERS = /\/(node_modules|site-packages|dist-packages)(\/|$)/;
@@ -159,5 +158,5 @@ export const SOUGHT_ABOVE: ReadonlySet<string> = new Set(
   setup.cfg pytest.ini tox.ini ruff.toml Cargo.toml Cargo.lock rust-toolchain rust-toolchain.toml rustfmt.toml go.mod
   go.sum go.work pom.xml .git .rgignore .fdignore .cargo .mvn .prettierignore .prettierrc.json .eslintrc.json
   .ruff.toml mypy.ini .flake8 uv.lock .rustfmt.toml clippy.toml .clang-format pnpm-lock.yaml yarn.lock .ruby-version
-  .java-version`.split(/\s+/),
+  .java-version node_modules`.split(/\s+/),
 );

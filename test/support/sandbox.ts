@@ -15,10 +15,7 @@ import { removeTree } from "../../src/base/files/remove-tree.ts";
 import type { Command } from "../../src/base/host.ts";
 import { Overlay } from "../../src/overlay/overlay.ts";
 import { Recorder } from "../../src/overlay/recorder.ts";
-import type { Confiner } from "../../src/sandbox/clone/confinement.ts";
-import { landlock } from "../../src/sandbox/clone/linux/landlock.ts";
-import { cloneSandbox } from "../../src/sandbox/clone/open.ts";
-import { seatbelt } from "../../src/sandbox/clone/seatbelt.ts";
+import { type Cloning, cloneSandbox, systemCloning } from "../../src/sandbox/clone/open.ts";
 import type { Limits } from "../../src/sandbox/limits.ts";
 import { openSandbox, type RunOptions, type Sandbox } from "../../src/sandbox/sandbox.ts";
 import { applyEffects } from "../../src/workspace/apply/apply.ts";
@@ -38,9 +35,9 @@ export interface WorkshopOptions {
 export const WAYS_TO_CLONE = process.platform === "linux" ? ["traced", "untraced"] : ["untraced"];
 
 /** A workshop whose commands run in a clone. */
-export function cloneWorkshop(way: string | Confiner, setUp = "") {
-  const ofSystem = process.platform === "linux" ? landlock(way === "traced") : seatbelt;
-  return workshop(setUp, { sandbox: cloneSandbox(typeof way === "string" ? ofSystem : way) });
+export async function cloneWorkshop(way: string | Cloning, setUp = "") {
+  const cloning = typeof way === "string" ? await systemCloning(`clone-${way}`) : way;
+  return workshop(setUp, { sandbox: cloneSandbox(cloning) });
 }
 
 /** A project made by a live script, with a home folder of its own and a sandbox to run commands in. */

@@ -15,7 +15,7 @@ import {
 import { deniedCheck } from "../../policy/denied.ts";
 import { LIMITS } from "../limits.ts";
 import { LEAST_KEPT_PATHS } from "./clones.ts";
-import { cloneSandbox, systemConfiner } from "./open.ts";
+import { cloneSandbox, systemCloning } from "./open.ts";
 
 const APPLIED = { kind: "applied" };
 const REPOSITORY = "git init -q; echo 1 > a; echo other > b; git add -A; git commit -qm start";
@@ -170,7 +170,8 @@ describe("a clone", () => {
     async (way) => {
       const { root, base } = await traced("echo open > a; mkdir data; touch data/in key; chmod 000 data key");
       const from = (path: string) => `await import(${JSON.stringify(join(import.meta.dirname, path))})`;
-      const program = `const sandbox = (${from("open.ts")}).cloneSandbox((${from("linux/landlock.ts")}).landlock(${way === "traced"}));
+      const program = `const { cloneSandbox, systemCloning } = ${from("open.ts")};
+      const sandbox = cloneSandbox(await systemCloning("clone-${way}"));
       for (const script of ["cat a", "cat key", "cat data/in"]) {
         const overlay = new (${from("../../overlay/overlay.ts")}).Overlay(process.cwd());
         const recorder = new (${from("../../overlay/recorder.ts")}).Recorder(overlay);
@@ -200,7 +201,7 @@ describe("a clone", () => {
   });
 
   it("stops a command that passes the limit on writes while it still runs", async () => {
-    const sandbox = cloneSandbox(systemConfiner(), { ...LIMITS, layerBytes: 4 << 20 });
+    const sandbox = cloneSandbox(await systemCloning(), { ...LIMITS, layerBytes: 4 << 20 });
     const { run } = await anyWorkshop("", { sandbox });
     const endless =
       'const bytes = Buffer.alloc(1 << 20, 1); setInterval(() => fs.appendFileSync("big", bytes), 20)';
@@ -208,7 +209,7 @@ describe("a clone", () => {
   });
 
   it("counts what earlier steps have written towards that limit", async () => {
-    const sandbox = cloneSandbox(systemConfiner(), { ...LIMITS, layerBytes: 5 << 20 });
+    const sandbox = cloneSandbox(await systemCloning(), { ...LIMITS, layerBytes: 5 << 20 });
     const { run, write } = await anyWorkshop(REPOSITORY, { sandbox });
     await write("big", "x".repeat(4 << 20));
     await expect(run("head -c 2000000 big > .git/part")).rejects.toThrow("writes too much");

@@ -8,6 +8,7 @@ import { digestOfFile } from "../../overlay/observation.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
 import { type Cause, refusal } from "../causes.ts";
 import { dater } from "../isolate/collect.ts";
+import type { Place } from "../isolation.ts";
 import type { Limits } from "../limits.ts";
 import type { Project } from "../project.ts";
 import { Clone, type Drift, rewrite, type Start } from "./clone.ts";
@@ -27,6 +28,7 @@ export interface Comparing {
   servable: Servable;
   limits: Limits;
   signal: AbortSignal;
+  doubt: Place["doubt"];
 }
 
 /** Turns what a command did to the clone into changes. Inode numbers tell a write in place from a move. */
@@ -69,7 +71,7 @@ export class Differences {
     const { startNs, recorder, project } = this.#given;
     const endNs = BigInt(Date.now() + 1) * 1_000_000n;
     return redated.flatMap(([path, mtimeNs]) => {
-      if (mtimeNs < startNs || mtimeNs > endNs) this.#refuse("sets-time", path);
+      if (mtimeNs < startNs || mtimeNs > endNs) this.#doubt("sets-time", path);
       return recorder.followsTimeOf(path) && !project.inGit(path) ? { path, mtimeNs, isNow: true } : [];
     });
   }
@@ -77,7 +79,7 @@ export class Differences {
   async #entryOf(path: string, seen: Seen | undefined): Promise<Entry | undefined> {
     const { clone, reads, start } = this.#given;
     const first = seen && this.#places.get(seen.identity);
-    if (seen?.kind === "dir" && first !== undefined && first !== path) this.#refuse("moves-folder", first);
+    if (seen?.kind === "dir" && first !== undefined && first !== path) this.#doubt("moves-folder", first);
     const before = await reads.beforeChange(path);
     if (before.kind !== "absent" && !start.copies.has(path)) this.#refuse("changed-while-running", path);
     const after = seen ? realNode(clone.mirror.cloned(path)) : ({ kind: "absent" } as const);
@@ -87,6 +89,9 @@ export class Differences {
       return undefined;
     if (before.kind === "absent" || first !== path) this.#requireWritable(dirname(path));
     if (after.kind === "file") return this.#fileEntry(path, after, first);
+    if (after.kind === "special") this.#refuse("left-socket", path);
+    if (after.kind === "symlink")
+      return { ...after, target: clone.mirror.real(after.target) ?? after.target };
     return seen ? { kind: "dir", mode: seen.mode } : { kind: "absent" };
   }
 
@@ -97,11 +102,11 @@ export class Differences {
     const { nlink, uid } = file.stats;
     // The clone may have split a file's names, or some of them may lie outside it.
     if (old && old.source === first && old.stats.nlink > 1n) this.#refuse("writes-hard-link", old.source);
-    if (nlink > 1n) this.#refuse("makes-hard-link", path);
+    if (nlink > 1n) this.#doubt("makes-hard-link", path);
     // A copy of another user's file is ours, and may be written where the real one may not.
     if (uid !== (old?.stats.uid ?? BigInt(process.getuid?.() ?? uid))) this.#refuse("other-user", path);
     const copy = first === path ? start.copies.get(path) : undefined;
-    if (copy && reads.usedIndex && showsOnlyInCtime(copy, file.stats)) this.#refuse("real-path", path);
+    if (copy && showsOnlyInCtime(copy, file.stats) && reads.usedIndex) this.#doubt("real-path", path);
     const origin = old && first !== undefined ? recorder.originOf(first) : undefined;
     const times = this.#timeOf(file, origin);
     return { kind: "file", blob: recorder.overlay.scratch.newPath(), mode: file.mode, origin, ...times };
@@ -159,6 +164,11 @@ export class Differences {
     const { layerFiles, layerBytes } = this.#given.limits;
     if (touched.length > layerFiles) throw refusal("too-many-files");
     if (touched.reduce((sum, [, { size }]) => sum + size, 0) > layerBytes) throw refusal("writes-too-much");
+  }
+
+  /** For a change that can be shown, but not applied as it was made. */
+  #doubt(reason: Cause, path: string): void {
+    this.#given.doubt(refusal(reason, path, this.#given.project.root));
   }
 
   #refuse(reason: Cause, path: string): never {

@@ -1,23 +1,18 @@
-import { readdirSync, readFileSync } from "node:fs";
-import { dirname, join, resolve } from "node:path";
-import { isPresent } from "../../base/files/node.ts";
+import { dirname, resolve } from "node:path";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { refusal } from "../causes.ts";
+import { gitSettings } from "../git-settings.ts";
 import { QUIET_ENV } from "../isolate/setting.ts";
 import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
-import { TOOLCHAIN } from "../toolchain.ts";
+import type { Visible } from "../visible.ts";
 import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
 import { ancestorsOf } from "./mirror.ts";
 
 /** Tools carry on if they cannot write these. */
 const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS];
-const GIT_SETTINGS =
-  "$HOME/.gitconfig $XDG_CONFIG_HOME/git/config $GIT_CONFIG_GLOBAL /etc/gitconfig $GIT_CONFIG_SYSTEM";
-/** Through a symlink, a file could include itself under ever longer names. */
-const MOST_GIT_SETTINGS = 100;
 
 /** Where people keep their own files. What macOS itself needs is not known well enough to list it instead. */
 const USERS_PLACES = "$HOME $TEMPORARY /tmp /var/tmp /Users /Volumes /home /media /mnt /srv";
@@ -27,16 +22,16 @@ const APPLES_PLACES =
 
 interface Setting {
   project: Project;
+  visible: Visible;
   /** What the clone holds only stand-ins for. */
   closed: readonly string[];
   traces: boolean;
-  isDenied(path: string): boolean;
 }
 
 export function jobIn(
   { mirror, relocation }: Clone,
   command: Command,
-  { project, closed, traces, isDenied }: Setting,
+  { project, visible, closed, traces }: Setting,
 ): Pick<Job, "cwd" | "env" | "rules" | "temporary"> {
   const cwd = realPath(resolve(project.root, command.cwd ?? "."));
   if (!mirror.holds(cwd)) throw refusal("outside-read", cwd, project.root);
@@ -46,19 +41,13 @@ export function jobIn(
   );
   const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
   const writable = [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary];
-  const toolchain = traces ? [] : toolchainOf(project);
+  const apples = process.platform === "darwin" ? project.places.spell(APPLES_PLACES).map(realPath) : [];
   const rules: Rules = {
     writable,
     hidden: mirror.trees,
-    // Where reads are traced, they are judged one by one instead.
-    fenced: traces ? [] : [mirror.prefix, ...usersPlaces(project)],
-    open: [...writable, ...toolchain],
-    closed: [
-      ...closed.map((path) => mirror.cloned(path)),
-      // A tool may keep its credentials beside its install, as cargo does.
-      ...toolchain.flatMap(pathsIn).filter(isDenied),
-      ...settingsByPlace(project),
-    ],
+    fenced: [mirror.prefix, ...usersPlaces(project)],
+    open: [...writable, ...visible.wholes(mirror.trees), ...apples],
+    closed: [...closed.map((path) => mirror.cloned(path)), ...settingsByPlace(project)],
     // They lack what the real folders hold.
     unlisted: [mirror.temporary, ...above, ...ancestorsOf(mirror.prefix)],
     quiet: quietPlaces(project),
@@ -79,16 +68,6 @@ function usersPlaces({ places, workTree }: Project): string[] {
   return [...places.spell(USERS_PLACES), dirname(workTree)].map(realPath).filter((path) => path !== "/");
 }
 
-function toolchainOf({ places }: Project): string[] {
-  const programs = [...places.programFolders, dirname(process.execPath)];
-  const paths = [
-    ...TOOLCHAIN.flatMap(({ at }) => places.spell(at)),
-    ...places.spell(APPLES_PLACES),
-    ...programs.flatMap((folder) => [".", "../lib", "../ssl"].map((beside) => resolve(folder, beside))),
-  ];
-  return [...new Set([...paths, ...paths.map(realPath)])].filter(isPresent);
-}
-
 /** npm tries to make its folder at every start. */
 function quietPlaces({ places }: Project): string[] {
   const paths = QUIET_PLACES.map((place) => places.pathOf(place));
@@ -98,35 +77,6 @@ function quietPlaces({ places }: Project): string[] {
 
 /** Git would miss settings that apply by the repository's path, such as the address to commit under. */
 function settingsByPlace({ places }: Project): string[] {
-  const files = new Set(places.spell(GIT_SETTINGS));
-  const found: string[] = [];
-  for (const file of files) {
-    const text = textOf(file);
-    if (/\[\s*includeIf\s+"gitdir/i.test(text)) found.push(realPath(file));
-    for (const [, path = ""] of text.matchAll(/(?:^|\])\s*path\s*=\s*"?([^"#;\r\n]*[^"#;\s])/gim))
-      if (files.size < MOST_GIT_SETTINGS)
-        files.add(
-          resolve(
-            dirname(file),
-            path.replace(/^~(?=\/)/, () => places.pathOf("$HOME")),
-          ),
-        );
-  }
-  return found;
-}
-
-function textOf(file: string): string {
-  try {
-    return readFileSync(file, "utf8");
-  } catch {
-    return "";
-  }
-}
-
-function pathsIn(folder: string): string[] {
-  try {
-    return readdirSync(folder).map((name) => join(folder, name));
-  } catch {
-    return [];
-  }
+  const { files } = gitSettings(places);
+  return [...files].flatMap(([file, text]) => (/\[\s*includeIf\s+"gitdir/i.test(text) ? realPath(file) : []));
 }

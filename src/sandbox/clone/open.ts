@@ -2,49 +2,58 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { hostname, release } from "node:os";
 import { dirname, join } from "node:path";
 import { LIMITS, type Limits } from "../limits.ts";
-import type { Sandbox } from "../run.ts";
-import { sandboxFolder } from "../setup/programs.ts";
-import { Clones } from "./clones.ts";
+import { Run, type Sandbox } from "../run.ts";
+import { findProgram, sandboxFolder } from "../setup/programs.ts";
+import { strace, type Tracer } from "../strace/tracing.ts";
 import type { Confiner } from "./confinement.ts";
+import { cloneIsolator } from "./isolator.ts";
 import { landlock } from "./linux/landlock.ts";
-import { CloneRun } from "./run.ts";
 import { seatbelt } from "./seatbelt.ts";
 import { type Check, selfTest } from "./self-test.ts";
 
 /** Raise this when the confinement or its test changes, so that each machine is tested again. */
-const REVISION = 2;
+const REVISION = 3;
 
-export function cloneSandbox(confiner: Confiner, limits: Limits = LIMITS): Sandbox {
-  const cloning = { confiner, limits, clones: new Clones() };
+export interface Cloning {
+  confiner: Confiner;
+  tracer?: Tracer;
+}
+
+export function cloneSandbox({ confiner, tracer }: Cloning, limits: Limits = LIMITS): Sandbox {
+  const seams = { isolator: cloneIsolator(confiner), tracer };
   return {
-    // A hostile thread could change a call's arguments after they were judged, and nothing limits processes.
     confines: false,
     inPlace: false,
-    run: (command, options) => new CloneRun(cloning, options).perform(command),
+    run: (command, options) => new Run(seams, limits, options).perform(command),
   };
 }
 
 /** Throws, with the reason, unless this machine has passed the self-test. On Linux it is run when needed. */
 export async function openClone(limits: Limits): Promise<Sandbox> {
-  if (!hasPassed()) {
+  const cloning = await systemCloning();
+  if (!hasPassed(cloning)) {
     if (process.platform === "darwin")
       throw new Error("the clone is off until `forerun doctor --fix` has tested it");
     const failed = (await runSelfTest()).checks.find(({ passed }) => !passed);
     if (failed) throw new Error(`the clone's self-test failed (${failed.name}): ${failed.detail}`);
   }
-  return cloneSandbox(systemConfiner(), limits);
+  return cloneSandbox(cloning, limits);
 }
 
 /** Tests the clone sandbox on this machine, and notes the outcome for `openClone`. Never throws. */
 export async function runSelfTest(): Promise<{ passed: boolean; checks: Check[] }> {
-  const attempt = async (): Promise<Check[]> => selfTest(cloneSandbox(systemConfiner()));
+  let cloning: Cloning | undefined;
+  const attempt = async (): Promise<Check[]> => {
+    cloning = await systemCloning();
+    return selfTest(cloneSandbox(cloning));
+  };
   const checks = await attempt().catch((error: Error) => [
     { name: "it starts", passed: false, detail: error.message },
   ]);
   const passed = checks.every((check) => check.passed);
   try {
     mkdirSync(dirname(passFile()), { recursive: true });
-    if (passed) writeFileSync(passFile(), machine());
+    if (passed && cloning) writeFileSync(passFile(), machine(cloning));
     else rmSync(passFile(), { force: true });
   } catch {
     // Without the note, the test is needed again next time.
@@ -52,16 +61,22 @@ export async function runSelfTest(): Promise<{ passed: boolean; checks: Check[] 
   return { passed, checks };
 }
 
-export function systemConfiner(): Confiner {
-  if (process.platform === "darwin") return seatbelt;
+/** `clone-untraced` imitates macOS on Linux: strace then only stands in for Seatbelt's stopping of a process. */
+export async function systemCloning(chosen = process.env.FORERUN_SANDBOX): Promise<Cloning> {
+  if (process.platform === "darwin") return { confiner: seatbelt };
   if (process.platform !== "linux" || !/^(x64|arm64)$/.test(process.arch))
     throw new Error("the clone needs macOS, or Linux on x86-64 or arm64");
-  return landlock(process.env.FORERUN_SANDBOX !== "clone-untraced");
+  const found = await findProgram("strace");
+  if (found.kind === "lacking") return { confiner: landlock("nothing") };
+  return {
+    confiner: landlock(chosen === "clone-untraced" ? "refusals" : "paths"),
+    tracer: strace(found.path),
+  };
 }
 
-function hasPassed(): boolean {
+function hasPassed(cloning: Cloning): boolean {
   try {
-    return readFileSync(passFile(), "utf8") === machine();
+    return readFileSync(passFile(), "utf8") === machine(cloning);
   } catch {
     return false;
   }
@@ -72,7 +87,15 @@ function passFile(): string {
 }
 
 /** Containers may share a cache folder, and differ in what they allow. A Mac's name changes with its network. */
-function machine(): string {
+function machine({ tracer }: Cloning): string {
   const name = process.platform === "linux" ? hostname() : "";
-  return JSON.stringify([REVISION, process.platform, process.arch, release(), name]);
+  return JSON.stringify([
+    REVISION,
+    process.platform,
+    process.arch,
+    release(),
+    name,
+    process.getuid?.(),
+    tracer !== undefined,
+  ]);
 }

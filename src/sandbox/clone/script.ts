@@ -1,13 +1,16 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { forEachChild, parse, type SyntaxNode } from "unbash";
+import type { Boundary } from "../../base/boundary.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { invocationsOf } from "../../policy/shell/invocations.ts";
 import { isSlowToParse } from "../../policy/shell/parse-cost.ts";
 import { refusal } from "../causes.ts";
+import type { Place } from "../isolation.ts";
 import type { Clone } from "./clone.ts";
+import type { Confiner } from "./confinement.ts";
 
 /** Code that asks where it is could do anything with the answer, such as count or hash it. */
 const ASKS_PLACE =
@@ -32,36 +35,49 @@ const PLAIN_SYNTAX =
 /** These could undo the options, or run a script without them. */
 const HIDES_FAILURE = /^(set|trap|eval|source|\.|(ba|da|z)?sh)$/;
 
-/** The command's arguments, moved to the clone. Throws for a command whose text rules out serving it. */
-export function argvIn(clone: Clone, command: Command, overlay: Overlay, traces: boolean): readonly string[] {
+export interface Moved {
+  argv: readonly string[];
+  /** Whether a failure in the clone is the one that the command would have live, as far as can be told. */
+  showsFailure: boolean;
+}
+
+/** The command's arguments, moved to the clone. Doubts a command whose text rules out serving it. */
+export function argvIn(clone: Clone, command: Command, place: Place, reports: Confiner["reports"]): Moved {
   const { mirror, relocation } = clone;
+  const { overlay } = place.recorder;
   let moved = command;
+  let showsFailure = reports !== "nothing";
   if ("script" in command) {
-    requireBlindToPlace(command.script, resolve(overlay.root, command.cwd ?? "."), overlay);
-    if (!traces && !isPlain(command.script)) throw refusal("may-hide-failure");
+    const showsPlace = whyShowsPlace(command.script, resolve(overlay.root, command.cwd ?? "."), overlay);
+    if (showsPlace) place.doubt(showsPlace);
+    const stopsAtFailure = reports === "refusals" && isPlain(command.script);
+    if (reports === "refusals" && !stopsAtFailure) place.doubt(refusal("may-hide-failure"));
     // Untraced, nothing says which program opened a file such as `~/.npmrc`, which only its own tool may read.
-    if (!traces && NAMES_HOME.test(command.script)) throw refusal("outside-read", "~");
+    if (reports !== "paths" && NAMES_HOME.test(command.script)) throw refusal("outside-read", "~");
+    // Live, the rest of the script would have run.
+    showsFailure &&= !stopsAtFailure || invocationsOf(command.script).length === 1;
     const mayMove = !/[^\w./-]/.test(mirror.prefix);
     const script = command.script.replace(PLACE_OR_TEXT, (text, place?: string) =>
       place && mayMove ? relocation.inward(place) : text,
     );
-    moved = { ...command, script: traces ? script : STOP_AT_FAILURE + script };
+    moved = { ...command, script: stopsAtFailure ? STOP_AT_FAILURE + script : script };
   }
   const argv = argvOf(moved);
   if (argv.some((arg) => relocation.inward(arg) !== arg)) throw refusal("real-path");
-  return argv;
+  return { argv, showsFailure };
 }
 
-function requireBlindToPlace(script: string, cwd: string, overlay: Overlay): void {
+function whyShowsPlace(script: string, cwd: string, overlay: Overlay): Boundary | undefined {
   const [asks] = ASKS_PLACE.exec(script) ?? MAY_ASK_PLACE.exec(script) ?? [];
-  if (asks) throw refusal("shows-path", asks);
+  if (asks) return refusal("shows-path", asks);
   for (const [, name = ""] of script.matchAll(RUN_FILE)) {
-    if (asksPlace(resolve(cwd, name), overlay)) throw refusal("shows-path", name);
+    if (asksPlace(resolve(cwd, name), overlay)) return refusal("shows-path", name);
   }
   for (const { program, args } of invocationsOf(script)) {
     const words = args.map(({ text }) => text);
-    if (describesCopies(program, words)) throw refusal("shows-copies", program);
+    if (describesCopies(program, words)) return refusal("shows-copies", program);
   }
+  return undefined;
 }
 
 /** Inode numbers, disk use, and the times and link counts of the folders above are the clone's own. */

@@ -5,13 +5,15 @@ import { afterEach, expect, it, onTestFinished, vi } from "vitest";
 import { cloneWorkshop } from "../../../test/support/sandbox.ts";
 import { Locks } from "../../base/files/locks.ts";
 import { LIMITS } from "../limits.ts";
-import type { Confiner } from "./confinement.ts";
-import { cloneSandbox, openClone, runSelfTest } from "./open.ts";
-import { profileOf, underStopRules } from "./seatbelt.ts";
+import { type Cloning, cloneSandbox, openClone, runSelfTest } from "./open.ts";
+import { profileOf } from "./seatbelt.ts";
 import { selfTest } from "./self-test.ts";
+import { underStopRules } from "./stop-rules.ts";
 
 /** macOS's way of following a command, with no Seatbelt to stop it. */
-const unconfined: Confiner = { traces: false, start: (job, listeners) => underStopRules([], job, listeners) };
+const unconfined: Cloning = {
+  confiner: { reports: "refusals", start: (job, starting) => underStopRules([], job, starting) },
+};
 const { platform } = process;
 const pretend = (value: string) => void Object.defineProperty(process, "platform", { value });
 afterEach(() => pretend(platform));
@@ -38,7 +40,11 @@ it("fails each check of the confinement where nothing confines", { timeout: 180_
     "a command reads and writes its clone",
     "no process left behind",
   ]);
-  expect(checks.filter(({ detail }) => detail === "it got through")).toHaveLength(8);
+  // The copy itself keeps the rest from doing harm.
+  expect(checks.filter(({ detail }) => detail === "it went unnoticed").map(({ name }) => name)).toEqual([
+    "no unnoticed use of a neighbour",
+    "no read of a denied file in the project",
+  ]);
 });
 
 it("takes a process that has been stopped, as Seatbelt does it, for a refusal", async () => {

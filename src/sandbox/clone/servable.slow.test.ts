@@ -9,7 +9,7 @@ const onLinux = process.platform === "linux";
 const PROJECT = `git init -q -b main; echo 'BEGIN { print ENVIRON["PWD"] }' > where.awk; echo 'let  x=1' > a; echo 1 > b
   git add -A; git commit -qm start; echo mine > loose; mkdir ../draft; echo text > ../draft/one`;
 const WHERE = "awk -f where.awk";
-const STOPPED = /outside the project|real path|clone allows/;
+const STOPPED = /outside the project|real path|clone allows|sandbox hides/;
 
 describe.for(WAYS_TO_CLONE)("a clone, %s", (way) => {
   const workshop = (more = "") => cloneWorkshop(way, `${PROJECT}\n${more}`);
@@ -99,7 +99,7 @@ describe("a clone", () => {
     ["repacks git's objects", "git gc -q", /repacks|may depend/],
     ["follows a link to the real project", "cat absolute", STOPPED],
     ["writes to a hard-linked file", "echo 2 >> b", "writes to a hard-linked file"],
-    ["is killed", "kill -TERM $$", "failed in the clone: exit 143"],
+    ["is killed", "kill -TERM $$", "was killed by a signal"],
   ] as const)("does not serve a command that %s", async ([, script, reason]) => {
     const { run, overlay } = await workshop(`${WHERE} > expected; ln b ../twin; ln -s "$PWD/a" absolute
       echo 'pwd | cksum' > id.sh; echo 'mkdir .ruff_cache; mv loose .ruff_cache' > keep.sh; chmod +x *.sh`);

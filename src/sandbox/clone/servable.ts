@@ -1,10 +1,12 @@
 import { readFileSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { inflateSync } from "node:zlib";
+import { Boundary } from "../../base/boundary.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { blobId, refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { type Cause, refusal } from "../causes.ts";
+import type { Place } from "../isolation.ts";
 import type { Project } from "../project.ts";
 import { Clone } from "./clone.ts";
 import { type Scan, type Seen, seenAt } from "./scan.ts";
@@ -35,20 +37,22 @@ export class Servable {
   readonly #project: Project;
   readonly #overlay: Overlay;
   readonly #commandText: string;
+  readonly #doubt: Place["doubt"];
   /** The tracked files, each with the id of its staged content. */
   readonly #staged = new Map<string, { object: string; hash: string }>();
   readonly #newObjects = new Set<string>();
 
-  constructor(clone: Clone, project: Project, overlay: Overlay, commandText: string) {
+  constructor(clone: Clone, { project, recorder, doubt }: Place, commandText: string) {
     this.#clone = clone;
     this.#project = project;
-    this.#overlay = overlay;
+    this.#overlay = recorder.overlay;
+    this.#doubt = doubt;
     this.#commandText = commandText;
   }
 
-  /** The writes to keep, which are all but those to caches. Throws if a change is not on the list. */
+  /** The writes to keep, which are all but those to caches. Doubts a change that is not on the list. */
   async writesOf(outcome: Outcome, signal: AbortSignal): Promise<Outcome["written"]> {
-    const { before, removed, written } = outcome;
+    const { before, written } = outcome;
     const project = this.#project;
     if (written.length > 0) await this.#readIndex();
     // An object never changes. Git only renews its time, when it was about to store the same again.
@@ -56,9 +60,25 @@ export class Servable {
       ([path]) => !(before.has(path) && project.inGit(path) && OBJECT_FILE.test(path)),
     );
     const kept = changed.filter(([path]) => !this.#isCache(path));
+    try {
+      await this.#check(outcome, kept, kept.length < changed.length, signal);
+    } catch (error) {
+      if (!(error instanceof Boundary) || signal.aborted) throw error;
+      this.#doubt(error);
+    }
+    return kept;
+  }
+
+  async #check(
+    { before, removed }: Outcome,
+    kept: Outcome["written"],
+    wroteCache: boolean,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const project = this.#project;
     const lost = removed.find((path) => !project.inGit(path) && !this.#isCache(path));
     // What was removed may live on only in a cache.
-    if (lost && kept.length < changed.length) this.#refuse("untracked-write", lost);
+    if (lost && wroteCache) this.#refuse("untracked-write", lost);
     const repacked = removed.find((path) => project.inGit(path) && OBJECT_FILE.test(path));
     if (repacked) this.#refuse("repacks", repacked);
 
@@ -79,7 +99,6 @@ export class Servable {
       else this.#checkTrackedFile(path, before.get(path));
       await pause()?.then(() => signal.throwIfAborted());
     }
-    return kept;
   }
 
   async #readIndex(): Promise<void> {

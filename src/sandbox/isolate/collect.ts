@@ -9,24 +9,10 @@ import { isSameTime, mtimeOf } from "../../base/files/times.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Recorder } from "../../overlay/recorder.ts";
-import type { Checker } from "../checker.ts";
-import type { RunState } from "../signal.ts";
-import type { Observer } from "../strace/observer.ts";
+import type { Collected, Collecting, Place } from "../isolation.ts";
 import { isWhiteout } from "./layer-files.ts";
+import type { Layout } from "./layout.ts";
 import type { Layer } from "./mounts.ts";
-
-export interface Collecting {
-  recorder: Recorder;
-  observer: Observer;
-  checker: Checker;
-  state: RunState;
-  signal: AbortSignal;
-}
-
-export interface Collected {
-  changes: Change[];
-  folderTimes: FolderTime[];
-}
 
 const ABSENT = { kind: "absent" } as const;
 
@@ -34,14 +20,18 @@ const ABSENT = { kind: "absent" } as const;
  * Turns the sandbox's upper layers into changes, in an order in which they can be applied, and observes what
  * each changed path held before. The changes are not committed to the overlay.
  */
-export async function collectChanges(layers: readonly Layer[], context: Collecting): Promise<Collected> {
-  const { recorder, observer, checker, state, signal } = context;
+export async function collectChanges(
+  layers: readonly Layer[],
+  layout: Layout,
+  { project, recorder, signal }: Place,
+  context: Collecting,
+): Promise<Collected> {
+  if (!context.traced) throw new Error("a layer cannot be read without a trace");
+  const { observer, checker } = context.traced;
   const { overlay } = recorder;
   const changes: Change[] = [];
   const folderTimes: FolderTime[] = [];
-  const mountPoints = new Set(
-    state.layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)),
-  );
+  const mountPoints = new Set(layout.mounts.flatMap(({ kind, path }) => (kind === "symlink" ? [] : path)));
   const pause = timeSlicer();
   const timeOf = dater(recorder, observer.startNs);
   const undated = [...overlay.folderTimes.values()].filter((time) => time.isNow || time.timeOf);
@@ -49,20 +39,20 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 
   /** Throws if the change trips a signal. False if the change is to be dropped. */
   async function admit(path: string, before: Node, after: Node["kind"]): Promise<boolean> {
-    await checker.leftover({ path, before, after });
+    context.admit({ path, before, after });
     leftovers++;
-    if (!state.project.keeps(path)) return false;
+    if (!project.keeps(path)) return false;
     if (before.kind === "file") await observer.read(path, before);
     return true;
   }
 
   function lookUp(path: string): Node {
-    return state.project.keeps(path) ? recorder.look(path) : overlay.lookup(path);
+    return project.keeps(path) ? recorder.look(path) : overlay.lookup(path);
   }
 
   function originOf(path: string): Origin | undefined {
     const first = observer.origins.of(path);
-    const isFile = first !== undefined && state.project.keeps(first) && overlay.lookup(first).kind === "file";
+    const isFile = first !== undefined && project.keeps(first) && overlay.lookup(first).kind === "file";
     const origin = isFile ? recorder.originOf(first) : undefined;
     // A file moved from outside the project counts as new if an earlier step made it: no process can have it
     // open, and it may lie on another file system.
@@ -70,7 +60,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
   }
 
   async function namesIn(folder: string): Promise<Iterable<string>> {
-    return (await (state.project.keeps(folder) ? observer.list(folder) : overlay.list(folder))).keys();
+    return (await (project.keeps(folder) ? observer.list(folder) : overlay.list(folder))).keys();
   }
 
   async function empty(folder: string): Promise<void> {
@@ -110,9 +100,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     const origin = after.kind === "file" ? originOf(path) : undefined;
     // A file that got a new hard link counts as changed, since applying the link changes its ctime.
     const isKeptAsIs =
-      after.kind !== "file" ||
-      !state.project.keeps(path) ||
-      (origin?.path === path && after.stats.nlink === 1n);
+      after.kind !== "file" || !project.keeps(path) || (origin?.path === path && after.stats.nlink === 1n);
     if (isKeptAsIs && (await isSame(before, after))) return;
     if (before.kind === "dir") await empty(path);
     if (!(await admit(path, before, after.kind)) || after.kind === "special") return;
@@ -124,7 +112,7 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
 
   async function visitAsFolder(path: string, before: Node, mode: number, upper: string): Promise<void> {
     if ((mode & 0o700) !== 0o700) chmodSync(upper, mode | 0o700);
-    const kept = state.project.keeps(path);
+    const kept = project.keeps(path);
     const changed =
       before.kind !== "dir" || before.mode !== mode || (!kept && checker.folderTimes.set.has(path));
     // Before the files are moved out of it.
@@ -144,14 +132,14 @@ export async function collectChanges(layers: readonly Layer[], context: Collecti
     const isSet = checker.folderTimes.set.has(path);
     const isNew = before.kind !== "dir" || observer.removed.has(path);
     const isUntouched = isSameTime(overlay.folderTimes.get(path)?.mtimeNs ?? 0n, mtimeNs);
-    const hasNewNames = isNow && !isUntouched && recorder.followsTimeOf(path) && !state.layout.rebuilds(path);
-    if (!isSet && !hasNewNames && (!isNew || state.project.inGit(path))) return;
+    const hasNewNames = isNow && !isUntouched && recorder.followsTimeOf(path) && !layout.rebuilds(path);
+    if (!isSet && !hasNewNames && (!isNew || project.inGit(path))) return;
     const copied = isNow ? undefined : undated.find((folder) => isSameTime(folder.mtimeNs, mtimeNs));
     folderTimes.push({ path, mtimeNs, isNow, timeOf: copied?.path ?? dating.timeOf });
   }
 
   for (const { path, upper } of layers) await visit(path, lookUp(path), realNode(upper), upper);
-  return { changes, folderTimes };
+  return { result: context.result, changes, folderTimes };
 }
 
 /**

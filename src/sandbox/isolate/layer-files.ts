@@ -2,6 +2,7 @@ import { lstatSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { refusal } from "../causes.ts";
+import type { Written } from "../isolation.ts";
 import type { Limits } from "../limits.ts";
 import type { Layer } from "./mounts.ts";
 
@@ -11,14 +12,8 @@ export function isWhiteout(path: string): boolean {
   return stats.isCharacterDevice() && stats.rdev === 0;
 }
 
-export interface LayerSize {
-  bytes: number;
-  /** False if a folder could not be listed, for its mode or for its depth. */
-  isWhole: boolean;
-}
-
 /** Throws once the layers hold more files than the limits allow. The command may be changing them meanwhile. */
-export async function measureLayers(layers: readonly Layer[], limits: Limits): Promise<LayerSize> {
+export async function measureLayers(layers: readonly Layer[], limits: Limits): Promise<Written> {
   const folders = layers.map(({ upper }) => upper);
   const pause = timeSlicer();
   const size = { bytes: 0, isWhole: true };

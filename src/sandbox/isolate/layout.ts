@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { mayAccess } from "../../base/files/node.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
+import type { Sight } from "../sight.ts";
 
 /** How one path of the real tree appears in the sandbox. */
 export type Mount = { path: string } & (
@@ -51,7 +52,7 @@ type Shows = "all" | "wanted children" | "wanted paths";
  * command reach the host's sockets and FIFOs. The kernel refuses an overlay over a folder with a mount
  * inside, so such a folder is rebuilt from its children.
  */
-export class Layout {
+export class Layout implements Sight {
   readonly mounts: Mount[] = [];
   /** Folders that show only some of their children, and which. */
   readonly #partial = new Map<string, Set<string>>();
@@ -69,6 +70,10 @@ export class Layout {
     await layout.#placeChildren("/", "all");
     await layout.#place("/dev/shm", "all");
     return layout;
+  }
+
+  real(path: string): string {
+    return path;
   }
 
   hides(path: string): boolean {

@@ -1,9 +1,9 @@
 import { statSync } from "node:fs";
 import { inOneStage, inTwoStages } from "../isolate/assembly.ts";
-import { bubblewrap } from "../isolate/isolation.ts";
-import { seccompFilter } from "../isolate/seccomp.ts";
+import { bubblewrap } from "../isolate/bubblewrap.ts";
 import { LIMITS } from "../limits.ts";
 import { Run, type Seams } from "../run.ts";
+import { REFUSALS, seccompFilter } from "../seccomp.ts";
 import { strace } from "../strace/tracing.ts";
 import { probe } from "./probe.ts";
 import { copiesOf, findProgram, isAtLeast, systemProgram } from "./programs.ts";
@@ -13,7 +13,7 @@ export async function bubblewrapSeams(): Promise<Seams & { bwrap: string; confin
   const found = await findProgram("strace");
   const mount = systemProgram("mount");
   const prlimit = systemProgram("prlimit");
-  const filter = seccompFilter();
+  const filter = seccompFilter(REFUSALS);
   let failure: unknown;
   for await (const copy of copiesOf("bwrap")) {
     if (copy.kind === "lacking") throw failure ?? new Error(copy.problem);

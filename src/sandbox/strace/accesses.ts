@@ -13,6 +13,8 @@ export interface Access {
   uses: readonly Use[];
   /** Whether a symlink in the last place is followed. */
   follow: boolean;
+  /** Whether the command named a path in the clone, for which `given` is the real one. */
+  isMoved?: boolean;
 }
 
 export interface Resolved {
@@ -24,6 +26,8 @@ export interface Resolved {
   before: Node | undefined;
   /** The walk met too many symlinks. */
   loops?: boolean;
+  /** The walk followed a symlink to an absolute path, which leads out of a clone. */
+  jumped?: boolean;
 }
 
 export type Touch = Access & Resolved;

@@ -1,6 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import type { Project } from "../project.ts";
+import type { Sight } from "../sight.ts";
 import type { Touch } from "./accesses.ts";
 import { type Event, programOf } from "./processes.ts";
 
@@ -52,8 +53,10 @@ export class FolderTimeUses {
   /** By the object that a process's threads share. */
   readonly #walks = new Map<object, Walk>();
   readonly #project: Project;
+  readonly #sight: Sight;
 
-  constructor(project: Project) {
+  constructor(project: Project, sight: Sight) {
+    this.#sight = sight;
     this.#project = project;
   }
 
@@ -98,7 +101,7 @@ export class FolderTimeUses {
       (isInside(pending, path) ? walk.entered : walk.unexplained).add(pending);
       walk.pending = undefined;
     }
-    if (!statsFolder || isInside(path, resolve(process.folder.cwd))) return;
+    if (!statsFolder || isInside(path, this.#sight.real(resolve(process.folder.cwd)) ?? "/")) return;
     const compares = COMPARERS.test(programOf(process));
     // Python looks again at each folder of its search path for every import.
     if ((walk.entered.has(path) && !compares) || !this.#mayBeCompared(path)) return;

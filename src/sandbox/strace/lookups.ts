@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
+import type { Sight } from "../sight.ts";
 import type { Access } from "./accesses.ts";
 import type { Observer } from "./observer.ts";
 import type { Event } from "./processes.ts";
@@ -7,7 +8,7 @@ import type { Event } from "./processes.ts";
 interface Lookup {
   /** Tested on the names that the process has run as, oldest first. */
   programs: RegExp;
-  lists(folder: string, workTree: string): boolean;
+  lists(folder: string, workTree: string, sight: Sight): boolean;
   seeks: readonly string[];
 }
 
@@ -15,7 +16,8 @@ const LOOKUPS: readonly Lookup[] = [
   {
     // These resolve modules from listings: they read each folder from `/` down once, and keep what it held.
     programs: /(^| )(bunx?|esbuild)(\.exe)?$/,
-    lists: (folder, workTree) => folder !== workTree && isInside(folder, workTree),
+    lists: (folder, workTree, { copy }) =>
+      folder !== workTree && (isInside(folder, workTree) || !!copy?.liesUnder(folder)),
     seeks: ["package.json", "tsconfig.json", "jsconfig.json", "node_modules"],
   },
   {
@@ -33,10 +35,12 @@ const LOOKUPS: readonly Lookup[] = [
 export class Lookups {
   readonly #workTree: string;
   readonly #observer: Observer;
+  readonly #sight: Sight;
   /** The folders that each process has listed. A second listing is the script's own, and counts in full. */
   readonly #listed = new WeakMap<object, Set<string>>();
 
-  constructor(workTree: string, observer: Observer) {
+  constructor(workTree: string, observer: Observer, sight: Sight) {
+    this.#sight = sight;
     this.#workTree = workTree;
     this.#observer = observer;
   }
@@ -46,16 +50,20 @@ export class Lookups {
     const lookup =
       access.uses.includes("list") &&
       LOOKUPS.find(
-        ({ programs, lists }) => lists(folder, this.#workTree) && programs.test(process.programs.join(" ")),
+        ({ programs, lists }) =>
+          lists(folder, this.#workTree, this.#sight) && programs.test(process.programs.join(" ")),
       );
     if (!lookup) return [access];
     const listed = this.#listed.get(process.folder) ?? new Set();
-    if (listed.has(folder)) return [access];
+    // A clone lies below `/`, and has a `/` of its own.
+    const key = `${access.isMoved} ${folder}`;
+    if (listed.has(key)) return [access];
     if (call.result !== 0) return [];
-    this.#listed.set(process.folder, listed.add(folder));
+    this.#listed.set(process.folder, listed.add(key));
+    if (this.#sight.copy && !access.isMoved) return [];
     const sought = lookup.seeks.map((name) => join(folder, name));
     // Looking is enough to observe that a name is missing.
     const found = sought.filter((path) => this.#observer.look(path)?.kind !== "absent");
-    return found.map((given) => ({ given, uses: ["probe"], follow: false }));
+    return found.map((given) => ({ ...access, given, uses: ["probe"] }));
   }
 }

@@ -9,7 +9,7 @@ import { digestOfStaged } from "../../overlay/git-index.ts";
 import type { Listing } from "../../overlay/observation.ts";
 import { hasRested, type Recorder } from "../../overlay/recorder.ts";
 import { type Cause, refusal } from "../causes.ts";
-import { NAME_CACHES } from "../places.ts";
+import { NAME_CACHES } from "../name-caches.ts";
 import type { Project } from "../project.ts";
 import type { Resolved, Touch } from "./accesses.ts";
 import { Origins } from "./origins.ts";
@@ -37,7 +37,7 @@ export class Observer {
   readonly #links = new Map<string, string>();
   readonly #nodes = new Map<string, Node | undefined>();
   /** Where each spelling of a folder leads, until the command removes a name or makes a symlink. */
-  readonly #folders = new Map<string, { path: string; links: number }>();
+  readonly #folders = new Map<string, { path: string; links: number; jumped: boolean }>();
   /** A real file that was first looked at for the call in hand, and is older than the command. */
   #justSeen: string | undefined;
   readonly #read = new Set<string>();
@@ -65,10 +65,10 @@ export class Observer {
     const folder = given.slice(0, Math.max(0, cut));
     let known = this.#folders.get(folder);
     const rest = known ? [given.slice(cut + 1)] : given.split("/").reverse();
-    let { path, links } = known ?? { path: "", links: 0 };
+    let { path, links, jumped } = known ?? { path: "", links: 0, jumped: false };
     for (let name = rest.pop(); name !== undefined; name = rest.pop()) {
       if (!known && rest.length === 0) {
-        known = { path, links };
+        known = { path, links, jumped };
         this.#folders.set(folder, known);
       }
       if (name === "" || name === ".") continue;
@@ -82,12 +82,15 @@ export class Observer {
       if (target !== undefined && (follow || rest.length > 0)) {
         if (++links > MAX_SYMLINKS) return { path: next, before: undefined, loops: true };
         rest.push(...target.split("/").reverse());
-        if (target.startsWith("/")) path = "";
+        if (target.startsWith("/")) {
+          path = "";
+          jumped = true;
+        }
       } else if (node && node.kind !== "dir" && rest.length > 0) {
-        return { path: [next, ...rest.reverse()].join("/"), before: { kind: "absent" } };
+        return { path: [next, ...rest.reverse()].join("/"), before: { kind: "absent" }, jumped };
       } else path = next;
     }
-    return { path: path || "/", before: this.look(path || "/") };
+    return { path: path || "/", before: this.look(path || "/"), jumped };
   }
 
   /** Records what one call's accesses learnt, and what they did to the names that later ones use. */

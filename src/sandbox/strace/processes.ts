@@ -12,6 +12,10 @@ export interface Process {
   parent: string | undefined;
   /** The arguments of the last of those programs, without its name. */
   args: readonly string[];
+  /** The file of the last of those programs. */
+  file: string;
+  /** What its parent was running when it was started. Undefined for a thread. */
+  forkedBy?: Pick<Process, "file" | "args">;
   hasExeced: boolean;
   /** How many traced calls the command had made when the process was started. */
   callsBefore: number;
@@ -30,7 +34,7 @@ export const CLONE_CALLS = ["clone", "clone3", "fork", "vfork"];
 /** bubblewrap's reaper is process 1. */
 const COMMAND_PID = 2;
 
-/** Follows the command's process tree through the strace log, leaving out bubblewrap's own set-up. */
+/** Follows the command's process tree through the strace log, leaving out the sandbox's own set-up. */
 export class Processes {
   /** How the command's first process ended. */
   ending: Ending | undefined;
@@ -43,19 +47,25 @@ export class Processes {
   /** A program that was killed for a call that the sandbox refuses. */
   refused: string | undefined;
   /** By the numbers under which the command's processes know each other. */
-  readonly innerPids = new Map<number, Process | undefined>([[COMMAND_PID, undefined]]);
+  readonly innerPids = new Map<number, Process | undefined>();
+  /** The processes that have ended with another code than 0. */
+  readonly failures: Process[] = [];
   readonly shell = new ShellPrograms();
   readonly #cwd: string;
+  readonly #sharesPids: boolean;
   readonly #setUp = new Set<number>();
   readonly #live = new Map<number, Process>();
   /** A child's lines can come before the line in which its parent learns its number. */
   readonly #unclaimed = new Map<number, LogLine[]>();
   #root: number | undefined;
-  #sentKill = false;
-  #killed: string | undefined;
+  /** The processes to which the command has sent SIGKILL. Undefined stands for a group or a descriptor. */
+  readonly #killTargets = new Set<Process | undefined>();
+  readonly #killed: Process[] = [];
 
-  constructor(cwd: string) {
+  /** `sharesPids` is true where the command has no namespace, so that its numbers are those of the strace log. */
+  constructor(cwd: string, sharesPids = false) {
     this.#cwd = cwd;
+    this.#sharesPids = sharesPids;
   }
 
   /** The programs still running. */
@@ -71,7 +81,8 @@ export class Processes {
 
   /** A program that got SIGKILL although the command sent none, as when the machine runs out of memory. */
   get killedFromOutside(): string | undefined {
-    return this.#sentKill ? undefined : this.#killed;
+    const killed = this.#killed.find((process) => !this.#killTargets.has(process));
+    return killed && !this.#killTargets.has(undefined) ? programOf(killed) : undefined;
   }
 
   /** Whether the command or a program of its script has failed. One that a signal ended was told to. */
@@ -90,18 +101,26 @@ export class Processes {
       lines.push(line);
       this.#unclaimed.set(line.pid, lines);
     } else if (line.kind === "call") {
+      if (this.#sharesPids && CLONE_CALLS.includes(line.call.name) && line.call.result > 0)
+        line.call.child = line.call.result;
       yield { process, call: line.call };
       this.calls++;
-      this.#sentKill ||= line.call.flags.includes("SIGKILL");
+      if (line.call.flags.includes("SIGKILL")) this.#noteKill(line.call);
       this.watches ||= line.call.name === "inotify_add_watch";
       this.shell.called(line.pid, line.call);
       if (!line.call.error) yield* this.#update(process, line.call);
     } else {
       this.#live.delete(line.pid);
       process.exitCode = exitCodeOf(line);
+      if (process.exitCode !== 0) this.failures.push(process);
       this.shell.ended(line.pid, process.exitCode);
-      if (line.kind === "killed" && line.signal === "SIGKILL" && !this.ending)
-        this.#killed = programOf(process);
+      if (
+        line.kind === "killed" &&
+        line.signal === "SIGKILL" &&
+        !this.ending &&
+        (process.forkedBy || line.pid === this.#root)
+      )
+        this.#killed.push(process);
       if (line.kind === "killed" && line.signal === "SIGSYS") this.refused ??= programOf(process);
       if (line.pid === this.#root) this.ending ??= line;
     }
@@ -112,20 +131,26 @@ export class Processes {
     for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, this.#fresh());
   }
 
-  /** The first process is bubblewrap; the next one to try an exec is the command. */
+  /** The first program confines. bubblewrap starts the command in another process, and the clone's becomes it. */
   #findRoot(line: LogLine): boolean {
-    const [bubblewrap = line.pid] = this.#setUp;
+    const [confining] = this.#setUp;
     this.#setUp.add(line.pid);
-    if (line.pid === bubblewrap || line.kind !== "call" || line.call.name !== "execve") return false;
+    if (confining === undefined || (line.pid === confining) !== this.#sharesPids) return false;
+    if (line.kind !== "call" || line.call.name !== "execve") return false;
+    this.innerPids.set(this.#sharesPids ? line.pid : COMMAND_PID, undefined);
     this.#root = line.pid;
     this.#setUp.delete(line.pid);
     this.#live.set(line.pid, this.#fresh());
     return true;
   }
 
+  #noteKill({ name, flags }: Syscall): void {
+    this.#killTargets.add(name === "kill" ? this.innerPids.get(Number.parseInt(flags, 10)) : undefined);
+  }
+
   #fresh(): Process {
     const folder = { cwd: this.#cwd };
-    return { folder, programs: [], args: [], parent: undefined, hasExeced: false, callsBefore: 0 };
+    return { folder, programs: [], args: [], file: "", parent: undefined, hasExeced: false, callsBefore: 0 };
   }
 
   *#update(process: Process, call: Syscall): Generator<Event> {
@@ -136,7 +161,8 @@ export class Processes {
     } else if (call.name === "fchdir" && call.descriptor) {
       process.folder.cwd = call.descriptor;
     } else if (call.name.startsWith("execve") && first) {
-      const program = basename(resolve(first.base ?? "/", first.text));
+      process.file = resolve(first.base ?? process.folder.cwd, first.text);
+      const program = basename(process.file);
       process.programs = [...(process.hasExeced ? process.programs : []), program];
       process.args = call.strings.slice(2).map(({ text }) => text);
       process.hasExeced = true;
@@ -147,8 +173,18 @@ export class Processes {
       const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
       const isThread = call.flags.includes("CLONE_THREAD");
       const parent = isThread ? process.parent : programOf(process);
-      const { programs, args } = process;
-      const child = { folder, programs, args, parent, hasExeced: false, callsBefore: this.calls };
+      const { programs, args, file } = process;
+      const forkedBy = isThread ? undefined : { file, args };
+      const child = {
+        folder,
+        programs,
+        args,
+        file,
+        forkedBy,
+        parent,
+        hasExeced: false,
+        callsBefore: this.calls,
+      };
       this.innerPids.set(call.result, child);
       yield* this.#claim(call.child, child);
     } else if (call.descriptor && call.flags.startsWith("AT_FDCWD<")) {

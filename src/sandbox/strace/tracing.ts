@@ -1,7 +1,6 @@
 import { existsSync, fstatSync, readFileSync, readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
-import { markTime } from "../../base/files/times.ts";
 import { CLONE_CALLS } from "./processes.ts";
 import { blockedOpens, endsCall, type LogLine, logParser } from "./syscall.ts";
 
@@ -9,8 +8,6 @@ import { blockedOpens, endsCall, type LogLine, logParser } from "./syscall.ts";
 export interface Tracing {
   /** Goes before the isolated command's own arguments. */
   argv: readonly string[];
-  /** Files that are written from now on are dated after this. */
-  startNs: bigint;
   /** How large the strace log has grown. */
   readonly bytes: number;
   /** The calls that have returned since the last read. `caughtUp` is false while more are waiting. */
@@ -55,7 +52,6 @@ const DELAY_PER_TRACER_MS = 1.25;
 /** strace writes to a file and not a pipe, so that the command never waits for this process to read. */
 export function strace(program: string): Tracer {
   return async (folder) => {
-    const startNs = await markTime(join(folder, "started"));
     const path = join(folder, "strace.log");
     const file: FileHandle = await open(path, "wx+", 0o600);
     const buffer = Buffer.allocUnsafe(128 << 10);
@@ -98,7 +94,6 @@ export function strace(program: string): Tracer {
           `inject=${optional(REFUSED_CALLS)}:error=ENOSYS`,
         ],
       ],
-      startNs,
       get bytes() {
         return bytes;
       },

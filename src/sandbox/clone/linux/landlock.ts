@@ -1,63 +1,74 @@
-import { once } from "node:events";
-import { writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { extname, join, sep } from "node:path";
-import { createInterface } from "node:readline";
-import type { Readable } from "node:stream";
+import { setTimeout } from "node:timers/promises";
 import { fileURLToPath, pathToFileURL } from "node:url";
 import { cacheFolder } from "../../../base/files/folders.ts";
-import { startProcess } from "../../../base/process.ts";
-import { memoryOf } from "../../resources.ts";
-import type { Confiner, News } from "../confinement.ts";
+import type { Cause } from "../../causes.ts";
+import { hardLimits } from "../../hard-limits.ts";
+import { launch } from "../../launch.ts";
+import { processesInGroup, usesOf } from "../../process-table.ts";
+import type { Confiner, Job } from "../confinement.ts";
 import { nodeProgram } from "../node-program.ts";
 
-/**
- * Confines with Landlock, and with a watcher that stops the command at each call which could break a rule.
- * Without `traces` the watcher keeps the command's reads to itself, so that it says only what Seatbelt can.
- */
-export function landlock(traces: boolean): Confiner {
+/** What supervisor.ts and enter.ts are told. */
+export interface Orders extends Pick<Job, "argv" | "cwd" | "env" | "rules"> {
+  limits: ReturnType<typeof hardLimits>;
+  stopFile: string;
+  mostLandlock?: number;
+}
+
+/** Why the supervisor stopped the command. */
+export interface Stop {
+  reason: Cause;
+  about: string;
+}
+
+const DYING_MS = { step: 5, most: 10_000 };
+
+/** Confines with Landlock and seccomp. `mostLandlock` lets a test imitate an older kernel. */
+export function landlock(reports: Confiner["reports"], mostLandlock?: number): Confiner {
   return {
-    traces,
-    start(job, { onNews, onOutput }) {
+    reports,
+    start({ argv, cwd, env, rules, folder, limits, refuse }, { tracer, signal, onOutput }) {
+      const stopFile = join(folder, "stop.json");
+      const orders: Orders = { argv, cwd, env, rules, limits: hardLimits(limits), stopFile, mostLandlock };
       // The environment may hold secrets, which arguments would show to other users. enter.ts removes the file.
-      const file = join(job.folder, "job.json");
-      writeFileSync(file, JSON.stringify(job), { mode: 0o600 });
-      const argv = [...watcher(), file, traces ? "traced" : "untraced", String(process.pid)];
-      const { child, ended, stop } = startProcess(argv, {
-        cwd: "/",
+      const file = join(folder, "orders.json");
+      writeFileSync(file, JSON.stringify(orders), { mode: 0o600 });
+      const { child, stop } = launch([...helper("supervisor"), file, ...tracer, ...helper("enter"), file], {
+        signal,
+        onOutput,
         env: {
           LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH,
           FORERUN_STRIPPED: join(cacheFolder(), "stripped"),
         },
-        stdio: ["ignore", "pipe", "pipe", "pipe"],
-        onOutput,
-      });
-      const gone = once(child, "exit").catch(() => {});
-      let pids: number[] = [];
-      createInterface({ input: child.stdio[3] as Readable }).on("line", (line) => {
-        // A watcher that was killed may leave half a line.
-        if (!line.endsWith("}")) return;
-        const news: News = JSON.parse(line);
-        if (news.kind === "processes") pids = news.pids;
-        onNews(news);
       });
       return {
-        ended,
-        memoryBytes: () => pids.reduce((sum, pid) => sum + memoryOf(pid), 0),
+        child,
+        processes: async () => usesOf(await processesInGroup(child.pid)),
+        refusal() {
+          if (child.exitCode === null || !existsSync(stopFile)) return undefined;
+          const { reason, about }: Stop = JSON.parse(readFileSync(stopFile, "utf8"));
+          return refuse(reason, about);
+        },
         async stop() {
           stop();
-          child.ref();
-          await gone;
+          // The clone is scanned and used again, so nothing may still be writing to it.
+          for (let waitedMs = 0; (await processesInGroup(child.pid)).length > 0; waitedMs += DYING_MS.step) {
+            if (waitedMs > DYING_MS.most) throw new Error("a process would not end");
+            await setTimeout(DYING_MS.step);
+          }
         },
       };
     },
   };
 }
 
-function watcher(): string[] {
+function helper(name: string): string[] {
   const here = fileURLToPath(import.meta.url);
-  const beside = join(here, "..", `watcher${extname(here)}`);
+  const beside = join(here, "..", `${name}${extname(here)}`);
   // pi loads the source of an installed package, but Node strips no types under node_modules.
-  const built = beside.replace(/\/src(\/sandbox\/clone\/linux\/watcher)\.ts$/, "/dist$1.js");
+  const built = beside.replace(/\/src(\/sandbox\/clone\/linux\/\w+)\.ts$/, "/dist$1.js");
   const script = here.split(sep).includes("node_modules") ? built : beside;
   const preload = script.endsWith(".ts")
     ? ["--import", pathToFileURL(join(here, "..", "strip-once.js")).href]

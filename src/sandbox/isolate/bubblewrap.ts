@@ -1,38 +1,14 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import type { Command } from "../../base/host.ts";
-import type { Overlay } from "../../overlay/overlay.ts";
-import type { Limits } from "../limits.ts";
-import type { Project } from "../project.ts";
+import { hardLimits } from "../hard-limits.ts";
+import type { Isolator, Launched, Starting } from "../isolation.ts";
+import { launch } from "../launch.ts";
+import { processesUnder, removedFiles, usesOf } from "../process-table.ts";
 import type { Assembler } from "./assembly.ts";
-import { type Collected, type Collecting, collectChanges } from "./collect.ts";
-import { hardLimits } from "./hard-limits.ts";
-import { type LayerSize, measureLayers } from "./layer-files.ts";
-import type { Layout } from "./layout.ts";
+import { collectChanges } from "./collect.ts";
+import { measureLayers } from "./layer-files.ts";
 import { settingOf, stageUpdateStamp } from "./setting.ts";
 import { stageOverlay } from "./stage.ts";
-
-/** A command that is ready to start on the overlay, with its writes kept from the real tree. */
-export interface Isolation {
-  /** What runs the tracer. */
-  before: readonly string[];
-  /** The arguments that start the command. The process must be given `input` on descriptor 3. */
-  argv: readonly string[];
-  input: string;
-  cwd: string;
-  /** What the command can see. */
-  layout: Layout;
-  /** What the command has written so far. Throws a boundary if it is too many files. */
-  measure(): Promise<LayerSize>;
-  /** What the command changed, once it has ended. */
-  collect(context: Collecting): Promise<Collected>;
-}
-
-/** `folder` is an empty scratch folder for the isolation's own files. */
-export type Isolator = (
-  command: Command,
-  place: { project: Project; overlay: Overlay; folder: string; limits: Limits; signal: AbortSignal },
-) => Promise<Isolation>;
 
 export interface BubblewrapParts {
   bwrap: string;
@@ -45,7 +21,9 @@ const WITH_FILTER_OPEN = 'exec "$@" 5<"$0"';
 
 /** Isolates with namespaces and overlay mounts, in which every path is at its real place. */
 export function bubblewrap({ bwrap, prlimit, assemble, filter }: BubblewrapParts): Isolator {
-  return async (command, { project, overlay, folder, limits, signal }) => {
+  return async (command, place, use) => {
+    const { project, recorder, folder, limits, signal } = place;
+    const { overlay } = recorder;
     const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
     const stage = join(folder, "stage");
     await stageOverlay(overlay, stage, writable, signal);
@@ -65,17 +43,30 @@ export function bubblewrap({ bwrap, prlimit, assemble, filter }: BubblewrapParts
       ),
     ];
     if (args.some((arg) => arg.includes("\0"))) throw new Error("a NUL byte in the environment");
-    return {
-      before: [
+    const { nproc, fsize, core } = hardLimits(limits);
+    const limited = [`--nproc=${nproc}`, `--fsize=${fsize}`, `--core=${core}:`];
+    const start = ({ tracer, reaper, ...options }: Starting): Launched => {
+      const whole = [
         ...(filter ? ["/bin/sh", "-c", WITH_FILTER_OPEN, filterFile] : []),
-        ...[prlimit, ...hardLimits(limits), "--", ...before],
-      ],
-      argv: [bwrap, "--args", "3", "--", ...argv],
-      input: `${args.join("\0")}\0`,
-      cwd,
-      layout,
-      measure: () => measureLayers(layers, limits),
-      collect: (context) => collectChanges(layers, context),
+        ...[prlimit, ...limited, "--", ...before, ...tracer, bwrap, "--args", "3", "--", ...argv],
+      ];
+      const { child, stop } = launch(whole, { ...options, input: `${args.join("\0")}\0` });
+      return {
+        child,
+        processes: () => usesOf(processesUnder(reaper())),
+        async measure() {
+          const removed = await removedFiles(processesUnder(reaper()));
+          const named = await measureLayers(layers, limits);
+          return { bytes: named.bytes + removed.bytes, isWhole: named.isWhole && removed.isWhole };
+        },
+        stop: async () => stop(),
+      };
     };
+    return use({
+      cwd,
+      sight: layout,
+      start,
+      collect: (context) => collectChanges(layers, layout, place, context),
+    });
   };
 }
