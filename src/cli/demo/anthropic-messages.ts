@@ -91,13 +91,15 @@ function textIn(content: unknown): string {
     .join("");
 }
 
-/** Claude Code's own reminders come in the user's messages, each in a tag. They become system messages. */
+/** Claude Code's own words in the user's messages: reminders in tags, and a line after ToolSearch. */
+const NOT_TYPED = /^(<|Tool loaded\.$|$)/;
+
 function asChat({ role, content }: Json): ChatMessage[] {
   if (role !== "user") return [{ role: role === "assistant" ? role : "system", content: textIn(content) }];
   return blocksOf(content).map((block) => {
     if (block.type === "tool_result")
       return { role: "tool", content: textIn(block.content), tool_call_id: string(block.tool_use_id) };
     const text = string(block.text).trimEnd();
-    return { role: /^[^<]/.test(text) ? "user" : "system", content: text };
+    return { role: NOT_TYPED.test(text) ? "system" : "user", content: text };
   });
 }

@@ -73,7 +73,7 @@ export function promptBoxOf(terminal: Terminal): string | undefined {
 }
 
 export function suggestsInClaude(terminal: Terminal, text: string): boolean {
-  return promptBoxOf(terminal) === text && terminal.isDim(text);
+  return promptBoxOf(terminal) === text && terminal.isDim(text, "❯");
 }
 
 /** Whether the turn that these words end is over. */
@@ -98,7 +98,7 @@ export function settledInClaude(terminal: Terminal): string | undefined {
 export async function typeInClaude(terminal: Terminal, prompt: string): Promise<void> {
   terminal.type(prompt);
   await terminal.waitUntil(
-    () => promptBoxOf(terminal) === prompt && !terminal.isDim(prompt),
+    () => promptBoxOf(terminal) === prompt && !terminal.isDim(prompt, "❯"),
     `"${prompt}" in the prompt box`,
   );
 }
@@ -106,6 +106,6 @@ export async function typeInClaude(terminal: Terminal, prompt: string): Promise<
 /** Tab only fills the box with a suggestion, and Enter sends it. */
 export async function acceptInClaude(terminal: Terminal, text: string): Promise<void> {
   terminal.press("tab");
-  await terminal.waitUntil(() => !terminal.isDim(text), "Tab to fill the prompt box");
+  await terminal.waitUntil(() => !terminal.isDim(text, "❯"), "Tab to fill the prompt box");
   terminal.press("enter");
 }

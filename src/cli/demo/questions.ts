@@ -1,7 +1,7 @@
 import type { Terminal } from "./terminal.ts";
 
 /** What stands beside a question once the work ahead has gone as far as it can. */
-const SETTLED = /the rest of the turn|Then live|Not run ahead|only after a yes/;
+export const SETTLED = /the rest of the turn|Then live|Not run ahead|only after a yes/;
 
 export const piQuestion = (tool: string): string => `Allow ${tool}?`;
 

@@ -94,10 +94,11 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
 
   /**
    * Whether the lowest place that shows `text` is faint or grey. The first character is not judged, as the
-   * cursor may be drawn on it.
+   * cursor may be drawn on it. Only lines that begin with `lineStart` count.
    */
-  isDim(text: string): boolean {
-    const line = this.#lines().findLast((line) => line.translateToString().includes(text));
+  isDim(text: string, lineStart = ""): boolean {
+    const holdsIt = (words: string): boolean => words.startsWith(lineStart) && words.includes(text);
+    const line = this.#lines().findLast((line) => holdsIt(line.translateToString()));
     if (!line) return false;
     const cells = Array.from({ length: line.length }, (_, x) => line.getCell(x)).filter((cell) => !!cell);
     const perCharacter = cells
