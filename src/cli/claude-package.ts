@@ -1,11 +1,14 @@
 import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { messageOf } from "../base/error.ts";
 import { cacheFolder } from "../base/files/folders.ts";
 import { fetchPackage } from "./fetch-package.ts";
 
 /** The release that the tests run. */
-const TESTED_VERSION = "2.1.358";
+export const TESTED_VERSION = "2.1.358";
+
+export const PLUGIN = fileURLToPath(new URL("../../src/hosts/claude/mod", import.meta.url));
 
 /** Fetched into the cache folder once. */
 export async function testedClaude(say: (line: string) => void): Promise<string> {

@@ -4,12 +4,13 @@ import { openSandbox, ruledOut, type SandboxStatus } from "../sandbox/sandbox.ts
 import { installPrograms } from "../sandbox/setup/install.ts";
 import { executablesNamed, findProgram } from "../sandbox/setup/programs.ts";
 import { remedyFor } from "../sandbox/setup/remedies.ts";
+import { checkClaude } from "./claude-check.ts";
 import { checkOpenCode } from "./opencode-check.ts";
 
 const USAGE = `usage: forerun doctor [--fix]
 
 Tries the sandbox on a real command, says what works, and prints the command that mends the rest.
-Where there is an OpenCode, it also checks forerun's place in it.
+Where there is a Claude Code or an OpenCode, it also checks forerun's place in it.
   --fix  test the clone sandbox, which turns it on if it passes; where there is micromamba, also
          fetch a missing bubblewrap or strace into forerun's cache folder`;
 
@@ -20,7 +21,7 @@ const OUTLOOK = {
   none: "Suggestions, reads, edits and read-only commands still run ahead. Other commands run after Tab.",
 };
 
-/** Exits 0 if a sandbox works, 1 if none does or forerun's set-up in OpenCode is faulty, and 2 on a wrong argument. */
+/** Exits 0 if a sandbox works, 1 if none does or forerun's set-up in a host is faulty, and 2 on a wrong argument. */
 export async function doctor(args: string[]): Promise<number> {
   if (args.includes("--help") || args.includes("-h")) {
     console.log(USAGE);
@@ -35,10 +36,18 @@ export async function doctor(args: string[]): Promise<number> {
   const status = await openSandbox();
   await explain(status);
   console.log(`\n${OUTLOOK[status.kind === "ready" ? status.isolator : "none"]}`);
-  const findings = await checkOpenCode(process.cwd());
-  if (findings.length > 0) console.log("");
-  for (const { works, detail } of findings) report(works, "OpenCode", detail);
-  return status.kind === "ready" && findings.every(({ works }) => works !== false) ? 0 : 1;
+  const hosts = {
+    "Claude Code": await checkClaude(process.cwd()),
+    OpenCode: await checkOpenCode(process.cwd()),
+  };
+  for (const [host, findings] of Object.entries(hosts)) {
+    if (findings.length > 0) console.log("");
+    for (const { works, detail } of findings) report(works, host, detail);
+  }
+  const hasFault = Object.values(hosts)
+    .flat()
+    .some(({ works }) => works === false);
+  return status.kind === "ready" && !hasFault ? 0 : 1;
 }
 
 async function fix(): Promise<void> {
@@ -88,7 +97,7 @@ async function reportPrograms(): Promise<boolean> {
 
 function report(works: boolean | undefined, subject: string, detail: string): void {
   const mark = works === undefined ? "note" : works ? "ok  " : "FAIL";
-  console.log(`${mark}  ${subject.padEnd(10)}  ${printable(detail)}`);
+  console.log(`${mark}  ${subject.padEnd(11)}  ${printable(detail)}`);
 }
 
 function mend(command: string, note?: string): void {

@@ -61,9 +61,11 @@ export async function main(args: string[]): Promise<void> {
 
 function help(): string {
   const rows = [
-    // bin/claude.js runs these two.
-    { usage: "claude [arguments]", summary: "Start your Claude Code with forerun" },
-    { usage: "claude --install", summary: "Add forerun to Claude Code for good" },
+    // bin/claude.js runs this one.
+    {
+      usage: "claude [--install]",
+      summary: "Start your Claude Code with forerun, or add forerun to it for good",
+    },
     { usage: "[pi's arguments]", summary: "Start pi with forerun" },
     ...COMMANDS.values(),
   ];

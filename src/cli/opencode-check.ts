@@ -6,20 +6,15 @@ import { type ParseError, parse, printParseErrorCode } from "jsonc-parser";
 import { messageOf } from "../base/error.ts";
 import { configFolder, settingsFiles } from "../hosts/opencode/settings.ts";
 import { readSettings } from "../hosts/settings-file.ts";
-import { installedOpenCode, isTooOld } from "./opencode-package.ts";
+import { type Finding, installedHost } from "./installed-host.ts";
+import { isTooOld } from "./opencode-package.ts";
 
 const PACKAGE = resolve(fileURLToPath(import.meta.url), "../../..");
-
-export interface Finding {
-  /** Undefined where nothing is wrong, but forerun is not in use. */
-  works?: boolean;
-  detail: string;
-}
 
 /** What `forerun doctor` says of OpenCode for a project. It reads settings, and starts no OpenCode server. */
 export async function checkOpenCode(project: string): Promise<Finding[]> {
   const lines = configFiles(project).flatMap(pluginLines);
-  const installed = await installedOpenCode();
+  const installed = await installedHost("opencode");
   const isUsed = lines.some(({ isForerun }) => isForerun);
   if (!installed) return isUsed ? [{ works: false, detail: "there is no opencode on PATH" }] : [];
 

@@ -2,21 +2,11 @@ import { existsSync, renameSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../base/error.ts";
 import { cacheFolder } from "../base/files/folders.ts";
-import { outputOf } from "../base/process.ts";
-import { executablesNamed } from "../sandbox/setup/programs.ts";
 import { fetchPackage } from "./fetch-package.ts";
+import { installedHost } from "./installed-host.ts";
 
 /** The release that the tests run. */
 const TESTED_VERSION = "2.2.5";
-const VERSION_TIMEOUT_MS = 30_000;
-
-/** The OpenCode on PATH. Its version is undefined if it does not say. */
-export async function installedOpenCode(): Promise<{ program: string; version?: string } | undefined> {
-  const [program] = executablesNamed("opencode");
-  if (!program) return undefined;
-  const said = await outputOf([program, "--version"], { timeoutMs: VERSION_TIMEOUT_MS }).catch(() => "");
-  return { program, version: /\d+\.\d+\.\d+[\w.-]*/.exec(said)?.[0] };
-}
 
 /** OpenCode 1 has another plugin API, and does not load forerun. */
 export function isTooOld(version: string | undefined): boolean {
@@ -25,7 +15,7 @@ export function isTooOld(version: string | undefined): boolean {
 
 /** The user's OpenCode if it can load forerun, or else the one that the tests run. */
 export async function ensureOpenCode(say: (line: string) => void): Promise<string> {
-  const { program, version } = (await installedOpenCode()) ?? {};
+  const { program, version } = (await installedHost("opencode")) ?? {};
   return program && version && !isTooOld(version) ? program : testedOpenCode(say);
 }
 
