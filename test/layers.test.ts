@@ -10,6 +10,7 @@ const LAYERS = [
   "hosts/pi/",
   "hosts/ai-sdk/",
   "hosts/opencode/",
+  "hosts/claude/",
   "hosts/",
   "index.ts",
   "conversation/",
@@ -63,7 +64,7 @@ test("the engine touches no file, and knows only the workspace's port", () => {
 });
 
 test("no adapter imports another", () => {
-  const adapterOf = (file) => /^hosts\/(pi|ai-sdk|opencode)\//.exec(file)?.[1];
+  const adapterOf = (file) => /^hosts\/(pi|ai-sdk|opencode|claude)\//.exec(file)?.[1];
   const crossing = imports.filter(
     ({ file, target }) => adapterOf(file) && adapterOf(target) && adapterOf(file) !== adapterOf(target),
   );

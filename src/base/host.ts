@@ -62,6 +62,8 @@ export interface ModelCallOptions {
 export interface ModelAnswer<Message> {
   message: Message;
   usage?: Usage;
+  /** Why the host may not be served this answer. Its calls are still run ahead, so that its commands can be. */
+  withheld?: string;
 }
 
 export interface Usage {
@@ -178,6 +180,8 @@ export type Command = {
       shell?: string;
       /** The user's own set-up lines, which the host runs before every command. Only `script` is judged. */
       prefix?: string;
+      /** Makes what follows `prefix` on its line, for a host that does not simply put the script on the next. */
+      wrap?(script: string): string;
     }
   | { argv: readonly string[] }
 );

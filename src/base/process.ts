@@ -39,7 +39,8 @@ export interface Started {
 /** The program and arguments that run a command, with the user's prefix before a script. */
 export function argvOf(command: Command): readonly string[] {
   if ("argv" in command) return command.argv;
-  const { shell = "bash", prefix, script } = command;
+  const { shell = "bash", prefix, script, wrap } = command;
+  if (prefix && wrap) return [shell, "-c", `${prefix}; ${wrap(script)}`];
   return [shell, "-c", prefix ? `${prefix}\n${script}` : script];
 }
 

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../base/error.ts";
 import { cacheFolder } from "../base/files/folders.ts";
+import { TESTED_VERSION } from "../hosts/claude/settings.ts";
 import { fetchPackage } from "./fetch-package.ts";
 
-/** The release that the tests run. */
-export const TESTED_VERSION = "2.1.358";
+export { TESTED_VERSION };
 
 export const PLUGIN = fileURLToPath(new URL("../../src/hosts/claude/mod", import.meta.url));
 

@@ -164,6 +164,8 @@ export class Trace<Message> {
       if (step?.kind !== "model") return because("call-changed");
       const difference = this.#compare(step, request);
       if (difference) return unclaimed.length > 0 ? because("call-changed") : difference;
+      const withheld = step.value?.answer.withheld;
+      if (withheld) return because("stopped-by-host", withheld);
       for (const each of unclaimed) this.#advance(each, "dropped");
       await step.join(options, this.#patienceMs ?? 0, () =>
         this.end(because("model-failed", "the model call hung")),

@@ -74,7 +74,11 @@ export const DENIED_RULES: readonly DeniedRule[] = [
  * The built-in rules plus the user's patterns, which work like lines of `.gitignore`: a bare name matches
  * at any depth, a path is relative to `root` unless it is absolute, and a folder covers all that it holds.
  */
-export function deniedCheck(root: string, patterns: readonly string[] = []): DeniedCheck {
+export function deniedCheck(
+  root: string,
+  patterns: readonly string[] = [],
+  rules = DENIED_RULES,
+): DeniedCheck {
   const options = { dot: true, nocase: true, nonegate: true };
   const globs = patterns.flatMap((pattern) => globsOf(slashed(pattern), root)).flatMap(spellings);
   const anywhere = picomatch(globs.filter(isAbsolute), options);
@@ -85,9 +89,7 @@ export function deniedCheck(root: string, patterns: readonly string[] = []): Den
   return (path, readers = []) => {
     const whole = slashed(path);
     const forms = spellings(whole);
-    const rule = DENIED_RULES.find((row) =>
-      forms.some((form) => row.path.test(form) && !row.except?.test(form)),
-    );
+    const rule = rules.find((row) => forms.some((form) => row.path.test(form) && !row.except?.test(form)));
     if (rule && !rule.owners?.some((owner) => readers.includes(owner))) {
       return `${shortPath(root, path)} may hold ${rule.holds}`;
     }

@@ -82,6 +82,7 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
     at: `$JAVA_HOME $HOME/.m2/repository $HOME/.m2/wrapper $HOME/.gradle/caches $HOME/.gradle/wrapper
       $HOME/.gradle/native /tmp/hsperfdata_$USER`,
   },
+  { holds: "the grep, find and rg of Claude Code's shell", at: "$CLAUDE_CODE_EXECPATH" },
   { holds: "C's tools", at: "$HOME/.ccache $XDG_CACHE_HOME/ccache $CCACHE_DIR" },
 ];
 
@@ -90,6 +91,11 @@ export const OWN_SETTINGS: readonly { programs: RegExp; at: string }[] = [
   // `programs` is tested on the names that the process has run as, oldest first.
   { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv" },
   { programs: /(^| )bash$/, at: "$BASH_ENV" },
+  {
+    programs: /(^| )(ba|z)sh$/,
+    at: `$HOME/.claude/shell-snapshots $HOME/.claude/session-env $CLAUDE_CONFIG_DIR/shell-snapshots
+      $CLAUDE_CONFIG_DIR/session-env $CLAUDE_ENV_FILE`,
+  },
   { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc" },
   {
     programs: /(^| )git$/,

@@ -1,106 +1,77 @@
 import { readFileSync } from "node:fs";
-import { delimiter, dirname, join } from "node:path";
-import { fileURLToPath } from "node:url";
+import { join } from "node:path";
 import { testedClaude } from "../../src/cli/claude-package.ts";
+import {
+  acceptInClaude,
+  asksInClaude,
+  type ClaudeSetup,
+  endedInClaude,
+  furnishClaude,
+  openClaude,
+  suggestsInClaude,
+  typeInClaude,
+} from "../../src/cli/demo/claude-stage.ts";
+import type { Script } from "../../src/cli/demo/scripted-model.ts";
 import { createStage } from "../../src/cli/demo/stage.ts";
-import { Terminal } from "../../src/cli/demo/terminal.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
-import { type ClaudeScript, startClaudeModel } from "./claude-model.ts";
+import { NEEDED, writePredictions } from "../../src/hosts/claude/predictions.ts";
+import { TESTED_VERSION } from "../../src/hosts/claude/settings.ts";
 
-const PLUGIN = fileURLToPath(new URL("../../src/hosts/claude/mod", import.meta.url));
-const RELAY = fileURLToPath(new URL("claude-relay.ts", import.meta.url));
-const PORT = 8642;
-const KEY = "sk-ant-fake-key-for-a-scripted-model";
-const START_MS = 90_000;
-/** The managed settings go on a layer over /etc that only this mount namespace has. */
-const ENTER = `ip link set lo up || exit
-[ -z "$0" ] || mount -t overlay overlay -o "lowerdir=$0:/etc" /etc || exit
-exec "$@"`;
+/** What the tested version asks for by default. */
+export const DEFAULT_MODEL = "claude-opus-5-6";
 
-export interface ClaudeOptions {
-  script: ClaudeScript;
+export interface ClaudeOptions extends ClaudeSetup {
+  script: Script;
   files?: Files;
   /** Files for the home folder. */
   home?: Files;
-  /** forerun's settings. Without them, Claude Code has no forerun. */
-  settings?: Record<string, unknown>;
-  /** Claude Code's own settings.json. */
-  config?: Record<string, unknown>;
   /** An organisation's managed settings. */
   managed?: Record<string, unknown>;
-  /** Files for forerun's state folder. */
-  state?: Files;
-  mode?: string;
-  args?: string[];
+  /** Whether forerun's predictions have held on this machine already. They have by default. */
+  checked?: boolean;
   env?: Record<string, string>;
-  rows?: number;
 }
 
 /** Real Claude Code in a terminal, with a fake key, in a namespace that has only loopback. The caller must `close` it. */
-export async function startClaude(options: ClaudeOptions) {
+export async function startClaude({
+  script,
+  files,
+  home,
+  managed,
+  checked = true,
+  env,
+  ...setup
+}: ClaudeOptions) {
   const program = await testedClaude(console.error);
-  const stage = await createStage({ files: options.files, git: true, script: () => "" });
-  const socket = join(stage.root, "model.sock");
-  const model = await startClaudeModel(socket, options.script);
-  writeFiles(stage.home, {
-    ".claude.json": JSON.stringify({
-      hasCompletedOnboarding: true,
-      customApiKeyResponses: { approved: [KEY.slice(-20)], rejected: [] },
-      projects: { [stage.project]: { hasTrustDialogAccepted: true } },
-    }),
-    ".claude/settings.json": JSON.stringify(options.config ?? {}),
-    ".claude/forerun.json": JSON.stringify(options.settings ?? {}),
-    ...options.home,
-  });
-  writeFiles(join(stage.root, "state"), options.state ?? {});
-  const etc = options.managed ? join(stage.root, "etc") : "";
-  if (etc) writeFiles(etc, { "claude-code/managed-settings.json": JSON.stringify(options.managed) });
-  const env = {
-    ...stage.env,
-    PATH: [dirname(process.execPath), stage.env.PATH].join(delimiter),
-    SHELL: "/bin/bash",
-    ANTHROPIC_BASE_URL: `http://127.0.0.1:${PORT}`,
-    ANTHROPIC_API_KEY: KEY,
-    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
-    CLAUDE_CODE_TMPDIR: stage.root,
-    ...options.env,
-  };
-  const terminal = new Terminal({
-    argv: [
-      "unshare",
-      ...["--user", "--map-root-user", "--net", "--mount", "sh", "-c", ENTER, etc],
-      ...[process.execPath, RELAY, String(PORT), socket, program],
-      ...["--permission-mode", options.mode ?? "manual"],
-      ...(options.settings ? ["--plugin-dir", PLUGIN] : []),
-      ...(options.args ?? []),
-    ],
-    cwd: stage.project,
-    env,
-    columns: 110,
-    rows: options.rows ?? 60,
-  });
-  const { requests } = model;
+  const stage = await createStage({ files, git: true, script, env });
+  const state = join(stage.root, "state");
+  const launch = furnishClaude(stage, program, setup);
+  writeFiles(stage.home, home ?? {});
+  const row = { version: TESTED_VERSION, model: DEFAULT_MODEL, held: NEEDED, missed: 0, causes: {} };
+  writePredictions(checked ? [{ ...row, recent: Array(NEEDED).fill(true) }] : [], state);
+  const etc = managed && join(stage.root, "etc");
+  if (etc) writeFiles(etc, { "claude-code/managed-settings.json": JSON.stringify(managed) });
+  const terminal = await openClaude(stage, { ...launch, etc, columns: 120, rows: 70 }).catch(
+    async (error) => {
+      await stage.remove();
+      throw error;
+    },
+  );
+  const { requests } = stage.model;
 
   const it = {
     ...stage,
-    env,
+    state,
     terminal,
     requests,
 
-    /** The prompt box's text, ghost text included. */
-    box: () => [...terminal.screen().matchAll(/^─+.*\n❯\s?(.*)/gm)].at(-1)?.[1] ?? "",
-
     async submit(prompt: string) {
-      terminal.type(prompt);
-      await terminal.waitUntil(() => it.box().includes(prompt), `"${prompt}" in the prompt box`);
+      await typeInClaude(terminal, prompt);
       terminal.press("enter");
     },
 
     ended: (closing: string) =>
-      terminal.waitUntil(
-        () => terminal.shows(closing) && !terminal.shows("esc to interrupt"),
-        `the turn to end with ${closing}`,
-      ),
+      terminal.waitUntil(() => endedInClaude(terminal, closing), `the turn to end with ${closing}`),
 
     /** Sends a prompt, and waits for the words that end its turn. */
     async say(prompt: string, closing: string) {
@@ -110,28 +81,29 @@ export async function startClaude(options: ClaudeOptions) {
 
     /** Says yes to the dialog that shows these words. Claude Code ignores keys just after a dialog has opened. */
     async approve(words: string | RegExp) {
-      await terminal.waitFor(words);
-      await terminal.waitFor("❯ 1. Yes");
-      terminal.type("1");
-      const again = setInterval(() => terminal.shows(words) && terminal.type("1"), 1500);
-      await terminal.waitForGone(words).finally(() => clearInterval(again));
+      const isOpen = (): boolean => asksInClaude(terminal) && terminal.shows(words);
+      await terminal.waitUntil(isOpen, `a dialog with ${words}`);
+      terminal.press("enter");
+      const again = setInterval(() => isOpen() && terminal.press("enter"), 2000);
+      await terminal.waitUntil(() => !isOpen(), "the dialog to close").finally(() => clearInterval(again));
     },
 
-    requestsFor: (prompt: string) =>
-      requests.filter((each) => each.kind === "turn" && each.prompt === prompt),
+    suggested: (text: string) =>
+      terminal.waitUntil(() => suggestsInClaude(terminal, text), `"${text}" to show`),
+    accept: (text: string) => acceptInClaude(terminal, text),
+
+    /** The step of each request for this prompt that reached the model, a fork's too. */
+    stepsAsked: (prompt: string) =>
+      requests.filter((each) => each.prompt === prompt && !each.isSuggestion).map(({ step }) => step),
+    sent: () => requests.map(({ raw }) => raw).join("\n"),
     read: (name: string) => readFileSync(join(stage.project, name), "utf8"),
     tree: () => snapshotTree(stage.project, [".git"]),
 
     async close() {
       await terminal.close();
-      await model.close();
       await stage.remove();
     },
   };
-  await terminal.waitFor(/^❯/m, START_MS).catch(async (error) => {
-    await it.close();
-    throw error;
-  });
   return it;
 }
 

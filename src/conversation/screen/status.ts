@@ -99,7 +99,8 @@ function savableMs<Message>(steps: readonly Step<Message>[]): number {
   let answeredAt = 0;
   let total = 0;
   for (const step of steps) {
-    if (step.kind === "model") answeredAt = total += step.value?.liveMs ?? 0;
+    if (step.kind === "model")
+      answeredAt = total += step.value?.answer.withheld ? 0 : (step.value?.liveMs ?? 0);
     else if (step.value && !step.value.runsAgain && !step.expired)
       total = Math.max(total, answeredAt + step.value.liveMs);
   }

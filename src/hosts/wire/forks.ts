@@ -74,7 +74,7 @@ export class WireForks {
   }
 }
 
-function planned(format: Format, main: Json, history: readonly WireMessage[], plan: ForkPlan): Json {
+export function planned(format: Format, main: Json, history: readonly WireMessage[], plan: ForkPlan): Json {
   let body = plan.textOnly ? format.forGuess(main) : main;
   if (plan.thinking !== "same") body = format.unthinking(body);
   const thinks = format.thinks(body) || (plan.thinking === "same" && history.some(hasReasoning));

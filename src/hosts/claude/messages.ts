@@ -1,0 +1,124 @@
+import type { MessageAccess, ToolCall, ToolResult } from "../../base/host.ts";
+import { saidIn } from "../../engine/said.ts";
+import type { CallResult } from "../../engine/seed.ts";
+import type { Json } from "../wire/json.ts";
+import { objects, string } from "../wire/json.ts";
+import { wireMessages } from "../wire/messages.ts";
+import type { Block } from "./mod/protocol.ts";
+import { blocksOf, essenceOf, type Message, messagesOf, notesIn, type Request } from "./request.ts";
+
+/** Some models are told how many tokens are left: in the system prompt, after each prompt and after each step. */
+const COUNTER = /<total_tokens>(\d+) tokens left<\/total_tokens>/;
+/** After this many answers with no text, Claude Code asks the model to say something. */
+const SILENT_STEPS = 5;
+
+/** The `data` of a tool's result. */
+export interface Details {
+  /** What the mod answers the call with. */
+  served?: Block;
+  /** Why the request after this result cannot be predicted. */
+  unsure?: string;
+  /** Instructions that Claude Code adds after the results. */
+  reminders?: string[];
+  /** For a call that has ended live: its place among those that have. */
+  place?: number;
+}
+
+export function detailsOf({ data }: ToolResult): Details {
+  return data ?? {};
+}
+
+/** Writes prompts and results as Claude Code would, with what it adds to them. */
+export class Messages implements MessageAccess<Message> {
+  readonly read = wireMessages.read;
+  readonly essence = essenceOf;
+  readonly #conversations = new WeakMap<ToolCall, Request>();
+  readonly #nudgeFor: (model: string) => string | undefined;
+  #fullCounter: string | undefined;
+
+  constructor(nudgeFor: (model: string) => string | undefined) {
+    this.#nudgeFor = nudgeFor;
+  }
+
+  /** The request with its answer, which is also what that answer's calls are run and worded by. */
+  extend(request: Request, answer: Message): Request {
+    const conversation = { ...request, history: [...request.history, answer] };
+    for (const call of saidIn(answer, this).calls) this.#conversations.set(call, conversation);
+    const system = objects(request.generationConfig.body.system).map(({ text }) => string(text));
+    this.#fullCounter = COUNTER.exec(system.join("\n"))?.[0];
+    return conversation;
+  }
+
+  conversationOf(call: ToolCall): Request {
+    const conversation = this.#conversations.get(call);
+    if (!conversation) throw new Error("the call is in no answer that forerun has seen");
+    return conversation;
+  }
+
+  user(text: string): Message {
+    return joined([{ type: "text", text }], [this.#fullCounter]);
+  }
+
+  /** Claude Code lists results in the order in which their calls ended. */
+  toolResults(given: readonly CallResult[]): Message[] {
+    const placeOf = ({ result }: CallResult): number => detailsOf(result).place ?? given.length;
+    const results = given.toSorted((a, b) => placeOf(a) - placeOf(b));
+    const details = results.map(({ result }) => detailsOf(result));
+    const reminders = [...new Set(details.flatMap(({ reminders = [] }) => reminders))];
+    const blocks = [
+      ...results.map(({ call, result }) => ({
+        type: "tool_result",
+        tool_use_id: call.id,
+        content: result.text,
+        is_error: result.isError || undefined,
+      })),
+      ...reminders.map((text, at) => ({
+        type: "text",
+        text: at < reminders.length - 1 ? `${text}\n` : text,
+      })),
+    ];
+    const { model, history } = this.conversationOf((given[0] as CallResult).call);
+    const nudge = isSilent(history, this.#nudgeFor(model)) ? this.#nudgeFor(model) : "";
+    const counter = this.#fullCounter ? counterAfter(history) : "";
+    const unsure =
+      details.find((each) => each.unsure)?.unsure ??
+      (nudge === undefined ? "Claude Code's reminder to a silent model has not been seen yet" : undefined) ??
+      (counter === undefined ? "the count of tokens left is not known" : undefined);
+    return [{ ...joined(blocks, [nudge, counter]), unsure }];
+  }
+
+  /** The nudge in a live request that should have one. Undefined if it should not, or if other reminders blur it. */
+  nudgeIn({ model, history }: Request): string | undefined {
+    const last = history.at(-1);
+    if (last?.role !== "tool" || !isSilent(history.slice(0, -1), this.#nudgeFor(model))) return undefined;
+    const texts = last.entries.slice(1).flatMap(blocksOf);
+    const nudge = string(texts[0]?.text).replace(COUNTER, "").trim();
+    // It is kept for other conversations, so it must not be a reminder that names or quotes anything.
+    return /^[^\n/:\d]{0,300}$/.test(nudge) ? nudge : undefined;
+  }
+}
+
+function joined(content: Json[], notes: (string | undefined)[]): Message {
+  const note = notes.filter(Boolean).join("\n\n");
+  const system = note ? [{ role: "system", content: note }] : [];
+  return messagesOf([{ role: "user", content }, ...system])[0] as Message;
+}
+
+/** Whether a nudge is due after the history's last answer. */
+function isSilent(history: readonly Message[], nudge: string | undefined): boolean {
+  const since = history.findLastIndex((message) =>
+    message.role === "assistant"
+      ? saidIn(message, wireMessages).text !== ""
+      : message.role === "user" || (nudge && notesIn(message).some((note) => note.includes(nudge))),
+  );
+  return history.slice(since + 1).filter(({ role }) => role === "assistant").length === SILENT_STEPS;
+}
+
+/** The last counter, less what the conversation has grown by since the answer before. */
+function counterAfter(history: readonly Message[]): string | undefined {
+  const [last, before = { tokens: 0 }] = history.filter(({ role }) => role === "assistant").reverse();
+  const counted = history.at(-2);
+  const [counter, left] = COUNTER.exec(counted ? notesIn(counted).join("\n") : "") ?? [];
+  if (!counter || !left || last?.tokens === undefined || before.tokens === undefined) return undefined;
+  return counter.replace(left, String(Number(left) - Math.max(0, last.tokens - before.tokens)));
+}

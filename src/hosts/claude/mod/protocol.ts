@@ -1,0 +1,113 @@
+// What passes between the mod and the engine's process. Events go over the socket, and orders over standard output.
+
+export type Block = Record<string, unknown>;
+export type Counts = Record<string, number | string | undefined>;
+
+/** What decides how Claude Code would treat a call just now. */
+export interface Facts {
+  version: string;
+  sessionId: string;
+  root: string;
+  /** The shell's folder. */
+  cwd: string;
+  mode: string;
+  /** Undefined where Claude Code does not say. */
+  rules?: { behavior: "allow" | "deny" | "ask"; rule: string; source: string }[];
+  /** The enabled plugins, but for the built-in ones and forerun. */
+  plugins: string[];
+  /** For each kind of hook in the settings, the patterns of the tools that it matches. */
+  hooks: Record<string, string[]>;
+  sandboxed: boolean;
+}
+
+export interface Outcome {
+  text: string;
+  isError: boolean;
+  /** What a command printed. */
+  stdout?: string;
+  /** Whether that was so much that it went to a file. */
+  isSaved?: boolean;
+}
+
+/** `loop` is a sub-agent's id, or empty for the main conversation. */
+export type Event =
+  | { type: "facts"; facts?: Facts }
+  | { type: "turn"; loop: string; text: string }
+  /** `body` is left out if it is too large to pass. */
+  | { type: "request"; loop: string; url: string; betas: string; body?: string }
+  /** `content` is left out if the call failed. */
+  | { type: "answered"; loop: string; content?: Block[]; usage?: Counts }
+  | { type: "called"; loop: string; id: string }
+  | { type: "asked"; id: string; input: unknown }
+  | { type: "run"; loop: string; id: string; name: string; input: Block }
+  | { type: "ended"; loop: string; id: string; outcome: Outcome; cwd: string }
+  | { type: "complete"; loop: string; answered: boolean }
+  | { type: "suggested" | "typed" | "submit" | "command"; text: string }
+  | { type: "changed"; change: "compaction" | "model" | "rewind" }
+  /** Claude Code has asked the model for a suggestion, or the answer has begun to come. */
+  | { type: "suggesting"; isOver: boolean }
+  | { type: "resized"; columns: number }
+  | { type: "confirm" }
+  /** The mod's answer to an order. */
+  | { type: "reply"; order: number; value: unknown }
+  /** About an earlier event, whose reply was `pending`. */
+  | { type: "wait" | "abandon"; for: number };
+
+export interface Envelope {
+  /** The engine takes events in this order, whichever arrives first. */
+  number: number;
+  /** Whether the mod acts on the reply. If not, nothing may be served. */
+  waits: boolean;
+  event: Event;
+}
+
+export interface Reply {
+  /** The engine is alive, and the reply is not ready. */
+  pending?: true;
+  /** A recorded answer as a stream of events, and what it cost. */
+  answer?: { stream: string; usage: Counts };
+  /** A command's result, in the form that a `tool.run` hook returns. */
+  result?: Block;
+  /** Why the prompt must not be sent yet. */
+  hold?: string;
+  /** For `/forerun`. */
+  text?: string;
+  question?: string;
+}
+
+export interface Line {
+  text: string;
+  tone: "heading" | "plain" | "faint" | "added" | "removed";
+}
+
+export interface View {
+  status?: string;
+  /** forerun's own guess. */
+  ghost?: string;
+  /** By call. `inDialog` is for a sub-agent's call, which has no row in the transcript. */
+  effects: Record<string, { lines: Line[]; inDialog: boolean }>;
+}
+
+export type Call =
+  | { type: "check"; name: string; input: Block }
+  /** `model` and `betas` are set for a fork on another model than the conversation's, and on the same, in turn. */
+  | { type: "fork"; loop: string; body: Block; model?: string; betas?: string };
+
+export interface Checked {
+  decision: "allow" | "ask" | "deny";
+  facts: Facts;
+}
+
+export interface Forked {
+  content?: Block[];
+  usage?: Counts;
+  reason?: string;
+  status?: number | null;
+}
+
+export type Order =
+  | { type: "listening"; socket: string }
+  | { type: "view"; view: View }
+  | { type: "log"; text: string }
+  | { type: "cancel"; order: number }
+  | (Call & { order: number });
