@@ -14,6 +14,7 @@ export type { PendingCall } from "./conversation/question.ts";
 export { resolveSettings } from "./conversation/resolve-settings.ts";
 export {
   ACCEPT_DEBOUNCE_MS,
+  type Addition,
   type FollowupChange,
   FollowupController,
   type Ghost,

@@ -484,6 +484,22 @@ describe("the user's own words and habits", () => {
     expect(forerun.report().tally.usedTokens).toBe(looseMatch ? 8200 : 0);
   });
 
+  test.for([
+    ["is sent when the guess's turn has ended, with no guess between", GUESS, true, true],
+    ["comes back if that turn fails", GUESS, false, false],
+    ["comes back if the host submits another prompt", "other", true, false],
+  ] as const)("a step that is added to a guess %s", async ([, prompt, succeeds, send]) => {
+    const { forerun, say, play, params, events } = await conversation({ settings });
+    await say("hi");
+    forerun.input.type(`${GUESS}, then push it`);
+    expect(forerun.input.acceptAddition()).toBe(GUESS);
+    await play(prompt);
+    expect(forerun.status()).toBe(prompt === GUESS ? 'then sends "push it"' : undefined);
+    forerun.turnEnded(succeeds ? params : undefined);
+    expect(events.filter(({ type }) => type === "added")).toEqual([{ type: "added", text: "push it", send }]);
+    expect(forerun.input.waiting).toBe(prompt !== GUESS);
+  });
+
   test("words are not changed for a guess that has no work", async () => {
     const { forerun, say } = await conversation({ settings: { minConfidence: 0.9 } });
     await say("hi");

@@ -106,6 +106,27 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     expect([stepsAsked(), sent().includes("Please")]).toEqual([[0, 1], false]);
   });
 
+  test("Tab takes a guess and then sends what was added, and Enter on its first word offers it", async () => {
+    const { terminal } = oc;
+    const more = { "push it": { steps: ["Pushed."], next: "tag it" }, "tag it": { steps: ["Tagged."] } };
+    await suggesting([EDIT, "Fixed."], "fix it", more);
+    terminal.type("fix it and push it");
+    await terminal.waitFor('Tab takes "fix it", then sends "push it"');
+    terminal.press("tab");
+    await oc.settled("tag it");
+    terminal.type("tag");
+    await terminal.waitFor("Tab complete");
+    terminal.press("enter");
+    await terminal.waitFor('Tab takes "tag it" · Enter sends your words');
+    terminal.press("tab");
+    await oc.ended("Tagged.");
+    expect([stepsAsked(), oc.requestsFor("push it").length, oc.requestsFor("tag it").length]).toEqual([
+      [0, 1],
+      1,
+      1,
+    ]);
+  });
+
   test("in a narrow terminal the whole suggestion shows, and the preview is paged", async () => {
     const { terminal } = oc;
     const long = "rename the remaining configuration options consistently";

@@ -42,6 +42,31 @@ test("other words for a guess send its wording, which the screen says first, unl
   await pi.terminal.waitFor(/Turn 3: "ok".*Not served: you sent other words/s);
 });
 
+test("Tab takes a guess and then sends what was added, and Enter on its first word offers it", async () => {
+  const turns = {
+    "fix it": { steps: [EDIT, "Fixed."] },
+    "push it": { steps: ["Pushed."], next: "tag it" },
+    "tag it": { steps: ["Tagged."] },
+  };
+  const pi = await suggesting([], { turns, columns: 80 });
+  await pi.terminal.waitFor(READY);
+  pi.terminal.type("fix it and push it");
+  await pi.terminal.waitFor('Tab takes "fix it", then sends "push it"');
+  pi.terminal.press("tab");
+  await pi.waitForSuggestion("tag it");
+  await pi.terminal.waitFor(READY);
+  pi.terminal.type("tag");
+  await pi.terminal.waitFor("Tab complete");
+  pi.terminal.press("enter");
+  await pi.terminal.waitFor('Tab takes "tag it" · Enter sends your words');
+  pi.terminal.press("tab");
+  await pi.terminal.waitFor("Tagged.");
+  expect([prompts(pi), stepsAsked(pi)]).toEqual([
+    ["hi", "fix it", "push it", "tag it"],
+    [0, 1],
+  ]);
+});
+
 test("Down brings back a dismissed guess, and `!!` leaves its work alone", async () => {
   const pi = await suggesting([EDIT, "Fixed."]);
   await pi.terminal.waitFor(READY);

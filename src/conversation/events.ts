@@ -27,6 +27,8 @@ export type ForerunEvent =
   | ({ type: "stale" } & Reason)
   /** A Tab that had to wait while the work was judged may go ahead: call `input.accept()` again. */
   | { type: "cleared" }
+  /** What the user added to a guess is due. Submit it if `send`, and otherwise put it back in the input box. */
+  | { type: "added"; text: string; send: boolean }
   /** A prompt was submitted after a suggestion had been shown. */
   | { type: "submitted"; prompt: string; hit: boolean }
   /** `reason` says why steps were dropped, if any were. */

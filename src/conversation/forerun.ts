@@ -1,9 +1,8 @@
 import { type Clock, systemClock } from "../base/clock.ts";
 import type { Host, ModelAnswer, ModelRequest, ToolCall, ToolResult, Usage } from "../base/host.ts";
 import { because, type Reason } from "../base/reasons.ts";
-import { type CacheSafeParams, ForkBase } from "../engine/cache-safe-params.ts";
+import type { CacheSafeParams } from "../engine/cache-safe-params.ts";
 import type { Accepted } from "../engine/inject.ts";
-import { RequestShape } from "../engine/match.ts";
 import type { AnswerOptions } from "../engine/step.ts";
 import { openSandbox } from "../sandbox/sandbox.ts";
 import { firstStartLine } from "../sandbox/setup/first-start.ts";
@@ -11,6 +10,7 @@ import { recover } from "../workspace/apply/recover.ts";
 import { Ledger } from "./accounts/ledger.ts";
 import { type Report, reportOf } from "./accounts/report.ts";
 import type { TurnLimits } from "./accounts/throttle.ts";
+import { Baseline } from "./baseline.ts";
 import type { ForerunEvent } from "./events.ts";
 import type { Candidate } from "./guess/generate.ts";
 import type { PendingCall } from "./question.ts";
@@ -18,7 +18,6 @@ import type { FollowupController } from "./screen/controller.ts";
 import { type PreviewLine, previewOf } from "./screen/preview.ts";
 import { type Settings, settingsFrom } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
-import type { Ended } from "./starts.ts";
 import { Suggester } from "./suggester.ts";
 import { Turn } from "./turn.ts";
 import { type Undo, undo } from "./undo.ts";
@@ -42,18 +41,17 @@ export class Forerun<Message, Config = unknown> {
   readonly ready: Promise<void>;
   readonly #host: Host<Message, Config>;
   readonly #ledger: Ledger;
-  readonly #base = new ForkBase<Message, Config>();
+  readonly #baseline: Baseline<Message, Config>;
   readonly #speculator: Speculator<Message, Config>;
   readonly #suggester: Suggester<Message, Config>;
   /** Undefined between turns. */
   #turn: Turn<Message, Config> | undefined;
-  /** The conversation as the last turn left it, until the next turn's first request has been compared with it. */
-  #foreseen: RequestShape<Message> | undefined;
 
   constructor(host: Host<Message, Config>, { settings, clock = systemClock, onEvent }: ForerunOptions = {}) {
     this.#host = host;
     this.#ledger = new Ledger(clock, onEvent, () => this.#speculator.settings.maxWasteShare);
     this.#speculator = new Speculator(host, settingsFrom(settings), clock, this.#ledger);
+    this.#baseline = new Baseline(host, this.#ledger);
     this.#suggester = new Suggester(this.#speculator);
     this.input = this.#suggester.input;
     this.ready = recover().then((lines) => {
@@ -64,7 +62,7 @@ export class Forerun<Message, Config = unknown> {
 
   /** What the last good turn left for forks, such as `runForkedQuery`. */
   get params(): CacheSafeParams<Message, Config> | undefined {
-    return this.#base.params;
+    return this.#baseline.params;
   }
 
   /** On the user's first start, one line on which sandbox is in use, or what is missed and how to get it. */
@@ -97,13 +95,9 @@ export class Forerun<Message, Config = unknown> {
     const summary = last === undefined ? undefined : this.#host.messages.read(last);
     if (!this.#turn) this.submit(summary?.role === "user" ? summary.text : "");
     const turn = this.#turn;
-    const foreseen = this.#foreseen;
-    this.#foreseen = undefined;
     const answer = await turn?.answer(request, options);
-    if (foreseen) {
-      const before = { ...request, history: request.history.slice(0, -1) };
-      this.#ledger.throttle.turnBegan(answer !== undefined || !foreseen.difference(before));
-    }
+    // A turn that has ended meanwhile has left a newer baseline than this request's.
+    if (turn === this.#turn) this.#baseline.requested(request, answer !== undefined);
     return answer;
   }
 
@@ -184,12 +178,9 @@ export class Forerun<Message, Config = unknown> {
     this.#suggester.end(because("went-on", "the conversation went on"));
     const pipelined = conversation && this.#turn?.takeNext(conversation);
     this.#endTurn(because("went-on", "the turn ended early"));
-    ledger.throttle.turnEnded();
     ledger.log.turnEnded();
-    ledger.throttle.limit(options);
-    const ended = conversation && this.#foresee(conversation);
-    this.#foreseen = ended?.shape;
-    this.#suggester.suggest(ended, { withhold: hostsReason(options), pipelined });
+    const ended = this.#baseline.turnEnded(conversation, options);
+    this.#suggester.turnEnded(ended, { withhold: hostsReason(options), pipelined });
     ledger.emit({ type: "redraw" });
     this.#speculator.tidy(this.#speculator.tidied.then(() => void ledger.history.save()));
   }
@@ -203,8 +194,7 @@ export class Forerun<Message, Config = unknown> {
     this.#suggester.invalidate(cause);
     this.#turn?.discard(cause);
     if (!keepCommands) this.#speculator.discardAll(cause);
-    this.#foreseen = undefined;
-    this.#ledger.throttle.conversationChanged();
+    this.#baseline.outdated();
     this.#ledger.emit({ type: "redraw" });
   }
 
@@ -213,17 +203,10 @@ export class Forerun<Message, Config = unknown> {
    * user's. A suggestion that still applies is run ahead again. Otherwise there is a new guess.
    */
   conversationChanged(conversation: ModelRequest<Message, Config>, options: TurnEnd = {}): void {
-    const before = this.params;
-    const { throttle } = this.#ledger;
-    if (!this.#turn && this.#foreseen && !this.#foreseen.difference(conversation)) return;
-    const sameModel = before?.model === conversation.model;
-    if (this.#turn || !sameModel) this.#endTurn(because("host-changed", "the model changed"));
-    if (!sameModel || conversation.history.length < before.history.length) throttle.startedAfresh();
-    throttle.conversationChanged();
-    throttle.limit(options);
-    const ended = this.#foresee(conversation);
-    this.#foreseen = ended.shape;
-    this.#suggester.move(ended, hostsReason(options));
+    if (!this.#turn && this.#baseline.matches(conversation)) return;
+    if (this.#turn || this.params?.model !== conversation.model)
+      this.#endTurn(because("host-changed", "the model changed"));
+    this.#suggester.move(this.#baseline.moved(conversation, options), hostsReason(options));
     this.#ledger.emit({ type: "redraw" });
   }
 
@@ -247,8 +230,8 @@ export class Forerun<Message, Config = unknown> {
   reset(figures?: unknown): void {
     this.#suggester.forget(because("went-on", "the conversation was replaced"));
     this.#endTurn(because("went-on", "the conversation was replaced"));
-    this.#foreseen = undefined;
-    this.#base.clear();
+    this.#suggester.queued.set(undefined);
+    this.#baseline.clear();
     this.#speculator.outside.folders.clear();
     this.#ledger.reset(figures);
   }
@@ -265,7 +248,9 @@ export class Forerun<Message, Config = unknown> {
   status(width = 60, { key = "Tab" }: { key?: string } = {}): string | undefined {
     const offered = this.#suggester.status(width, key);
     if (offered || this.input.ghost) return offered;
-    return this.#turn ? this.#turn.status(width) : this.#suggester.pauseLine(width);
+    return this.#turn
+      ? (this.#turn.status(width) ?? this.#suggester.queued.status(width))
+      : this.#suggester.pauseLine(width);
   }
 
   get canPreview(): boolean {
@@ -309,11 +294,6 @@ export class Forerun<Message, Config = unknown> {
     this.mention(prompt);
     this.#ledger.emit({ type: "redraw" });
     return this.#turn;
-  }
-
-  #foresee(conversation: ModelRequest<Message, Config>): Ended<Message, Config> {
-    const params = this.#base.save(conversation, this.#host.messages);
-    return { conversation: params, shape: RequestShape.of(params, this.#host.messages) };
   }
 
   #endTurn(reason: Reason): void {

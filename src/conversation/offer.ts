@@ -10,6 +10,7 @@ import type { Candidate } from "./guess/generate.ts";
 import type { Guess } from "./guess/guess.ts";
 import { meansTheSame } from "./guess/wording.ts";
 import { statusLine } from "./screen/status.ts";
+import type { Speculator } from "./speculator.ts";
 import { StaleWatch } from "./stale-watch.ts";
 
 export interface OfferOptions<Message, Config> {
@@ -66,6 +67,11 @@ export class Offer<Message, Config> {
     return speculation?.stage === "undecided" ? speculation : undefined;
   }
 
+  /** Whether a step of the prompt's work is finished or under way. */
+  hasWork(prompt: string): boolean {
+    return Boolean(this.speculationFor(prompt)?.trace.steps.length);
+  }
+
   /** Whether accepting destroys something that git cannot bring back, or has yet to be judged. */
   mayDestroy(prompt: string): boolean {
     const hasLosses = Boolean(this.speculationFor(prompt)?.summary.losses.length);
@@ -95,13 +101,19 @@ export class Offer<Message, Config> {
     this.#followed = undefined;
   }
 
-  /** People often agree and add a condition, which shows that the guess was good although no work is served. */
-  isHitBy(prompt: string): boolean {
-    const typed = `${prompt.toLowerCase()} `;
-    const begins = ({ text }: Candidate): boolean =>
-      meansTheSame(prompt, text) ||
-      (typed.startsWith(text.toLowerCase()) && !/^[a-z\d]/.test(typed.slice(text.length)));
-    return this.tabbed || (this.guess.arrived?.candidates ?? []).some(begins);
+  /** Books what the user made of candidates that they were shown. */
+  book(prompt: string, { ledger, settings }: Pick<Speculator<Message, Config>, "ledger" | "settings">): void {
+    const hit = this.#isHitBy(prompt);
+    this.guess.close(hit);
+    const candidates = this.guess.arrived?.candidates ?? [];
+    if (candidates.some(({ text }) => text === prompt)) ledger.count({ accepts: 1 });
+    // Only the first is run unbidden. It counts whether or not it ran, or a low threshold could never be learnt.
+    for (const { text, confidence } of candidates.slice(0, 1))
+      ledger.history.addRating(
+        confidence,
+        settings.looseMatch ? meansTheSame(prompt, text) : prompt === text,
+      );
+    ledger.emit({ type: "submitted", prompt, hit });
   }
 
   /** Hands over what was done for this prompt, so that `discard` leaves that alone. */
@@ -151,6 +163,15 @@ export class Offer<Message, Config> {
       { state, steps: trace.steps, summary, fastModel, tellOfSandbox, confirming, key },
       width,
     );
+  }
+
+  /** People often agree and add a condition, which shows that the guess was good although no work is served. */
+  #isHitBy(prompt: string): boolean {
+    const typed = `${prompt.toLowerCase()} `;
+    const begins = ({ text }: Candidate): boolean =>
+      meansTheSame(prompt, text) ||
+      (typed.startsWith(text.toLowerCase()) && !/^[a-z\d]/.test(typed.slice(text.length)));
+    return this.tabbed || (this.guess.arrived?.candidates ?? []).some(begins);
   }
 
   #watchOf(prompt: string | undefined): StaleWatch<Message, Config> | undefined {

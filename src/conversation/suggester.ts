@@ -4,8 +4,8 @@ import { because, type Reason } from "../base/reasons.ts";
 import type { Speculation } from "../engine/speculation.ts";
 import type { Candidate } from "./guess/generate.ts";
 import { Guess } from "./guess/guess.ts";
-import { meansTheSame } from "./guess/wording.ts";
 import { type Ahead, Offer } from "./offer.ts";
+import { QueuedStep } from "./queued-step.ts";
 import { type FollowupChange, FollowupController, SUGGESTION_DELAY_MS } from "./screen/controller.ts";
 import type { Speculator } from "./speculator.ts";
 import { type Ended, startGuess, startWork, whyNoModel, whyOff } from "./starts.ts";
@@ -17,6 +17,7 @@ const CHANGED = because("host-changed");
 /** The time between two turns: guesses the next prompt, shows it, and has the one on show run ahead. */
 export class Suggester<Message, Config> {
   readonly input: FollowupController;
+  readonly queued: QueuedStep;
   readonly #speculator: Speculator<Message, Config>;
   #offer: Offer<Message, Config> | undefined;
   /** What a guess would follow, or why none can be made. */
@@ -31,10 +32,13 @@ export class Suggester<Message, Config> {
 
   constructor(speculator: Speculator<Message, Config>) {
     this.#speculator = speculator;
+    this.queued = new QueuedStep((event) => speculator.ledger.emit(event));
     this.input = new FollowupController({
       clock: speculator.clock,
       onChange: (change) => this.#inputChanged(change),
       needsConfirming: (text) => this.#needsConfirming(text),
+      hasWork: (text) => this.#offer?.hasWork(text) === true,
+      onAdd: (addition) => this.queued.set(addition),
       // Nobody's words are changed for no gain, nor into a prompt whose effect is not known to be harmless.
       mayStandIn: (text) =>
         speculator.settings.looseMatch &&
@@ -52,8 +56,9 @@ export class Suggester<Message, Config> {
 
   /** What Tab would do while there is ghost text, or else what became of a guess that was asked for. */
   status(width: number, key: string): string | undefined {
-    const { ghost, confirming } = this.input;
-    if (ghost) return this.#offer?.status(ghost.text, width, { confirming, key });
+    const { ghost, confirming, current } = this.input;
+    if (current && (ghost || confirming))
+      return this.#offer?.status(current.text, width, { confirming, key });
     return this.#asked && clipped(printable(this.#asked), width);
   }
 
@@ -65,14 +70,13 @@ export class Suggester<Message, Config> {
   }
 
   /** `ended` is undefined after a turn that failed. `pipelined` is a guess that was made ahead for this moment. */
-  suggest(
+  turnEnded(
     ended: Ended<Message, Config> | undefined,
     { withhold, pipelined }: { withhold?: Reason; pipelined?: Guess<Message, Config> },
   ): void {
-    this.#ended = ended ?? withhold ?? because("no-turn", "the turn failed or was interrupted");
-    this.#answer = ended && this.#lastAnswer(ended);
-    this.#second = "unneeded";
-    this.#begin({ withhold, pipelined });
+    const sends = this.queued.isWaiting && ended !== undefined && !withhold;
+    this.#suggest(ended, sends ? because("went-on", "what you added comes next") : withhold, pipelined);
+    this.queued.release(sends);
   }
 
   /** The conversation has changed between turns. The guesses hold unless it now ends in another answer. */
@@ -86,7 +90,7 @@ export class Suggester<Message, Config> {
       (this.#lastAnswer(ended) ?? this.#answer) === this.#answer;
     if (!stands) {
       this.end(CHANGED);
-      this.suggest(keptBack ? undefined : ended, { withhold: keptBack ?? withhold });
+      this.#suggest(keptBack ? undefined : ended, keptBack ?? withhold);
     } else if (keptBack) this.invalidate(keptBack);
     else {
       before.discard(CHANGED);
@@ -118,29 +122,18 @@ export class Suggester<Message, Config> {
     this.end(because("went-on", "another guess was asked for"));
     this.#speculator.ledger.throttle.forgive();
     this.#asked = GUESSING;
-    this.#begin({});
+    this.#begin();
   }
 
   /** Ends the offer, and hands over what was done ahead for this prompt. */
   submit(prompt: string): Ahead<Message, Config> {
-    const { ledger, settings } = this.#speculator;
+    const { ledger } = this.#speculator;
     const offer = this.#offer;
     ledger.log.prompted(prompt);
+    this.queued.submitted(prompt);
     this.input.clear();
     const ahead = offer?.take(prompt) ?? {};
-    if (offer?.shown) {
-      const hit = offer.isHitBy(prompt);
-      offer.guess.close(hit);
-      const candidates = offer.guess.arrived?.candidates ?? [];
-      if (candidates.some(({ text }) => text === prompt)) ledger.count({ accepts: 1 });
-      // Only the first is run unbidden. It counts whether or not it ran, or a low threshold could never be learnt.
-      for (const { text, confidence } of candidates.slice(0, 1))
-        ledger.history.addRating(
-          confidence,
-          settings.looseMatch ? meansTheSame(prompt, text) : prompt === text,
-        );
-      ledger.emit({ type: "submitted", prompt, hit });
-    }
+    if (offer?.shown) offer.book(prompt, this.#speculator);
     if (!offer?.tabbed) ledger.history.addPrompt(prompt);
     this.forget(because("went-on", "another prompt was submitted"));
     return { ...ahead, tabbed: offer?.tabbed };
@@ -171,7 +164,18 @@ export class Suggester<Message, Config> {
     this.#ended = because("no-turn");
   }
 
-  #begin({ withhold, pipelined }: { withhold?: Reason; pipelined?: Guess<Message, Config> }): void {
+  #suggest(
+    ended: Ended<Message, Config> | undefined,
+    withhold?: Reason,
+    pipelined?: Guess<Message, Config>,
+  ): void {
+    this.#ended = ended ?? withhold ?? because("no-turn", "the turn failed or was interrupted");
+    this.#answer = ended && this.#lastAnswer(ended);
+    this.#second = "unneeded";
+    this.#begin(withhold, pipelined);
+  }
+
+  #begin(withhold?: Reason, pipelined?: Guess<Message, Config>): void {
     const ended = this.#ended;
     const asked = this.#asked !== undefined;
     const withheld =
@@ -197,7 +201,7 @@ export class Suggester<Message, Config> {
     if (!offer?.mayDestroy(text)) return false;
     const wasWarned = Boolean(offer.speculationFor(text)?.summary.losses.length);
     void offer.judge(text).then((isHarmless) => {
-      if (!isHarmless || wasWarned || !this.input.confirming || this.input.ghost?.text !== text) return;
+      if (!isHarmless || wasWarned || !this.input.confirming || this.input.current?.text !== text) return;
       this.input.rearm();
       this.#speculator.ledger.emit({ type: "cleared" });
     });
@@ -218,7 +222,7 @@ export class Suggester<Message, Config> {
   #guessAgain(): void {
     this.end(because("went-on", "another guess was made"));
     this.#second = "made";
-    this.#begin({});
+    this.#begin();
   }
 
   #lastAnswer({ conversation }: Ended<Message, Config>): string | undefined {

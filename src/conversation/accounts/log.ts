@@ -106,7 +106,7 @@ function linesFor(event: ForerunEvent, { ran }: Turn): PreviewLine[] {
       if (ran.length === 0 || ran.includes(event.prompt)) return [];
       return advised(
         "Not served: you sent other words",
-        "Take the guess as it is, and add the rest in your next prompt.",
+        'To keep the work, type the guess, "and" and your next step, and take that offer.',
       );
     case "replayed": {
       const served = said(

@@ -1,4 +1,5 @@
 import { type Clock, systemClock } from "../../base/clock.ts";
+import { additionTo, mayAddTo } from "../guess/addition.ts";
 import type { Candidate } from "../guess/generate.ts";
 import { mayComeToMean, meansTheSame } from "../guess/wording.ts";
 
@@ -17,6 +18,13 @@ export interface Ghost {
   count: number;
 }
 
+/** An offer to take a suggestion that has work, where the typed text is not quite that suggestion. */
+export interface Addition {
+  guess: string;
+  /** The further step that was typed, to be sent after the guess's turn. Empty where only the guess's start was typed. */
+  rest: string;
+}
+
 /** `moved`: the typed text, the candidate on show or `confirming` changed. */
 export type FollowupChange = "offered" | "shown" | "moved" | "accepted" | "dismissed";
 
@@ -29,6 +37,10 @@ export interface FollowupOptions {
   mayStandIn?(text: string): boolean;
   /** Whether it is worth keeping while such text is typed, as its work may yet finish. Defaults to `mayStandIn`. */
   mayYetStandIn?(text: string): boolean;
+  /** Whether this suggestion has work that an `addition` would keep. By default none has. */
+  hasWork?(text: string): boolean;
+  /** Hears of an `addition` that was accepted. */
+  onAdd?(addition: Addition): void;
 }
 
 type State =
@@ -36,11 +48,13 @@ type State =
   /** Other text `covered` the candidates until it fits one again. `dismissed` ones wait for the box to be emptied. */
   | { phase: "covered" | "dismissed"; candidates: readonly Candidate[] }
   | {
-      /** `near`: the typed text is no start of `current`, but means the same or may yet. */
+      /** `near`: the typed text is no start of `current`, but means the same or adds a step, or may yet. */
       phase: "delayed" | "shown" | "near";
       candidates: readonly Candidate[];
       current: Candidate;
       confirming?: boolean;
+      /** Enter has been pressed once on the start of `current`. */
+      held?: boolean;
     };
 
 /** What the input box shows and what its keys mean. It draws nothing and calls no model. */
@@ -50,6 +64,8 @@ export class FollowupController {
   readonly #needsConfirming: FollowupOptions["needsConfirming"];
   readonly #mayStandIn: (text: string) => boolean;
   readonly #mayYetStandIn: (text: string) => boolean;
+  readonly #hasWork: (text: string) => boolean;
+  readonly #onAdd: FollowupOptions["onAdd"];
   #state: State = { phase: "idle" };
   #typed = "";
   #acceptedAt = Number.NEGATIVE_INFINITY;
@@ -61,11 +77,13 @@ export class FollowupController {
     this.#needsConfirming = options.needsConfirming;
     this.#mayStandIn = options.mayStandIn ?? (() => false);
     this.#mayYetStandIn = options.mayYetStandIn ?? this.#mayStandIn;
+    this.#hasWork = options.hasWork ?? (() => false);
+    this.#onAdd = options.onAdd;
   }
 
   /** Whether the last `accept` only asked for another. */
   get confirming(): boolean {
-    return this.#state.phase === "shown" && this.#state.confirming === true;
+    return "current" in this.#state && this.#state.confirming === true;
   }
 
   /** The candidate that is on show, or will be after the delay. */
@@ -96,6 +114,24 @@ export class FollowupController {
     if (!("current" in this.#state)) return undefined;
     const meant = this.#state.candidates.find(({ text }) => meansTheSame(this.#typed, text))?.text;
     return meant !== undefined && meant !== this.#typed && this.#mayStandIn(meant) ? meant : undefined;
+  }
+
+  /** A host that shows it may `acceptAddition` on Tab. */
+  get addition(): Addition | undefined {
+    const state = this.#state;
+    if (!("current" in state) || !this.#hasWork(state.current.text)) return undefined;
+    const guess = state.current.text;
+    const rest = state.held ? "" : additionTo(guess, this.#typed);
+    return rest === undefined ? undefined : { guess, rest };
+  }
+
+  /** Enter on whole words of a suggestion would throw its work away. True if it makes an `addition` of them instead. */
+  hold(): boolean {
+    const { ghost } = this;
+    if (this.#state.phase !== "shown" || this.#state.held) return false;
+    if (!ghost || !endsAtWord(ghost) || !this.#hasWork(ghost.text)) return false;
+    this.#set({ ...this.#state, held: true }, "moved");
+    return true;
   }
 
   /** Says that a guess is on its way, so that typing dismisses it. False if the box is in use already. */
@@ -157,16 +193,13 @@ export class FollowupController {
 
   /** The prompt to submit. Undefined if none is on show, just after another accept, or if it must be confirmed. */
   accept(): string | undefined {
-    const now = this.#clock.now();
-    if (this.#state.phase !== "shown" || now - this.#acceptedAt < ACCEPT_DEBOUNCE_MS) return undefined;
-    const { text } = this.#state.current;
-    this.#acceptedAt = now;
-    if (!this.confirming && this.#needsConfirming?.(text)) {
-      this.#set({ ...this.#state, confirming: true }, "moved");
-      return undefined;
-    }
-    this.#accepted();
-    return text;
+    return this.#state.phase === "shown" ? this.#accept() : undefined;
+  }
+
+  /** As `accept`, for the guess of `addition`. */
+  acceptAddition(): string | undefined {
+    const { addition } = this;
+    return addition && this.#accept(addition);
   }
 
   /** The next `accept` is no second key press, so it is not taken for a bounce of the first. */
@@ -194,18 +227,23 @@ export class FollowupController {
 
   #select(candidates: readonly Candidate[]): void {
     const { phase } = this.#state;
-    const typed = this.#typed;
     const fitting = this.#fitting(candidates);
-    const choices =
-      fitting.length > 0
-        ? fitting
-        : candidates.filter(({ text }) => this.#mayYetStandIn(text) && isNear(typed, text));
+    const choices = fitting.length > 0 ? fitting : candidates.filter(({ text }) => this.#isNear(text));
     const current = choices.find((candidate) => candidate === this.current) ?? choices[0];
     if (!current) this.#set({ phase: "covered", candidates }, this.current && "dismissed");
     else if (fitting.length === 0) this.#set({ phase: "near", candidates, current }, "moved");
     else if (phase === "shown" || phase === "delayed") this.#move(current);
     // A host empties the box to submit, too, and the delay keeps the suggestion from flashing up then.
-    else this.#bring(candidates, current, "moved", typed !== "");
+    else this.#bring(candidates, current, "moved", this.#typed !== "");
+  }
+
+  #isNear(suggestion: string): boolean {
+    const typed = this.#typed;
+    if (typed.length > MAX_NEAR_LENGTH) return false;
+    if (this.#hasWork(suggestion) && mayAddTo(suggestion, typed)) return true;
+    return (
+      this.#mayYetStandIn(suggestion) && (meansTheSame(typed, suggestion) || mayComeToMean(typed, suggestion))
+    );
   }
 
   #bring(candidates: readonly Candidate[], current: Candidate, change: FollowupChange, now: boolean): void {
@@ -217,6 +255,20 @@ export class FollowupController {
     else this.#cancelDelay = this.#clock.after(SUGGESTION_DELAY_MS, show);
   }
 
+  #accept(addition?: Addition): string | undefined {
+    const now = this.#clock.now();
+    if (!("current" in this.#state) || now - this.#acceptedAt < ACCEPT_DEBOUNCE_MS) return undefined;
+    const { text } = this.#state.current;
+    this.#acceptedAt = now;
+    if (!this.confirming && this.#needsConfirming?.(text)) {
+      this.#set({ ...this.#state, confirming: true }, "moved");
+      return undefined;
+    }
+    if (addition) this.#onAdd?.(addition);
+    this.#accepted();
+    return text;
+  }
+
   #accepted(): void {
     this.#typed = "";
     this.#set({ phase: "idle" }, "accepted");
@@ -224,7 +276,7 @@ export class FollowupController {
 
   #move(current: Candidate): void {
     if (!("current" in this.#state)) return;
-    this.#state = { ...this.#state, current, confirming: false };
+    this.#state = { ...this.#state, current, confirming: false, held: false };
     this.#onChange("moved");
   }
 
@@ -235,8 +287,8 @@ export class FollowupController {
   }
 }
 
-function isNear(typed: string, suggestion: string): boolean {
-  return (
-    typed.length <= MAX_NEAR_LENGTH && (meansTheSame(typed, suggestion) || mayComeToMean(typed, suggestion))
-  );
+/** Whether the typed text is one or more whole words of the suggestion, and not all of them. */
+export function endsAtWord({ text, rest }: Ghost): boolean {
+  const typed = text.slice(0, text.length - rest.length);
+  return /\S/.test(typed) && /[\p{L}\p{N}]/u.test(rest) && (typed.endsWith(" ") || /^,? /.test(rest));
 }

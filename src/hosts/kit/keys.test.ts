@@ -6,7 +6,12 @@ import { KEY_REPEAT_MS, Keys, perform } from "./keys.ts";
 /** A prompt box with nothing of a host in it. */
 function box({ guesses = ["fix it"], destroys = false, dropsEarlyTab = false, ...shown } = {}) {
   const clock = manualClock();
-  const input = new FollowupController({ clock, needsConfirming: () => destroys });
+  const input = new FollowupController({
+    clock,
+    needsConfirming: () => destroys,
+    hasWork: () => shown.canPreview === true,
+    onAdd: ({ rest }) => others.push(rest),
+  });
   const offer = (texts) =>
     input.offer(
       texts.map((text) => ({ text, confidence: 0.5 })),
@@ -24,7 +29,13 @@ function box({ guesses = ["fix it"], destroys = false, dropsEarlyTab = false, ..
   };
   const keys = new Keys({ act, clock, dropsEarlyTab });
   const press = (key) =>
-    keys.press(key, { typed: input.typed, ghost: input.ghost, confirming: input.confirming, ...shown });
+    keys.press(key, {
+      typed: input.typed,
+      ghost: input.ghost,
+      addition: input.addition,
+      confirming: input.confirming,
+      ...shown,
+    });
   return { clock, input, offer, sent, others, press };
 }
 
@@ -121,3 +132,32 @@ test("Down on an empty line with no suggestion asks for one", () => {
   const { others, press } = box({ guesses: [] });
   expect([press("down"), others]).toEqual([false, ["guess"]]);
 });
+
+test("Tab takes a guess that has work and passes on the added step, and Enter is left to the host", () => {
+  const idle = box();
+  idle.input.type("fix it and push");
+  expect(idle.press("tab")).toBe(false);
+
+  const { input, press, clock, sent, others } = box({ canPreview: true, destroys: true });
+  input.type("fix it and push");
+  expect([press("return"), press("tab"), input.confirming, sent]).toEqual([false, true, true, []]);
+  clock.advance(KEY_REPEAT_MS);
+  press("tab");
+  clock.advance(KEY_REPEAT_MS);
+  expect([sent, others]).toEqual([["fix it"], ["push"]]);
+});
+
+test.for([
+  ["tab", ["fix it"]],
+  ["return", []],
+] as const)(
+  "Enter on a whole word of a guess with work makes the offer once, which %s answers",
+  ([key, taken]) => {
+    const { input, press, sent } = box({ canPreview: true });
+    input.type("fi");
+    expect(press("return")).toBe(false);
+    input.type("fix");
+    expect([press("return"), input.addition]).toEqual([true, { guess: "fix it", rest: "" }]);
+    expect([press(key), sent]).toEqual([key === "tab", taken]);
+  },
+);

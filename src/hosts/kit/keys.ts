@@ -1,5 +1,10 @@
 import { type Clock, systemClock } from "../../base/clock.ts";
-import type { FollowupController, Ghost } from "../../conversation/screen/controller.ts";
+import {
+  type Addition,
+  endsAtWord,
+  type FollowupController,
+  type Ghost,
+} from "../../conversation/screen/controller.ts";
 
 /** Presses closer together than this come from a key that is held down. */
 export const KEY_REPEAT_MS = 100;
@@ -12,6 +17,8 @@ export interface Shown {
   ghost?: Ghost;
   /** The suggestion that the screen says Enter sends in place of the typed text. */
   wording?: string;
+  /** What the screen says that Tab takes, and then sends. */
+  addition?: Addition;
   confirming?: boolean;
   acceptOnEnter?: boolean;
   canPreview?: boolean;
@@ -21,7 +28,9 @@ export interface Shown {
 /** Plain data, since a host may draw in one process and keep the conversation in another. */
 export type InputIntent =
   /** `shown` is the suggestion on the screen, which may have been replaced since it was drawn. */
-  { type: "accept" | "reword" | "edit"; shown: string } | { type: "cycle" | "dismiss" };
+  | { type: "accept" | "reword" | "edit" | "hold"; shown: string }
+  | { type: "add"; shown: Addition }
+  | { type: "cycle" | "dismiss" };
 
 export type Intent = InputIntent | { type: "guess" } | { type: "preview" | "turn-page" | "close" };
 
@@ -71,17 +80,20 @@ export class Keys {
     this.#cancelAccept();
   }
 
-  #tab({ typed, ghost, confirming }: Shown): boolean {
+  #tab({ typed, ghost, addition, confirming }: Shown): boolean {
+    const intent: Intent | undefined = addition
+      ? { type: "add", shown: addition }
+      : ghost && { type: "accept", shown: ghost.text };
     const now = this.#clock.now();
     const before = this.#tabbedAt;
     const inRun = before !== undefined;
     const held = inRun && now - before < KEY_REPEAT_MS;
-    if (!ghost && !held && !(inRun && this.#dropsEarlyTab)) return false;
+    if (!intent && !held && !(inRun && this.#dropsEarlyTab)) return false;
     this.#tabbedAt = now;
-    if (!ghost || held) return true;
+    if (!intent || held) return true;
 
-    const accept = (): void => this.#act({ type: "accept", shown: ghost.text });
-    const sendsCompletion = inRun && typed !== "" && ghost.rest === "";
+    const accept = (): void => this.#act(intent);
+    const sendsCompletion = inRun && typed !== "" && ghost?.rest === "";
     // A held key's first repeat looks like a second press, until the next repeat follows it.
     if (confirming || sendsCompletion) this.#cancelAccept = this.#clock.after(KEY_REPEAT_MS, accept);
     else accept();
@@ -89,12 +101,16 @@ export class Keys {
   }
 }
 
-function intentOf(key: Key, { typed, ghost, wording, canPreview, panelOpen }: Shown): Intent | undefined {
+function intentOf(
+  key: Key,
+  { typed, ghost, wording, addition, canPreview, panelOpen }: Shown,
+): Intent | undefined {
   const empty = typed === "";
   if (key === "escape") return { type: panelOpen ? "close" : "dismiss" };
   if (key === "return" && wording !== undefined) return { type: "reword", shown: wording };
   if (key === "left" && empty && panelOpen) return { type: "turn-page" };
   if (!ghost) return key === "down" && empty ? { type: "guess" } : undefined;
+  if (key === "return" && canPreview && !addition && endsAtWord(ghost)) return { type: "hold", shown: typed };
   if (key === "left" && empty && canPreview) return { type: "preview" };
   if (key === "right" && ghost.rest) return { type: "edit", shown: ghost.text };
   return key === "down" && ghost.count > 1 ? { type: "cycle" } : undefined;
@@ -110,6 +126,14 @@ export function perform(intent: InputIntent, input: FollowupController): Fill | 
     }
     case "reword":
       return input.wording === intent.shown ? sending(input.reword()) : undefined;
+    case "add": {
+      const { guess, rest } = input.addition ?? {};
+      return guess === intent.shown.guess && rest === intent.shown.rest
+        ? sending(input.acceptAddition())
+        : undefined;
+    }
+    case "hold":
+      return input.typed === intent.shown && input.hold() ? undefined : sending(intent.shown);
     case "edit":
       return { text: intent.shown, send: false };
     case "cycle":
@@ -132,6 +156,16 @@ export function ghostHints({ text, rest, position, count }: Ghost, canPreview: b
   const keys = rest === text ? "Tab accept · → edit" : rest ? "Tab complete" : "Tab accept";
   const forms = [[keys, preview, others], ["Tab", preview, others], ["Tab", others], ["Tab"]];
   return forms.map((parts) => parts.filter(Boolean).join(" · "));
+}
+
+/** What the keys do with an addition. */
+export function additionLine({ guess, rest }: Addition): string {
+  return `Tab takes "${guess}"${rest ? `, then sends "${rest}"` : " · Enter sends your words"}`;
+}
+
+/** The box's text once a step that was not sent has come back. */
+export function withUnsent(step: string, typed: string): string {
+  return typed ? `${step}\n${typed}` : step;
 }
 
 /** Whether the box holds `/forerun` or its start. Typing that must leave the suggestion alone. */

@@ -121,6 +121,7 @@ export interface ServerApi {
     "http.response": ModelCall & { request: Request; response: Response };
     "experimental.ws.handshake": ModelCall;
   }> & {
+    prompt(input: { sessionID: string; text: string }): Promise<unknown>;
     get(input: { sessionID: string }): Promise<{ parentID?: string; permissions?: readonly Rule[] }>;
   };
   permission: Hooks<{ evaluate: Evaluation }> & {

@@ -285,6 +285,13 @@ export class Conversation {
     if (event.type === "redraw") this.#redraw();
     else if (event.type === "cleared") this.#presenter.cleared();
     else if (event.type === "notice") this.#notify(event.text);
+    else if (event.type === "added" && event.send) this.#send(event.text);
+    else if (event.type === "added") this.#presenter.restore(event.text);
+  }
+
+  #send(text: string): void {
+    const sent = this.#shared.api.session.prompt({ sessionID: this.#info.sessionID, text });
+    sent.catch(() => this.#presenter.restore(text));
   }
 
   #notify(text: string): void {

@@ -25,6 +25,7 @@ export type Action =
   | Intent
   | { type: "attend"; host: HostSettings }
   | { type: "leave" }
+  | { type: "restored" }
   | { type: "typed"; text: string }
   | { type: "resized"; columns: number }
   /** OpenCode's server hears of another model only with the next prompt. */
@@ -50,6 +51,8 @@ export interface View extends Omit<Shown, "typed" | "panelOpen"> {
   notices: string[];
   /** Told once: the Tab that waited for the work to be judged may go ahead. */
   cleared?: boolean;
+  /** A step that the user added to a guess, and that was not sent. It is told until a terminal has put it in the box. */
+  unsent?: string;
 }
 
 export interface Reply {

@@ -1,7 +1,7 @@
 import { printable } from "../../base/printable.ts";
 import type { Forerun } from "../../conversation/forerun.ts";
 import type { CommandReply, Commands } from "../kit/commands.ts";
-import { type Fill, perform } from "../kit/keys.ts";
+import { type Fill, perform, withUnsent } from "../kit/keys.ts";
 import { PREVIEW_TITLE } from "../kit/page.ts";
 import type { WireConfig, WireMessage } from "../wire/index.ts";
 import type { Action, Reply, View } from "./link.ts";
@@ -23,6 +23,7 @@ export class Presenter {
   #panel: Exclude<CommandReply, { type: "notice" }> | undefined;
   #columns = 80;
   #cleared = false;
+  #unsent: string | undefined;
   #redrawing: NodeJS.Immediate | undefined;
 
   constructor(forerun: Forerun<WireMessage, WireConfig>, options: PresenterOptions) {
@@ -47,6 +48,11 @@ export class Presenter {
     this.redraw();
   }
 
+  restore(step: string): void {
+    this.#unsent = step;
+    this.redraw();
+  }
+
   redraw(): void {
     this.#redrawing ??= setImmediate(() => {
       this.#redrawing = undefined;
@@ -59,6 +65,8 @@ export class Presenter {
     const panel = this.#panel;
     switch (action.type) {
       case "accept":
+      case "add":
+      case "hold":
       case "reword":
       case "edit":
       case "cycle":
@@ -78,6 +86,11 @@ export class Presenter {
         if (panel?.type === "question" && action.text !== "") this.#panel = undefined;
         input.type(action.text);
         break;
+      case "restored": {
+        const text = this.#unsent;
+        this.#unsent = undefined;
+        return text === undefined ? undefined : { text: withUnsent(text, input.typed), send: false };
+      }
       case "resized":
         this.#columns = action.columns;
         break;
@@ -101,8 +114,8 @@ export class Presenter {
   async #view(): Promise<View> {
     const forerun = this.#forerun;
     const panel = await this.#panelView();
-    const { ghost, wording, confirming } = forerun.input;
-    const suggestion = { ghost, wording, confirming, status: forerun.status(this.#columns) };
+    const { ghost, wording, addition, confirming } = forerun.input;
+    const suggestion = { ghost, wording, addition, confirming, status: forerun.status(this.#columns) };
     const cleared = this.#cleared;
     this.#cleared = false;
     return {
@@ -111,6 +124,7 @@ export class Presenter {
       // Tab answers an open question, so it must not seem to mean anything else.
       ...(!panel?.asks && suggestion),
       cleared,
+      unsent: this.#unsent,
       canPreview: forerun.canPreview,
       panel,
       notices: this.#notices.splice(0),

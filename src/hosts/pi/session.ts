@@ -243,6 +243,9 @@ export class Session {
     if (this.#closed) return;
     if (event.type === "redraw") this.#redraw();
     else if (event.type === "cleared") this.#editor.resumeAccept();
+    else if (event.type === "added" && event.send)
+      this.#pi.sendUserMessage(event.text, { deliverAs: "followUp" });
+    else if (event.type === "added") this.#editor.restore(event.text);
     else if (event.type === "notice") this.#ctx.ui.notify(printable(`forerun: ${event.text}`), "warning");
     // pi's footer counts the usage of served answers already, so only the other accounts are added.
     else if (event.type === "spent" && (event.account === "suggestion" || event.account === "wasted")) {

@@ -1,5 +1,13 @@
 import type { PreviewLine } from "../../../conversation/screen/preview.ts";
-import { type Fill, ghostHints, type Intent, isOwnCommand, type Key, Keys } from "../../kit/keys.ts";
+import {
+  additionLine,
+  type Fill,
+  ghostHints,
+  type Intent,
+  isOwnCommand,
+  type Key,
+  Keys,
+} from "../../kit/keys.ts";
 import { pageOf } from "../../kit/page.ts";
 import type { Action, View } from "../link.ts";
 import type { Colour, Editor, Node, OpenTui, TerminalApi } from "./api.ts";
@@ -30,6 +38,7 @@ export class Composer {
   /** The suggestion on the screen. Only that can be accepted. */
   #ghost: View["ghost"];
   #wording: string | undefined;
+  #addition: View["addition"];
 
   constructor(api: TerminalApi, tui: OpenTui, connection: Connection, sessionID: string) {
     this.#api = api;
@@ -73,14 +82,16 @@ export class Composer {
       if (this.#editor?.isDestroyed !== false || this.#editor.plainText !== typed) return;
       if (reply?.fill) this.#fill(reply.fill);
       // Whatever has become of the server, Enter sends what was typed.
-      else if (action.type === "reword") this.#api.keymap.dispatch("prompt.submit");
+      else if (action.type === "reword" || (action.type === "hold" && !reply))
+        this.#api.keymap.dispatch("prompt.submit");
     });
   }
 
   /** Another terminal may show the same conversation, so only the one that pressed Tab goes on. */
   resumeAccept({ sessionID }: View): void {
-    if (sessionID === this.#sessionID && this.#hasFocus && this.#lastIntent?.type === "accept")
-      this.tell(this.#lastIntent);
+    const last = this.#lastIntent;
+    if (sessionID === this.#sessionID && this.#hasFocus && (last?.type === "accept" || last?.type === "add"))
+      this.tell(last);
   }
 
   /** Enter on `/forerun` would only complete the command's name. False if the box holds anything else. */
@@ -98,8 +109,9 @@ export class Composer {
     const completing = (editor?.traits.capture?.length ?? 0) > 1;
     if (!view || !editor || !this.#hasFocus || completing) return false;
     const typed = editor.plainText;
-    // What Enter would send in place of the text counts only if it was on the screen for this very text.
+    // What a key would send in place of the text counts only if it was on the screen for this very text.
     const wording = typed === this.#typed ? this.#wording : undefined;
+    const addition = typed === this.#typed ? this.#addition : undefined;
     this.sync();
     if (key === "tab" && typed === "" && view.panel?.asks) {
       this.tell({ type: "confirm" });
@@ -107,7 +119,14 @@ export class Composer {
     }
     // Down on an empty box opens OpenCode's own list.
     if (key === "down" && !this.#ghost) return false;
-    return this.#keys.press(key, { ...view, typed, ghost: this.#ghost, wording, panelOpen: !!view.panel });
+    return this.#keys.press(key, {
+      ...view,
+      typed,
+      ghost: this.#ghost,
+      wording,
+      addition,
+      panelOpen: !!view.panel,
+    });
   }
 
   get #view(): View | undefined {
@@ -166,6 +185,9 @@ export class Composer {
     ];
     this.#wording = view?.wording;
     if (view?.wording !== undefined) lines.push({ tone: "faint", text: `Enter sends "${view.wording}"` });
+    this.#addition = view?.addition;
+    if (view?.addition) lines.push({ tone: "faint", text: additionLine(view.addition) });
+    if (view?.unsent !== undefined && this.#hasFocus) this.tell({ type: "restored" });
     if (view?.status) lines.push({ tone: "faint", text: view.status });
     for (const child of this.box.getChildren()) child.destroyRecursively();
     for (const { text, tone } of lines)
@@ -182,7 +204,8 @@ export class Composer {
   #drawGhost(view: View | undefined, typed: string): PreviewLine[] {
     const ghost = view?.ghost;
     const editor = this.#editor;
-    if (!ghost || !editor || !ghost.text.toLowerCase().startsWith(typed.toLowerCase())) return [];
+    if (!ghost || view.addition || !editor || !ghost.text.toLowerCase().startsWith(typed.toLowerCase()))
+      return [];
     if (editor.cursorOffset < typed.length) return [];
     const { visualRow, visualCol } = editor.visualCursor;
     const rest = ghost.text.slice(typed.length);

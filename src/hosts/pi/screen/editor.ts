@@ -4,8 +4,9 @@ import {
   type KeybindingsManager,
 } from "@earendil-works/pi-coding-agent";
 import { type EditorComponent, matchesKey, type TUI } from "@earendil-works/pi-tui";
-import type { FollowupController } from "../../../index.ts";
+import type { Addition, FollowupController } from "../../../index.ts";
 import {
+  additionLine,
   type Fill,
   ghostHints,
   type Intent,
@@ -14,6 +15,7 @@ import {
   type Key,
   Keys,
   perform,
+  withUnsent,
 } from "../../kit/keys.ts";
 import { withGhost } from "./ghost.ts";
 import { carryPromptHistory } from "./prompt-history.ts";
@@ -55,6 +57,7 @@ export class GhostEditor {
   #ghostDrawn = false;
   /** What the screen has said that Enter sends. */
   #wordingDrawn: string | undefined;
+  #additionDrawn: Addition | undefined;
 
   constructor(ctx: ExtensionContext, onFastModel: (name: string) => void) {
     this.#onFastModel = onFastModel;
@@ -107,8 +110,15 @@ export class GhostEditor {
 
   /** Goes on with a Tab that had to wait while stale work was judged again. */
   resumeAccept(): void {
-    const ghost = this.actions?.input.ghost;
-    if (ghost && this.focused && this.#atEnd()) this.#act({ type: "accept", shown: ghost.text });
+    const { ghost, addition } = (this.focused && this.#atEnd() && this.actions?.input) || {};
+    if (addition) this.#act({ type: "add", shown: addition });
+    else if (ghost) this.#act({ type: "accept", shown: ghost.text });
+  }
+
+  /** Puts back a step that the user added to a guess, and that was not sent. */
+  restore(step: string): void {
+    this.#editor?.setText(withUnsent(step, this.#ctx.ui.getEditorText()));
+    this.sync();
   }
 
   /** Tells the controller the editor's text, unless it is `/forerun`, which must leave the suggestion alone. */
@@ -123,7 +133,7 @@ export class GhostEditor {
     if (resized) this.actions?.resized();
     this.sync();
     const text = this.#editor?.getText() ?? "";
-    const { ghost, wording } = (this.#atEnd() && this.actions?.input) || {};
+    const { ghost, wording, addition } = (this.#atEnd() && this.actions?.input) || {};
     let decorated: string[] | undefined;
     // pi trims a prompt itself.
     const sends = wording === text.trim() ? undefined : wording;
@@ -131,12 +141,14 @@ export class GhostEditor {
       decorated = withGhost(lines, `${ghost?.rest ?? ""}  Enter sends "${sends}"`, [
         "(Esc keeps your words)",
       ]);
+    else if (addition) decorated = withGhost(lines, `  ${additionLine(addition)}`, []);
     else if (ghost) {
       const canPreview = Boolean(this.actions?.preview.available) && text === "";
       decorated = withGhost(lines, ghost.rest, ghostHints(ghost, canPreview));
     }
     this.#ghostDrawn = decorated !== undefined && ghost !== undefined;
     this.#wordingDrawn = decorated && sends;
+    this.#additionDrawn = decorated && !sends ? addition : undefined;
     return decorated ?? lines;
   }
 
@@ -165,6 +177,7 @@ export class GhostEditor {
       typed: text,
       ghost: this.#ghostDrawn && this.#atEnd() ? input.ghost : undefined,
       wording: this.#wordingDrawn === input.wording ? input.wording : undefined,
+      addition: this.#atEnd() ? input.addition && this.#additionDrawn : undefined,
       confirming: input.confirming,
       acceptOnEnter: this.actions.acceptsOnEnter(),
       canPreview: preview.available,
@@ -196,6 +209,7 @@ export class GhostEditor {
     this.#editor?.setText(fill.send ? "" : fill.text);
     if (!fill.send) return;
     this.#wordingDrawn = undefined;
+    this.#additionDrawn = undefined;
     this.#ghostDrawn = false;
     this.#editor?.onSubmit?.(fill.text);
   }

@@ -36,7 +36,7 @@ export function withGhost(
   const room = (rows.length > 1 ? lineWidth : blank) - visibleWidth(rows.at(-1)?.join("") || " ");
   const hint = hints.find((text) => text.length + 2 <= room);
   if (hint) rows.at(-1)?.push(...(ghost ? [] : [" "]), `  ${hint}`);
-  else rows.push(hints.slice(-1));
+  else if (hints.length > 0) rows.push(hints.slice(-1));
 
   const drawn = rows.map((row, index) => {
     const padding = " ".repeat(Math.max(0, (index ? lineWidth : blank) - visibleWidth(row.join("") || " ")));
