@@ -1,7 +1,11 @@
 import * as v from "valibot";
 import { messageOf } from "../base/error.ts";
 import { outputOf } from "../base/process.ts";
-import { PLUGIN, TESTED_VERSION } from "./claude-package.ts";
+import { whyGuarded } from "../hosts/claude/mod/guard.ts";
+import { hasHeld, NEEDED, predictionLines, readPredictions } from "../hosts/claude/predictions.ts";
+import { settingsFiles, TESTED_VERSION } from "../hosts/claude/settings.ts";
+import { readSettings } from "../hosts/settings-file.ts";
+import { PLUGIN } from "./claude-package.ts";
 import { ANSWER_TIMEOUT_MS, type Finding, installedHost } from "./installed-host.ts";
 
 const INSTALL = "forerun claude --install";
@@ -24,9 +28,12 @@ export async function checkClaude(project: string): Promise<Finding[]> {
   if (!installed) return [];
   const { program, version } = installed;
   const tested = version === TESTED_VERSION ? "" : `; the tested version is ${TESTED_VERSION}`;
+  const { problems } = await readSettings(settingsFiles(project));
   return [
     { works: true, detail: `${version ?? "an unknown version"} at ${program}${tested}` },
     ...(await pluginFindings(program, project)),
+    ...problems.map((detail) => ({ works: false, detail })),
+    ...predictionFindings(version),
   ];
 }
 
@@ -34,7 +41,11 @@ async function pluginFindings(program: string, cwd: string): Promise<Finding[]> 
   try {
     const list = await outputOf([program, "plugin", "list", "--json"], { cwd, timeoutMs: ANSWER_TIMEOUT_MS });
     const plugins = v.parse(v.array(Plugin), JSON.parse(list));
-    return [installFinding(plugins.find(({ id }) => id.startsWith("forerun@")))];
+    const loaded = plugins.filter(({ enabled }) => enabled).map(({ id, scope }) => ({ name: id, scope }));
+    // Managed settings show here too, since they load the guard.
+    const guarded = whyGuarded({ policy: {}, plugins: loaded, info: {} });
+    const own = installFinding(plugins.find(({ id }) => id.startsWith("forerun@")));
+    return guarded ? [own, { detail: guarded }] : [own];
   } catch (error) {
     return [{ detail: `could not list its plugins: ${messageOf(error)}` }];
   }
@@ -56,4 +67,17 @@ function installFinding(plugin: Plugin | undefined): Finding {
       detail: `it loads another copy of forerun, from ${readFromFolder}; for this one, run: ${REINSTALL}`,
     };
   return { works: true, detail: "forerun's plugin is installed and on" };
+}
+
+function predictionFindings(version: string | undefined): Finding[] {
+  const rows = readPredictions().filter((row) => row.version === version);
+  if (rows.length === 0)
+    return [
+      {
+        detail: `no prediction has been checked yet; previews only, until ${NEEDED} have held in your own turns`,
+      },
+    ];
+  return rows.flatMap((row) =>
+    predictionLines(row).map((detail, at) => ({ works: (at === 0 && hasHeld(row)) || undefined, detail })),
+  );
 }

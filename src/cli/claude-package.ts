@@ -6,8 +6,6 @@ import { cacheFolder } from "../base/files/folders.ts";
 import { TESTED_VERSION } from "../hosts/claude/settings.ts";
 import { fetchPackage } from "./fetch-package.ts";
 
-export { TESTED_VERSION };
-
 export const PLUGIN = fileURLToPath(new URL("../../src/hosts/claude/mod", import.meta.url));
 
 /** Fetched into the cache folder once. */

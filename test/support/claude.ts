@@ -12,7 +12,7 @@ import {
   typeInClaude,
 } from "../../src/cli/demo/claude-stage.ts";
 import type { Script } from "../../src/cli/demo/scripted-model.ts";
-import { createStage } from "../../src/cli/demo/stage.ts";
+import { createStage, type Stage } from "../../src/cli/demo/stage.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
 import { NEEDED, writePredictions } from "../../src/hosts/claude/predictions.ts";
 import { TESTED_VERSION } from "../../src/hosts/claude/settings.ts";
@@ -32,6 +32,12 @@ export interface ClaudeOptions extends ClaudeSetup {
   env?: Record<string, string>;
 }
 
+/** As if forerun's predictions had held in this user's earlier turns. */
+export function passSelfCheck({ env }: Stage): void {
+  const row = { version: TESTED_VERSION, model: DEFAULT_MODEL, held: NEEDED, missed: 0, causes: {} };
+  writePredictions([{ ...row, recent: Array(NEEDED).fill(true) }], env.FORERUN_STATE_DIR);
+}
+
 /** Real Claude Code in a terminal, with a fake key, in a namespace that has only loopback. The caller must `close` it. */
 export async function startClaude({
   script,
@@ -47,8 +53,7 @@ export async function startClaude({
   const state = join(stage.root, "state");
   const launch = furnishClaude(stage, program, setup);
   writeFiles(stage.home, home ?? {});
-  const row = { version: TESTED_VERSION, model: DEFAULT_MODEL, held: NEEDED, missed: 0, causes: {} };
-  writePredictions(checked ? [{ ...row, recent: Array(NEEDED).fill(true) }] : [], state);
+  if (checked) passSelfCheck(stage);
   const etc = managed && join(stage.root, "etc");
   if (etc) writeFiles(etc, { "claude-code/managed-settings.json": JSON.stringify(managed) });
   const terminal = await openClaude(stage, { ...launch, etc, columns: 120, rows: 70 }).catch(

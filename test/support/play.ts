@@ -70,7 +70,9 @@ export const OPENCODE: Host = {
   editArgs: ({ path, edits: [{ oldText, newText }] }) => ({ path, oldString: oldText, newString: newText }),
 };
 
-const STOPPED = /^ *(ready|stopped|not run ahead|\d+ steps? ready|Tab twice).*/m;
+/** Claude Code puts a sign and the plugin's name first. */
+const STOPPED =
+  /^ *(?:⚠ forerun: )?((?:ready|stopped|not run ahead|\d+ steps? ready|(?:Tab|Enter) twice).*)/m;
 const EFFECT = /If you say yes|Not run ahead/;
 /** The work past a question has gone as far as it will. */
 const SETTLED = /the rest of the turn|Then live|Not run ahead|only after a yes/;
@@ -137,7 +139,7 @@ export async function afterHello(
   });
   const it = await sitDown(host, each, { script });
   await it.say("hi", "Hello.");
-  const status = () => STOPPED.exec(it.screen())?.[0].trim();
+  const status = () => STOPPED.exec(it.screen())?.[1]?.trim();
   const wantsTab = () => it.suggests("go on") && (status() || /Tab again/.test(it.screen()));
   return {
     ...it,

@@ -19,6 +19,7 @@ import { createStage, FORERUN_BIN, openPi, showsSuggestion, submit } from "../..
 import { writeFiles } from "../../src/cli/demo/tree.ts";
 import { findPi } from "../../src/cli/pi-package.ts";
 import { projectOf, withForerun } from "../../src/hosts/ai-sdk/index.ts";
+import { passSelfCheck } from "./claude.ts";
 import { withoutNamespaces } from "./no-namespaces.ts";
 
 const FILES = { "a.txt": "helo\n", "conf.txt": "value=1\n" };
@@ -134,6 +135,7 @@ export async function seatAtClaude(options: SeatOptions, { bare = false } = {}):
     config: { permissions },
     mode: options.asks ? "manual" : "acceptEdits",
   });
+  passSelfCheck(stage);
   const terminal = await openClaude(stage, { ...launch, ...SCREEN });
   onTestFinished(() => terminal.close());
   started();

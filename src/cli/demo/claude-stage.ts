@@ -89,7 +89,7 @@ export function asksInClaude(terminal: Terminal): boolean {
 
 /** The status line, once the speculation has finished or stopped. */
 export function settledInClaude(terminal: Terminal): string | undefined {
-  return /^\W*(?:forerun: )?((?:ready|stopped|not run ahead|Tab twice|\d+ steps? ready)\b.*?)(?: {2}|$)/m.exec(
+  return /^\W*(?:forerun: )?((?:ready|stopped|not run ahead|Enter twice|\d+ steps? ready)\b.*?)(?: {2}|$)/m.exec(
     terminal.screen(),
   )?.[1];
 }

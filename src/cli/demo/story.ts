@@ -42,8 +42,8 @@ export interface Story {
   nextStep: string;
 }
 
-const bash = (command: string): Reply => ({ calls: [{ name: "bash", args: { command } }] });
-const read = (path: string): Reply => ({ calls: [{ name: "read", args: { path } }] });
+export const bash = (command: string): Reply => ({ calls: [{ name: "bash", args: { command } }] });
+export const read = (path: string): Reply => ({ calls: [{ name: "read", args: { path } }] });
 
 export const OPENING: Beat = {
   prompt: "why do three teas cost the same as one?",
