@@ -110,7 +110,7 @@ test.for([
       "checked for repeats at questions": 8,
     },
   ],
-  ["same words", 0, 10, { "sent in the guess's words": 5 }],
+  ["same words", 0, 30, { "sent in the guess's words": 5 }],
   ["listed tools", 0, 40, { "went on after a fixed answer": 3, "went on after a safe tool": 1 }],
   ["questions", 100, 80, { "served a command after a yes": 15 }],
   ["other words", 100, 8, { "served a command after other words": 3 }],

@@ -114,7 +114,8 @@ describe("1,000 start-and-abort cycles", { timeout: TIMEOUT_MS }, () => {
     // No read-only command waits, so without a sandbox one is given a hole that takes long to read.
     fs.writeFileSync(at("hole"), "");
     fs.truncateSync(at("hole"), 2 ** 38);
-    const slow = inSandbox ? ["sleep", "60"] : ["wc", "-l", "hole"];
+    fs.writeFileSync(at("pause.sh"), "sleep 60\n");
+    const slow = inSandbox ? ["sh", "pause.sh"] : ["wc", "-l", "hole"];
     const before = stampsOf(bench.place.root);
     const script = (calls: PlannedCall[]) => ({ rounds: [{ calls }], callIds: true, root: bench.place.root });
     const edits = [write("new/b.txt", "b"), { name: "edit_file", args: { path: "a.txt", word: "alpha" } }];
@@ -227,7 +228,7 @@ describe("large inputs", { timeout: TIMEOUT_MS }, () => {
     async () => {
       const load = rewrittenFile(100);
       // With nothing else at stake, a copy that has not been built yet would be quicker to run live.
-      load.calls.push(bash("sleep 1"));
+      load.calls.push(bash("sh pause.sh 1"));
       expect(await expectSameAsLive(load)).toBe(3);
     },
   );

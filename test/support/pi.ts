@@ -1,5 +1,6 @@
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { onTestFinished, vi } from "vitest";
 import {
   createStage,
@@ -11,6 +12,7 @@ import {
 } from "../../src/cli/demo/stage.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
 import { findPi } from "../../src/cli/pi-package.ts";
+import { KEY_REPEAT_MS } from "../../src/hosts/kit/keys.ts";
 import { withoutNamespaces } from "./no-namespaces.ts";
 
 export type { Reply, Script, ScriptedRequest } from "../../src/cli/demo/scripted-model.ts";
@@ -66,9 +68,11 @@ export async function startPi(options: PiOptions) {
 
     submit: (prompt: string) => submit(pi.terminal, prompt),
 
-    /** Waits for the ghost text and its Tab hint. */
-    waitForSuggestion: (text: string) =>
-      pi.terminal.waitUntil(() => showsSuggestion(pi.terminal, text), `the suggestion "${text}"`),
+    /** Waits for the ghost text and its Tab hint, and until a Tab cannot pass for a repeat of the one before. */
+    async waitForSuggestion(text: string) {
+      await pi.terminal.waitUntil(() => showsSuggestion(pi.terminal, text), `the suggestion "${text}"`);
+      await sleep(KEY_REPEAT_MS);
+    },
 
     /** Presses Tab until this shows. A Tab that follows another closely is taken for a key that is held down. */
     tabUntil: (text: string) =>

@@ -52,6 +52,7 @@ export function prepare(bench: Workbench, { messages, megabytes, sandbox, calls 
   model.asked.clear();
   fs.mkdirSync(place.root);
   fs.writeFileSync(join(place.root, "a.txt"), "alpha\n");
+  fs.writeFileSync(join(place.root, "pause.sh"), 'sleep "$1"\n');
   fs.writeFileSync(join(place.root, "large.txt"), Buffer.alloc(megabytes << 20, "a line of text\r\n"));
   fs.appendFileSync(join(place.root, "large.txt"), "alpha\n");
   const rounds = calls.map((call) => ({ calls: [call] }));
