@@ -6,7 +6,7 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { isRoot, project, put } from "../../test/support/overlay-project.ts";
 import { scratchParent } from "../base/files/folders.ts";
 import { recover } from "../workspace/apply/recover.ts";
-import { ownName } from "./owner.ts";
+import { ownName, shortHash } from "./owner.ts";
 import { Scratch } from "./scratch.ts";
 
 async function otherProcess() {
@@ -96,11 +96,13 @@ describe("Scratch", () => {
       reusedPid: [host, boot, namespace, pid, "1"],
       earlierBoot: [host, "earlier", namespace, pid, start],
       longIdle: [host, boot, "idle", "1", "1"],
+      shortOfEarlierBoot: [`${shortHash([host, "earlier", namespace, pid, start].join("-"))}abcd`],
     };
     const kept = [
       [host, boot, "container", "99999999", "1"],
       ["elsewhere", "other", namespace, pid, start],
       ["notes"],
+      [`${shortHash(["elsewhere", "other", namespace, pid, start].join("-"))}abcd`],
     ];
     for (const name of [...Object.values(swept), ...kept])
       put(scratchParent(), { [`${name.join("-")}/`]: "" });

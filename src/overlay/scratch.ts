@@ -1,12 +1,15 @@
+import { randomBytes } from "node:crypto";
 import { chmodSync, lstatSync, mkdirSync, mkdtempSync, readdirSync, realpathSync, rmdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { boundary } from "../base/boundary.ts";
 import { scratchParent } from "../base/files/folders.ts";
 import { removeTree, removeTreeSync } from "../base/files/remove-tree.ts";
-import { isAbandoned, ownName } from "./owner.ts";
+import { isAbandoned, ownName, shortHash } from "./owner.ts";
 
 /** How long to keep a folder whose owner cannot be checked. Far longer than a speculation lives. */
 const PATIENCE_MS = 24 * 60 * 60 * 1000;
+/** Starts with a hash of its owner's name. */
+const SHORT_NAME = /^([\da-f]{8})[\w-]{4}$/;
 const FOLDERS = Symbol.for("forerun.scratch-folders");
 
 type ExitListener = (() => void) & { [FOLDERS]: Set<string> };
@@ -63,15 +66,28 @@ export class Scratch {
   }
 }
 
+/**
+ * A place for a folder that may hold Unix sockets, whose paths have 104 bytes at most on macOS and 108 on Linux. The
+ * caller removes it, and has a `Scratch` in use for as long.
+ */
+export function shortScratchPath(): string {
+  return join(
+    realpathSync.native(scratchParent()),
+    shortHash(ownName()) + randomBytes(3).toString("base64url"),
+  );
+}
+
 /** Removes the folders of processes that were killed. */
 export async function sweepScratch(): Promise<void> {
   const parent = scratchParent();
   if (!isOwnFolder(parent)) return;
-  for (const owner of readdirSync(parent)) {
-    const folder = join(parent, owner);
-    if (!isAbandoned(owner, folder, PATIENCE_MS)) continue;
+  const names = readdirSync(parent);
+  const living = names.filter((name) => !isAbandoned(name, join(parent, name), PATIENCE_MS));
+  for (const name of names) {
+    const [, owner] = SHORT_NAME.exec(name) ?? [];
+    if (owner ? living.some((other) => shortHash(other) === owner) : living.includes(name)) continue;
     // Another process may be sweeping it too.
-    await removeTree(folder).catch(() => {});
+    await removeTree(join(parent, name)).catch(() => {});
   }
 }
 

@@ -110,6 +110,7 @@ export class Checker {
   }
 
   #touch(touch: Touch, event: Event): void {
+    this.#state.sight.copy?.leftOut?.used(touch.path, touch.uses, event.process.programs.at(-1) ?? "");
     this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
     this.outside.note(touch, event.call, event.process.programs);
     // A file that the command made itself counts too: it may have come out of git or an archive.

@@ -1,3 +1,5 @@
+import type { LeftOut } from "./clone/left-out.ts";
+
 /** What a command can see of the real tree. */
 export interface Sight {
   /** The path that a live run would have used. Undefined for one that is only the sandbox's own. */
@@ -14,5 +16,6 @@ export interface Sight {
     liesUnder(folder: string): boolean;
     /** Whether a failed write there makes no difference to the tool that tried it. */
     isQuiet(path: string): boolean;
+    leftOut: LeftOut | undefined;
   };
 }

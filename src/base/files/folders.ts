@@ -12,8 +12,11 @@ export function cacheFolder(): string {
   return resolve(process.env.FORERUN_CACHE_DIR || envPaths("forerun", { suffix: "" }).cache);
 }
 
-/** Holds this user's overlays. The Linux sandbox mounts over /tmp and $HOME, so layers cannot lie there. */
+/**
+ * Holds this user's overlays. The Linux sandbox mounts over /tmp and $HOME, so layers cannot lie there. The path of
+ * macOS's own temporary folder would leave a clone's sockets no room.
+ */
 export function scratchParent(): string {
-  const base = process.env.FORERUN_SCRATCH_DIR || (process.platform === "linux" ? "/var/tmp" : tmpdir());
+  const base = process.env.FORERUN_SCRATCH_DIR || (process.platform === "win32" ? tmpdir() : "/var/tmp");
   return join(resolve(base), `forerun-${process.getuid?.() ?? "user"}`);
 }

@@ -69,6 +69,13 @@ describe.for(WAYS_TO_CLONE)("a command in a clone, %s", (way) => {
     expect((await run(`cd "${root}/in" && node x.js`)).text).toBe(`${root}/in/x.js\n`);
   });
 
+  it("has room in its temporary folder for a socket such as tsx makes", async () => {
+    const { run } = await workshop();
+    const listen = `const path = os.tmpdir() + "/" + "s".repeat(55)
+      const server = net.createServer().listen(path, () => { console.log(fs.existsSync(path)); server.close() })`;
+    expect((await run({ argv: ["node", "-e", listen] })).text).toBe("true\n");
+  });
+
   it("is dropped if a file that it read has changed", async () => {
     const { run, live } = await workshop("echo 1 > a");
     const step = await run("cat a");

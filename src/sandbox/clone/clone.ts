@@ -17,8 +17,9 @@ import { outputOf } from "../../base/process.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { refusal } from "../causes.ts";
 import type { Limits } from "../limits.ts";
-import { copyAll } from "./copy.ts";
+import { copyAll, sharesBytes } from "./copy.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
+import type { LeftOut } from "./left-out.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
 import { Relocation } from "./relocate.ts";
 import { isShut, type Scan, type Seen, seenAt, seenThrough, targetOf, walk } from "./scan.ts";
@@ -34,6 +35,8 @@ export interface Start {
 export interface Keeping {
   overlay: Overlay;
   isDenied(path: string): boolean;
+  /** Undefined where no trace would show that a command has missed something. */
+  leftOut: LeftOut | undefined;
   limits: Limits;
   signal: AbortSignal;
 }
@@ -59,8 +62,8 @@ interface Copy extends Seen {
 }
 
 const MOST_PATHS = 200_000;
-/** On macOS a copy shares its bytes with the original. */
-const MOST_BYTES = process.platform === "darwin" ? Infinity : 2 * 1024 ** 3;
+/** Where a copy takes room of its own. */
+const MOST_BYTES = 2 * 1024 ** 3;
 /** What a folder with more names than this holds is copied by several processes. */
 const WIDE = 200;
 
@@ -108,8 +111,8 @@ export class Clone {
   async bringInStep(keeping: Keeping): Promise<Start> {
     await this.mirror.prepare();
     await this.#removeDrift(keeping.signal);
-    const { missing, closed, wide } = await this.#survey(keeping);
-    await this.#copy(missing, [...closed, ...wide], keeping);
+    const { missing, closed, apart } = await this.#survey(keeping);
+    await this.#copy(missing, [...closed, ...apart], keeping);
     await this.#finish(keeping);
     return { copies: this.#copies, closed };
   }
@@ -143,11 +146,12 @@ export class Clone {
   }
 
   /** Removes each copy that is out of date, and notes what is to be copied. Refuses a project that is too large. */
-  async #survey({ overlay, isDenied, limits, signal }: Keeping) {
+  async #survey({ overlay, isDenied, leftOut, limits, signal }: Keeping) {
     const round = ++this.#round;
     const missing: string[] = [];
     const closed: string[] = [];
-    const wide: string[] = [];
+    const apart: string[] = [];
+    const isFree = sharesBytes(this.mirror);
     const total = { paths: 0, bytes: 0, missingBytes: 0 };
     const add = (path: string, seen: Seen, isClosed: boolean): void => {
       const { kind, mode, uid, stamp, identity, size, mtimeNs } = seen;
@@ -171,8 +175,12 @@ export class Clone {
       total.missingBytes += size;
     };
     const namesIn = async (folder: string): Promise<Iterable<string>> => {
+      if (leftOut?.mayTake(folder) && (await leftOut.take(folder))) {
+        apart.push(folder);
+        return [];
+      }
       const listing = await overlay.list(folder);
-      if (listing.size > WIDE) wide.push(folder);
+      if (listing.size > WIDE) apart.push(folder);
       return listing.keys();
     };
     await walk(this.mirror.trees, signal, (path) => {
@@ -180,7 +188,7 @@ export class Clone {
       if (!seen) return undefined;
       const { kind, mode, uid, mtimeNs } = seen;
       total.bytes += seen.size;
-      if (++total.paths > MOST_PATHS || total.bytes > MOST_BYTES) throw refusal("too-large");
+      if (++total.paths > MOST_PATHS || (!isFree && total.bytes > MOST_BYTES)) throw refusal("too-large");
       const isClosed =
         kind === "special" || (kind === "file" && isDenied(path)) || isShut(overlay, path, seen);
       if (isClosed) closed.push(path);
@@ -198,9 +206,9 @@ export class Clone {
     const pause = timeSlicer();
     for (const path of this.#notMetIn(round)) await this.#remove(path).then(pause);
     const { bavail, bsize } = await statfs(this.mirror.prefix);
-    const needed = MOST_BYTES < Infinity ? total.missingBytes : 0;
+    const needed = isFree ? 0 : total.missingBytes;
     if (bavail * bsize < needed + limits.spareBytes) throw refusal("disk-full");
-    return { missing, closed, wide };
+    return { missing, closed, apart };
   }
 
   /** Makes the overlay's paths, those `apart` and the folders above them by hand. The rest is copied in whole folders. */

@@ -1,9 +1,11 @@
 import { mkdirSync, realpathSync, renameSync } from "node:fs";
 import { dirname } from "node:path";
+import { Boundary } from "../../base/boundary.ts";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
+import { removeTree } from "../../base/files/remove-tree.ts";
 import { startProcess } from "../../base/process.ts";
-import { Scratch } from "../../overlay/scratch.ts";
+import { Scratch, shortScratchPath } from "../../overlay/scratch.ts";
 import { refusal } from "../causes.ts";
 import type { Project } from "../project.ts";
 import { Clone } from "./clone.ts";
@@ -21,6 +23,8 @@ interface Kept {
 
 /** Lends each command a clone of its own, and keeps one from a command to the next, also between speculations. */
 export class Clones {
+  /** The names of the bulky folders that commands have needed. */
+  readonly needed = new Set<string>();
   #idle: Kept | undefined;
   #expiry: NodeJS.Timeout | undefined;
 
@@ -31,7 +35,12 @@ export class Clones {
     const kept = (this.#idle?.key === key && this.#take()) || make(key, trees, temporary);
     try {
       return await use(kept.clone);
+    } catch (error) {
+      // A command that needs less of the project may still fit.
+      if (error instanceof Boundary && error.details.cause === "too-large") this.needed.clear();
+      throw error;
     } finally {
+      await removeTree(kept.clone.mirror.temporary).catch(() => {});
       if (kept.clone.size < LEAST_KEPT_PATHS) await kept.scratch.remove();
       else this.#keep(kept);
     }
@@ -73,5 +82,5 @@ function make(key: string, trees: readonly string[], temporary: string): Kept {
   const scratch = new Scratch();
   const folder = scratch.newPath();
   mkdirSync(folder);
-  return { key, scratch, clone: new Clone(new Mirror(folder, trees, temporary)) };
+  return { key, scratch, clone: new Clone(new Mirror(folder, trees, shortScratchPath(), temporary)) };
 }

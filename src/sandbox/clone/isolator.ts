@@ -18,6 +18,7 @@ import type { Confiner, Rules } from "./confinement.ts";
 import { Differences } from "./differences.ts";
 import { hiddenFailure } from "./hidden-failure.ts";
 import { jobIn } from "./job.ts";
+import { LeftOut } from "./left-out.ts";
 import type { Mirror } from "./mirror.ts";
 import { Reads } from "./reads.ts";
 import { argvIn, asksPlace } from "./script.ts";
@@ -37,12 +38,18 @@ export function cloneIsolator(confiner: Confiner): Isolator {
     if (confiner.reports === "nothing") place.doubt(refusal("untraced"));
     const temporary = realPath((command.env ?? process.env).TMPDIR || tmpdir());
     return clones.lend(project, temporary, async (clone) =>
-      use(await isolate(clone, confiner, command, place)),
+      use(await isolate(clone, clones.needed, confiner, command, place)),
     );
   };
 }
 
-async function isolate(clone: Clone, confiner: Confiner, command: Command, place: Place): Promise<Isolation> {
+async function isolate(
+  clone: Clone,
+  needed: Set<string>,
+  confiner: Confiner,
+  command: Command,
+  place: Place,
+): Promise<Isolation> {
   const { project, recorder, denied, folder, signal, doubt } = place;
   const { overlay } = recorder;
   const { mirror, relocation } = clone;
@@ -50,7 +57,9 @@ async function isolate(clone: Clone, confiner: Confiner, command: Command, place
   const traces = confiner.reports === "paths";
   const { argv, showsFailure } = argvIn(clone, command, place, confiner.reports);
   const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined;
-  const start = await clone.bringInStep({ overlay, isDenied, limits, signal });
+  const cwd = realPath(resolve(project.root, command.cwd ?? "."));
+  const leftOut = traces ? await LeftOut.for(argv.join(" "), cwd, needed, place) : undefined;
+  const start = await clone.bringInStep({ overlay, isDenied, leftOut, limits, signal });
   if (!traces) await mirror.setTripwires();
   const tripwires = mirror.temporaryFiles();
   const visible = new Visible(project, argv[0] ?? "", isDenied);
@@ -88,14 +97,19 @@ async function isolate(clone: Clone, confiner: Confiner, command: Command, place
     refusal(reason, about.startsWith("/") ? mirror.real(about) : about, project.root);
   return {
     cwd: job.cwd,
-    sight: sightOf(mirror, visible, job.rules),
+    sight: sightOf(mirror, visible, job.rules, leftOut),
     start: (starting) => confiner.start({ ...job, argv, folder, limits: place.limits, refuse }, starting),
     shown: (output) => String(relocation.outward(Buffer.from(output)) ?? ""),
     collect,
   };
 }
 
-function sightOf(mirror: Mirror, visible: Visible, { closed, quiet }: Rules): Sight {
+function sightOf(
+  mirror: Mirror,
+  visible: Visible,
+  { closed, quiet }: Rules,
+  leftOut: LeftOut | undefined,
+): Sight {
   const closedPaths = closed.map((path) => mirror.real(path) ?? path);
   const aboveScratch = dirname(realPath(scratchParent()));
   const liesUnder = (folder: string): boolean => isInside(folder, aboveScratch);
@@ -109,6 +123,7 @@ function sightOf(mirror: Mirror, visible: Visible, { closed, quiet }: Rules): Si
       holds: (path) => mirror.holds(path),
       closes: (path) => closedPaths.some((inner) => isInside(inner, path)),
       liesUnder,
+      leftOut,
       isQuiet: (path) => quiet.some((inner) => isInside(inner, path)),
     },
   };

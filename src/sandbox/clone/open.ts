@@ -7,6 +7,7 @@ import { findProgram, sandboxFolder } from "../setup/programs.ts";
 import { strace, type Tracer } from "../strace/tracing.ts";
 import type { Confiner } from "./confinement.ts";
 import { cloneIsolator } from "./isolator.ts";
+import { Missed } from "./left-out.ts";
 import { landlock } from "./linux/landlock.ts";
 import { seatbelt } from "./seatbelt.ts";
 import { type Check, selfTest } from "./self-test.ts";
@@ -21,10 +22,14 @@ export interface Cloning {
 
 export function cloneSandbox({ confiner, tracer }: Cloning, limits: Limits = LIMITS): Sandbox {
   const seams = { isolator: cloneIsolator(confiner), tracer };
+  const run: Sandbox["run"] = (command, options) =>
+    new Run(seams, limits, options)
+      .perform(command)
+      .catch((error) => (error instanceof Missed ? run(command, options) : Promise.reject(error)));
   return {
     confines: false,
     inPlace: false,
-    run: (command, options) => new Run(seams, limits, options).perform(command),
+    run,
   };
 }
 

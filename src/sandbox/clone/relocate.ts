@@ -33,10 +33,10 @@ export class Relocation {
       base,
       own,
       ...mirror.trees.map((tree) => `/${basename(mirror.prefix)}${tree}`),
-      // The climbs by which a relative path would leave the mirror.
-      `${"../".repeat(depth)}t/`,
+      basename(mirror.temporary),
+      // The climb by which a relative path would leave the mirror.
       "../".repeat(depth + 3),
-      ...inBase64(mirror.folder),
+      ...[mirror.folder, mirror.temporary].flatMap(inBase64),
     ];
     const trees = mirror.trees.map((tree) => bytesOf(tree).replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
     this.#trees = new RegExp(`(?<![\\w.~\\x80-\\xff-])(${trees.join("|")})(?![\\w.\\x80-\\xff-])`, "g");

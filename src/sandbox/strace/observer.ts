@@ -49,11 +49,14 @@ export class Observer {
   readonly #doubts = new Set<string>();
   readonly #recorder: Recorder;
   readonly #project: Project;
+  /** Hears of each path that is there, also one that is only passed on the way. */
+  readonly #onFound: ((path: string) => void) | undefined;
   /** Of the project files and folders that the command used: the newest real one, and the oldest that a step wrote. */
   #newestReal: Dated | undefined;
   #oldestWrittenNs: bigint | undefined;
 
-  constructor(recorder: Recorder, project: Project, startNs: bigint) {
+  constructor(recorder: Recorder, project: Project, startNs: bigint, onFound?: (path: string) => void) {
+    this.#onFound = onFound;
     this.#recorder = recorder;
     this.#project = project;
     this.startNs = startNs;
@@ -180,6 +183,7 @@ export class Observer {
         return undefined;
       throw error;
     }
+    if (node.kind !== "absent") this.#onFound?.(path);
     if (node.kind === "file" && node.source === path && node.stats.ctimeNs <= this.startNs)
       this.#justSeen = path;
     else if (node.kind === "symlink") this.#requireUnchanged(path);

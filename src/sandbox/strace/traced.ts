@@ -47,7 +47,7 @@ export class Traced {
     this.#tracing = tracing;
     this.#setting = setting;
     this.processes = new Processes(cwd, sight.copy !== undefined);
-    this.observer = new Observer(recorder, project, startNs);
+    this.observer = new Observer(recorder, project, startNs, (path) => sight.copy?.leftOut?.found(path));
     this.observer.resolve(sight.real(cwd) ?? cwd, true);
     const { processes } = this;
     const state = { project, overlay: recorder.overlay, sight, processes, ports: this.#ports, locks };
