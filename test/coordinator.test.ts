@@ -228,6 +228,26 @@ describe("the budget", () => {
     expect(forerun.report().tally).toEqual(tally);
   });
 
+  test.each([true, false])(
+    "with history %s, the log is resumed or not, and stays out of the figures",
+    async (history) => {
+      const first = await conversation({ settings: { history } });
+      await first.say("hi");
+      await first.say(first.accept());
+      const stored = JSON.stringify(first.forerun.figures());
+      await first.forerun.close();
+      const second = await conversation({ settings: { history }, state: first.state });
+      second.forerun.reset(JSON.parse(stored));
+      await second.play("later");
+      await second.forerun.close();
+      const headings = second.forerun.log().flatMap(({ tone, text }) => (tone === "heading" ? text : []));
+      expect(headings).toEqual(
+        history ? ['Turn 1: "hi"', `Turn 2: "${GUESS}"`, 'Turn 3: "later"'] : ['Turn 1: "later"'],
+      );
+      expect([stored.includes(GUESS), existsSync(join(first.state, "logs"))]).toEqual([false, history]);
+    },
+  );
+
   test("a user who accepts everything is never throttled, even with no cache hits, and pays for nothing twice", async () => {
     const script = (request, live) => ({ ...plain(request), usage: { ...USAGE, cached: live ? 3500 : 0 } });
     const { forerun, say, many, accept, requests } = await conversation({ script });

@@ -98,7 +98,7 @@ test.skipIf(!inject("sandbox"))(
   },
 );
 
-test("a resumed conversation is sent nowhere before its next turn", async () => {
+test("a resumed conversation is sent nowhere before its next turn, and has its log", async () => {
   const pi = await suggesting(["Fixed."]);
   await pi.terminal.waitFor(READY);
   await pi.restart({ args: ["--continue"] });
@@ -106,4 +106,6 @@ test("a resumed conversation is sent nowhere before its next turn", async () => 
   pi.submit("/forerun guess");
   await pi.terminal.waitFor("no guess · there is no finished turn");
   expect(pi.requests).toHaveLength(before);
+  pi.submit("/forerun log");
+  await pi.terminal.waitFor(/Turn 1: "hi".*Guessed "fix it"/s);
 });

@@ -49,7 +49,7 @@ export class Forerun<Message, Config = unknown> {
 
   constructor(host: Host<Message, Config>, { settings, clock = systemClock, onEvent }: ForerunOptions = {}) {
     this.#host = host;
-    this.#ledger = new Ledger(clock, onEvent, () => this.#speculator.settings.maxWasteShare);
+    this.#ledger = new Ledger(clock, onEvent, () => this.#speculator.settings);
     this.#speculator = new Speculator(host, settingsFrom(settings), clock, this.#ledger);
     this.#baseline = new Baseline(host, this.#ledger);
     this.#suggester = new Suggester(this.#speculator);
@@ -74,6 +74,8 @@ export class Forerun<Message, Config = unknown> {
 
   /** Changes the given settings, drops work that was done under the old ones, and lifts any pause. */
   configure(changes: Partial<Settings>): void {
+    // A host may turn `history` off as its user leaves.
+    void this.#ledger.saveLog();
     this.#speculator.configure(settingsFrom(changes, this.#speculator.settings));
     this.#ledger.throttle.forgive();
     const cause = because("host-changed", "the settings changed");
@@ -241,7 +243,7 @@ export class Forerun<Message, Config = unknown> {
     this.#endTurn(because("went-on", "forerun closed"));
     await this.#speculator.tidied;
     this.#speculator.undoLog.close();
-    await Promise.all([this.#speculator.reads?.stop(), this.#ledger.history.save()]);
+    await Promise.all([this.#speculator.reads?.stop(), this.#ledger.history.save(), this.#ledger.saveLog()]);
   }
 
   /** One plain line that says what Tab would do, or undefined when there is nothing to say. `key` names another key than Tab. */

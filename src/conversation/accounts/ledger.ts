@@ -5,10 +5,12 @@ import type { ModelRequest, Usage } from "../../base/host.ts";
 import type { ReasonCode } from "../../base/reasons.ts";
 import type { ModelStep } from "../../engine/step.ts";
 import type { ForerunEvent } from "../events.ts";
+import type { Settings } from "../settings.ts";
 import { Budget } from "./budget.ts";
 import { History } from "./history.ts";
 import { StoredTally } from "./history-file.ts";
 import { Log } from "./log.ts";
+import { LogFile } from "./log-file.ts";
 import { type Account, spending, sumTallies, type Tally } from "./tally.ts";
 import { Throttle } from "./throttle.ts";
 
@@ -16,6 +18,8 @@ const CHARACTERS_PER_TOKEN = 4;
 const Figures = v.object({
   version: v.literal(1),
   tally: StoredTally,
+  /** The id of the log's file. */
+  log: v.optional(v.string()),
 });
 
 /** Hears every event, keeps the conversation's figures and the history from them, and passes them on. */
@@ -32,14 +36,13 @@ export class Ledger {
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
   readonly #lastUsage = new Map<string, Usage>();
-  readonly #maxWasteShare: () => number;
+  readonly #settings: () => Settings;
+  #logFile = new LogFile(this.log, undefined);
+  /** Only a host that stores the figures can find the log again. */
+  #isResumable = false;
 
-  constructor(
-    clock: Clock,
-    onEvent: ((event: ForerunEvent) => void) | undefined,
-    maxWasteShare: () => number,
-  ) {
-    this.#maxWasteShare = maxWasteShare;
+  constructor(clock: Clock, onEvent: ((event: ForerunEvent) => void) | undefined, settings: () => Settings) {
+    this.#settings = settings;
     this.budget = this.#newBudget();
     this.throttle = new Throttle(clock);
     this.#clock = clock;
@@ -86,7 +89,16 @@ export class Ledger {
   }
 
   figures(): v.InferOutput<typeof Figures> {
-    return { version: 1, tally: { ...this.tally } };
+    this.#isResumable = true;
+    // The figures must not name a file that will never be written.
+    void this.saveLog();
+    const log = this.#logFile.id;
+    return { version: 1, tally: { ...this.tally }, ...(log && { log }) };
+  }
+
+  /** Never rejects. */
+  async saveLog(): Promise<void> {
+    if (this.#isResumable && this.#settings().history) await this.#logFile.save();
   }
 
   reset(figures: unknown): void {
@@ -95,12 +107,17 @@ export class Ledger {
     this.budget = this.#newBudget();
     this.throttle = new Throttle(this.#clock);
     this.log = new Log();
+    this.#logFile = new LogFile(this.log, stored?.log);
+    this.#isResumable ||= stored !== undefined;
     this.#lastUsage.clear();
     this.lastReason = undefined;
   }
 
   #newBudget(): Budget {
-    return new Budget(this.#maxWasteShare, () => this.history.recent(this.#clock.now()));
+    return new Budget(
+      () => this.#settings().maxWasteShare,
+      () => this.history.recent(this.#clock.now()),
+    );
   }
 
   #hear(event: ForerunEvent): void {

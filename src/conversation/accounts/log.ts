@@ -12,23 +12,51 @@ const MAX_QUOTE = 60;
 const COSTS = { suggestion: "guesses", used: "served", wasted: "thrown away", live: "live" } as const;
 
 /** A prompt, from the end of the turn before it to the end of its own. */
-interface Turn {
+export interface LoggedTurn {
   number: number;
   prompt?: string;
   lines: PreviewLine[];
-  tally: Tally;
+  tally: Partial<Tally>;
+}
+
+interface Turn extends LoggedTurn {
   /** The prompts that were run ahead, the latest last. */
   ran: string[];
 }
 
 /** What happened in each of the last turns. No event holds a tool's result, so the log has none either. */
 export class Log {
+  /** Whether a prompt has been submitted since the conversation was opened. */
+  hasNews = false;
   #turn = blank(1);
   readonly #turns = [this.#turn];
   /** The turn of the last prompt. Its work can still be reported on just after it has ended. */
   #prompted = this.#turn;
 
+  /** Those in which something has happened, oldest first. */
+  get turns(): LoggedTurn[] {
+    const turns = this.#turns.filter(({ prompt, lines }) => prompt !== undefined || lines.length > 0);
+    return turns.map(({ ran, ...turn }) => turn);
+  }
+
+  /** Puts the turns of an earlier opening before those of this one. */
+  resume(earlier: readonly LoggedTurn[]): void {
+    const before = earlier.findLast(({ prompt }) => prompt !== undefined)?.number ?? 0;
+    for (const turn of this.#turns) turn.number += before;
+    const turns = earlier.map((turn) => ({ ...turn, ran: [] }));
+    // What was done for a prompt that never came belongs to the first one of this opening.
+    const open = turns.at(-1)?.prompt === undefined ? turns.pop() : undefined;
+    const [first] = this.#turns;
+    if (open && first) {
+      first.lines.unshift(...open.lines);
+      first.tally = sumTallies(first.tally, open.tally);
+    }
+    this.#turns.unshift(...turns);
+    this.#turns.splice(0, this.#turns.length - MAX_TURNS);
+  }
+
   prompted(prompt: string): void {
+    this.hasNews = true;
     if (this.#turn.prompt !== undefined) this.turnEnded();
     this.#turn.prompt = quoted(prompt);
     this.#prompted = this.#turn;
@@ -55,14 +83,13 @@ export class Log {
 
   /** The last `count` turns, oldest first. */
   lines(count: number): PreviewLine[] {
-    const turns = this.#turns.filter(({ prompt, lines }) => prompt !== undefined || lines.length > 0);
-    return turns
-      .slice(Math.max(0, turns.length - count))
-      .flatMap(({ number, prompt, lines, tally }) => [
-        line("heading", `Turn ${number}: ${prompt ?? "to come"}`),
-        ...lines,
-        ...costOf(tally),
-      ]);
+    const { turns } = this;
+    return turns.slice(Math.max(0, turns.length - count)).flatMap(({ number, prompt, lines, tally }) => [
+      line("heading", `Turn ${number}: ${prompt ?? "to come"}`),
+      // A stored line may have been edited.
+      ...lines.map(({ tone, text }) => line(tone, text)),
+      ...costOf(sumTallies(tally)),
+    ]);
   }
 }
 

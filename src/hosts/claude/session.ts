@@ -1,11 +1,11 @@
 import type { DeniedCheck } from "../../base/boundary.ts";
+import { KeptFiles } from "../../base/files/kept.ts";
 import { printable } from "../../base/printable.ts";
 import type { ForerunEvent } from "../../conversation/events.ts";
 import { Forerun } from "../../conversation/forerun.ts";
 import { DEFAULT_SETTINGS, type Settings } from "../../conversation/settings.ts";
 import { type CommandReply, Commands } from "../kit/commands.ts";
 import { readSettings } from "../settings-file.ts";
-import { loadFigures, saveFigures } from "./figures.ts";
 import type { CallMod } from "./forks.ts";
 import { Loop, type Shared } from "./loop.ts";
 import type { Event, Facts, Order, Reply } from "./mod/protocol.ts";
@@ -14,6 +14,8 @@ import { PromptBox } from "./prompt-box.ts";
 import type { Message, Setup } from "./request.ts";
 import { deniedByRules, groundsOf } from "./rules.ts";
 import { settingsFiles } from "./settings.ts";
+
+const FIGURES = new KeptFiles("claude-conversations");
 
 /** Claude Code puts the mod's name before its status line. */
 const STATUS_MARGIN = 16;
@@ -39,7 +41,8 @@ export class Session {
   static async open(facts: Facts, order: (order: Order) => void, callMod: CallMod): Promise<Session> {
     const session = new Session(facts, order, callMod);
     const { forerun } = session.#main;
-    const [figures] = await Promise.all([loadFigures(facts.sessionId), session.#load(), forerun.ready]);
+    const [figures] = await Promise.all([FIGURES.load(facts.sessionId), session.#load(), forerun.ready]);
+    void FIGURES.sweep();
     forerun.reset(figures);
     void forerun.introduce().then((line) => line && session.#notify(line));
     return session;
@@ -174,7 +177,7 @@ export class Session {
   }
 
   async #saveFigures(): Promise<void> {
-    if (this.#settings.history) await saveFigures(this.facts.sessionId, this.#main.forerun.figures());
+    if (this.#settings.history) await FIGURES.save(this.facts.sessionId, this.#main.forerun.figures());
   }
 
   async #replyOf(reply: CommandReply | undefined, isReport = false): Promise<Reply> {

@@ -71,7 +71,7 @@ export class Commands<Message, Config> {
 
   #log(turns: number | undefined): CommandReply {
     const lines = this.#forerun.log(turns);
-    if (lines.length === 0) return notice("Nothing has happened since this conversation was opened");
+    if (lines.length === 0) return notice("Nothing has been logged in this conversation");
     return { type: "lines", title: "What forerun did", lines };
   }
 
