@@ -124,7 +124,7 @@ async function round({ setUp = "", command, check }: Case, [twin, project]: [str
 
 /** Traced ÷ live at the median of the toolchain table, which has its own benchmark. */
 async function toolchainMedian(): Promise<number | undefined> {
-  const argv = [process.execPath, join(import.meta.dirname, "toolchains.ts"), "--json"];
+  const argv = [process.execPath, join(import.meta.dirname, "toolchains.ts"), "--small", "--json"];
   // Its exit code says whether every turn equals its twin, which is not asked here.
   const { stdout, stderr } = await runProcess(argv);
   if (stdout.length === 0) throw new Error(String(stderr));

@@ -1,21 +1,24 @@
 // Whether a turn that tests, lints or builds and then commits is served, and equals its live twin, in real toolchains.
 //
-// Each project is installed at run time and played as a non-root user, without caches (cold) and then with them
-// (warm). One twin runs live. The other runs ahead, is accepted, and runs live what was not served. Equal means
-// the same exit codes, output, files and git state, and that a following run prints and rewrites the same. What
-// varies between two live runs is left out, and planted faults must be noticed first. Ratios are of one sample.
+// Each project is installed once and played as a non-root user. A published project has been through the turn four
+// times, and its fifth is measured. One twin runs live. The other runs ahead, is accepted, and runs live what was not
+// served. Equal means the same exit codes, output, files and git state, and that a following run prints and rewrites
+// the same. What varies between two live runs is left out, and planted faults must be noticed first. Shown means
+// that each command was served, or ran to its live exit code as a trial. Ratios are of one sample.
 // `--only NAME,NAME` picks projects; `--clone` and `--untraced` take user namespaces away.
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import { withoutNamespaces } from "../test/support/no-namespaces.ts";
 import { prepareMachine } from "./toolchains/machine.ts";
-import { PROJECTS } from "./toolchains/projects/all.ts";
+import { PROJECTS, SMALL } from "./toolchains/projects/all.ts";
+import { PUBLISHED } from "./toolchains/projects/published.ts";
 import { markdown, type Row, totalsOf } from "./toolchains/table.ts";
 
-const USAGE = `usage: npm run bench -- toolchains [--only NAME[,NAME]] [--json] [--live] [--clone] [--untraced] [--cache DIR] [--user NAME]
+const USAGE = `usage: npm run bench -- toolchains [--only NAME[,NAME]] [--small] [--json] [--live] [--clone] [--untraced] [--cache DIR] [--user NAME]
 
   --only   some of: ${Object.keys(PROJECTS).join(", ")}
+  --small  instead of the published projects, the first two runs of a small one for each toolchain
   --json   print the rows and totals as JSON, with each difference in full
   --live   run both twins live, to show that the comparison finds no difference where there is none
   --clone  take user namespaces away, so that commands run in a clone; with --untraced, as on macOS
@@ -24,9 +27,18 @@ const USAGE = `usage: npm run bench -- toolchains [--only NAME[,NAME]] [--json] 
 
 const text = { type: "string" } as const;
 const flag = { type: "boolean" } as const;
-const options = { only: text, cache: text, user: text, json: flag, live: flag, clone: flag, untraced: flag };
+const options = {
+  only: text,
+  cache: text,
+  user: text,
+  small: flag,
+  json: flag,
+  live: flag,
+  clone: flag,
+  untraced: flag,
+};
 const flags = orExit(() => parseArgs({ options }).values, `\n${USAGE}`);
-const names = flags.only?.split(",") ?? Object.keys(PROJECTS);
+const names = flags.only?.split(",") ?? Object.keys(flags.small ? SMALL : PUBLISHED);
 const unknown = names.find((name) => !Object.hasOwn(PROJECTS, name));
 if (unknown !== undefined) fail(`There is no project ${JSON.stringify(unknown)}.\n${USAGE}`);
 
@@ -59,7 +71,8 @@ for (const name of names) {
   const result = work(name);
   if (typeof result === "string") notRun[name] = result;
   else rows.push(...result);
-  console.error(`${name}: ${((performance.now() - start) / 1000).toFixed(0)} s`);
+  const misses = typeof result === "string" ? [result] : result.flatMap(({ miss }) => miss ?? []);
+  console.error([`${name}: ${((performance.now() - start) / 1000).toFixed(0)} s`, ...misses].join("; "));
 }
 
 const totals = { ...totalsOf(rows, notRun), seconds: Math.round((performance.now() - began) / 1000) };

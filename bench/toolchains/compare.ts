@@ -68,12 +68,13 @@ export function differences(twin: Outcome, accepted: Outcome, project: Project):
 }
 
 /** The streams are compared apart, since their order in a shared pipe varies from one live run to the next. */
-function outputOf({ stdout, stderr }: Step, { varyingOutput = [] }: Project): string[] {
+function outputOf({ stdout, stderr }: Step, { varyingOutput = [], varyingOrder }: Project): string[] {
   const timeless = (text: string) =>
     [...varyingOutput, ...TIMES]
       .reduce((rest, pattern) => rest.replace(pattern, ""), stripVTControlCharacters(text))
       .split("\n");
-  return [...timeless(stdout), ...timeless(stderr).map((line) => `stderr: ${line}`)];
+  const lines = [...timeless(stdout), ...timeless(stderr).map((line) => `stderr: ${line}`)];
+  return varyingOrder ? lines.sort() : lines;
 }
 
 function nameOf(path: string, { varyingNames }: Project): string {

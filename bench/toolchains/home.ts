@@ -8,6 +8,7 @@ import { text } from "node:stream/consumers";
 import type { Project } from "./projects/project.ts";
 
 export const COMMAND_MS = 10 * 60_000;
+export const COMMIT = 'git add -A && git commit -m "Change the greeting"';
 const COMMIT_DATE = "2025-01-01T00:00:00Z";
 const GIT_CONFIG = "[user]\nname = Developer\nemail = developer@example.com\n[init]\ndefaultBranch = main\n";
 
@@ -42,13 +43,16 @@ export class Home {
     };
   }
 
-  async install({ title, needs, files, install = "" }: Project, env = process.env): Promise<void> {
+  /** Installs the project and plays its earlier runs, unless an earlier benchmark has. */
+  async install(project: Project, env = process.env): Promise<void> {
+    const { title, needs, files, install = "", edit, checks, earlierRuns = 0 } = project;
+    const turns = Array<string>(earlierRuns).fill([edit, ...checks, COMMIT].join(" && "));
     const lacking = ["git", ...needs].filter(
       (program) => spawnSync("bash", ["-c", 'command -v "$0"', program]).status !== 0,
     );
     if (lacking.length > 0) throw new Error(`${lacking.join(", ")} not found on this user's PATH`);
     const folder = dirname(this.path);
-    const recipe = createHash("sha256").update(JSON.stringify([files, install]));
+    const recipe = createHash("sha256").update(JSON.stringify([files, install, turns]));
     this.#installed = join(folder, `installed-${recipe.digest("hex").slice(0, 8)}`);
     if (existsSync(this.#installed)) return;
 
@@ -58,19 +62,27 @@ export class Home {
       mkdirSync(dirname(join(this.project, name)), { recursive: true });
       writeFileSync(join(this.project, name), content);
     }
+    mkdirSync(this.#temporary, { recursive: true });
     const script = `set -e\ngit init -q\n${install}\ngit add -A\ngit commit -qnm Start`;
-    const { exitCode, stdout, stderr } = await this.run(script, env);
-    if (exitCode !== 0) {
-      console.error(stdout, stderr);
-      throw new Error(`its install failed: ${(stderr.trim() || stdout.trim()).split("\n").at(-1)}`);
-    }
+    await this.#require(script, env);
+    for (const turn of turns) await this.#require(turn, process.env);
+    // Tools keep caches and their last few runs in the temporary folder.
+    execFileSync("cp", ["-a", this.#temporary, join(folder, "temporary")]);
     renameSync(this.path, this.#installed);
   }
 
-  /** Dependencies are there, and no test, linter or build has left anything yet. */
+  async #require(script: string, env: NodeJS.ProcessEnv): Promise<void> {
+    const { exitCode, stdout, stderr } = await this.run(script, env);
+    if (exitCode === 0) return;
+    console.error(stdout, stderr);
+    throw new Error(`its install failed: ${(stderr.trim() || stdout.trim()).split("\n").at(-1)}`);
+  }
+
+  /** Puts back what `install` left. */
   async restore(): Promise<void> {
-    remove(this.path, ...readdirSync(this.#temporary).map((entry) => join(this.#temporary, entry)));
+    remove(this.path, this.#temporary);
     execFileSync("cp", ["-a", this.#installed, this.path]);
+    execFileSync("cp", ["-a", join(dirname(this.path), "temporary"), this.#temporary]);
     await this.run("git update-index --refresh");
   }
 

@@ -1,7 +1,8 @@
 // `job.ts CACHE NAME ahead|live` runs one project, or the control, and writes to descriptor 3 its rows or why
 // it has none.
+import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { lock } from "proper-lockfile";
@@ -19,7 +20,9 @@ const folder = join(cache, "projects", name);
 mkdirSync(folder, { recursive: true });
 // Installs hold absolute paths, so a project has one place, and two runs take turns in it.
 const release = await lock(folder, { stale: 60_000, retries: { retries: 1800, factor: 1, minTimeout: 500 } });
-const temporary = mkdtempSync("/tmp/forerun-toolchains-");
+// The caches of earlier runs hold its path, so that is the same each time.
+const temporary = `/tmp/forerun-toolchains-${createHash("sha256").update(folder).digest("hex").slice(0, 6)}`;
+remove(temporary);
 
 // Tools keep their default settings, so some report their use or look for updates. They get a proxy that refuses.
 const proxy = createServer((socket) => socket.on("error", () => {}).end("HTTP/1.1 403 Forbidden\r\n\r\n"));
@@ -51,10 +54,11 @@ async function rowsOf(project: Project): Promise<Row[]> {
     return {
       name,
       title: project.title,
-      caches: turn.caches,
+      run: turn.run,
       differences: differences(twin, turn, project),
       commands: turn.steps.length,
       served: turn.served,
+      shown: turn.shown,
       miss: turn.miss,
       tracedMs: servedMs(turn),
       liveMs: servedMs(twin),

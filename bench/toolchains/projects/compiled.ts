@@ -7,7 +7,7 @@ const C_SOURCES = {
   "main.c": '#include <stdio.h>\n#include "greet.h"\nint main(void) { return puts(greeting()) < 0; }\n',
 };
 
-const cargo = {
+export const cargo = {
   needs: ["cargo", "cc"],
   // Tests on several threads are listed in the order they end.
   checks: ["cargo build", "cargo test -- --test-threads=1"],
@@ -64,17 +64,6 @@ fn counts() { assert!(greet(2).ends_with(" 2")); }
     },
     install: "cargo fetch",
     edit: editGreeting("src/main.rs"),
-  },
-  semver: {
-    title: "semver 1.0.23's tests (crates.io, cargo)",
-    ...cargo,
-    files: { ".gitignore": "target\n" },
-    install: `cargo new --quiet --vcs none ~/fetch
-(cd ~/fetch && echo 'semver = "=1.0.23"' >> Cargo.toml && cargo fetch)
-tar xzf ~/.cargo/registry/cache/*/semver-1.0.23.crate --strip-components=1
-cargo fetch`,
-    edit: "echo '// edited' >> src/lib.rs",
-    checks: ["cargo test --tests -- --test-threads=1"],
   },
   maven: {
     title: "Maven, JUnit",

@@ -1,6 +1,6 @@
 import { editGreeting, type Project } from "./project.ts";
 
-const NPM_INSTALL = "npm install --no-audit --no-fund";
+export const NPM_INSTALL = "npm install --no-audit --no-fund";
 /** npm's downloads are of no use once it has installed, and would be copied for each twin. */
 const TIDY = "rm -rf ~/.npm";
 const VITEST = { vitest: "5.1.2" };
@@ -127,15 +127,5 @@ export const JAVASCRIPT: Record<string, Project> = {
     edit: `echo "greet( 'you' )" >> greet.js`,
     checks: ["npm run lint"],
     following: "npx prettier --check greet.js",
-  },
-  minimist: {
-    title: "minimist 1.2.8's tests (npm, tape)",
-    ...npm,
-    files: { ".gitignore": sources[".gitignore"] },
-    install: `tar xzf ~/"$(npm pack --silent --pack-destination ~ minimist@1.2.8)" --strip-components=1
-npm pkg delete devDependencies
-${NPM_INSTALL} --ignore-scripts --save-dev tape@5.9.0\n${TIDY}`,
-    edit: "echo '// edited' >> index.js",
-    checks: ["npx tape 'test/**/*.js'"],
   },
 };

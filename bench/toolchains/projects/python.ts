@@ -1,6 +1,6 @@
 import { editGreeting, type Project } from "./project.ts";
 
-const PIP_INSTALL = "pip install --quiet --no-cache-dir";
+export const PIP_INSTALL = "pip install --quiet --no-cache-dir";
 const RUFF = "ruff==0.17.8";
 const PYTEST = "pytest==9.2.0";
 
@@ -20,7 +20,7 @@ def test_greeting_can_be_saved(tmp_path):
     assert (tmp_path / "greeting").read_text().endswith(" you")
 `,
 };
-const python = {
+export const python = {
   needs: ["python3"],
   edit: editGreeting("greet.py"),
   // pytest pads its last line, which holds a time, to the screen's width.
@@ -68,16 +68,5 @@ dev = ["${PYTEST}"]
     },
     install: `${installTool("pre-commit", "4.7.0")}\n${venvWith(RUFF)}\npre-commit install\nrm -rf ~/.cache`,
     checks: ["pre-commit run --all-files"],
-  },
-  click: {
-    title: "click 8.1.7's tests (PyPI, pytest)",
-    ...python,
-    files: { ".gitignore": `${sources[".gitignore"]}*.egg-info\n` },
-    install: `${venvWith("pytest==8.3.5")}
-.venv/bin/pip download --quiet --no-cache-dir --no-deps --no-binary click --dest ~ click==8.1.7
-tar xzf ~/click-8.1.7.tar.gz --strip-components=1
-.venv/bin/${PIP_INSTALL} --editable .`,
-    edit: "echo '# edited' >> src/click/core.py",
-    checks: [".venv/bin/pytest -q"],
   },
 };
