@@ -17,7 +17,7 @@ Where there is a Claude Code or an OpenCode, it also checks forerun's place in i
 const OUTLOOK = {
   bubblewrap: "Tests, builds and `git commit` can run ahead.",
   clone:
-    "Passing tests, formatters and `git commit` can run ahead in a clone, but not while they wait for approval.",
+    "Passing tests, formatters and `git commit` can run ahead in a clone. Other commands are only previewed there.",
   none: "Suggestions, reads, edits and read-only commands still run ahead. Other commands run after Tab.",
 };
 

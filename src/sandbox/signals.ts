@@ -51,7 +51,7 @@ export const SIGNALS: readonly Signal[] = [
       const needsContent = uses.some((use) => use === "read" || use === "alter" || use === "list");
       if (!copy || before?.kind === "special" || (needsContent && call.flags.includes("O_TRUNC")))
         return false;
-      return (needsContent || call.error !== undefined) && copy.closes(path);
+      return (needsContent || call.error === "ENOENT") && copy.closes(path);
     },
   },
   {

@@ -11,6 +11,7 @@ import type {
   ToolResult,
 } from "../base/host.ts";
 import type { ProgramEnd } from "../base/process.ts";
+import { because, type Reason } from "../base/reasons.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { whyPatchReveals } from "../policy/patches.ts";
 import { whySecret } from "../policy/secrets.ts";
@@ -44,6 +45,8 @@ export class StepCommands {
   secret: string | undefined;
   /** The first path outside the project and the toolchain that a command read. */
   readOutside: string | undefined;
+  /** Why the result may only be shown, if it came from a clone that cannot serve it. */
+  trial: Reason | undefined;
   programs: readonly ProgramEnd[] | undefined;
   /** The time that the commands would not have taken live. */
   overheadMs = 0;
@@ -70,7 +73,7 @@ export class StepCommands {
   }
 
   async run(given: Command, offered: Sandbox | undefined): Promise<CommandResult> {
-    const sandbox = offered?.inPlace || !this.#readsRealTree(given) ? offered : undefined;
+    const sandbox = offered?.inPlace || this.unapproved || !this.#readsRealTree(given) ? offered : undefined;
     const command = { ...given, cwd: resolve(this.#guard.root, given.cwd ?? "") };
     const startedAt = performance.now();
     let liveMs = (): number => 0;
@@ -84,10 +87,11 @@ export class StepCommands {
         return this.#screened(await this.#runDirect(command), command);
       }
       await nextTurn();
-      const { held, readOutside, programs, ...result } = await sandbox.run(command, {
+      const { held, readOutside, trial, programs, ...result } = await sandbox.run(command, {
         recorder: this.#recorder,
         denied: this.#guard.denied,
         signal: this.#signal,
+        wantsTrial: () => this.unapproved,
         onStart: (running) => {
           this.running = running;
           this.started = true;
@@ -96,6 +100,7 @@ export class StepCommands {
       });
       this.secret ??= held;
       this.readOutside ??= readOutside;
+      this.trial ??= trial && because(trial.code, trial.message);
       this.programs = programs;
       if (this.unapproved && !sandbox.confines)
         throw boundary("no-sandbox", "an unapproved command runs only in a sandbox that confines it");

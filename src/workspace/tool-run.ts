@@ -34,6 +34,8 @@ export interface ToolOutcome {
   result: ToolResult;
   /** Why the result must not reach the model before the host executes the call. */
   held?: string;
+  /** Why the result may only be shown. The step is held too, and the host will run the call live. */
+  trial?: string;
   /** Whether a held step read a denied path or printed a secret, so that not even the screen may show content. */
   secret: boolean;
   /** How long the call would have taken live. */
@@ -113,7 +115,8 @@ export class ToolRun {
       this.finished = { call: request.call, effects, secret: secret !== undefined, freshness };
       return {
         result,
-        held: secret ?? (outside && `it reads ${outside}`),
+        trial: commands.trial?.reason,
+        held: secret ?? commands.trial?.reason ?? (outside && `it reads ${outside}`),
         secret: this.finished.secret,
         liveMs,
         changed: effects.changes.length > 0,

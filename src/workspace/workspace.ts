@@ -82,6 +82,7 @@ export class Workspace {
       if (run.finished && this.#runs.get(request.step) === run) {
         const { changes, folderTimes } = run.finished.effects;
         this.#earlier.set(request.step, { changes, folderTimes, applied: false });
+        if (outcome.trial !== undefined) return outcome;
         const liveMs = leastLiveMs(outcome.liveMs, run.commands.overheadMs);
         const place = { root: this.#root, scratch: this.#scratch };
         this.#prepared.set(request.step, new Prepared(run.finished.effects, liveMs, place));
@@ -128,6 +129,7 @@ export class Workspace {
     await this.#applying;
     const run = this.#runs.get(step);
     const prepared = this.#prepared.get(step);
+    if (run?.commands.trial) return { kind: "stale", ...run.commands.trial };
     if (!run?.finished || !prepared) return INTERRUPTED;
     const later = [...this.#prepared].flatMap(([number, each]) =>
       number > step && this.#runs.has(number) ? each : [],

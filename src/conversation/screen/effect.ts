@@ -27,11 +27,13 @@ export function effectLines<Message, Config>(
     return [line("heading", `Trying ${callLabel(call)} on a private copy…`), ...last];
 
   const { step, effect } = prospect;
-  if (speculation) last.unshift(...outlook(speculation, step));
+  const trial = step.value?.trial;
+  if (trial !== undefined) last.unshift(line("faint", `A yes runs it again, beyond undo (${trial})`));
+  else if (speculation) last.unshift(...outlook(speculation, step));
   const first = [
     ...headline(step, effect),
     ...effect.losses.map((loss) => line("removed", `Warning: it destroys ${loss}`)),
-    ...(effect.tooLargeToUndo ? [line("removed", TOO_LARGE_TO_UNDO)] : []),
+    ...(effect.tooLargeToUndo && trial === undefined ? [line("removed", TOO_LARGE_TO_UNDO)] : []),
   ];
   return [...first, ...details(step, effect, Math.max(2, rows - first.length - last.length)), ...last];
 }
@@ -52,7 +54,8 @@ function outlook<Message, Config>(
 }
 
 function headline({ call, value }: ToolStep, effect: Effect): PreviewLine[] {
-  const heading = (text: string): PreviewLine => line("heading", `If you say yes: ${text}`);
+  const opening = value?.trial === undefined ? "If you say yes" : "If you say yes (a trial on a copy)";
+  const heading = (text: string): PreviewLine => line("heading", `${opening}: ${text}`);
   if (value?.exitCode === undefined)
     return [
       heading(`${callLabel(call)} ${value?.result.isError ? "fails" : doings(effect, "changes nothing")}`),

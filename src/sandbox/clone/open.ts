@@ -27,7 +27,8 @@ export function cloneSandbox({ confiner, tracer }: Cloning, limits: Limits = LIM
       .perform(command)
       .catch((error) => (error instanceof Missed ? run(command, options) : Promise.reject(error)));
   return {
-    confines: false,
+    // It is opened only once the self-test has tried each guarantee on this machine.
+    confines: true,
     inPlace: false,
     run,
   };

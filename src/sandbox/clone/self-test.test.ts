@@ -31,7 +31,7 @@ it("keeps the clone off on macOS until the self-test has passed there", { timeou
   const { passed, checks } = await runSelfTest();
   expect(checks.filter((check) => !check.passed)).toEqual([]);
   expect(passed).toBe(true);
-  expect(await openClone(LIMITS)).toMatchObject({ confines: false, inPlace: false });
+  expect(await openClone(LIMITS)).toMatchObject({ confines: true, inPlace: false });
 });
 
 it("fails each check of the confinement where nothing confines", { timeout: 180_000 }, async () => {

@@ -31,8 +31,8 @@ export function sandboxLine(status: SandboxStatus, machine?: Machine): string | 
   const remedy = process.platform === "linux" ? remedyFor(reason, machine) : undefined;
   const mend = remedy?.command?.includes("\n") ? "forerun doctor" : remedy?.command;
   if (isReady) {
-    const inClone = "commands run ahead in a clone of the project, but none that waits for your approval.";
-    return mend ? `${inClone} For those: ${mend}` : inClone;
+    const inClone = "commands are tried in a clone of the project. Builds and failing tests then run again.";
+    return mend ? `${inClone} To spare that: ${mend}` : inClone;
   }
   const missed = "tests, builds and commits cannot run ahead without a sandbox.";
   if (process.platform === "darwin") return `${missed} To test and turn on this Mac's: forerun doctor --fix`;

@@ -86,7 +86,7 @@ describe.skipIf(process.platform !== "linux")("the line on first start", () => {
     [ready, /in bubblewrap\.$/],
     [
       { ...ready, isolator: "clone", missed: MISSING },
-      /in a clone .*approval.* sudo apt install bubblewrap strace$/,
+      /in a clone .*run again.* sudo apt install bubblewrap strace$/,
     ],
     [{ kind: "unavailable", reason: MISSING }, /cannot run ahead .* sudo apt install bubblewrap strace$/],
     [{ kind: "unavailable", reason: "it broke" }, /cannot run ahead .* forerun doctor$/],
