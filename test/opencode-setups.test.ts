@@ -149,7 +149,7 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     await oc.terminal.waitUntil(() => saved().suggestions, "the setting");
   });
 
-  test("in plan mode gets no suggestion", async () => {
+  test("in plan mode gets no suggestion, until the user switches out of it", async () => {
     const oc = await start({ script: story("Fixed.") });
     oc.terminal.press("shift+tab");
     await oc.terminal.waitFor(/Plan .*scripted/);
@@ -157,6 +157,9 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     await oc.command("/forerun");
     await oc.terminal.waitFor(/Last +no suggestion: plan mode is on/);
     expect(oc.requests).toHaveLength(1);
+    oc.terminal.press("shift+tab");
+    await oc.suggested("fix it");
+    expect(oc.requestsFor("fix it")).toEqual([]);
   });
 
   test("goes on with the turn when forerun fails", async () => {

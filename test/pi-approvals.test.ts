@@ -161,7 +161,7 @@ test.skipIf(!inject("sandbox"))(
 );
 
 test("a question about a tool that cannot run ahead says why", async () => {
-  const extensions = { ...asksAbout("todo"), "todo.ts": example("todo.ts") };
-  const pi = await fixing([call("todo", { action: "list" }), ECHO], { extensions });
-  await pi.terminal.waitFor("Not run ahead: todo.ts's todo is not in safeTools");
+  const extensions = { ...asksAbout("hello"), "hello.ts": example("hello.ts") };
+  const pi = await fixing([call("hello", { name: "you" }), ECHO], { extensions });
+  await pi.terminal.waitFor("Not run ahead: hello.ts's hello is not in safeTools");
 });

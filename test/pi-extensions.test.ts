@@ -62,10 +62,14 @@ describe("an extension that takes the place of one of pi's tools", () => {
 
 describe("a tool that an extension adds", () => {
   const add = (text: string) => call("todo", { action: "add", text });
+  /** With one more action it is another tool than the example, whose answers forerun knows. */
+  const OTHER_TODO = {
+    "todo.ts": example("todo.ts")["todo.ts"].replace('"clear"] as', '"clear", "sort"] as'),
+  };
 
   test("with a fixed answer runs only on accept, and another answer is a miss", async () => {
     const fixedAnswers = [{ tool: "todo", when: { action: "add" }, answer: "Added todo #1: {text}" }];
-    const pi = await beside(example("todo.ts"), { fixedAnswers }, ["todo"]);
+    const pi = await beside(OTHER_TODO, { fixedAnswers }, ["todo"]);
     expect((await pi.ahead(add("dropped"), call("todo", { action: "list" }), ECHO)).status).toContain(
       "matches none of your fixedAnswers",
     );
@@ -86,10 +90,7 @@ describe("a tool that an extension adds", () => {
         parameters: { type: "object", properties: { file: { type: "string" } } },
         execute: async (_, { file }) => ({ content: [{ type: "text", text: readFileSync(file, "utf8") }] }),
       });`;
-    const pi = await beside({ ...example("todo.ts"), "peek.ts": peek }, { safeTools: ["peek"] }, [
-      "todo",
-      "peek",
-    ]);
+    const pi = await beside({ ...OTHER_TODO, "peek.ts": peek }, { safeTools: ["peek"] }, ["todo", "peek"]);
     expect((await pi.ahead(add("mend"), ECHO)).status).toContain("todo.ts's todo is not in safeTools");
     expect((await pi.ahead(call("peek", { file: ".env" }), ECHO)).status).toContain(".env may hold");
     const same = await pi.ahead(call("peek", { file: "a.txt" }), ECHO);

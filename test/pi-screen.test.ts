@@ -276,12 +276,18 @@ describe("no suggestion", () => {
     await why(pi, "plan mode");
   });
 
-  test("under pi's example plan-mode extension", async () => {
+  test("under pi's example plan-mode extension, until the user leaves it", async () => {
     const example = join(dirname(findPi().bin), "../../examples/extensions/plan-mode/index.ts");
-    const pi = await startPi({ script: () => "Hello.", args: ["-e", example, "--plan"] });
+    const pi = await startPi({
+      script: ({ isSuggestion }) => (isSuggestion ? "0.9 build it" : "Hello."),
+      args: ["-e", example, "--plan"],
+    });
     pi.submit("hi");
     await pi.terminal.waitFor("Hello.");
     await why(pi, "plan mode is on");
+    pi.submit("/plan");
+    await pi.waitForSuggestion("build it");
+    expect(pi.requestsFor("build it")).toEqual([]);
   });
 
   test("with a dialog open", async () => {

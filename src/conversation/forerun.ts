@@ -19,6 +19,7 @@ import { type PreviewLine, previewOf } from "./screen/preview.ts";
 import { type Settings, settingsFrom } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
 import { Suggester } from "./suggester.ts";
+import { SubAgent } from "./sub-agent.ts";
 import { Turn } from "./turn.ts";
 import { type Undo, undo } from "./undo.ts";
 
@@ -138,8 +139,13 @@ export class Forerun<Message, Config = unknown> {
   }
 
   /** What a yes to this call will do, in about `rows` lines, to show beside the question. */
-  effect(call: ToolCall, rows = 14): PreviewLine[] | undefined {
+  effect(call: ToolCall, rows?: number): PreviewLine[] | undefined {
     return this.#turn?.questions.effect(call, rows);
+  }
+
+  /** For one run of a sub-agent, whose questions get their previews too. Close it when the run ends. */
+  subAgent(host: Host<Message, Config>): SubAgent<Message, Config> {
+    return new SubAgent(this.#speculator.forSubAgent(host));
   }
 
   /** Inject: submits the prompt and returns as much of its turn as is done, which may be only the prompt. */

@@ -1,5 +1,5 @@
 import type { Clock } from "../base/clock.ts";
-import type { ModelRequest, ToolCall } from "../base/host.ts";
+import type { ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { poll } from "../base/poll.ts";
 import { because, type Reason } from "../base/reasons.ts";
 import type { CallResult } from "../engine/seed.ts";
@@ -7,6 +7,14 @@ import type { Speculation } from "../engine/speculation.ts";
 import type { ToolStep } from "../engine/step.ts";
 import type { ApprovalMode } from "../policy/verdict.ts";
 import type { Effect } from "../workspace/workspace.ts";
+
+/** The likeliest answer to a question with options, or the approval of a plan. */
+export interface Assumed {
+  /** The option as the user reads it. */
+  label: string;
+  /** What the call gives if that option is chosen. */
+  result: ToolResult;
+}
 
 /** A call that the host is asking the user about. */
 export interface PendingCall<Message, Config = unknown> {
@@ -20,6 +28,11 @@ export interface PendingCall<Message, Config = unknown> {
    * `retire`, one call at a time.
    */
   approvalMode?: ApprovalMode;
+  /**
+   * Set where the call itself asks the user to choose. The turn is carried on from this answer, and served only if
+   * the host's next request holds it. Call `retire` once the user has answered, whatever they chose.
+   */
+  assumed?: Assumed;
 }
 
 export type Prospect =
@@ -28,7 +41,7 @@ export type Prospect =
   /** The call runs live after a yes. */
   | ({ kind: "live" } & Reason);
 
-/** One approval prompt, and what is known of what a yes to it will do. */
+/** One approval prompt or question with options, and what is known of what the likeliest answer will do. */
 export class Question<Message, Config> {
   pending: PendingCall<Message, Config>;
   prospect: Prospect = { kind: "running" };
@@ -52,13 +65,15 @@ export class Question<Message, Config> {
 
   close(): void {
     this.#closed.abort();
+    this.speculation?.review.close();
   }
 
   /** Waits for the speculation to come to the call. Resolves to why it has no result there that holds, if so. */
   async follow(speculation: Speculation<Message, Config>): Promise<Reason | undefined> {
     this.speculation = speculation;
     this.prospect = { kind: "running" };
-    speculation.asked(this.call);
+    // A choice is no sign that the host asks about calls.
+    if (!this.pending.assumed) speculation.asked(this.call);
     const step = await speculation.reach(this.call);
     const { state } = speculation;
     if (!step?.value)
@@ -71,7 +86,7 @@ export class Question<Message, Config> {
       return undefined;
     }
     const effect = await speculation.effectOf(step, this.#closed.signal).catch(() => undefined);
-    if (!effect) return because("changed");
+    if (!effect || (this.pending.assumed && (await speculation.firstStale()))) return because("changed");
     this.prospect = { kind: "ready", step, effect };
     return undefined;
   }
@@ -83,7 +98,9 @@ export class Question<Message, Config> {
       if (prospect.kind !== "ready") return because("changed");
       if (prospect.step.fate) return because("went-on", "its work was dropped");
       const stale = await speculation?.firstStale();
-      return stale && stale.step <= prospect.step.number ? because(stale.code, stale.reason) : undefined;
+      // At a choice, what is on show is all the work after it.
+      const isOnShow = stale && (this.pending.assumed || stale.step <= prospect.step.number);
+      return isOnShow ? because(stale.code, stale.reason) : undefined;
     };
     const mayChange = prospect.kind === "ready" || (prospect.kind === "live" && prospect.code === "changed");
     return mayChange ? poll(check, clock, this.#closed.signal) : undefined;

@@ -3,6 +3,7 @@ import { because, type Reason } from "../base/reasons.ts";
 import { sameCall } from "../engine/match.ts";
 import type { Speculation } from "../engine/speculation.ts";
 import { type PendingCall, Question } from "./question.ts";
+import { choiceLines } from "./screen/choice.ts";
 import { effectLines } from "./screen/effect.ts";
 import type { PreviewLine } from "./screen/preview.ts";
 import type { Speculator } from "./speculator.ts";
@@ -39,29 +40,31 @@ export class Questions<Message, Config> {
     question.pending = pending;
     if (known && (known.prospect.kind !== "live" || known.prospect.code !== "in-use")) return;
     if (!known) this.#asked.push(question);
-    approvals.asked(call);
+    if (!pending.assumed) approvals.asked(call);
     if (!this.#isOn) return;
-    if (!known) ledger.emit({ type: "asked", call });
+    if (!known && !pending.assumed) ledger.emit({ type: "asked", call });
     await this.#try(question);
     void this.#keepTrue(question);
   }
 
-  effect(call: ToolCall, rows: number): PreviewLine[] | undefined {
+  effect(call: ToolCall, rows = 14): PreviewLine[] | undefined {
     const question = this.#about(call);
     if (!question || !this.#isOn) return undefined;
+    if (question.pending.assumed) return choiceLines(question, question.pending.assumed.label);
     if (question.prospect.kind !== "live")
       question.introduces ??= this.#speculator.ledger.history.introduce();
     return effectLines(question, { rows, introduce: question.introduces === true });
   }
 
-  /** False if the user was not asked about the call. */
-  decided(call: ToolCall, approved: boolean): boolean {
+  /** Says what the user was asked, if anything. */
+  decided(call: ToolCall, approved: boolean): "approval" | "choice" | undefined {
     const question = this.#about(call);
-    if (!question) return false;
+    if (!question) return undefined;
     question.close();
+    if (question.pending.assumed) return "choice";
     this.#speculator.approvals.answered(call, approved);
     if (this.#isOn) this.#speculator.ledger.emit({ type: "answered", call, approved });
-    return true;
+    return "approval";
   }
 
   /** Also closes the questions whose steps were built on the call, so that the host can ask about them afresh. */
@@ -87,7 +90,9 @@ export class Questions<Message, Config> {
   /** Finds what a yes will do: from the work that is there, or else from a fresh start. */
   async #try(question: Question<Message, Config>, noModel?: Reason): Promise<void> {
     const current = this.#work.current();
-    let missed = current && !current.trace.over ? await question.follow(current) : because("went-on");
+    // Only work that started from a choice knows its answer.
+    const mayHaveIt = current && !current.trace.over && !question.pending.assumed;
+    let missed = mayHaveIt ? await question.follow(current) : because("went-on");
     if (missed && question.open) {
       // The question about a sibling call may have started afresh meanwhile.
       if (current !== this.#work.current()) return this.#try(question, noModel);

@@ -37,19 +37,29 @@ export class Speculator<Message, Config> {
   readonly #guardFor: (settings: Settings) => Guard;
   /** Those that still have an overlay: under way, or ended with commands to spare. */
   readonly #open = new Set<Speculation<Message, Config>>();
+  /** Those of the sub-agents that are running. */
+  readonly #children = new Set<Speculator<Message, Config>>();
+  readonly #parent: Speculator<Message, Config> | undefined;
   #settings: Settings;
   #guard: Guard;
   #reads: ProjectReads | undefined;
   #tidying: Promise<unknown> = Promise.resolve();
 
-  constructor(host: Host<Message, Config>, settings: Settings, clock: Clock, ledger: Ledger) {
+  constructor(
+    host: Host<Message, Config>,
+    settings: Settings,
+    clock: Clock,
+    ledger: Ledger,
+    parent?: Speculator<Message, Config>,
+  ) {
+    this.#parent = parent;
     this.host = host;
     this.clock = clock;
     this.ledger = ledger;
     this.#settings = settings;
     this.#guardFor = guardsFor(host.cwd, (path) => host.denies?.(path));
     this.#guard = this.#guardFor(settings);
-    this.undoLog = new UndoLog(this.#guard.root);
+    this.undoLog = parent?.undoLog ?? new UndoLog(this.#guard.root);
     this.approvals = new Approvals(host, this.#guard.root, ledger.history, () => this.#settings.approvals);
     this.outside = new OutsideReads(host, this.#guard.root);
     this.#equip();
@@ -73,6 +83,23 @@ export class Speculator<Message, Config> {
     this.#settings = settings;
     this.#guard = this.#guardFor(settings);
     this.#equip();
+    for (const child of this.#children) {
+      child.configure(settings);
+      child.discardAll(because("host-changed", "the settings changed"));
+    }
+  }
+
+  /** For a sub-agent, which has tools and rules of its own. */
+  forSubAgent(host: Host<Message, Config>): Speculator<Message, Config> {
+    const child = new Speculator(host, this.#settings, this.clock, this.ledger, this);
+    this.#children.add(child);
+    return child;
+  }
+
+  async leaveParent(): Promise<void> {
+    if (this.#parent) this.#parent.#children.delete(this);
+    this.#parent?.tidy(this.tidied);
+    await this.tidied;
   }
 
   /** Makes a speculation, which has yet to be run, or says why that failed. `chance` is that of its being used. */
@@ -197,8 +224,9 @@ export class Speculator<Message, Config> {
     this.ledger.history.use(this.#settings.history ? historyPath() : undefined);
     const isDenied = (path: string): boolean => this.#guard.denied(path) !== undefined;
     if (!this.#settings.readCache) this.tidy(this.#reads?.stop());
-    this.#reads = this.#settings.readCache
-      ? (this.#reads ?? new ProjectReads({ root: this.#guard.root, isDenied }))
-      : undefined;
+    this.#reads =
+      this.#settings.readCache && !this.#parent
+        ? (this.#reads ?? new ProjectReads({ root: this.#guard.root, isDenied }))
+        : undefined;
   }
 }

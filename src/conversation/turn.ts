@@ -104,10 +104,10 @@ export class Turn<Message, Config> {
 
   retire(call: ToolCall, { signal, onOutput }: RetireOptions): Promise<ToolResult | undefined> {
     const { approvals, host, outside, undoLog } = this.#speculator;
-    const wasAsked = this.questions.decided(call, true);
-    if (wasAsked) undoLog.begin(callLabel(call));
+    const asked = this.questions.decided(call, true);
+    if (asked) undoLog.begin(callLabel(call));
     else approvals.ranUnasked(call);
-    outside.executed(call, { wasAsked });
+    outside.executed(call, { wasAsked: asked !== undefined });
     const trace = this.#speculation?.trace;
     const earlier = this.#begun.all;
     const ran = host.reportsRuns ? () => this.#begun.ended(call) : undefined;
@@ -118,7 +118,7 @@ export class Turn<Message, Config> {
         (prefersSpare ? await this.#spare(call, earlier, signal) : undefined) ??
         (await trace?.retire(call, { signal, onOutput, ran })) ??
         (prefersSpare ? undefined : await this.#spare(call, earlier, signal));
-      if (!result && !trace?.predicted(call) && !onlyReads(call, host.tools[call.name]))
+      if (!result && asked !== "choice" && !trace?.predicted(call) && !onlyReads(call, host.tools[call.name]))
         undoLog.ranLive(callLabel(call));
       if (!result && !trace?.head) this.#next?.close();
       return result;
@@ -149,11 +149,11 @@ export class Turn<Message, Config> {
     this.#speculator.tidy(this.#speculation?.discard(reason));
   }
 
-  #take(speculation: Speculation<Message, Config>, grows: boolean): void {
+  #take(speculation: Speculation<Message, Config>, grows: boolean, isOnShow = false): void {
     const { ledger } = this.#speculator;
     const prompt = this.#prompt;
     this.#speculation = speculation;
-    if (!speculation.accept(ledger.throttle.patienceMs, { grows })) return;
+    if (!speculation.accept(ledger.throttle.patienceMs, { grows, isOnShow })) return;
     void speculation.trace.ended.then(({ cause, ...end }) =>
       ledger.emit({ type: "replayed", prompt, ...end, code: cause?.code, reason: cause?.reason }),
     );
@@ -172,11 +172,11 @@ export class Turn<Message, Config> {
 
   /** Starts a speculation from a pending call, or says why not. */
   #speculate(
-    { conversation, call, results = [], approvalMode }: PendingCall<Message, Config>,
+    { conversation, call, results = [], approvalMode, assumed }: PendingCall<Message, Config>,
     whyNoModel: Reason | undefined,
   ): Speculation<Message, Config> | Reason {
     const { ledger, settings } = this.#speculator;
-    const lasting = this.#lastingBoundary(call, approvalMode);
+    const lasting = !assumed && this.#lastingBoundary(call, approvalMode);
     if (lasting) return lasting;
     if (this.#begun.all.some((begun) => !results.some((it) => sameCall(it.call, begun.call))))
       return because("in-use", "another call is still running");
@@ -186,7 +186,12 @@ export class Turn<Message, Config> {
       this.#speculator.whyHostForbids(conversation.model, "speculation") ??
       ledger.throttle.whyNoFork(true);
     const mode = settings.approvalMode === "plan" ? "plan" : approvalMode;
-    const seed = { conversation, prompt: this.#prompt, results };
+    const seed = {
+      conversation,
+      prompt: this.#prompt,
+      results,
+      assumed: assumed && { call, result: assumed.result },
+    };
     this.#speculation?.part(because("changed", "it no longer held at a question"));
     const made = this.#speculator.speculate(seed, conversation.model, {
       mode,
@@ -194,7 +199,7 @@ export class Turn<Message, Config> {
       chance: ledger.budget.chanceOfYes,
     });
     if ("code" in made) return made;
-    this.#take(made, true);
+    this.#take(made, true, assumed !== undefined);
     this.#run(made);
     return made;
   }

@@ -1,5 +1,5 @@
 import { Boundary } from "../base/boundary.ts";
-import type { Host, ToolCall } from "../base/host.ts";
+import type { CallResult, Host, ToolCall, ToolResult } from "../base/host.ts";
 import { networkReadsIn } from "../policy/shell/network-reads.ts";
 import { type ApprovalMode, judgeTool } from "../policy/verdict.ts";
 import type { ToolRequest } from "../workspace/workspace.ts";
@@ -28,8 +28,10 @@ export class Judge {
   readonly #options: JudgeOptions;
   /** The calls that the host has asked the user about. After the first, no call counts as approved. */
   readonly #asked: ToolCall[] = [];
+  readonly #assumed: CallResult | undefined;
 
-  constructor(host: Rules, options: JudgeOptions) {
+  constructor(host: Rules, options: JudgeOptions, assumed?: CallResult) {
+    this.#assumed = assumed;
     this.#host = host;
     this.#options = options;
   }
@@ -41,6 +43,7 @@ export class Judge {
   /** Takes the verdicts of the gate and of the host, and notes them on the step. Throws at a boundary. */
   async admit(step: ToolStep): Promise<ToolRequest> {
     const { call, number } = step;
+    if (this.#assumed && sameCall(this.#assumed.call, call)) return assuming(step, this.#assumed);
     const { mode, consent } = this.#options;
     const { tools } = this.#host;
     const verdict = judgeTool(
@@ -72,6 +75,7 @@ export class Judge {
    */
   whyHeld({ call, value, asks: foreseen, kindOfCall }: ToolStep): string | undefined {
     if (value?.held) return value.held;
+    if (this.#assumed && sameCall(this.#assumed.call, call)) return undefined;
     const asks = foreseen || this.#wasAsked(call);
     const { consent } = this.#options;
     const mayGo =
@@ -92,4 +96,12 @@ export class Judge {
   #wasAsked(call: ToolCall): boolean {
     return this.#asked.some((asked) => sameCall(asked, call));
   }
+}
+
+/** The user's answer is a prediction like any other: the host's next request shows whether it held. */
+function assuming(step: ToolStep, { result }: CallResult): ToolRequest {
+  step.kindOfCall = "pure";
+  step.asks = true;
+  const execute = async (): Promise<ToolResult> => ({ ...result, provisional: true, mayDiffer: true });
+  return { step: step.number, call: step.call, kind: "pure", tool: { execute } };
 }

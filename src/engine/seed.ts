@@ -12,6 +12,8 @@ export interface Seed<Message, Config> {
    * here. `prompt` is then that of the turn under way.
    */
   results?: readonly CallResult[];
+  /** One of those calls that asks the user to choose, with the answer that the work takes for granted. */
+  assumed?: CallResult;
   /** The conversation's shape, if the caller has it already: copying a long history takes a while. */
   shape?: RequestShape<Message>;
 }

@@ -69,7 +69,7 @@ export class Speculation<Message, Config> {
     this.#options = options;
     this.#noModel = options.noModel;
     this.#transcript = new Transcript(seed, host.messages);
-    this.#judge = new Judge(host, options);
+    this.#judge = new Judge(host, options, seed.assumed);
     const cancelExpiry = clock.after(MAX_LIFE_MS, () => void this.discard(because("expired")));
     this.closed = this.trace.ended
       .then(() => this.trace.spares.drained())
@@ -156,12 +156,13 @@ export class Speculation<Message, Config> {
 
   /**
    * Opens the trace to the host. The running step may finish; others start only if the trace `grows`, which is
-   * of use where the host may stop to ask the user. False if it is too late.
+   * of use where the host may stop to ask the user. With `isOnShow` the summary is kept up to date until the
+   * review is closed. False if it is too late.
    */
-  accept(patienceMs: number, { grows = false } = {}): boolean {
+  accept(patienceMs: number, { grows = false, isOnShow = false } = {}): boolean {
     if (this.stage !== "undecided") return false;
     this.stage = grows ? "growing" : "draining";
-    this.review.close();
+    if (!isOnShow) this.review.close();
     this.trace.open(patienceMs, () => this.#options.onProgress?.());
     return true;
   }

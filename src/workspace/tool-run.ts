@@ -28,6 +28,8 @@ export interface ToolRequest {
   /** The network reads that the host's rules allow in this call, on top of the user's list. */
   networkCommands?: readonly string[];
   earlier?: readonly CallResult[];
+  /** Stands in for the host's tool of that name. */
+  tool?: HostTool;
 }
 
 export interface ToolOutcome {

@@ -70,7 +70,7 @@ export class Workspace {
       for (const { changes, folderTimes } of this.#earlier.values())
         this.#overlay.commit(changes, folderTimes);
     }
-    const tool = this.#options.host.tools[request.call.name] as HostTool;
+    const tool = request.tool ?? (this.#options.host.tools[request.call.name] as HostTool);
     // What an earlier step has read of a secret, it may have left in a file for this one.
     const afterSecret = this.#finished().some(({ secret }) => secret);
     const hold = request.hold ?? (afterSecret ? "an earlier step may have copied a secret" : undefined);

@@ -12,6 +12,10 @@ const CHANGES = {
   rewind: { reason: "the conversation moved to another point", keeps: "nothing" },
 } as const;
 
+export const PLAN_MODE = "plan mode is on";
+
+const LEFT_PLAN_MODE = "the mode changed, and only the agent can build the next request";
+
 export type Change = keyof typeof CHANGES;
 
 /**
@@ -21,6 +25,8 @@ export type Change = keyof typeof CHANGES;
 export class BetweenTurns<Message, Config> {
   readonly #forerun: Forerun<Message, Config>;
   #outdated: string | undefined;
+  /** The last turn, if it ended in plan mode and nothing has happened since. */
+  #plan: { conversation: ModelRequest<Message, Config>; options: TurnEnd } | undefined;
 
   constructor(forerun: Forerun<Message, Config>) {
     this.#forerun = forerun;
@@ -34,12 +40,14 @@ export class BetweenTurns<Message, Config> {
   /** The host has made a request, which holds every change so far. */
   requested(): void {
     this.#outdated = undefined;
+    this.#plan = undefined;
   }
 
   /** A change may also come during a turn's last answer. */
   changed(change: Change): void {
     const { reason, keeps } = CHANGES[change];
     this.#outdated = reason;
+    if (keeps === "nothing" || change === "model") this.#plan = undefined;
     if (keeps === "nothing") {
       this.#forerun.input.dismiss();
       this.#forerun.input.offer([]);
@@ -48,8 +56,22 @@ export class BetweenTurns<Message, Config> {
   }
 
   /** As the coordinator's `turnEnded`, but nothing is guessed from a request that a change has outdated. */
-  turnEnded(conversation: ModelRequest<Message, Config> | undefined, options: TurnEnd = {}): void {
+  turnEnded(
+    conversation: ModelRequest<Message, Config> | undefined,
+    { planning, ...options }: TurnEnd & { planning?: boolean } = {},
+  ): void {
+    this.#plan = planning && conversation && !this.#outdated ? { conversation, options } : undefined;
     if (this.#outdated) this.#forerun.turnEnded(undefined, { withhold: this.#outdated });
-    else this.#forerun.turnEnded(conversation, options);
+    else this.#forerun.turnEnded(conversation, planning ? { ...options, withhold: PLAN_MODE } : options);
+  }
+
+  /** Makes the guess that plan mode withheld. The next request will have other tools or rules, so it runs live. */
+  leftPlanMode(): void {
+    const plan = this.#plan;
+    if (!plan) return;
+    this.#plan = undefined;
+    this.#forerun.invalidate(LEFT_PLAN_MODE);
+    this.#forerun.conversationChanged(plan.conversation, { ...plan.options, withhold: undefined });
+    this.#forerun.invalidate(LEFT_PLAN_MODE);
   }
 }

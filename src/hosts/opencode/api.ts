@@ -95,6 +95,7 @@ export interface HostEvent {
     id?: string;
     requestID?: string;
     source?: { id: string };
+    form?: { id: string; sessionID: string; metadata?: { kind?: string; tool?: { id: string } } };
     model?: ModelRef;
     item?: { type: string };
   };

@@ -30,6 +30,8 @@ export type Action =
   | { type: "resized"; columns: number }
   /** OpenCode's server hears of another model only with the next prompt. */
   | { type: "chose"; model: ModelRef }
+  /** Nor does it hear of another agent before then. */
+  | { type: "left-plan" }
   | { type: "command"; argument: string }
   /** A yes to the panel's question. */
   | { type: "confirm" };
@@ -46,7 +48,7 @@ export interface View extends Omit<Shown, "typed" | "panelOpen"> {
   serial: number;
   status?: string;
   panel?: { title: string; lines: PreviewLine[]; asks?: boolean };
-  /** What a yes will do, by the id of OpenCode's request for permission. */
+  /** What a yes will do, by the id of OpenCode's request for permission or of its form. */
   effects?: Record<string, PreviewLine[]>;
   notices: string[];
   /** Told once: the Tab that waited for the work to be judged may go ahead. */

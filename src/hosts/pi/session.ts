@@ -7,6 +7,8 @@ import {
   type Message,
 } from "@earendil-works/pi-ai";
 import { type ExtensionAPI, type ExtensionContext, SettingsManager } from "@earendil-works/pi-coding-agent";
+import { systemClock } from "../../base/clock.ts";
+import { poll } from "../../base/poll.ts";
 import {
   Forerun,
   type ForerunEvent,
@@ -14,7 +16,7 @@ import {
   printable,
   type ResolvedSettings as Settings,
 } from "../../index.ts";
-import { BetweenTurns } from "../kit/between-turns.ts";
+import { BetweenTurns, PLAN_MODE } from "../kit/between-turns.ts";
 import { Commands } from "../kit/commands.ts";
 import { withCacheMarkers } from "./model/dashscope.ts";
 import { Forks, type MainCall, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
@@ -34,7 +36,6 @@ import { OfferedTools } from "./tools/offered.ts";
 import { Registry } from "./tools/registry.ts";
 import { SearchOrder } from "./tools/search.ts";
 
-const PLAN_MODE = "plan mode is on";
 const UNSEEN = "pi's requests for this model cannot be seen";
 
 /** One pi conversation: turns pi's events into calls on the coordinator, and its events into pi's screen. */
@@ -56,6 +57,7 @@ export class Session {
   /** Whether a request of this turn has come through the tap. */
   #seen = false;
   #status: string | undefined;
+  #planWatch: AbortController | undefined;
   #closed = false;
 
   static async open(pi: ExtensionAPI, ctx: ExtensionContext, editor: GhostEditor): Promise<Session> {
@@ -125,7 +127,7 @@ export class Session {
       isOn: () => this.#settings.approvals && this.#settings.speculation,
       size: () => editor.size,
     });
-    followCalls(pi, { forerun, registry, hooks, order });
+    followCalls(pi, { forerun, registry, hooks, order, approvals: this.#approvals });
     editor.actions = {
       input: forerun.input,
       preview: this.#preview,
@@ -154,6 +156,7 @@ export class Session {
   beforeTurn(): void {
     this.#answer = undefined;
     this.#seen = false;
+    this.#planWatch?.abort();
     this.#editor.attach();
   }
 
@@ -162,6 +165,7 @@ export class Session {
     this.#editor.actions = undefined;
     this.#preview.close();
     this.#closed = true;
+    this.#planWatch?.abort();
     this.#ctx.ui.setStatus("forerun", undefined);
     await this.#forerun.close();
     this.#tap.remove();
@@ -233,10 +237,21 @@ export class Session {
     const compaction = SettingsManager.inMemory(this.#pi.getSettings()).getCompactionSettings(model);
     const dialog = this.#editor.focused ? undefined : "a dialog was open";
     this.#between.turnEnded(this.#conversation, {
-      withhold: inPlanMode(main) ? PLAN_MODE : dialog,
+      planning: inPlanMode(main),
+      withhold: dialog,
       cacheTtlMs: getPromptCacheTtlMs(model, options),
       contextLimit: model.contextWindow - (compaction.enabled ? compaction.reserveTokens : 0),
     });
+    if (inPlanMode(main)) void this.#watchPlanMode();
+  }
+
+  /** No event tells of the end of plan mode, but the extension then gives pi its other tools back. */
+  async #watchPlanMode(): Promise<void> {
+    const before = this.#pi.getActiveTools();
+    const hasEnded = async (): Promise<true | undefined> =>
+      this.#pi.getActiveTools().some((name) => !before.includes(name)) || undefined;
+    this.#planWatch = new AbortController();
+    if (await poll(hasEnded, systemClock, this.#planWatch.signal)) this.#between.leftPlanMode();
   }
 
   #show(event: ForerunEvent): void {

@@ -12,6 +12,8 @@ export interface Node {
   readonly width: number;
   readonly parent: Node | null;
   readonly isDestroyed: boolean;
+  /** Only of a node that holds text. */
+  readonly plainText?: string;
   visible: boolean;
   add(child: Node): void;
   getChildren(): Node[];
@@ -73,6 +75,10 @@ export interface TerminalApi {
       get(id: string): { location: Location } | undefined;
       /** The open requests for permission. The dialog shows the first. */
       permission?: { list(sessionID: string): readonly { id: string }[] | undefined };
+      /** The open forms, such as a question's. They wait for the requests for permission. */
+      form?: { list(sessionID: string): readonly { id: string }[] | undefined };
+      /** The session and its sub-agents' sessions. */
+      family?(sessionID: string): readonly string[];
     };
   };
   keymap: {

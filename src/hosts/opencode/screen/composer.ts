@@ -12,6 +12,7 @@ import { pageOf } from "../../kit/page.ts";
 import type { Action, View } from "../link.ts";
 import type { Colour, Editor, Node, OpenTui, TerminalApi } from "./api.ts";
 import type { Connection } from "./connection.ts";
+import { openQuestion, showsPlanAgent } from "./shown.ts";
 
 /** The rows that the prompt box, the footer and some of the conversation need. */
 const ROWS_AROUND = 16;
@@ -32,6 +33,7 @@ export class Composer {
   #typed: string | undefined;
   #columns = 0;
   #model: string | undefined;
+  #planning = false;
   #page = 0;
   #drawn = "";
   #lastIntent: Intent | undefined;
@@ -68,6 +70,7 @@ export class Composer {
     if (renderer.width !== this.#columns) this.tell({ type: "resized", columns: renderer.width - MARGIN });
     this.#columns = renderer.width;
     this.#tellModel();
+    this.#tellPlanMode();
     this.#draw(typed);
   }
 
@@ -147,6 +150,13 @@ export class Composer {
     this.tell({ type: "chose", model: { providerID, id, ...(variant && { variant }) } });
   }
 
+  #tellPlanMode(): void {
+    if (!this.#editor || this.#editor.traits.status) return;
+    const before = this.#planning;
+    this.#planning = showsPlanAgent(this.#editor);
+    if (before && !this.#planning) this.tell({ type: "left-plan" });
+  }
+
   #act(intent: Intent): void {
     this.#lastIntent = intent;
     if (intent.type === "dismiss") this.#wording = undefined;
@@ -167,12 +177,12 @@ export class Composer {
   }
 
   #draw(typed: string): void {
-    const { renderer, data } = this.#api;
+    const { renderer } = this.#api;
     const view = this.#view;
     const editor = this.#editor;
     if (!view?.panel) this.#page = 0;
     // With auto-approve a request is open for a moment, but no dialog takes the keys.
-    const question = this.#hasFocus ? undefined : data.session.permission?.list(this.#sessionID)?.[0]?.id;
+    const question = this.#hasFocus ? undefined : openQuestion(this.#api, this.#sessionID);
     const sizes = [renderer.width, renderer.height, editor?.width];
     const state = JSON.stringify([view?.serial, question, typed, this.#page, editor?.visualCursor, sizes]);
     if (state === this.#drawn) return;

@@ -9,6 +9,7 @@ import { type WireConfig, type WireMessage, type WireRequest, wireMessages } fro
 import type { Outcome, ToolEvent } from "../api.ts";
 import type { Interceptor, Invocation } from "../permissions/interceptor.ts";
 import { type AheadTools, PREDICTED } from "./ahead.ts";
+import { assumedAnswer } from "./question.ts";
 import { textOf } from "./tool.ts";
 
 /** The tools that forerun must meet after their permission checks, which no hook of OpenCode's follows. */
@@ -25,8 +26,14 @@ interface LiveCall {
   result?: ToolResult;
 }
 
+/** What the coordinator of a conversation and that of a sub-agent have in common. */
+export type Coordinator = Pick<
+  Forerun<WireMessage, WireConfig>,
+  "answer" | "retire" | "ran" | "asking" | "refused" | "effect" | "recordCall" | "invalidate"
+>;
+
 export interface LiveCallsOptions {
-  forerun: Forerun<WireMessage, WireConfig>;
+  forerun: Coordinator;
   interceptor: Interceptor;
   ahead: AheadTools;
   /** Whether the settings in force let forerun run past questions. */
@@ -47,7 +54,7 @@ export class LiveCalls {
   readonly #queue = new CallQueue();
   /** By OpenCode's id for the call. */
   readonly #calls = new Map<string, LiveCall>();
-  /** The open questions, by the id of the request for permission. */
+  /** The open questions, by the id of the request for permission, or of the form that has the options. */
   readonly #questions = new Map<string, LiveCall>();
   /** Undefined while the answer streams, during which OpenCode already runs its calls. */
   #answer: WireRequest | string | undefined;
@@ -75,7 +82,9 @@ export class LiveCalls {
     this.#calls.set(id, live);
     if (this.#served) await Promise.all([this.#queue.enter(id), this.answered]);
     live.stage = "checking";
-    if (!WRAPPED.includes(name)) await this.#retire(live);
+    // A question retires once it is answered, and OpenCode runs its siblings meanwhile.
+    if (assumedAnswer(live.call)) this.#queue.leave(id);
+    else if (!WRAPPED.includes(name)) await this.#retire(live);
   }
 
   async execute(name: string, run: Invocation): Promise<Outcome> {
@@ -92,9 +101,10 @@ export class LiveCalls {
     return outcome ?? interceptor.runCommand(run, retire);
   }
 
-  after({ id, tool, result, error }: ToolEvent): void {
+  async after({ id, tool, result, error }: ToolEvent): Promise<void> {
     const live = this.#calls.get(id);
     if (live?.call.name !== tool) return;
+    if (result && assumedAnswer(live.call)) await this.#retire(live);
     if (result) this.#options.ahead.succeeded(live.call);
     if (result && this.#served) this.#options.ahead.putInPredictedOrder(live.call, result);
     this.ended(id, result ? { text: textOf(result) } : { text: error?.message ?? "", isError: true });
@@ -140,7 +150,8 @@ export class LiveCalls {
     );
     for (const live of this.#questions.values()) {
       if (live.stage !== "checking" || live.result) continue;
-      forerun.asking({ conversation, call: this.#asSaid(live), results }).then(redraw, redraw);
+      const assumed = assumedAnswer(live.call);
+      forerun.asking({ conversation, call: this.#asSaid(live), results, assumed }).then(redraw, redraw);
     }
   }
 
@@ -163,6 +174,7 @@ export class LiveCalls {
   #effectOf(live: LiveCall): PreviewLine[] {
     const whyNot = (reason: string): PreviewLine[] => [line("faint", `Not run ahead: ${reason}`)];
     const { name } = live.call;
+    if (assumedAnswer(live.call)) return this.#options.forerun.effect(this.#asSaid(live)) ?? [];
     if (!WRAPPED.includes(name)) return whyNot("only commands and edits are tried before a yes");
     // OpenCode's dialog has an edit's diff already.
     const effect = this.#options.forerun.effect(this.#asSaid(live), name === "shell" ? EFFECT_ROWS : 0);

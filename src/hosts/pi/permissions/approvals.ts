@@ -1,5 +1,6 @@
 import { contentText, type Message } from "@earendil-works/pi-ai";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Assumed } from "../../../conversation/question.ts";
 import { saidIn } from "../../../engine/said.ts";
 import type { Forerun, MessageAccess, PreviewLine, ToolCall, ToolResult } from "../../../index.ts";
 
@@ -43,13 +44,10 @@ export class Approvals {
       this.#results = [];
     });
     pi.on("ui_prompt_start", () => {
-      this.#asked = hooks.waiting === undefined ? undefined : this.#ask(hooks.waiting);
+      if (hooks.waiting !== undefined) this.#asked = this.#ask(hooks.waiting);
       this.redraw();
     });
-    pi.on("ui_prompt_end", () => {
-      this.#asked = undefined;
-      this.redraw();
-    });
+    pi.on("ui_prompt_end", () => this.closed());
     pi.on("tool_execution_end", ({ toolCallId, result, isError }) => {
       const call = this.#callWith(toolCallId);
       if (!call) return;
@@ -61,6 +59,17 @@ export class Approvals {
     });
   }
 
+  /** A tool is about to ask the user to choose. */
+  choosing(id: string, assumed: Assumed | undefined): void {
+    this.#asked = assumed && this.#ask(id, assumed);
+    this.redraw();
+  }
+
+  closed(): void {
+    this.#asked = undefined;
+    this.redraw();
+  }
+
   redraw(): void {
     const lines = this.#lines();
     const shown = lines && JSON.stringify(lines);
@@ -68,12 +77,12 @@ export class Approvals {
     this.#shown = shown;
   }
 
-  #ask(id: string): ToolCall | string {
+  #ask(id: string, assumed?: Assumed): ToolCall | string {
     const conversation = this.#options.conversation();
     if (typeof conversation === "string") return conversation;
     const call = this.#callWith(id);
     if (!call) return "another tool makes this call";
-    void this.#options.forerun.asking({ conversation, call, results: [...this.#results] });
+    void this.#options.forerun.asking({ conversation, call, results: [...this.#results], assumed });
     return call;
   }
 

@@ -3,7 +3,9 @@ import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-ag
 import type { ToolCall } from "../../../base/host.ts";
 import type { Forerun } from "../../../conversation/forerun.ts";
 import type { PiConfig } from "../model/forks.ts";
+import type { Approvals } from "../permissions/approvals.ts";
 import type { Hooks } from "../permissions/hooks.ts";
+import { assumedAnswer, isExampleQuestion } from "./question.ts";
 import type { Definition, Registry } from "./registry.ts";
 import type { SearchOrder } from "./search.ts";
 
@@ -12,10 +14,14 @@ export interface LiveCallOptions {
   registry: Registry;
   hooks: Hooks;
   order: SearchOrder;
+  approvals: Approvals;
 }
 
 /** Retires each of pi's calls just before pi executes it, which is after every extension's checks. */
-export function followCalls(pi: ExtensionAPI, { forerun, registry, hooks, order }: LiveCallOptions): void {
+export function followCalls(
+  pi: ExtensionAPI,
+  { forerun, registry, hooks, order, approvals }: LiveCallOptions,
+): void {
   /** How long each served command ran ahead, by its id. pi would show only the time that serving took. */
   const ranMs = new Map<string, number>();
   /** The calls that a tool has made, as a codemode script does. They are no steps of the model's. */
@@ -27,6 +33,14 @@ export function followCalls(pi: ExtensionAPI, { forerun, registry, hooks, order 
       const call = { id, name: tool.name, args: args as ToolCall["args"] };
       return hooks.run(id, call, async () => {
         if (nested.has(id)) return tool.execute(id, args, signal, onUpdate, ctx);
+        if (isExampleQuestion(tool)) {
+          approvals.choosing(id, assumedAnswer(call));
+          return tool.execute(id, args, signal, onUpdate, ctx).finally(async () => {
+            approvals.closed();
+            await forerun.retire(call, signal);
+            forerun.ran(call);
+          });
+        }
         const served = await forerun.retire(call, signal, (text) =>
           onUpdate?.({ content: [{ type: "text", text }], details: undefined }),
         );

@@ -11,6 +11,7 @@ import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../../base/
 import type { Settings } from "../../../conversation/settings.ts";
 import type { Hooks } from "../permissions/hooks.ts";
 import { OVERLAY_TOOLS, type ToolSetup } from "./overlay-tools.ts";
+import { isExampleQuestion } from "./question.ts";
 import { type Definition, extensionName, type Registry } from "./registry.ts";
 import type { SearchOrder } from "./search.ts";
 import { isExampleTodo, todoTool } from "./todo.ts";
@@ -64,6 +65,7 @@ export class OfferedTools {
     if (stopped) return stopAt(stopped);
     if (!own || Object.isFrozen(own)) return stopAt(`${owner}'s ${name} runs only live`);
 
+    if (isExampleQuestion(own)) return stopAt(`${name} needs your answer`);
     if (isExampleTodo(own)) return this.#todo;
     const onOverlay = OVERLAY_TOOLS.get(name);
     if (!onOverlay) {
