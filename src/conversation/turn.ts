@@ -19,6 +19,8 @@ import type { Speculator } from "./speculator.ts";
 
 /** A fresh start may get past these boundaries. */
 const PASSING: readonly ReasonCode[] = ["changed", "quicker-live", "limit"];
+/** The share of recorded questions at which the first option was taken. */
+const CHANCE_OF_OPTION = 0.45;
 
 /** One of the host's turns: serves it what was done ahead, and works ahead again whenever it stops to ask. */
 export class Turn<Message, Config> {
@@ -196,7 +198,7 @@ export class Turn<Message, Config> {
     const made = this.#speculator.speculate(seed, conversation.model, {
       mode,
       noModel,
-      chance: ledger.budget.chanceOfYes,
+      chance: assumed ? CHANCE_OF_OPTION : ledger.budget.chanceOfYes,
     });
     if ("code" in made) return made;
     this.#take(made, true, assumed !== undefined);
