@@ -9,13 +9,14 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { afterEach, beforeEach, describe, expect, inject, it, onTestFinished, vi } from "vitest";
 import { ensureSandboxPrograms } from "../sandbox/setup/install.ts";
 import { findProgram, sandboxFolder } from "../sandbox/setup/programs.ts";
 import { remedyFor } from "../sandbox/setup/remedies.ts";
 import { bubblewrapSeams } from "../sandbox/setup/seams.ts";
 import { doctor } from "./doctor.ts";
+import { impersonal } from "./doctor-report.ts";
 
 afterEach(() => {
   vi.unstubAllEnvs();
@@ -59,6 +60,23 @@ it("refuses an unknown argument", async () => {
     code: 2,
     text: expect.stringContaining('unknown argument "--fax"'),
   });
+});
+
+it.for([
+  ["/Users/kim/work/acme plan/secret.txt", "~/…"],
+  ["/Users/kim/.nvm/versions/node/v22/bin/node", "~/.nvm/…"],
+  ["/Users/kim/Library/Caches/acme", "~/Library/Caches/…"],
+  ["/Users/other/notes", "/…"],
+  ["/private/var/folders/zz/abc123/T/file", "/private/var/folders/…"],
+  ["/System/Volumes/Data/Users/kim/notes", "/…"],
+  ["/System/Library/Fonts/Menlo.ttc", "/System/Library/Fonts/Menlo.ttc"],
+  ["com.apple.coreservices.launchservicesd", "com.apple.coreservices.launchservicesd"],
+  ["looks outside the project: …e plan/secret.txt", "looks outside the project: /…"],
+  ["EACCES: permission denied, mkdir '/Volumes/Acme/x'", "EACCES: permission denied, mkdir /Volumes/…"],
+  ["remote:192.0.2.7:443", "remote:(an address):443"],
+  ["no key for kim@example.com or Kim", "no key for (an address) or (a name)"],
+])("--report words %s as %s", ([text = "", worded]) => {
+  expect(impersonal(text, "/Users/kim")).toBe(worded);
 });
 
 describe.skipIf(process.platform !== "linux")("without a sandbox", () => {
@@ -113,6 +131,29 @@ describe.skipIf(!inject("sandbox"))("with the real programs", { timeout: 300_000
     const { code, text } = await consult();
     expect(code).toBe(0);
     expect(text).toMatch(/FAIL +sandbox .*setting up uid map: Permission denied\nok +clone/);
+  });
+
+  it("promises only the commands that ran ahead", async () => {
+    vi.stubEnv("SHELL", "/bin/bash");
+    const folder = mkdtempSync(join(tmpdir(), "forerun-doctor-"));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    writeFileSync(join(folder, "npm"), "#!/bin/sh\nexit 3\n", { mode: 0o755 });
+    vi.stubEnv("PATH", `${folder}:/usr/bin:/bin:${process.env.PATH}`);
+    vi.stubEnv("HOME", folder);
+    const { text } = await consult();
+    expect(text).toMatch(/^Can run ahead: (Python's tests and )?`git commit` in bash\.$/m);
+    expect(text).toContain("Will run after Tab: `npm test`.");
+  });
+
+  it("--report tests the clone, names no folder of the user's, and does not turn the clone on", async () => {
+    const folder = machine({ git: "echo git version 2.1.0" });
+    const { code, text } = await consult("--report");
+    expect(code).toBe(0);
+    expect(text).toMatch(
+      /^note +git +2\.1\.0 at \S*…$.*^ok +self-test +no TCP$.*^FAIL +command +`git commit`/ms,
+    );
+    expect(text).not.toContain(basename(folder));
+    expect(existsSync(join(dirname(sandboxFolder()), "clone-self-test"))).toBe(false);
   });
 
   it("prefers the system's programs to its own, and uses its own where those fail", async () => {

@@ -83,6 +83,13 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
       $HOME/.gradle/native /tmp/hsperfdata_$USER`,
   },
   { holds: "the grep, find and rg of Claude Code's shell", at: "$CLAUDE_CODE_EXECPATH" },
+  {
+    holds: "the tools' own places on macOS",
+    at: `$HOME/Library/Python $HOME/Library/pnpm $HOME/Library/Java $HOME/Library/Caches/com.apple.python
+      $HOME/Library/Caches/pip $HOME/Library/Caches/pypoetry $HOME/Library/Caches/black $HOME/Library/Caches/Yarn
+      $HOME/Library/Caches/pnpm $HOME/Library/Caches/deno $HOME/Library/Caches/typescript $HOME/Library/Caches/go-build
+      $HOME/Library/Caches/fnm_multishells`,
+  },
   { holds: "C's tools", at: "$HOME/.ccache $XDG_CACHE_HOME/ccache $CCACHE_DIR" },
 ];
 

@@ -60,6 +60,10 @@ export class Visible {
     this.#hideSecrets(places.spell("$HOME $CARGO_HOME").map(realPath), isSecret);
   }
 
+  get ways(): ReadonlySet<string> {
+    return this.#ways;
+  }
+
   shows(path: string): boolean {
     for (let at = path; ; at = dirname(at)) {
       const isShown = this.#places.get(at);

@@ -9,14 +9,16 @@ import type { Limits } from "../limits.ts";
  */
 export interface Rules {
   writable: readonly string[];
-  /** May not even be looked at: the real project. */
+  /** May not even be looked at: the real project, and the copies of files that are in use. */
   hidden: readonly string[];
   /** May be looked at, but not opened, moved or changed, even within `writable`. */
   closed: readonly string[];
-  /** Nothing here may be looked at, but for what is `open` and the folders on the way to it. */
+  /** Nothing here may be looked at, but for what is `open` and the `ways` to it. */
   fenced: readonly string[];
   /** May be read: the clone and the allow-list. Landlock lets nothing else be. */
   open: readonly string[];
+  /** The folders and symlinks on the way to what is `open`, which may be looked at. */
+  ways: readonly string[];
   /** These very folders may not be listed. */
   unlisted: readonly string[];
   /** A write here fails without stopping the command, since its tool carries on as if it had worked. */
@@ -45,6 +47,8 @@ export interface Confiner {
    */
   readonly reports: "paths" | "refusals" | "nothing";
   start(job: Job, starting: Starting): Launched;
+  /** A sign in a command's output that the confinement, and not the command, made the result. */
+  faultIn?(output: string): Boundary | undefined;
 }
 
 export const HARMLESS_DEVICES = ["null", "zero", "full", "random", "urandom", "tty"].map(

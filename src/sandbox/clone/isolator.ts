@@ -63,12 +63,14 @@ async function isolate(
   if (!traces) await mirror.setTripwires();
   const tripwires = mirror.temporaryFiles();
   const visible = new Visible(project, argv[0] ?? "", isDenied);
-  const job = jobIn(clone, command, { project, visible, closed: start.closed, traces });
   const reads = new Reads(place, mirror, start.copies);
-  if (!traces) await reads.everything(argv.join(" "), resolve(project.root, command.cwd ?? "."));
+  const busy = traces ? [] : await reads.everything(argv.join(" "), cwd);
+  const job = jobIn(clone, command, { project, visible, closed: start.closed, busy, traces });
   const startNs = await markTime(join(folder, "cloned"));
 
   async function collect({ result: printed, traced, admit }: Collecting): Promise<Collected> {
+    const fault = confiner.faultIn?.(String(printed.output));
+    if (fault) throw fault;
     if (printed.exitCode !== 0) {
       const failed = refusal("part-failed", `exit ${printed.exitCode}`);
       if (!showsFailure) throw failed;

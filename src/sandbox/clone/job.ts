@@ -1,4 +1,4 @@
-import { dirname, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { refusal } from "../causes.ts";
@@ -11,27 +11,31 @@ import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
 import { ancestorsOf } from "./mirror.ts";
 
-/** Tools carry on if they cannot write these. */
-const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS];
-
-/** Where people keep their own files. What macOS itself needs is not known well enough to list it instead. */
-const USERS_PLACES = "$HOME $TEMPORARY /tmp /var/tmp /Users /Volumes /home /media /mnt /srv";
-/** What macOS's own libraries read in the home folder. */
-const APPLES_PLACES =
-  "$HOME/.CFUserTextEncoding $HOME/Library/Preferences $HOME/Library/Caches/com.apple.python";
+/** Tools carry on if they cannot write these. Apple's Python keeps compiled code in the last. */
+const QUIET_PLACES = [
+  "$npm_config_cache/_logs",
+  NPM_UPDATE_STAMP,
+  JVM_COUNTERS,
+  "$HOME/Library/Caches/com.apple.python",
+];
+/** Where people keep their own files. */
+const USERS_PLACES =
+  "$HOME $TEMPORARY /tmp /var/tmp /Users /Volumes /System/Volumes/Data/Users /home /media /mnt /srv";
 
 interface Setting {
   project: Project;
   visible: Visible;
   /** What the clone holds only stand-ins for. */
   closed: readonly string[];
+  /** The files that the command must do without altogether. */
+  busy: readonly string[];
   traces: boolean;
 }
 
 export function jobIn(
   { mirror, relocation }: Clone,
   command: Command,
-  { project, visible, closed, traces }: Setting,
+  { project, visible, closed, busy, traces }: Setting,
 ): Pick<Job, "cwd" | "env" | "rules" | "temporary"> {
   const cwd = realPath(resolve(project.root, command.cwd ?? "."));
   if (!mirror.holds(cwd)) throw refusal("outside-read", cwd, project.root);
@@ -41,13 +45,13 @@ export function jobIn(
   );
   const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
   const writable = [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary];
-  const apples = process.platform === "darwin" ? project.places.spell(APPLES_PLACES).map(realPath) : [];
   const rules: Rules = {
     writable,
-    hidden: mirror.trees,
+    hidden: [...mirror.trees, ...busy.map((path) => mirror.cloned(path))],
     fenced: [mirror.prefix, ...usersPlaces(project)],
-    open: [...writable, ...visible.wholes(mirror.trees), ...apples],
-    closed: [...closed.map((path) => mirror.cloned(path)), ...settingsByPlace(project)],
+    open: [...writable, ...visible.wholes(mirror.trees)],
+    ways: [...visible.ways, mirror.realTemporary],
+    closed: [...[...closed, ...busy].map((path) => mirror.cloned(path)), ...settingsByPlace(project)],
     // They lack what the real folders hold.
     unlisted: [mirror.temporary, ...above, ...ancestorsOf(mirror.prefix)],
     quiet: quietPlaces(project),
@@ -58,6 +62,8 @@ export function jobIn(
     // A shell looks at the folder that this names.
     OLDPWD: traces ? env.OLDPWD : undefined,
     TMPDIR: temporary,
+    // zsh keeps here-documents by this name, and ignores TMPDIR.
+    TMPPREFIX: join(temporary, "zsh"),
     TMP: env.TMP && temporary,
     TEMP: env.TEMP && temporary,
   };

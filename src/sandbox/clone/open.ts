@@ -9,11 +9,11 @@ import type { Confiner } from "./confinement.ts";
 import { cloneIsolator } from "./isolator.ts";
 import { Missed } from "./left-out.ts";
 import { landlock } from "./linux/landlock.ts";
-import { seatbelt } from "./seatbelt.ts";
+import { seatbelt } from "./mac/seatbelt.ts";
 import { type Check, selfTest } from "./self-test.ts";
 
 /** Raise this when the confinement or its test changes, so that each machine is tested again. */
-const REVISION = 3;
+const REVISION = 4;
 
 export interface Cloning {
   confiner: Confiner;
@@ -69,7 +69,7 @@ export async function runSelfTest(): Promise<{ passed: boolean; checks: Check[] 
 
 /** `clone-untraced` imitates macOS on Linux: strace then only stands in for Seatbelt's stopping of a process. */
 export async function systemCloning(chosen = process.env.FORERUN_SANDBOX): Promise<Cloning> {
-  if (process.platform === "darwin") return { confiner: seatbelt };
+  if (process.platform === "darwin") return { confiner: seatbelt() };
   if (process.platform !== "linux" || !/^(x64|arm64)$/.test(process.arch))
     throw new Error("the clone needs macOS, or Linux on x86-64 or arm64");
   const found = await findProgram("strace");

@@ -1,4 +1,4 @@
-import { basename, resolve } from "node:path";
+import { resolve } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { Locks } from "../../base/files/locks.ts";
 import type { Node } from "../../base/files/node.ts";
@@ -19,6 +19,7 @@ export class Reads {
   readonly #observer: Observer;
   /** The folders whose times the command may have gone by. */
   readonly #dated = new Set<string>();
+  #usedIndex: boolean | undefined;
 
   constructor(place: Place, mirror: Mirror, sources: Scan) {
     this.#place = place;
@@ -30,35 +31,45 @@ export class Reads {
   /** Whether the command may have compared files with git's index. */
   get usedIndex(): boolean {
     const { project, recorder } = this.#place;
-    return recorder
+    this.#usedIndex ??= recorder
       .effects()
-      .observations.some(({ path }) => basename(path) === "index" && project.inGit(path));
+      .observations.some(({ path }) => path.endsWith("/index") && project.inGit(path));
+    return this.#usedIndex;
   }
 
-  /** Where reads cannot be traced, the whole project counts, and so does each denied file that a script names. */
-  async everything(script: string, cwd: string): Promise<void> {
+  /**
+   * Where reads cannot be traced, the whole project counts, and so does each denied file that a script names. Gives
+   * the files that do not count, and so must not be used: those that are locked, which on macOS is any that is open
+   * for writing, like Vim's swap file or a server's log. A command would get the lock on the copy at once.
+   */
+  async everything(script: string, cwd: string): Promise<string[]> {
     const { project, denied, recorder, signal } = this.#place;
     const locks = await Locks.read();
     const pause = timeSlicer();
+    const busy: string[] = [];
     for (const [path, seen] of this.#sources) {
       if (seen.kind === "dir") this.#dated.add(path);
-      const node = await this.#observe(path, !isShut(recorder.overlay, path, seen));
-      if (node?.kind === "file" && !project.inGit(path)) {
-        // The copy is another file, on which the command would get a lock that it would have waited for live.
-        if (node.source === path && locks.has(node.stats.ino))
-          throw refusal("lock-outside", path, project.root);
-        recorder.qualify(path, { unlocked: true });
+      const node = this.#observe(path);
+      const mayBeLocked = node?.kind === "file" && !project.inGit(path);
+      if (mayBeLocked && node.source === path && locks.has(node.stats.ino)) busy.push(path);
+      else {
+        if (!isShut(recorder.overlay, path, seen)) await this.#observeContent(path, node);
+        if (mayBeLocked) recorder.qualify(path, { unlocked: true });
       }
+      if (node?.kind === "file") this.#observer.release(path);
       await pause()?.then(() => signal.throwIfAborted());
     }
     for (const word of script.split(/[\s"'`;|&<>()=]+/)) {
       if (!word.startsWith("process.")) this.held ??= denied(resolve(cwd, word));
     }
+    return busy;
   }
 
   /** Observes what a path held that the command has changed. */
   async beforeChange(path: string): Promise<Node> {
-    return (await this.#observe(path, true)) ?? { kind: "absent" };
+    const node = this.#observe(path);
+    await this.#observeContent(path, node);
+    return node ?? { kind: "absent" };
   }
 
   /** Call when the command is over. */
@@ -71,14 +82,17 @@ export class Reads {
     this.#observer.settle();
   }
 
-  async #observe(path: string, withContent: boolean): Promise<Node | undefined> {
+  #observe(path: string): Node | undefined {
     // The command may have put a folder where there was a symlink or a file, below which nothing was.
     const { path: reached, before } = this.#observer.resolve(path, false);
     const node = reached === path ? before : ({ kind: "absent" } as const);
     if (node?.kind !== (this.#sources.get(path)?.kind ?? "absent"))
       throw refusal("changed-while-running", path, this.#place.project.root);
-    if (withContent && node?.kind === "dir") await this.#observer.list(path);
-    if (withContent && node?.kind === "file") await this.#observer.read(path, node);
     return node;
+  }
+
+  async #observeContent(path: string, node: Node | undefined): Promise<void> {
+    if (node?.kind === "dir") await this.#observer.list(path);
+    if (node?.kind === "file") await this.#observer.read(path, node);
   }
 }

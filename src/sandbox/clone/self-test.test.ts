@@ -1,14 +1,11 @@
-import { closeSync, fstatSync, mkdtempSync, openSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterEach, expect, it, onTestFinished, vi } from "vitest";
-import { cloneWorkshop } from "../../../test/support/sandbox.ts";
-import { Locks } from "../../base/files/locks.ts";
 import { LIMITS } from "../limits.ts";
+import { underStopRules } from "./mac/stop-rules.ts";
 import { type Cloning, cloneSandbox, openClone, runSelfTest } from "./open.ts";
-import { profileOf } from "./seatbelt.ts";
 import { selfTest } from "./self-test.ts";
-import { underStopRules } from "./stop-rules.ts";
 
 /** macOS's way of following a command, with no Seatbelt to stop it. */
 const unconfined: Cloning = {
@@ -45,36 +42,4 @@ it("fails each check of the confinement where nothing confines", { timeout: 180_
     "no unnoticed use of a neighbour",
     "no read of a denied file in the project",
   ]);
-});
-
-it("takes a process that has been stopped, as Seatbelt does it, for a refusal", async () => {
-  const { run } = await cloneWorkshop(unconfined);
-  await expect(run({ argv: ["sh", "-c", "sh -c 'kill -STOP $$' 2>/dev/null & true"] })).rejects.toThrow(
-    "needs more than a clone allows",
-  );
-});
-
-it("gives Seatbelt paths only as parameters, and no rule without a filter for an empty list", () => {
-  const hostile = '/p") (allow default';
-  const args = profileOf({
-    writable: ["/w"],
-    hidden: [hostile],
-    fenced: [],
-    open: [],
-    closed: [],
-    unlisted: [],
-    quiet: [],
-  });
-  expect(args.slice(0, 2)).toEqual(["-D", "P0=/w"]);
-  expect(args.filter((arg) => arg.includes(hostile))).toEqual([expect.stringMatching(/^P\d+=\/p"/)]);
-  expect(args.at(-1)).not.toContain("deny file-read-data");
-});
-
-it("counts a file that is open for writing as locked on macOS", async () => {
-  const { root } = await cloneWorkshop(unconfined, "touch written read");
-  const files = [openSync(join(root, "written"), "a"), openSync(join(root, "read"), "r")];
-  onTestFinished(() => files.forEach(closeSync));
-  pretend("darwin");
-  const locks = await Locks.read();
-  expect(files.map((file) => locks.has(fstatSync(file, { bigint: true }).ino))).toEqual([true, false]);
 });

@@ -172,6 +172,11 @@ export class Observer {
     return this.#nodes.get(path);
   }
 
+  /** Frees the memory that a look took. The observation stays. */
+  release(path: string): void {
+    this.#nodes.delete(path);
+  }
+
   #firstLook(path: string): Node | undefined {
     if (KERNEL_PATH.test(path)) return undefined;
     let node: Node;
