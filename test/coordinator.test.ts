@@ -106,11 +106,11 @@ describe("the budget", () => {
     const outcomes = [];
     for (let turns = 1; turns <= 24; turns++) {
       outcomes.push(await say(`task ${turns}`));
-      // The last piece of work that was let in may pass the cap by a call.
-      expect(requests.length - 2 * turns).toBeLessThanOrEqual(0.25 * Math.max(32, 2 * turns) + 1);
+      // The last piece of work, of two calls, is not held against a guess.
+      expect(requests.length - 2 * turns).toBeLessThanOrEqual(0.25 * Math.max(32, 2 * turns) + 3);
     }
     expect(outcomes[0]).toBe("speculated");
-    expect(outcomes.slice(16)).toContain("the budget is kept for likelier work");
+    expect(forerun.report().tally.offers).toBeGreaterThan(6);
     await say("one more");
     const { wasteShare, tally, lines } = forerun.report();
     const unused = (requests.length - Number(Boolean(forerun.input.ghost))) * 4100 - tally.liveTokens;
@@ -133,6 +133,16 @@ describe("the budget", () => {
     expect(forerun.status(99)).toContain("the budget is kept for likelier work");
     expect(await say("0.6")).toBe("speculated");
     expect(forerun.status(99)).toMatch(/^1\d steps ready/);
+  });
+
+  test("a likely guess that was wrong and took it all does not silence the next", async () => {
+    const { forerun, say } = await conversation({ script: rating(15), mayPipeline: false });
+    await say("0.7");
+    expect([await say("0.7"), forerun.input.ghost?.text]).toEqual([
+      "waste has reached the 25% budget",
+      GUESS,
+    ]);
+    expect(await say("0.8")).toBe("speculated");
   });
 
   test("a conversation that has spent it all says so, and is not paused when it is resumed", async () => {

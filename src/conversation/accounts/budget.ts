@@ -19,6 +19,7 @@ export class Budget {
   readonly #lastWeek: () => Tally;
   readonly #approvals = { shown: 0, hits: 0 };
   #tally = sumTallies();
+  #beforeLastWork = this.#tally;
   #ownCalls = 0;
 
   /** `lastWeek` has the figures of all conversations, this one included. */
@@ -52,10 +53,18 @@ export class Budget {
     this.#approvals.hits += Number(approved);
   }
 
-  /** Nobody can tell a good guess from a poor one before it is made, so guesses go on while anything is left. */
+  workBegan(): void {
+    this.#beforeLastWork = this.#tally;
+  }
+
+  /**
+   * Nobody can tell a good guess from a poor one before it is made, so guesses go on while anything is left. The last
+   * piece of work is not held against them, or one wrong guess could silence the next.
+   */
   whyNoGuess(): Reason | undefined {
-    if (this.#spent() < 1) return undefined;
-    return because("over-budget", `waste has reached the ${percent(this.#cap())} budget`);
+    const wastedTokens = this.#beforeLastWork.wastedTokens - this.#tally.wastedTokens;
+    const wastedCost = this.#beforeLastWork.wastedCost - this.#tally.wastedCost;
+    return this.#spent({ wastedTokens, wastedCost }) < 1 ? undefined : this.#usedUp();
   }
 
   /** Why work with this chance of being used gets no model call now. `unserved` are the calls that it has had. */
@@ -65,7 +74,9 @@ export class Budget {
     const risk = (1 - chance) / Math.max(chance, Number.EPSILON);
     const spent = this.#spent({ wastedTokens: wastedTokens * risk, wastedCost: wastedCost * risk });
     if (chance >= this.#needed(spent)) return undefined;
-    return this.whyNoGuess() ?? because("over-budget", "the budget is kept for likelier work");
+    return this.#spent() < 1
+      ? because("over-budget", "the budget is kept for likelier work")
+      : this.#usedUp();
   }
 
   /**
@@ -78,17 +89,21 @@ export class Budget {
   }
 
   /** The share of the budget that is gone. A conversation may also use what the last week's left of theirs. */
-  #spent(expectedWaste: Partial<Tally> = {}): number {
+  #spent(correction: Partial<Tally> = {}): number {
     // A host that reports none of its own calls has no budget.
     if (this.#tally.liveTokens === 0) return 0;
-    const tally = sumTallies(this.#tally, expectedWaste);
+    const tally = sumTallies(this.#tally, correction);
     const unit = unitOf(tally);
     const here = balance(tally, unit);
-    const week = balance(sumTallies(this.#lastWeek(), expectedWaste), unit);
+    const week = balance(sumTallies(this.#lastWeek(), correction), unit);
     const allowed = Math.max(
       this.#cap() * here.own * Math.max(1, MIN_CALLS / this.#ownCalls),
-      this.#cap() * week.own - (week.waste - here.waste),
+      this.#cap() * week.own - Math.max(0, week.waste - here.waste),
     );
     return here.waste === 0 ? 0 : here.waste / allowed;
+  }
+
+  #usedUp(): Reason {
+    return because("over-budget", `waste has reached the ${percent(this.#cap())} budget`);
   }
 }

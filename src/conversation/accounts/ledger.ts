@@ -127,6 +127,7 @@ export class Ledger {
         break;
       case "started":
         this.count({ speculations: 1 });
+        this.budget.workBegan();
         break;
       case "withheld":
         this.lastReason = `no suggestion: ${event.reason}`;
