@@ -42,6 +42,11 @@ describe.runIf(WAYS_TO_CLONE.includes("traced"))("a bulky folder that git does n
     expect({ text, starts }).toEqual({ text: live(script), starts: 2 });
   });
 
+  it("is not missed in silence by a call that the trace does not show", async () => {
+    const { run } = await workshop();
+    await expect(run("touch -c app/packages/tool/file")).rejects.toThrow("needs a path the sandbox hides");
+  });
+
   it("is removed with all that it holds, and copied at once for later commands", async () => {
     const { run, live } = await workshop();
     await run("cat app/packages/tool/file");

@@ -51,7 +51,10 @@ function answer(call: Call, meaning: Meaning, listener: number): Answer | Promis
   }
 }
 
-function change(call: Call, { kind, file, value }: Extract<Meaning, { file: unknown }>): Promise<number> {
+async function change(
+  call: Call,
+  { kind, file, value }: Extract<Meaning, { file: unknown }>,
+): Promise<number> {
   const hasPath = file.path !== undefined && call.pointer(file.path) !== 0n;
   const target = {
     at: file.at === undefined ? AT_FDCWD : call.integer(file.at),
@@ -60,14 +63,18 @@ function change(call: Call, { kind, file, value }: Extract<Meaning, { file: unkn
       file.follow === undefined ||
       (file.follow !== false && !(call.integer(file.follow) & AT_SYMLINK_NOFOLLOW)),
   };
-  if (target.at === AT_FDCWD && target.path.length === 0) return Promise.resolve(-ENOENT);
-  return call.withFile(target, { folders: orders.rules.writable, outside: "writes-outside" }, (name) => {
+  if (target.at === AT_FDCWD && target.path.length === 0) return -ENOENT;
+  const place = { folders: orders.rules.writable, outside: "writes-outside" } as const;
+  const result = await call.withFile(target, place, (name) => {
     if (kind === "mode") return chmod(name, call.integer(value));
     if (kind === "owner") return chown(name, call.integer(value), call.integer(value + 1));
     const times =
       call.pointer(value) === 0n ? null : Buffer.concat([call.bytes(value, TIMES_BYTES)], TIMES_BYTES);
     return utimensat(AT_FDCWD, name, times, 0);
   });
+  // The trace does not show this call, so nothing checks that the project lacks the file too. `touch -c` carries on.
+  if (result === -ENOENT) throw new Refusal("hidden-path", String(target.path));
+  return result;
 }
 
 /** Copying a mode, as `cp -p` and `sed -i` do, also copies the plain access list and the security label. */
