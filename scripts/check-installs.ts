@@ -17,7 +17,9 @@ import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 import PQueue from "p-queue";
 import { cacheFolder } from "../src/base/files/folders.ts";
+import { testedClaude } from "../src/cli/claude-package.ts";
 import type { DemoHost } from "../src/cli/demo/demo-host.ts";
+import { inClaude } from "../src/cli/demo/in-claude.ts";
 import { inOpenCode } from "../src/cli/demo/in-opencode.ts";
 import { inPi } from "../src/cli/demo/in-pi.ts";
 import { play } from "../src/cli/demo/play.ts";
@@ -130,10 +132,17 @@ async function installsLocally(source: string): Promise<string> {
   return join(project, "node_modules/.bin/forerun");
 }
 
+/** After `forerun claude --install`, a plain `claude` has forerun. */
+async function installsIntoClaude(bin: string): Promise<void> {
+  const script = '"$0" claude --install && "$0" doctor | grep "plugin is installed" && exec claude "$@"';
+  await servesOneTurn(inClaude(await testedClaude(console.error), ["sh", "-c", script, bin]), async () => {});
+}
+
 async function installsGlobally(...args: string[]): Promise<void> {
   const prefix = mkdtempSync(join(root, "prefix-"));
   await run(root, ["npm", "install", "--global", "--prefix", prefix, ...args]);
   await startsPi(join(prefix, "bin/forerun"));
+  await installsIntoClaude(join(prefix, "bin/forerun"));
 }
 
 /** The README's own line, in a clone of its own, since packing builds again. */
@@ -145,6 +154,7 @@ async function followsTheReadme(): Promise<void> {
   assert.match(await run(own, ["npm", "run", "demo", "--", "--help"]), /--headless/);
   await run(own, ["bash", "-ec", install], { npm_config_prefix: prefix });
   await startsPi(join(prefix, "bin/forerun"));
+  await installsIntoClaude(join(prefix, "bin/forerun"));
 }
 
 async function newPi(): Promise<string> {
