@@ -8,6 +8,7 @@ import {
   endedInClaude,
   furnishClaude,
   openClaude,
+  promptBoxOf,
   suggestsInClaude,
   typeInClaude,
 } from "../../src/cli/demo/claude-stage.ts";
@@ -69,6 +70,7 @@ export async function startClaude({
     state,
     terminal,
     requests,
+    box: () => promptBoxOf(terminal),
 
     async submit(prompt: string) {
       await typeInClaude(terminal, prompt);

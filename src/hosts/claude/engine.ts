@@ -13,6 +13,8 @@ import { Session } from "./session.ts";
 
 /** The mod gives the engine up after a silence of several times this. */
 const PENDING_MS = 250;
+/** The mod is more patient with a call once it has heard that the engine is at it. */
+const FIRST_PENDING_MS = 20;
 const CLOSING_MS = 3000;
 /** A socket's whole path may be about 100 bytes. */
 const MAX_FOLDER_BYTES = 64;
@@ -46,7 +48,7 @@ export class Engine {
     if (!waits) return (await reply) ?? {};
     const awaited = event.type === "wait" ? event.for : number;
     if (awaited === number) this.#replies.set(number, { reply, stop });
-    const pending = sleep<Reply>(PENDING_MS, { pending: true });
+    const pending = sleep<Reply>(event.type === "run" ? FIRST_PENDING_MS : PENDING_MS, { pending: true });
     const outcome = (await Promise.race([this.#replies.get(awaited)?.reply, pending])) ?? {};
     if (!outcome.pending) this.#replies.delete(awaited);
     return outcome;

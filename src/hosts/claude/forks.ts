@@ -46,10 +46,13 @@ export class Forks {
     const messages = readMessages(anthropic, entries, {});
     const sent = options.light ? this.#policy.forFastModel(messages, 0, options) : messages;
     const body = planned(anthropic, setup.body, sent, plan);
-    const { content, usage, reason, status } = await this.#callMod<Forked>(
+    const forked = await this.#callMod<Forked>(
       { type: "fork", loop: this.#loop, body, ...(options.light ? { model } : { betas: setup.betas }) },
       AbortSignal.any([options.signal, this.#stop.signal]),
     );
+    const { usage, reason, status } = forked;
+    // A model that has no guess may say nothing.
+    const content = reason === "empty-reply" && options.purpose === "suggestion" ? [] : forked.content;
     const counted = usage && anthropicUsage(usage);
     if (counted?.input) options.onUsage?.(counted);
     if (!content || !usage) {

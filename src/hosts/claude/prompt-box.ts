@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { clipped, printable } from "../../base/printable.ts";
 import type { Forerun, TurnEnd } from "../../conversation/forerun.ts";
 import { BetweenTurns, type Change } from "../kit/between-turns.ts";
+import { additionLine } from "../kit/keys.ts";
+import type { Reply } from "./mod/protocol.ts";
 import type { Message, Request, Setup } from "./request.ts";
 
 /** Claude Code does not rate its suggestion. The history learns how often such ones are taken. */
@@ -9,9 +12,12 @@ const HOST_CONFIDENCE = 0.35;
 const WAITS_MS = { toAsk: 300, toAnswer: 15_000, toShow: 1500 };
 /** How long Enter waits for work to be judged harmless. */
 const JUDGING_MS = 1000;
+/** Claude Code puts the mod's name before its status line. */
+const STATUS_MARGIN = 16;
 
 /** The time between two turns: whose suggestion shows, and what Enter does with it. */
 export class PromptBox {
+  columns = 80;
   readonly between: BetweenTurns<Message, Setup>;
   readonly #forerun: Forerun<Message, Setup>;
   /** A turn's end, kept from the coordinator while Claude Code may yet make a suggestion that costs nothing. */
@@ -20,7 +26,9 @@ export class PromptBox {
   #hostIsGuessing = false;
   #hostsGuess: string | undefined;
   /** The prompt that Enter has been refused for once. */
-  #warned: string | undefined;
+  #refused: string | undefined;
+  /** Whether a step of the user's is to follow the turn, so that no suggestion is waited for. */
+  #hasAdded = false;
   #cleared = (): void => {};
 
   constructor(forerun: Forerun<Message, Setup>) {
@@ -38,21 +46,26 @@ export class PromptBox {
     return typed || ghost?.text === this.#hostsGuess ? undefined : ghost?.text;
   }
 
-  status(width: number): string | undefined {
-    return this.#forerun.status(width, { key: "Enter" });
+  status(): string | undefined {
+    const { addition, wording, confirming } = this.#forerun.input;
+    const width = this.columns - STATUS_MARGIN;
+    const offer = addition ? !confirming && additionLine(addition) : wording && `Enter sends "${wording}"`;
+    return offer
+      ? clipped(printable(offer), width)
+      : this.#forerun.status(width, { key: addition ? "Tab" : "Enter" });
   }
 
   turnBegan(prompt: string): void {
     this.settle("you had gone on");
     this.#hostsGuess = undefined;
-    this.#warned = undefined;
+    this.#refused = undefined;
     this.#hostIsGuessing = false;
     this.#forerun.submit(prompt);
   }
 
   turnEnded(conversation: Request | undefined, options: TurnEnd): void {
     this.#ended = [conversation, options];
-    if (!conversation || this.#hostsGuess !== undefined) this.settle();
+    if (!conversation || this.#hasAdded || this.#hostsGuess !== undefined) this.settle();
     else this.#settleAfter(this.#hostIsGuessing ? WAITS_MS.toAnswer : WAITS_MS.toAsk);
   }
 
@@ -78,26 +91,36 @@ export class PromptBox {
     clearTimeout(this.#timer);
     if (!this.#ended) return;
     this.#ended = undefined;
+    this.#hasAdded = false;
     this.between.turnEnded(conversation, { ...options, withhold: options?.withhold ?? withhold });
     this.#adopt();
   }
 
-  /** Enter has been pressed. Work that destroys something takes a second Enter, and this is the line that says so. */
-  async whyHeld(text: string, width: number): Promise<string | undefined> {
+  typed(text: string): void {
+    this.#forerun.input.type(text);
+    // A refused Enter empties the box before Claude Code fills it again.
+    if (text === this.#refused) this.#forerun.input.hold();
+  }
+
+  /** Enter is refused once for work that destroys something, and for the first words of a guess. */
+  async entered(text: string, shown = ""): Promise<Reply> {
     const { input } = this.#forerun;
+    const isSecond = this.#refused === text;
     input.type(text);
-    if (input.ghost?.text !== text) return undefined;
-    const accepts = (): boolean => {
-      input.rearm();
-      return input.accept() !== undefined;
-    };
-    const judged = new Promise<true>((resolve) => {
-      this.#cleared = () => resolve(true);
-    });
-    if (accepts()) return undefined;
-    if (this.#warned === text || (await Promise.race([judged, sleep(JUDGING_MS)]))) return void accepts();
-    this.#warned = text;
-    return this.status(width);
+    if (input.wording !== undefined && shown.startsWith("Enter sends")) return { text: input.reword() };
+    const isGuess = input.ghost?.text === text;
+    if (isGuess ? await this.#accepted(() => input.accept(), isSecond) : isSecond || !input.hold()) return {};
+    this.#refused = text;
+    return { hold: this.status() };
+  }
+
+  /** Gives the guess to send, if the line that offered it is still true. */
+  async tabbed(text: string, shown: string | undefined): Promise<Reply> {
+    const { input } = this.#forerun;
+    if (text !== input.typed || shown !== this.status()) return {};
+    const guess = await this.#accepted(() => input.acceptAddition(), false);
+    this.#hasAdded = guess !== undefined;
+    return { text: guess };
   }
 
   cleared(): void {
@@ -106,6 +129,20 @@ export class PromptBox {
 
   close(): void {
     this.settle("the conversation was closed");
+  }
+
+  /** The prompt, unless its work must be confirmed first. Work that is only unjudged is waited for a little. */
+  async #accepted(accept: () => string | undefined, isConfirmed: boolean): Promise<string | undefined> {
+    const press = (): string | undefined => {
+      this.#forerun.input.rearm();
+      return accept();
+    };
+    const judged = new Promise<true>((resolve) => {
+      this.#cleared = () => resolve(true);
+    });
+    return (
+      press() ?? (isConfirmed || (await Promise.race([judged, sleep(JUDGING_MS)])) ? press() : undefined)
+    );
   }
 
   #adopt(): void {

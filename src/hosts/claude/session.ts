@@ -5,6 +5,7 @@ import type { ForerunEvent } from "../../conversation/events.ts";
 import { Forerun } from "../../conversation/forerun.ts";
 import { DEFAULT_SETTINGS, type Settings } from "../../conversation/settings.ts";
 import { type CommandReply, Commands } from "../kit/commands.ts";
+import { withUnsent } from "../kit/keys.ts";
 import { readSettings } from "../settings-file.ts";
 import type { CallMod } from "./forks.ts";
 import { Loop, type Shared } from "./loop.ts";
@@ -16,9 +17,6 @@ import { deniedByRules, groundsOf } from "./rules.ts";
 import { settingsFiles } from "./settings.ts";
 
 const FIGURES = new KeptFiles("claude-conversations");
-
-/** Claude Code puts the mod's name before its status line. */
-const STATUS_MARGIN = 16;
 
 /** One of Claude Code's conversations, with its sub-agents: turns the mod's events into calls on the coordinator. */
 export class Session {
@@ -34,7 +32,6 @@ export class Session {
   #unsaved: Partial<Settings> = {};
   #denied: DeniedCheck;
   #question: (CommandReply & { type: "question" }) | undefined;
-  #columns = 80;
   #redrawing: NodeJS.Immediate | undefined;
   #drawn = "";
 
@@ -105,13 +102,15 @@ export class Session {
       case "suggested":
         return void this.#box.hostGuessed(event.text);
       case "typed":
-        return void this.#main.forerun.input.type(event.text);
+        return void this.#box.typed(event.text);
       case "submit":
-        return { hold: await this.#box.whyHeld(event.text, this.#columns) };
+        return this.#box.entered(event.text, event.shown);
+      case "tab":
+        return this.#box.tabbed(event.text, event.shown);
       case "changed":
         return void this.#box.changed(event.change);
       case "resized":
-        this.#columns = event.columns;
+        this.#box.columns = event.columns;
         return void this.#redraw();
       case "command":
         this.#box.settle();
@@ -197,6 +196,14 @@ export class Session {
     if (event.type === "redraw") this.#redraw();
     else if (event.type === "cleared") this.#box.cleared();
     else if (event.type === "notice") this.#notify(event.text);
+    else if (event.type === "added") {
+      const { text, send } = event;
+      this.#order({
+        type: "prompt",
+        text: send ? text : withUnsent(text, this.#main.forerun.input.typed),
+        send,
+      });
+    }
   }
 
   /** Each is told once. */
@@ -211,8 +218,9 @@ export class Session {
       const effects = this.#loops.flatMap((loop) =>
         loop.calls.effects.map(([id, lines]) => [id, { lines, inDialog: loop !== this.#main }] as const),
       );
-      const status = this.#box.status(this.#columns - STATUS_MARGIN);
-      const view = { status, ghost: this.#box.ownGhost, effects: Object.fromEntries(effects) };
+      const status = this.#box.status();
+      const takesTab = this.#main.forerun.input.addition !== undefined;
+      const view = { status, takesTab, ghost: this.#box.ownGhost, effects: Object.fromEntries(effects) };
       if (JSON.stringify(view) !== this.#drawn) this.#order({ type: "view", view });
       this.#drawn = JSON.stringify(view);
     });

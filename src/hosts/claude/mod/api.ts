@@ -23,6 +23,7 @@ export interface Api {
   process: {
     open(request: { argv: string[] }): Promise<{ token: unknown }>;
     read(child: { token: unknown }): Promise<{ stream?: string; text?: string; exit?: unknown }>;
+    signal(child: { token: unknown; signal: "SIGKILL" }): Promise<void>;
     close(child: { token: unknown }): Promise<void>;
   };
   model: { complete(request: Block, options: { signal: AbortSignal }): Promise<Forked> };
@@ -40,8 +41,10 @@ export interface Api {
     messages(which: Block): Promise<{ role: string; content: Block[] }[] | { deny: string }>;
   };
   prompt: {
+    read(): Promise<{ text: string }>;
     suggest(input: { text: string }): Promise<unknown>;
     fill(input: { text: string }): Promise<unknown>;
+    submit(input: { text: string; asUser: true }): Promise<unknown>;
   };
   command: { register(command: Block): Promise<unknown> };
   ui: {
@@ -73,9 +76,14 @@ interface Events {
   "prompt.suggest": [{ text: string; origin: { kind: string } }, unknown];
   "prompt.edit": [unknown, { text: string }];
   "prompt.change": [{ text: string; origin: { kind: string } }, unknown];
+  "ui.key": [{ shift?: boolean }, unknown];
   "command.run": [{ command: string; args: string }, unknown];
   "ui.render": [
-    { component: string; viewport?: { columns: number }; props: Row & { input?: unknown; calls?: Row[] } },
+    {
+      component: string;
+      viewport?: { columns: number; isFullscreen?: boolean };
+      props: Row & { input?: unknown; calls?: Row[] };
+    },
     unknown,
   ];
 }

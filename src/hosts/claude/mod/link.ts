@@ -2,6 +2,8 @@ import type { Envelope, Event, Reply } from "./protocol.ts";
 
 /** The engine says `pending` several times within this. */
 const SILENCE_MS = 2000;
+/** For a command whose changes may be half applied by now. Were it given up, it would run on top of them. */
+const APPLYING_MS = 10_000;
 /** For an event that holds nothing up. */
 const PATIENCE_MS = 60_000;
 
@@ -14,12 +16,12 @@ export type Post = (
 
 /** The way to one engine process. Any failure closes it for good, and every event then gets an empty reply. */
 export class Link {
-  /** Resolves when the link has failed or been closed. */
-  readonly closed: Promise<void>;
+  /** Ends the engine's process. No turn goes on live before it has, or the engine might yet change a file. */
+  kill = async (): Promise<unknown> => undefined;
   readonly #post: Post;
   readonly #listening: Promise<string>;
   #setSocket = (_socket: string): void => {};
-  #setClosed = (): void => {};
+  #killed: Promise<unknown> | undefined;
   #state: "starting" | "open" | "closed" = "starting";
   #count = 0;
 
@@ -27,9 +29,6 @@ export class Link {
     this.#post = post;
     this.#listening = new Promise((resolve) => {
       this.#setSocket = resolve;
-    });
-    this.closed = new Promise((resolve) => {
-      this.#setClosed = resolve;
     });
   }
 
@@ -45,12 +44,12 @@ export class Link {
   close(): void {
     this.#state = "closed";
     this.#setSocket("");
-    this.#setClosed();
+    this.#killed ??= this.kill().catch(() => {});
   }
 
   /** An event that is still being put together keeps its place in the order. */
   tell(event: Event | Promise<Event>): void {
-    void this.#send(this.#post, event, false);
+    void this.#send(this.#post, event, false, PATIENCE_MS);
   }
 
   /** Waits for as long as the engine shows signs of life. One that is still starting has nothing to serve. */
@@ -62,25 +61,27 @@ export class Link {
     const number = this.#count;
     const abandon = (): void => this.tell({ type: "abandon", for: number });
     signal?.addEventListener("abort", abandon);
-    let reply = await this.#send(post, event, true);
+    let reply = await this.#send(post, event, true, SILENCE_MS);
+    const silenceMs = event.type === "run" ? APPLYING_MS : SILENCE_MS;
     while (reply.pending && !signal?.aborted)
-      reply = await this.#send(post, { type: "wait", for: number }, true);
+      reply = await this.#send(post, { type: "wait", for: number }, true, silenceMs);
     signal?.removeEventListener("abort", abandon);
     return reply;
   }
 
-  async #send(post: Post, given: Event | Promise<Event>, waits: boolean): Promise<Reply> {
+  async #send(post: Post, given: Event | Promise<Event>, waits: boolean, timeoutMs: number): Promise<Reply> {
     const number = this.#count++;
     try {
       const envelope: Envelope = { number, waits, event: await given };
       const socket = await this.#listening;
-      if (this.#state === "closed") return {};
-      const { ok, text } = await post(socket, JSON.stringify(envelope), waits ? SILENCE_MS : PATIENCE_MS);
+      if (this.#state === "closed") throw new Error("the link is closed");
+      const { ok, text } = await post(socket, JSON.stringify(envelope), timeoutMs);
       if (ok) return JSON.parse(text);
     } catch {
       // Dead, hung or slow: all the same to the turn.
     }
     this.close();
+    await this.#killed;
     return {};
   }
 }

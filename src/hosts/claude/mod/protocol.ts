@@ -42,7 +42,9 @@ export type Event =
   | { type: "run"; loop: string; id: string; name: string; input: Block }
   | { type: "ended"; loop: string; id: string; outcome: Outcome; cwd: string }
   | { type: "complete"; loop: string; answered: boolean }
-  | { type: "suggested" | "typed" | "submit" | "command"; text: string }
+  | { type: "suggested" | "typed" | "command"; text: string }
+  /** Enter or Tab. `shown` is the status line that the user saw. */
+  | { type: "submit" | "tab"; text: string; shown?: string }
   | { type: "changed"; change: "compaction" | "model" | "rewind" }
   /** Claude Code has asked the model for a suggestion, or the answer has begun to come. */
   | { type: "suggesting"; isOver: boolean }
@@ -70,7 +72,7 @@ export interface Reply {
   result?: Block;
   /** Why the prompt must not be sent yet. */
   hold?: string;
-  /** For `/forerun`. */
+  /** For `/forerun`, or the prompt to send in place of the typed one. */
   text?: string;
   question?: string;
 }
@@ -84,6 +86,8 @@ export interface View {
   status?: string;
   /** forerun's own guess. */
   ghost?: string;
+  /** Whether the status line offers something for Tab. */
+  takesTab?: boolean;
   /** By call. `inDialog` is for a sub-agent's call, which has no row in the transcript. */
   effects: Record<string, { lines: Line[]; inDialog: boolean }>;
 }
@@ -109,5 +113,7 @@ export type Order =
   | { type: "listening"; socket: string }
   | { type: "view"; view: View }
   | { type: "log"; text: string }
+  /** A step that the user added to a guess: to be sent now, or else put back in the prompt box. */
+  | { type: "prompt"; text: string; send: boolean }
   | { type: "cancel"; order: number }
   | (Call & { order: number });

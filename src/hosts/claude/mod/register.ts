@@ -7,6 +7,8 @@ import type { Block, Call, Counts, Event, Facts, Line, Order, View } from "./pro
 
 const MARKER = "forerun-fork-";
 const MAX_STARTS = 3;
+/** No longer text is a suggestion. */
+const MAX_TYPED = 1000;
 /** A mod's request may be 4 MiB, and escaping makes a body longer. */
 const MAX_BODY_BYTES = 3_500_000;
 /** The engine never has these, and so neither has a command that it runs. */
@@ -103,7 +105,9 @@ async function runEngine($: Api, session: Session): Promise<void> {
     const unset = CREDENTIALS.flatMap((name) => ["-u", name]);
     const program = `${$.plugin.root}/../../../../bin/claude-engine.js`;
     const { token } = await $.process.open({ argv: ["env", ...unset, "node", program] });
-    link.closed.then(() => $.process.close({ token })).catch(() => {});
+    link.kill = () =>
+      $.process.signal({ token, signal: "SIGKILL" }).finally(() => $.process.close({ token }));
+    if (link.state === "closed") await link.kill();
     let rest = "";
     while (link.state !== "closed") {
       const { stream, text = "", exit } = await $.process.read({ token });
@@ -116,6 +120,7 @@ async function runEngine($: Api, session: Session): Promise<void> {
   } finally {
     link.close();
     for (const { stop } of session.forks.values()) stop.abort();
+    session.armed.clear();
     show($, session, { effects: {} });
     if (!session.guarded) $.ui.log("forerun's engine has stopped, and Claude Code goes on without it");
   }
@@ -125,6 +130,10 @@ async function obey($: Api, session: Session, link: Link, order: Order): Promise
   if (order.type === "listening") return link.open(order.socket);
   if (order.type === "log") return $.ui.log(order.text);
   if (order.type === "view") return show($, session, order.view);
+  if (order.type === "prompt") {
+    const { text } = order;
+    return void (await (order.send ? $.prompt.submit({ text, asUser: true }) : $.prompt.fill({ text })));
+  }
   if (order.type === "cancel") return session.forks.get(order.order)?.stop.abort();
   const reply = (value: unknown): void => link.tell({ type: "reply", order: order.order, value });
   if (order.type === "check") {
@@ -148,6 +157,14 @@ async function obey($: Api, session: Session, link: Link, order: Order): Promise
   session.forks.delete(order.order);
 }
 
+async function takeGuess($: Api, { link, view }: Session): Promise<void> {
+  const { text: typed } = await $.prompt.read();
+  const { text } = (await link?.ask(postOf($), { type: "tab", text: typed, shown: view.status })) ?? {};
+  if (!text) return;
+  await $.prompt.fill({ text: "" });
+  await $.prompt.submit({ text, asUser: true });
+}
+
 function show($: Api, session: Session, view: View): void {
   const before = session.view;
   session.view = view;
@@ -155,11 +172,14 @@ function show($: Api, session: Session, view: View): void {
   if (view.ghost && view.ghost !== before.ghost) $.prompt.suggest({ text: view.ghost }).catch(() => {});
   if (JSON.stringify(view.effects) === JSON.stringify(before.effects)) return;
   $.ui.invalidate("ui.render");
+  const { asked } = session;
+  const effect = view.effects[asked ?? ""];
+  if (!asked || !effect) return;
   // A full screen cuts what is drawn in a dialog, and scrolls a row away, but keeps this one line.
-  for (const [id, { lines }] of Object.entries(view.effects)) {
-    const warning = lines.find(({ text }) => text.startsWith("Warning: "));
-    if (id === session.asked) $.ui.notice(id, warning?.text);
-  }
+  const kept = effect.lines.filter(
+    ({ text }, at) => text.startsWith("Warning: ") || (effect.inDialog && at === 0),
+  );
+  $.ui.notice(asked, kept.map(({ text }) => text).join(" · ") || undefined);
 }
 
 /** Claude Code's own fork drops a call that has no result, so its body gives way to the one that the engine made. */
@@ -309,13 +329,16 @@ export function register(on: On): void {
     }
     const lines = (props.calls ?? [props]).flatMap(({ tool_use_id = "" }) => {
       const effect = session.view.effects[tool_use_id];
-      return effect?.inDialog === inDialog ? effect.lines : [];
+      if (effect?.inDialog !== inDialog) return [];
+      // Outside the full screen, a dialog keeps the first thing drawn in it, even once that is no longer true.
+      return inDialog ? (viewport?.isFullscreen ? effect.lines.slice(1) : []) : effect.lines;
     });
     if (lines.length === 0) return next(e);
     const { Box, Text } = $.ui.resolve(e);
     const rows = lines.map(({ text, tone }) => Text({ ...STYLES[tone], children: text }));
+    const own = await next(e);
     const effect = Box({ flexDirection: "column", paddingLeft: 2, children: rows });
-    return Box({ flexDirection: "column", children: [await next(e), effect] });
+    return Box({ flexDirection: "column", children: inDialog ? [effect, own] : [own, effect] });
   });
 
   on("prompt.suggest", (_$, e, next) => {
@@ -325,22 +348,33 @@ export function register(on: On): void {
 
   on("prompt.edit", async (_$, e, next) => {
     const box = await next(e);
-    tell({ type: "typed", text: box.text.slice(0, 1000) });
+    tell({ type: "typed", text: box.text.slice(0, MAX_TYPED) });
     return box;
   });
 
   on("prompt.change", (_$, e, next) => {
-    tell({ type: "typed", text: e.text.slice(0, 1000) });
+    tell({ type: "typed", text: e.text.slice(0, MAX_TYPED) });
     return next(e);
   });
 
   on("prompt.submit", async ($, e, next) => {
-    if (!session.view.status || e.turnId || e.origin.kind !== "composer" || e.text.length > 1000)
+    const { link, view } = session;
+    if (!link || !view.status || e.turnId || e.origin.kind !== "composer" || e.text.length > MAX_TYPED)
       return next(e);
-    const reply = await session.link?.ask(postOf($), { type: "submit", text: e.text }, next.signal);
-    if (!reply?.hold) return next(e);
-    await $.prompt.fill({ text: e.text });
-    return { drop: reply.hold };
+    const { hold, text } = await link.ask(
+      postOf($),
+      { type: "submit", text: e.text, shown: view.status },
+      next.signal,
+    );
+    // Claude Code puts a dropped prompt back in the box.
+    return hold ? { drop: hold } : next(text ? { ...e, text } : e);
+  });
+
+  on("ui.key", { component: "Prompt", key: "tab" }, ($, e, next) => {
+    if (e.shift || !session.view.takesTab) return next(e);
+    // A key's hook has 50 ms.
+    takeGuess($, session).catch(() => {});
+    return {};
   });
 
   on("command.run", { command: "forerun" }, async ($, e) => {

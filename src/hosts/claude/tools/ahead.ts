@@ -62,7 +62,7 @@ export class AheadTools {
     const asks = decision !== "allow";
     // The verdict is that of the rules alone. An edit's result tells the model nothing new.
     if (isHooked(facts, "PreToolUse", name) && !isAsked(call) && PREDICTED.get(name)?.kind !== "write")
-      return { reason: `a hook of yours checks each ${name} call`, hold: true, asks };
+      return { reason: `a hook of yours checks each ${name} call`, hold: true, asks: true };
     return asks ? { reason: `Claude Code will ask about this ${name} call`, asks } : undefined;
   }
 
