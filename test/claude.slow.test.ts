@@ -181,8 +181,12 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(it.read("a.txt")).toBe("one bug\n");
     await it.submit("/forerun undo");
     await terminal.waitFor(/Undo these changes\?.*1\. No/s);
-    terminal.type("2");
-    await vi.waitFor(() => expect(it.read("a.txt")).toBe("one fix\n"), { timeout: 20_000 });
+    // Claude Code ignores keys just after a dialog has opened.
+    await vi.waitUntil(() => terminal.shows("Undid") || void terminal.type("2"), {
+      timeout: 20_000,
+      interval: 1500,
+    });
+    expect(it.read("a.txt")).toBe("one fix\n");
 
     await it.submit("/forerun");
     await terminal.waitFor(/Time saved.*\d+ of \d+ requests predicted; turns are carried on/s);
@@ -237,7 +241,7 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
 
     await it.settled("commit this");
     await it.submit("commit");
-    await terminal.waitFor('forerun: Tab takes "commit this"');
+    await terminal.waitFor(/Prompt dropped.*^❯.commit$.*forerun: Tab takes "commit this"/ms);
     terminal.press("tab");
     await it.ended("Over: commit this.");
 

@@ -31,6 +31,7 @@ export interface ClaudeOptions extends ClaudeSetup {
   /** Whether forerun's predictions have held on this machine already. They have by default. */
   checked?: boolean;
   env?: Record<string, string>;
+  rows?: number;
 }
 
 /** As if forerun's predictions had held in this user's earlier turns. */
@@ -47,6 +48,7 @@ export async function startClaude({
   managed,
   checked = true,
   env,
+  rows = 70,
   ...setup
 }: ClaudeOptions) {
   const program = await testedClaude(console.error);
@@ -57,12 +59,10 @@ export async function startClaude({
   if (checked) passSelfCheck(stage);
   const etc = managed && join(stage.root, "etc");
   if (etc) writeFiles(etc, { "claude-code/managed-settings.json": JSON.stringify(managed) });
-  const terminal = await openClaude(stage, { ...launch, etc, columns: 120, rows: 70 }).catch(
-    async (error) => {
-      await stage.remove();
-      throw error;
-    },
-  );
+  const terminal = await openClaude(stage, { ...launch, etc, columns: 120, rows }).catch(async (error) => {
+    await stage.remove();
+    throw error;
+  });
   const { requests } = stage.model;
 
   const it = {

@@ -9,6 +9,12 @@ export interface HttpInit {
   timeoutMs?: number;
 }
 
+export interface Viewport {
+  columns: number;
+  rows: number;
+  isFullscreen?: boolean;
+}
+
 interface State {
   mode: string;
   rules: { rules: Facts["rules"] };
@@ -50,7 +56,6 @@ export interface Api {
   ui: {
     log(text: string, options?: { to: "debug" }): void;
     status(text: string | undefined): void;
-    notice(id: string, text: string | undefined): void;
     invalidate(event: "ui.render"): void;
     ask(question: string, options: string[]): Promise<string>;
     resolve(e: unknown): { Box: Draw; Text: Draw };
@@ -81,7 +86,7 @@ interface Events {
   "ui.render": [
     {
       component: string;
-      viewport?: { columns: number; isFullscreen?: boolean };
+      viewport?: Viewport;
       props: Row & { input?: unknown; calls?: Row[] };
     },
     unknown,

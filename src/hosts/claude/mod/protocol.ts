@@ -82,14 +82,20 @@ export interface Line {
   tone: "heading" | "plain" | "faint" | "added" | "removed";
 }
 
+export interface Effect {
+  lines: Line[];
+  /** For a sub-agent's call, which has no row in the transcript. */
+  inDialog: boolean;
+}
+
 export interface View {
   status?: string;
   /** forerun's own guess. */
   ghost?: string;
   /** Whether the status line offers something for Tab. */
   takesTab?: boolean;
-  /** By call. `inDialog` is for a sub-agent's call, which has no row in the transcript. */
-  effects: Record<string, { lines: Line[]; inDialog: boolean }>;
+  /** By call. */
+  effects: Record<string, Effect>;
 }
 
 export type Call =

@@ -1,9 +1,11 @@
 // The mod. It runs inside Claude Code with no Node, and only passes events and orders to and from the engine.
 // Claude Code follows `$` through the source, so all that uses it is in this one file.
 import type { Api, On } from "./api.ts";
+import { arranged, isGist, STYLES } from "./effects.ts";
+import { forkBody } from "./fork-body.ts";
 import { whyGuarded } from "./guard.ts";
 import { Link, type Post } from "./link.ts";
-import type { Block, Call, Counts, Event, Facts, Line, Order, View } from "./protocol.ts";
+import type { Block, Call, Counts, Effect, Event, Facts, Order, View } from "./protocol.ts";
 
 const MARKER = "forerun-fork-";
 const MAX_STARTS = 3;
@@ -22,13 +24,6 @@ const CREDENTIALS = [
   "CLAUDE_CODE_OAUTH_REFRESH_TOKEN",
   "CLAUDE_CODE_MESSAGING_TOKEN",
 ];
-const STYLES: Record<Line["tone"], Block> = {
-  heading: { bold: true },
-  plain: {},
-  faint: { dimColor: true },
-  added: { color: "green" },
-  removed: { color: "red" },
-};
 
 interface Session {
   link?: Link;
@@ -172,32 +167,12 @@ function show($: Api, session: Session, view: View): void {
   if (view.ghost && view.ghost !== before.ghost) $.prompt.suggest({ text: view.ghost }).catch(() => {});
   if (JSON.stringify(view.effects) === JSON.stringify(before.effects)) return;
   $.ui.invalidate("ui.render");
-  const { asked } = session;
-  const effect = view.effects[asked ?? ""];
-  if (!asked || !effect) return;
-  // A full screen cuts what is drawn in a dialog, and scrolls a row away, but keeps this one line.
-  const kept = effect.lines.filter(
-    ({ text }, at) => text.startsWith("Warning: ") || (effect.inDialog && at === 0),
-  );
-  $.ui.notice(asked, kept.map(({ text }) => text).join(" · ") || undefined);
-}
-
-/** Claude Code's own fork drops a call that has no result, so its body gives way to the one that the engine made. */
-function forkBody(own: Block, { body, model: other }: Call & { type: "fork" }): string {
-  const blocks = (system: unknown): Block[] => (Array.isArray(system) ? system : []);
-  const billing = blocks(own.system).filter(({ text }) =>
-    String(text).startsWith("x-anthropic-billing-header"),
-  );
-  const { model, metadata, stream } = own;
-  const max_tokens = Math.min(Number(body.max_tokens), other ? Number(own.max_tokens) : Infinity);
-  return JSON.stringify({
-    ...body,
-    model,
-    metadata,
-    stream,
-    max_tokens,
-    system: [...billing, ...blocks(body.system)],
-  });
+  // What is drawn in a dialog gets only the rows that the transcript leaves blank. A line of the log always shows.
+  const gist = (effect?: Effect): string[] =>
+    effect?.inDialog ? effect.lines.filter(isGist).map(({ text }) => text) : [];
+  for (const [id, effect] of Object.entries(view.effects))
+    if (gist(effect).join() !== gist(before.effects[id]).join())
+      for (const text of gist(effect)) $.ui.log(text);
 }
 
 export function register(on: On): void {
@@ -294,6 +269,7 @@ export function register(on: On): void {
     const call = { loop: e.agentId ?? "", id: e.tool_use_id };
     tell({ type: "called", ...call });
     const output = await next(e);
+    if (session.asked === call.id) session.asked = undefined;
     const text = output.deny ?? output.text ?? "";
     const isError = output.deny !== undefined || output.isError === true;
     const { stdout, persistedOutputPath } = e.tool === "Bash" ? Object(output.result) : Object();
@@ -329,9 +305,7 @@ export function register(on: On): void {
     }
     const lines = (props.calls ?? [props]).flatMap(({ tool_use_id = "" }) => {
       const effect = session.view.effects[tool_use_id];
-      if (effect?.inDialog !== inDialog) return [];
-      // Outside the full screen, a dialog keeps the first thing drawn in it, even once that is no longer true.
-      return inDialog ? (viewport?.isFullscreen ? effect.lines.slice(1) : []) : effect.lines;
+      return effect?.inDialog === inDialog ? arranged(effect, viewport) : [];
     });
     if (lines.length === 0) return next(e);
     const { Box, Text } = $.ui.resolve(e);
