@@ -15,6 +15,7 @@ import {
 import { deniedCheck } from "../../policy/denied.ts";
 import { LIMITS } from "../limits.ts";
 import { LEAST_KEPT_PATHS } from "./clones.ts";
+import { LEAST_SEARCHED_PATHS } from "./drift.ts";
 import { cloneSandbox, systemCloning } from "./open.ts";
 
 const APPLIED = { kind: "applied" };
@@ -130,6 +131,21 @@ describe("a clone", () => {
     expect((await run(`${inodeOfCopy}; grep . a b c gone e; ls`)).text).toBe(
       `${inode}a:1\nb:2\nc:1\ngone:3\ne:4\na\nb\nc\ne\ngone\nmany\ntime\n`,
     );
+  });
+
+  it("finds each kind of change where it is too large to walk", async () => {
+    const { run, live } = await traced(
+      `mkdir -p many far/in/deep gone/in kept/in one two; (cd many; touch $(seq ${LEAST_SEARCHED_PATHS}))
+      echo 1 | tee far/in/deep/a gone/in/b kept/in/c one/d; echo 2 > two/d; git init -q; git add -A; chmod 555 kept/in`,
+    );
+    await expect(run("mv one swap; mv two one; mv swap two")).rejects.toThrow(
+      /moves a folder|untracked|may depend/,
+    );
+    live("chmod 755 kept/in; echo 3 > kept/in/new; chmod 555 kept/in");
+    const step = await run("cat one/d kept/in/new; echo 1 >> far/in/deep/a; rm -r gone many/7");
+    expect(step.text).toBe("1\n3\n");
+    expect(await step.apply()).toEqual(APPLIED);
+    expect(live("git diff --name-status")).toBe("M\tfar/in/deep/a\nD\tgone/in/b\nD\tmany/7\n");
   });
 
   it("holds no denied file's content, and git still takes the file for unchanged", async () => {

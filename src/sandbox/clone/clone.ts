@@ -3,7 +3,6 @@ import {
   constants,
   lstatSync,
   mkdirSync,
-  readdirSync,
   rmSync,
   symlinkSync,
   truncateSync,
@@ -18,6 +17,7 @@ import type { Overlay } from "../../overlay/overlay.ts";
 import { refusal } from "../causes.ts";
 import type { Limits } from "../limits.ts";
 import { copyAll, sharesBytes } from "./copy.ts";
+import { type Copy, type Drift, driftOf, type Mark, markNow, notMetIn } from "./drift.ts";
 import { carryIndex, statsAt, workTreeOfIndex } from "./indexes.ts";
 import type { LeftOut } from "./left-out.ts";
 import { ancestorsOf, type Mirror } from "./mirror.ts";
@@ -41,26 +41,6 @@ export interface Keeping {
   signal: AbortSignal;
 }
 
-/** How the clone differs from its `Start`, by real paths. */
-export interface Drift {
-  removed: string[];
-  /** Each folder before what it holds. */
-  written: [path: string, seen: Seen][];
-  /** The folders that have another time. */
-  redated: [path: string, mtimeNs: bigint][];
-}
-
-/** One path of the clone. Until its copy is whole, this describes the original. */
-interface Copy extends Seen {
-  /** The original's stamp. */
-  source: bigint;
-  isClosed: boolean;
-  isWhole: boolean;
-  isRelocated: boolean;
-  /** The last walk that met the path. */
-  round: number;
-}
-
 const MOST_PATHS = 200_000;
 /** Where a copy takes room of its own. */
 const MOST_BYTES = 2 * 1024 ** 3;
@@ -76,6 +56,8 @@ export class Clone {
   readonly relocation: Relocation;
   readonly #copies = new Map<string, Copy>();
   #round = 0;
+  /** Unset while the clone is being changed. */
+  #mark: Mark | undefined;
 
   constructor(mirror: Mirror) {
     this.mirror = mirror;
@@ -87,25 +69,8 @@ export class Clone {
     return this.#copies.size;
   }
 
-  /** Leaves every folder open to its owner. */
-  async drift(signal: AbortSignal): Promise<Drift> {
-    const round = ++this.#round;
-    const drift: Drift = { removed: [], written: [], redated: [] };
-    await walk(this.mirror.trees, signal, (path) => {
-      const cloned = this.mirror.cloned(path);
-      const seen = seenAt(cloned);
-      if (!seen) return undefined;
-      const copy = this.#copies.get(path);
-      if (copy) copy.round = round;
-      if (!isAlike(copy, seen)) drift.written.push([path, seen]);
-      if (seen.kind !== "dir") return undefined;
-      if (copy?.kind === "dir" && !isSameTime(copy.mtimeNs, seen.mtimeNs))
-        drift.redated.push([path, seen.mtimeNs]);
-      if ((seen.mode & 0o700) !== 0o700) chmodSync(cloned, seen.mode | 0o700);
-      return readdirSync(cloned);
-    });
-    drift.removed = this.#notMetIn(round);
-    return drift;
+  drift(signal: AbortSignal): Promise<Drift> {
+    return driftOf(this.mirror, this.#copies, { round: ++this.#round, mark: this.#mark, signal });
   }
 
   async bringInStep(keeping: Keeping): Promise<Start> {
@@ -114,6 +79,7 @@ export class Clone {
     const { missing, closed, apart } = await this.#survey(keeping);
     await this.#copy(missing, [...closed, ...apart], keeping);
     await this.#finish(keeping);
+    this.#mark = await markNow(this.mirror);
     return { copies: this.#copies, closed };
   }
 
@@ -121,12 +87,6 @@ export class Clone {
   static sourceOf(overlay: Overlay, path: string): string | undefined {
     const entry = overlay.entries.get(path);
     return entry ? (entry.kind === "file" ? entry.blob : undefined) : path;
-  }
-
-  #notMetIn(round: number): string[] {
-    const paths: string[] = [];
-    this.#copies.forEach((copy, path) => void (copy.round === round || paths.push(path)));
-    return paths;
   }
 
   async #remove(path: string): Promise<void> {
@@ -137,6 +97,7 @@ export class Clone {
   /** Removes what the last command wrote, and what was being copied when it was stopped. */
   async #removeDrift(signal: AbortSignal): Promise<void> {
     const { removed, written } = await this.drift(signal);
+    this.#mark = undefined;
     for (const path of removed) this.#copies.delete(path);
     const pause = timeSlicer();
     for (const [path, { kind }] of written) {
@@ -204,7 +165,7 @@ export class Clone {
       return goOn();
     });
     const pause = timeSlicer();
-    for (const path of this.#notMetIn(round)) await this.#remove(path).then(pause);
+    for (const path of notMetIn(round, this.#copies)) await this.#remove(path).then(pause);
     const { bavail, bsize } = await statfs(this.mirror.prefix);
     const needed = isFree ? 0 : total.missingBytes;
     if (bavail * bsize < needed + limits.spareBytes) throw refusal("disk-full");
@@ -309,13 +270,6 @@ export class Clone {
     if (content) rewrite(copy, content);
     return content !== undefined;
   }
-}
-
-function isAlike(copy: Copy | undefined, seen: Seen): boolean {
-  if (copy?.kind !== seen.kind || copy.mode !== seen.mode) return false;
-  // `cp` sets a file's time last, so a copy that was cut short does not have it.
-  if (!copy.isWhole) return copy.size === seen.size && copy.mtimeNs === seen.mtimeNs;
-  return copy.stamp === seen.stamp && copy.identity === seen.identity;
 }
 
 function isCurrent(copy: Copy, original: Seen, isClosed: boolean): boolean {

@@ -20,6 +20,8 @@ export interface Seen {
 /** By real path. */
 export type Scan = ReadonlyMap<string, Seen>;
 
+const OWN_UID = process.getuid?.() ?? 0;
+
 export function seenAt(path: string): Seen | undefined {
   const stats = lstatSync(path, { bigint: true, throwIfNoEntry: false });
   return stats && seenOf(stats);
@@ -48,7 +50,7 @@ function packed(...numbers: bigint[]): bigint {
 export function seenThrough(overlay: Overlay, path: string): Seen | undefined {
   const entry = overlay.entries.get(path);
   if (!entry) return seenAt(path);
-  const made = { mode: 0o777, uid: process.getuid?.() ?? 0, stamp: 0n, identity: 0n, size: 0, mtimeNs: 0n };
+  const made = { mode: 0o777, uid: OWN_UID, stamp: 0n, identity: 0n, size: 0, mtimeNs: 0n };
   if (entry.kind === "absent") return undefined;
   if (entry.kind === "dir") return { ...made, ...entry };
   if (entry.kind === "symlink")
@@ -60,7 +62,7 @@ export function seenThrough(overlay: Overlay, path: string): Seen | undefined {
 /** Whether a real file or folder cannot be read, and so not copied, like the data of a database in Docker. */
 export function isShut(overlay: Overlay, path: string, { kind, mode, uid }: Seen): boolean {
   const needed = kind === "dir" ? constants.R_OK | constants.X_OK : constants.R_OK;
-  const isOpen = uid === process.getuid?.() && ((mode >> 6) & needed) === needed;
+  const isOpen = uid === OWN_UID && ((mode >> 6) & needed) === needed;
   return !isOpen && kind !== "symlink" && !overlay.entries.has(path) && !mayAccess(path, needed);
 }
 
