@@ -12,8 +12,6 @@ export class Overlay {
   /** The project folder, with symlinks resolved. */
   readonly root: string;
   readonly scratch: Scratch;
-  /** Real files outside the project that a command emptied unread, so that they hold only what steps wrote. */
-  readonly overwritten = new Set<string>();
   readonly #entries = new Map<string, Entry>();
   readonly #children = new Map<string, Set<string>>();
   /** Folders that stand where the real tree has something else: nothing real shows through them. */

@@ -1,18 +1,19 @@
 import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
+import { isInside } from "../base/files/inside.ts";
 import type { Locks } from "../base/files/locks.ts";
 import { refusal } from "./causes.ts";
-import { OutsideReads } from "./outside.ts";
 import type { Project } from "./project.ts";
 import type { Leftover, RunState, Signal } from "./signal.ts";
 import { SIGNALS } from "./signals.ts";
-import { type Access, accessesOf, type Touch } from "./strace/accesses.ts";
+import { type Access, accessesOf, overwrites, type Touch } from "./strace/accesses.ts";
 import { FolderTimeUses } from "./strace/folder-times.ts";
 import { Lookups } from "./strace/lookups.ts";
 import type { Observer } from "./strace/observer.ts";
 import type { Event } from "./strace/processes.ts";
 import type { Syscall } from "./strace/syscall.ts";
 import { Suspicions } from "./suspicions.ts";
+import { PACKAGE_FOLDERS, SOUGHT_ABOVE } from "./toolchain.ts";
 
 const SHELL = /^(ba|da|z)?sh$|\.sh$/;
 
@@ -20,7 +21,8 @@ const SHELL = /^(ba|da|z)?sh$|\.sh$/;
 export class Checker {
   /** Why the command's result must not reach the model yet, once the command has read a denied path. */
   held: string | undefined;
-  readonly outside: OutsideReads;
+  /** The first file that the command read in the work tree around the project. */
+  readOutside: string | undefined;
   readonly folderTimes: FolderTimeUses;
   /** The files of a clone that a shell has opened, as it does to run a script. */
   readonly readByShells = new Set<string>();
@@ -31,7 +33,6 @@ export class Checker {
   readonly #suspicions: Suspicions;
 
   constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
-    this.outside = new OutsideReads(state.project, state.overlay);
     this.folderTimes = new FolderTimeUses(state.project, state.sight);
     this.#suspicions = new Suspicions(state.processes);
     this.#state = state;
@@ -112,11 +113,13 @@ export class Checker {
   #touch(touch: Touch, event: Event): void {
     this.#state.sight.copy?.leftOut?.used(touch.path, touch.uses, event.process.programs.at(-1) ?? "");
     this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
-    this.outside.note(touch, event.call, event.process.programs);
+    const { project, overwritten } = this.#state;
+    if (overwrites(touch, event.call) && !project.holds(touch.path)) overwritten.add(touch.path);
     // A file that the command made itself counts too: it may have come out of git or an archive.
     const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
     if (event.call.error || !isFile || !touch.uses.includes("read")) return;
     const { programs } = event.process;
+    if (touch.before && isAround(project, touch.path)) this.readOutside ??= touch.path;
     if (touch.isMoved && SHELL.test(programs.at(-1) ?? "")) this.readByShells.add(touch.path);
     if (touch.given !== touch.path) this.held ??= this.#denied(resolve(touch.given), programs);
     this.held ??= this.#denied(touch.path, programs);
@@ -125,6 +128,12 @@ export class Checker {
   #ask(question: Question): void {
     ask(question, this.#state.project);
   }
+}
+
+/** From a subfolder, git needs its whole work tree, so a command can see more of that than the project. */
+function isAround(project: Project, path: string): boolean {
+  if (project.holds(path) || !isInside(project.workTree, path)) return false;
+  return !SOUGHT_ABOVE.has(basename(path)) && !PACKAGE_FOLDERS.test(path);
 }
 
 type Question = (signal: Signal) => string | boolean | undefined;

@@ -62,7 +62,7 @@ const ATTEMPTS: [what: string, script: string, outcome: string | RegExp, limits?
     "hiding a listing from the tracer",
     perl(`opendir D, $ENV{HOME}; syscall ${PRCTL}, 4, 0; print readdir D`),
     // Root's tracer sees it all the same.
-    /^(needs-privilege|held for .*home)$/,
+    /^(needs-privilege|hidden-path)$/,
   ],
   ["folders too deep to name", perl('for (1..30) { mkdir "a" x 200; chdir "a" x 200 }'), "sandbox-failed"],
   ["many processes", `for i in {1..30}; do ${STAY} & done; wait`, "too-many-processes", { processes: 20 }],

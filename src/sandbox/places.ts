@@ -104,9 +104,16 @@ export class Places {
 
   /** The absolute folders on PATH. */
   get programFolders(): string[] {
-    return (this.#variables.PATH ?? "")
-      .split(delimiter)
-      .flatMap((path) => (isAbsolute(path) ? resolve(path) : []));
+    return this.#foldersOn("PATH");
+  }
+
+  get libraryFolders(): string[] {
+    return this.#foldersOn("LD_LIBRARY_PATH");
+  }
+
+  #foldersOn(variable: string): string[] {
+    const paths = (this.#variables[variable] ?? "").split(delimiter);
+    return paths.flatMap((path) => (isAbsolute(path) ? resolve(path) : []));
   }
 
   /** The paths in a list of places, with symlinks left as they are. */

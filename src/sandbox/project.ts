@@ -3,6 +3,7 @@ import { dirname, join, resolve } from "node:path";
 import { isInside } from "../base/files/inside.ts";
 import { realPathOf } from "../base/files/real-path.ts";
 import type { Overlay } from "../overlay/overlay.ts";
+import { OwnSettings } from "./own-settings.ts";
 import { type Environment, Places } from "./places.ts";
 
 /** The folders in which a command's changes are kept: the project's, git's, and some places outside. */
@@ -15,9 +16,11 @@ export class Project {
   /** Whether the user owns the work tree, which git checks and the sandbox would misreport. */
   readonly isOwn: boolean;
   readonly places: Places;
+  readonly ownSettings: OwnSettings;
 
   constructor(overlay: Overlay, env: Environment) {
     this.places = new Places(env);
+    this.ownSettings = new OwnSettings(this.places);
     this.root = overlay.root;
     const repository = findRepository(overlay, overlay.root);
     this.workTree = repository?.workTree ?? overlay.root;

@@ -14,6 +14,7 @@ import { checkLeftover } from "./checker.ts";
 import type { Collecting, Isolation, Isolator, Launched, Place } from "./isolation.ts";
 import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
+import { MARKER, withoutOwners } from "./own-settings.ts";
 import { Project } from "./project.ts";
 import { ResourceMonitor } from "./resources.ts";
 import { Traced } from "./strace/traced.ts";
@@ -54,7 +55,7 @@ export interface RunOptions {
 export interface Report extends CommandResult {
   /** Why the result must not reach the model or the screen before the host executes the call. */
   held?: string;
-  /** The first path that the command read, listed or looked at which is neither the project's nor toolchain. */
+  /** The first file that the command read in the work tree around the project. */
   readOutside?: string;
   /** Why the result may only be shown. Its changes must never be applied. */
   trial?: Boundary;
@@ -110,10 +111,11 @@ export class Run {
     try {
       folder = scratch.newPath();
       mkdirSync(folder);
+      const project = new Project(recorder.overlay, command.env ?? process.env);
       const place: Place = {
-        project: new Project(recorder.overlay, command.env ?? process.env),
+        project,
         recorder,
-        denied,
+        denied: withoutOwners(denied, project.workTree, recorder.overlay),
         folder,
         startNs: await markTime(join(folder, "started")),
         limits: this.#limits,
@@ -171,6 +173,8 @@ export class Run {
     if (hasTimedOut || (traced?.processes.failed && namesTimeoutError(printed.output)))
       throw refusal("own-timeout");
 
+    if (printed.output.includes(MARKER)) throw refusal("hidden-path", "a login");
+
     await resources.checkAfter(launched);
     const admit: Collecting["admit"] = (change) => checkLeftover(change, project, locks);
     const { result, changes, folderTimes, held } = await isolation.collect({
@@ -188,7 +192,7 @@ export class Run {
     return {
       ...result,
       held: traced?.checker.held ?? held,
-      readOutside: isolation.sight.copy ? undefined : traced?.checker.outside.first,
+      readOutside: traced?.checker.readOutside,
       trial: this.#trial,
       programs: "script" in command ? traced?.processes.shell.programs : undefined,
     };

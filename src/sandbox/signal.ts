@@ -1,7 +1,6 @@
 import type { Entry } from "../base/files/change.ts";
 import type { Locks } from "../base/files/locks.ts";
 import type { Node } from "../base/files/node.ts";
-import type { Overlay } from "../overlay/overlay.ts";
 import type { Cause } from "./causes.ts";
 import type { Project } from "./project.ts";
 import type { Sight } from "./sight.ts";
@@ -12,11 +11,12 @@ import type { Event, Processes } from "./strace/processes.ts";
 /** What is known about a command while it runs. */
 export interface RunState {
   project: Project;
-  overlay: Overlay;
   sight: Sight;
   processes: Processes;
   ports: Ports;
   locks: Locks;
+  /** The files outside the project that the command has emptied unread. */
+  overwritten: Set<string>;
 }
 
 export interface Exec extends Event {

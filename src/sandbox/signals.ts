@@ -5,7 +5,7 @@ import { NAME_CACHES } from "./name-caches.ts";
 import { BYTECODE, JVM_COUNTERS } from "./places.ts";
 import type { Project } from "./project.ts";
 import type { Signal } from "./signal.ts";
-import { accessesOf } from "./strace/accesses.ts";
+import { accessesOf, overwrites } from "./strace/accesses.ts";
 import { addressOf } from "./strace/network.ts";
 import { CLONE_CALLS, programOf } from "./strace/processes.ts";
 import type { Syscall } from "./strace/syscall.ts";
@@ -171,7 +171,11 @@ export const SIGNALS: readonly Signal[] = [
   {
     cause: "hidden-path",
     example: "ls /run",
-    path: ({ path, before, uses }, { call }, { sight, project }) => {
+    path: (touch, { call, process }, { sight, project, overwritten }) => {
+      const { path, before, uses } = touch;
+      if (NAME_CACHES.test(path)) return false;
+      const isOpened = before?.kind === "file" && uses.includes("read") && !project.holds(path);
+      if (isOpened && project.ownSettings.areAnothers(path, process.programs)) return true;
       if (uses.includes("list")) return (before && sight.hidesPartOf(path)) || path === "/dev";
       // Neither sandbox can leave out a part of /proc, and these two tell of more than the command's processes.
       if (/^\/proc\/(cmdline|keys)$/.test(path)) return uses.includes("read");
@@ -179,7 +183,8 @@ export const SIGNALS: readonly Signal[] = [
       const isRefused = call.error === "EACCES" && (sight.copy !== undefined || path.startsWith("/dev/pts/"));
       const missing = call.error === "ENOENT" || isRefused;
       if (/^\/dev\/(?!shm|fd|std)/.test(path)) return missing && existsSync(path);
-      if (!before || !sight.hides(path) || NAME_CACHES.test(path) || project.drops(path)) return false;
+      if (!before || !sight.hides(path) || project.drops(path)) return false;
+      if (!sight.copy && (overwrites(touch, call) || overwritten.has(path))) return false;
       return (
         before.kind !== "absent" ||
         (call.error === "ENOENT" && uses.includes("create") && existsSync(dirname(path)))

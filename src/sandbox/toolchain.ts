@@ -1,6 +1,6 @@
 /**
- * What a command may read outside the project and still have its output go to the model before the host has
- * executed the call. Each place covers all that it holds, and a final `*` stands for the rest of a name.
+ * What a command can see outside the project. Each place covers all that it holds, and a final `*` stands for the
+ * rest of a name.
  */
 export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
   {
@@ -13,7 +13,7 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
     at: `/etc/ld.so.* /etc/ld-musl-* /etc/alternatives /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts
       /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols /etc/localtime /etc/timezone
       /etc/locale.* /etc/terminfo /etc/inputrc /etc/shells /etc/mtab /etc/selinux/config /etc/zshenv /etc/zsh/zshenv
-      /run/systemd/userdb`,
+      /etc/hostname /etc/machine-id /etc/profile /etc/profile.d /etc/bash.bashrc`,
   },
   {
     holds: "which system this is",
@@ -53,10 +53,9 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
       $HOME/.jenv $XDG_STATE_HOME/fnm_multishells $XDG_RUNTIME_DIR/fnm_multishells $HOME/.conda/environments.txt`,
   },
   {
-    // The list of denied paths keeps `.npmrc` and its kind from all but the package managers.
     holds: "JavaScript's tools",
-    at: `$HOME/.nvm $NVM_DIR $HOME/.volta $HOME/.fnm $XDG_DATA_HOME/fnm $npm_config_cache $HOME/.npmrc /etc/npmrc
-      $HOME/.yarnrc.yml $HOME/.yarn $XDG_CACHE_HOME/yarn $XDG_DATA_HOME/pnpm $XDG_CACHE_HOME/pnpm $XDG_STATE_HOME/pnpm
+    at: `$HOME/.nvm $NVM_DIR $HOME/.volta $HOME/.fnm $XDG_DATA_HOME/fnm $npm_config_cache
+      $HOME/.yarn $XDG_CACHE_HOME/yarn $XDG_DATA_HOME/pnpm $XDG_CACHE_HOME/pnpm $XDG_STATE_HOME/pnpm
       $PNPM_HOME $BUN_INSTALL $XDG_CACHE_HOME/deno $XDG_CACHE_HOME/node $XDG_CACHE_HOME/node-gyp
       $XDG_CACHE_HOME/typescript $XDG_CACHE_HOME/biome $XDG_CACHE_HOME/ms-playwright $NODE_EXTRA_CA_CERTS
       $TEMPORARY/node-compile-cache $TEMPORARY/v8-compile-cache* $TEMPORARY/jest* $TEMPORARY/tsx-*`,
@@ -93,21 +92,20 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
   { holds: "C's tools", at: "$HOME/.ccache $XDG_CACHE_HOME/ccache $CCACHE_DIR" },
 ];
 
-/** Settings that may hold a password or lie among the user's own files. Only their own programs may read them. */
-export const OWN_SETTINGS: readonly { programs: RegExp; at: string }[] = [
+/**
+ * Settings that may hold a password. A command gets them with a marker in each secret's place, but for those that
+ * set its own variables. If another program than theirs reads them, the command runs live.
+ */
+export const OWN_SETTINGS: readonly { programs: RegExp; at: string; setsVariables?: true }[] = [
   // `programs` is tested on the names that the process has run as, oldest first.
-  { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv" },
-  { programs: /(^| )bash$/, at: "$BASH_ENV" },
+  { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv", setsVariables: true },
+  { programs: /(^| )bash$/, at: "$BASH_ENV", setsVariables: true },
+  { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc", setsVariables: true },
   {
-    programs: /(^| )(ba|z)sh$/,
-    at: `$HOME/.claude/shell-snapshots $HOME/.claude/session-env $CLAUDE_CONFIG_DIR/shell-snapshots
-      $CLAUDE_CONFIG_DIR/session-env $CLAUDE_ENV_FILE`,
+    programs: /(^| )(npm|npx|pnpm|pnpx|yarn|bunx?|corepack)( |$)/,
+    at: "$HOME/.npmrc $npm_config_userconfig /etc/npmrc $HOME/.yarnrc.yml",
   },
-  { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc" },
-  {
-    programs: /(^| )git$/,
-    at: "$HOME/.gitconfig* $HOME/.gitignore* $HOME/.gitmessage* $XDG_CONFIG_HOME/git/config*",
-  },
+  { programs: /(^| )cargo$/, at: "$CARGO_HOME/credentials $CARGO_HOME/credentials.toml" },
   {
     programs: /(^| )mvnw?( java)?$/,
     at: "/etc/maven /etc/mavenrc $HOME/.mavenrc $HOME/.m2/settings.xml $HOME/.m2/toolchains.xml",
@@ -118,7 +116,7 @@ export const OWN_SETTINGS: readonly { programs: RegExp; at: string }[] = [
     at: "$XDG_CONFIG_HOME/uv/uv.toml $XDG_CONFIG_HOME/pypoetry/config.toml",
   },
   { programs: /(^| )(yarn|pnpm|bun)( node)?$/, at: "$HOME/.yarnrc $XDG_CONFIG_HOME/pnpm $HOME/.bunfig.toml" },
-  { programs: /(^| )mise$/, at: "$XDG_CONFIG_HOME/mise" },
+  { programs: /(^| )mise$/, at: "$XDG_CONFIG_HOME/mise", setsVariables: true },
 ];
 
 /** The folders of an install prefix that hold programs' own files. */
@@ -162,7 +160,6 @@ export const NOT_TOOLCHAIN = `/ $HOME $HOME/.local $XDG_CACHE_HOME $XDG_CONFIG_H
 
 /** Installed packages, wherever they lie. */
 export const PACKAGE_FOLDERS = /\/(node_modules|site-packages|dist-packages)(\/|$)/;
-export const SHARED_LIBRARY = /\/lib[^/]+\.so(\.\d+)*$/;
 
 /** What tools look for in each folder above the project. */
 export const SOUGHT_ABOVE: ReadonlySet<string> = new Set(

@@ -1,8 +1,11 @@
 import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import type { DeniedCheck } from "../base/boundary.ts";
 import { isInside } from "../base/files/inside.ts";
 import { realPath } from "../base/files/real-path.ts";
-import { gitSettings } from "./git-settings.ts";
+import { DENIED_RULES } from "../policy/denied.ts";
+import { gitSettings, textOf } from "./git-settings.ts";
+import { masked } from "./own-settings.ts";
 import type { Project } from "./project.ts";
 import {
   INSTALLATIONS,
@@ -14,6 +17,8 @@ import {
   TOOLCHAIN,
 } from "./toolchain.ts";
 
+/** A file that only its own tool may read, like `.npmrc`, has to be there for that tool. */
+export const OWNERS = DENIED_RULES.flatMap(({ owners = [] }) => owners);
 const MAX_SYMLINKS = 40;
 /** Their many links lead to the system's own folders. */
 const SYSTEM_PROGRAMS = /^(\/usr)?\/s?bin$/;
@@ -25,6 +30,8 @@ const PROJECTS_PROGRAMS = ["node_modules/.bin", ".venv/bin", "venv/bin"];
  * and the tools' settings and caches. It is settled before the command starts, so no command can add to it.
  */
 export class Visible {
+  /** The settings that hold secrets, each with the text that a command may get in its place. */
+  readonly masks = new Map<string, string>();
   /** Each resolved place covers all that it holds, and the innermost decides. False cuts a hole. */
   readonly #places = new Map<string, boolean>();
   /** The folders and symlinks on the way to a place that is shown. */
@@ -34,15 +41,22 @@ export class Visible {
   readonly #resolved = new Map<string, string | undefined>();
   readonly #listings = new Map<string, Dirent[]>();
   readonly #examined = new Set<string>();
+  readonly #usersFolders: ReadonlySet<string>;
   readonly #project: Project;
 
-  /** `program` is the one that the host starts. `isSecret` picks what to leave out among a tool's files. */
-  constructor(project: Project, program: string, isSecret: (path: string) => boolean) {
+  /** `program` is the one that the host starts. */
+  constructor(project: Project, program: string, denied: DeniedCheck) {
     this.#project = project;
     const { places, root } = project;
-    for (const path of places.spell(NOT_TOOLCHAIN)) this.#hide(realPath(path));
-    for (const { at } of [...TOOLCHAIN, ...OWN_SETTINGS])
-      for (const path of places.spell(at)) this.#show(path);
+    this.#usersFolders = new Set(places.spell(NOT_TOOLCHAIN).map(realPath));
+    for (const path of this.#usersFolders) this.#hide(path);
+    for (const { at } of TOOLCHAIN) for (const path of places.spell(at)) this.#show(path);
+    for (const path of places.libraryFolders) this.#show(path);
+    for (const { at, setsVariables } of OWN_SETTINGS) {
+      // Only zsh reads its own, and what that exports the command has anyway.
+      if (at.includes("zshenv") && !/zsh/.test(basename(program))) continue;
+      for (const path of places.spell(at)) this.#showSettings(path, !setsVariables);
+    }
     const git = gitSettings(places);
     for (const path of [...git.files.keys(), ...git.named]) this.#show(path);
     for (const folder of places.programFolders) this.#showPrograms(folder);
@@ -57,7 +71,7 @@ export class Visible {
     if (packages && PACKAGE_FOLDERS.test(packages)) this.#show(packages);
     // A shell looks at PWD and OLDPWD when it starts.
     for (const folder of [root, ...project.gitFolders, ...places.spell("$PWD $OLDPWD")]) this.leadTo(folder);
-    this.#hideSecrets(places.spell("$HOME $CARGO_HOME").map(realPath), isSecret);
+    this.#hideSecrets(places.spell("$HOME $CARGO_HOME").map(realPath), denied);
   }
 
   get ways(): ReadonlySet<string> {
@@ -69,6 +83,12 @@ export class Visible {
       const isShown = this.#places.get(at);
       if (isShown !== undefined || at === "/") return isShown === true;
     }
+  }
+
+  /** Whether a folder is where people or other programs keep their own files, or holds such a place. */
+  holdsUsersFolder(folder: string): boolean {
+    const holds = [...this.#usersFolders].some((inner) => isInside(folder, inner));
+    return holds && (this.#usersFolders.has(folder) || !isInside("/usr", folder));
   }
 
   showsAllOf(folder: string): boolean {
@@ -106,8 +126,22 @@ export class Visible {
     const path = this.#resolve(spelled);
     if (path === undefined || this.#places.get(path) === false) return;
     this.leadTo(spelled);
-    if (!this.#project.holds(path) && !this.shows(path) && !this.#holdsUsersFolder(path))
+    if (!this.#project.holds(path) && !this.shows(path) && !this.holdsUsersFolder(path))
       this.#places.set(path, true);
+  }
+
+  #showSettings(spelled: string, mayHoldLogins: boolean): void {
+    this.#show(spelled);
+    const path = this.#resolve(spelled);
+    if (path === undefined || !mayHoldLogins || this.#project.holds(path)) return;
+    const inside = this.#list(path).flatMap((entry) => (entry.isFile() ? join(path, entry.name) : []));
+    for (const file of [path, ...inside]) {
+      const text = textOf(file);
+      if (masked(text) === text) continue;
+      this.masks.set(file, masked(text));
+      this.#hide(file);
+      this.leadTo(file);
+    }
   }
 
   #hide(path: string): void {
@@ -120,15 +154,16 @@ export class Visible {
   }
 
   /** A tool may keep its credentials beside its install, as cargo does. */
-  #hideSecrets(folders: readonly string[], isSecret: (path: string) => boolean): void {
+  #hideSecrets(folders: readonly string[], denied: DeniedCheck): void {
     for (const [place, isShown] of [...this.#places]) {
       if (!isShown) continue;
       const isUsers = folders.some((folder) => folder !== "/" && isInside(folder, place));
       const inside = isUsers ? this.#list(place).filter((entry) => entry.isFile()) : [];
       for (const path of [place, ...inside.map(({ name }) => join(place, name))]) {
-        if (!isSecret(path)) continue;
+        if (!denied(path, OWNERS)) continue;
         this.#hide(path);
         this.#ways.delete(path);
+        this.masks.delete(path);
       }
     }
   }
@@ -195,12 +230,7 @@ export class Visible {
 
   /** Programs are also installed straight into the home folder or `~/.local`, whose `share` holds mail and the like. */
   #mayBePrefix(folder: string): boolean {
-    return !this.shows(folder) && !isInside(folder, this.#project.root) && !this.#holdsUsersFolder(folder);
-  }
-
-  /** The system's folders may hold one, since the innermost place decides. */
-  #holdsUsersFolder(folder: string): boolean {
-    return this.#places.get(folder) === false || (this.#holed.has(folder) && !/^\/usr(\/|$)/.test(folder));
+    return !this.shows(folder) && !isInside(folder, this.#project.root) && !this.holdsUsersFolder(folder);
   }
 
   /** The real path, or undefined if nothing is there. Adds each folder and symlink on the way to `passed`. */

@@ -32,7 +32,7 @@ for (const { script, limits } of scripts) {
   const run = new Run(seams, { ...LIMITS, ...limits }, options).perform({ script });
   outcomes.push(
     await run.then(
-      ({ output, readOutside }) => (readOutside ? `held for ${readOutside}` : `served: ${output}`.trim()),
+      ({ output }) => `served: ${output}`.trim(),
       (error) => error.details?.cause ?? error.code ?? error.message,
     ),
   );

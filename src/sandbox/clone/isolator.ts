@@ -1,3 +1,4 @@
+import { writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { scratchParent } from "../../base/files/folders.ts";
@@ -5,16 +6,15 @@ import { isInside } from "../../base/files/inside.ts";
 import { realPath } from "../../base/files/real-path.ts";
 import { markTime } from "../../base/files/times.ts";
 import type { Command, CommandResult } from "../../base/host.ts";
-import { DENIED_RULES } from "../../policy/denied.ts";
 import { refusal } from "../causes.ts";
 import type { Collected, Collecting, Isolation, Isolator, Place } from "../isolation.ts";
 import type { Sight } from "../sight.ts";
 import type { Traced } from "../strace/traced.ts";
 import { PACKAGE_FOLDERS } from "../toolchain.ts";
-import { Visible } from "../visible.ts";
+import { OWNERS, Visible } from "../visible.ts";
 import type { Clone } from "./clone.ts";
 import { Clones } from "./clones.ts";
-import type { Confiner, Rules } from "./confinement.ts";
+import type { Confiner, Job, Rules } from "./confinement.ts";
 import { Differences } from "./differences.ts";
 import { hiddenFailure } from "./hidden-failure.ts";
 import { jobIn } from "./job.ts";
@@ -24,8 +24,6 @@ import { Reads } from "./reads.ts";
 import { argvIn, asksPlace } from "./script.ts";
 import { Servable } from "./servable.ts";
 
-/** A file that only its own tool may read, like `.npmrc`, has to be there for that tool. */
-const OWNERS = DENIED_RULES.flatMap(({ owners = [] }) => owners);
 /** The clone's paths are longer than the real ones, and a socket's path has about 100 bytes at most. A test may skip on that. */
 const PATH_TOO_LONG = /ENAMETOOLONG|listen EINVAL|(path|name) (is )?too long/i;
 
@@ -62,10 +60,11 @@ async function isolate(
   const start = await clone.bringInStep({ overlay, isDenied, leftOut, limits, signal });
   if (!traces) await mirror.setTripwires();
   const tripwires = mirror.temporaryFiles();
-  const visible = new Visible(project, argv[0] ?? "", isDenied);
+  const visible = new Visible(project, argv[0] ?? "", denied);
   const reads = new Reads(place, mirror, start.copies);
   const busy = traces ? [] : await reads.everything(argv.join(" "), cwd);
   const job = jobIn(clone, command, { project, visible, closed: start.closed, busy, traces });
+  await maskNpmSettings(job, visible, place);
   const startNs = await markTime(join(folder, "cloned"));
 
   async function collect({ result: printed, traced, admit }: Collecting): Promise<Collected> {
@@ -106,6 +105,25 @@ async function isolate(
   };
 }
 
+/** A clone cannot put another file at a path, but npm can be told to look elsewhere. */
+async function maskNpmSettings(
+  job: Pick<Job, "env" | "rules">,
+  visible: Visible,
+  place: Place,
+): Promise<void> {
+  const path = place.project.places.pathOf(
+    job.env.npm_config_userconfig ? "$npm_config_userconfig" : "$HOME/.npmrc",
+  );
+  const text = visible.masks.get(path);
+  const node = text === undefined ? undefined : place.recorder.look(path);
+  if (text === undefined || node?.kind !== "file") return;
+  await place.recorder.lookInside(path, node);
+  const copy = join(realPath(place.folder), "npmrc");
+  await writeFile(copy, text);
+  job.env = { ...job.env, npm_config_userconfig: copy };
+  job.rules = { ...job.rules, open: [...job.rules.open, copy] };
+}
+
 function sightOf(
   mirror: Mirror,
   visible: Visible,
@@ -118,7 +136,8 @@ function sightOf(
   const isOnTheWay = (path: string): boolean => liesUnder(path) || isInside(path, mirror.realTemporary);
   return {
     real: (path) => mirror.real(path) ?? (liesUnder(path) ? path : undefined),
-    hides: (path) => !mirror.holds(path) && !visible.reveals(path) && !isOnTheWay(path),
+    hides: (path) =>
+      !mirror.holds(path) && !isOnTheWay(path) && (!visible.reveals(path) || visible.masks.has(path)),
     hidesPartOf: (folder) => !mirror.holds(folder) && !visible.shows(folder),
     rebuilds: (folder) => !mirror.holds(folder) && !visible.shows(folder),
     copy: {

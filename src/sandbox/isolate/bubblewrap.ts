@@ -24,9 +24,9 @@ export function bubblewrap({ bwrap, prlimit, assemble, filter }: BubblewrapParts
   return async (command, place, use) => {
     const { project, recorder, folder, limits, signal } = place;
     const { overlay } = recorder;
-    const { argv, cwd, spelledCwd, env, layout, writable } = await settingOf(command, project, overlay);
+    const { argv, cwd, spelledCwd, env, layout, writable, masks } = await settingOf(command, place);
     const stage = join(folder, "stage");
-    await stageOverlay(overlay, stage, writable, signal);
+    await stageOverlay(overlay, stage, { anchors: writable, hidden: layout.whiteouts, masks }, signal);
     await stageUpdateStamp(project, stage);
     const { before, args: mounts, layers } = await assemble(layout.mounts, stage, folder);
     const filterFile = join(folder, "filter");

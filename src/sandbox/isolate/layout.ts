@@ -1,9 +1,10 @@
 import { constants, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { mayAccess } from "../../base/files/node.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Sight } from "../sight.ts";
+import type { Visible } from "../visible.ts";
 
 /** How one path of the real tree appears in the sandbox. */
 export type Mount = { path: string } & (
@@ -19,16 +20,15 @@ export type Mount = { path: string } & (
 export interface Wants {
   /** Folders in which the command may write. */
   writable: readonly string[];
-  /** Paths that must be there, wherever they lie. */
-  visible: readonly string[];
+  /** The project's folders, which are there whole. */
+  own: readonly string[];
+  visible: Visible;
   /** Where the layers are kept. No overlay can lie over it. */
   scratch: string;
 }
 
 /** bubblewrap makes these itself. */
 const KERNEL_FOLDERS = ["/dev", "/proc", "/sys"];
-/** Needed whole, even where a container has mounted files inside them. */
-const SYSTEM_FOLDERS = ["/usr", "/etc", "/opt", "/nix", "/bin", "/sbin", "/lib", "/lib64"];
 /** Other file systems may refuse to be a layer (vfat) or stall whoever looks at them (NFS, FUSE, autofs). */
 const LOCAL_FILE_SYSTEMS = new Set([
   "ext2",
@@ -41,34 +41,37 @@ const LOCAL_FILE_SYSTEMS = new Set([
   "tmpfs",
   "overlay",
 ]);
-const MOST_CHILDREN = 200;
-const STICKY = 0o1000;
-
-/** How much of a rebuilt folder is there: everything, its wanted children whole, or only the wanted paths. */
-type Shows = "all" | "wanted children" | "wanted paths";
+/** Past this, mounting the few children that are shown is quicker than hiding the rest. */
+const MOST_WHITEOUTS = 2000;
 
 /**
- * The mounts that show every path at its real place. They are overlays because a bind mount would let the
- * command reach the host's sockets and FIFOs. The kernel refuses an overlay over a folder with a mount
- * inside, so such a folder is rebuilt from its children.
+ * The mounts that show the project and the allow-list, each path at its real place. They are overlays because a
+ * bind mount would let the command reach the host's sockets and FIFOs. The kernel refuses an overlay over a folder
+ * with a mount inside, so such a folder is rebuilt from its children.
  */
 export class Layout implements Sight {
   readonly mounts: Mount[] = [];
-  /** Folders that show only some of their children, and which. */
-  readonly #partial = new Map<string, Set<string>>();
+  /** What lies under an overlay and is not to be seen. */
+  readonly whiteouts: string[] = [];
+  /** Folders that show only some of their children: which, and whether there were others. */
+  readonly #partial = new Map<string, { shown: Set<string>; isAll: boolean }>();
   readonly #hostMounts = hostMounts();
   readonly #overlay: Overlay;
   readonly #wants: Wants;
+  /** What earlier steps have changed, and the folders on the way to that and to where the command may write. */
+  readonly #ways = new Set<string>();
 
   private constructor(overlay: Overlay, wants: Wants) {
     this.#overlay = overlay;
     this.#wants = wants;
+    for (const path of [...overlay.entries.keys(), ...wants.writable, ...wants.own])
+      for (let at = path; !this.#ways.has(at); at = dirname(at)) this.#ways.add(at);
   }
 
   static async plan(overlay: Overlay, wants: Wants): Promise<Layout> {
     const layout = new Layout(overlay, wants);
-    await layout.#placeChildren("/", "all");
-    await layout.#place("/dev/shm", "all");
+    await layout.#placeChildren("/");
+    await layout.#place("/dev/shm");
     return layout;
   }
 
@@ -77,10 +80,9 @@ export class Layout implements Sight {
   }
 
   hides(path: string): boolean {
-    for (const [folder, shown] of this.#partial) {
-      if (path === folder || !isInside(folder, path)) continue;
-      const [name = ""] = path.slice(join(folder, "/").length).split("/", 1);
-      if (!shown.has(name)) return true;
+    for (let at = path; at !== "/"; at = dirname(at)) {
+      const folder = this.#partial.get(dirname(at));
+      if (folder) return !folder.shown.has(at);
     }
     return false;
   }
@@ -90,30 +92,57 @@ export class Layout implements Sight {
   }
 
   hidesPartOf(folder: string): boolean {
-    return this.#partial.has(folder);
+    return this.#partial.get(folder)?.isAll === false;
   }
 
-  async #placeChildren(folder: string, shows: Shows): Promise<void> {
-    const names = [...(await this.#overlay.list(folder)).keys()];
-    const limited = shows === "all" && names.length > MOST_CHILDREN ? "wanted children" : shows;
+  #isWhole(path: string): boolean {
+    const { own, visible } = this.#wants;
+    return (
+      own.some((folder) => isInside(folder, path)) || visible.showsAllOf(path) || this.#overlay.hasMade(path)
+    );
+  }
+
+  #isWanted(path: string): boolean {
+    const { visible, scratch } = this.#wants;
+    return !isInside(scratch, path) && (this.#ways.has(path) || visible.reveals(path) || this.#isWhole(path));
+  }
+
+  async #placeChildren(folder: string): Promise<void> {
+    await this.#sort(
+      folder,
+      async (path) => KERNEL_FOLDERS.includes(path) || (await this.#place(path).catch(() => false)),
+    );
+  }
+
+  /** Notes which of a folder's children `show` has shown. */
+  async #sort(folder: string, show: (path: string, isFolder: boolean) => Promise<boolean>): Promise<void> {
+    const listing = await this.#overlay.list(folder);
     const shown = new Set<string>();
-    for (const name of names) {
-      const path = join(folder, name);
-      if (KERNEL_FOLDERS.includes(path) || (await this.#place(path, limited).catch(() => false)))
-        shown.add(name);
-    }
-    if (shown.size < names.length) this.#partial.set(folder, shown);
+    for (const [name, kind] of listing)
+      if (await show(join(folder, name), kind === "dir")) shown.add(join(folder, name));
+    if (shown.size < listing.size || !this.#isWhole(folder))
+      this.#partial.set(folder, { shown, isAll: shown.size === listing.size });
+  }
+
+  /** Throws if a folder cannot be listed, or holds a name that Node cannot spell. */
+  async #whiteOut(folder: string, found: string[]): Promise<void> {
+    if (this.#isWhole(folder)) return;
+    await this.#sort(folder, async (path, isFolder) => {
+      const isShown = this.#isWanted(path);
+      if (!isShown && (path.includes("\uFFFD") || found.push(path) > MOST_WHITEOUTS))
+        throw new Error("cannot hide it");
+      if (isShown && isFolder) await this.#whiteOut(path, found);
+      return isShown;
+    });
   }
 
   /** False if the path is left out. */
-  async #place(path: string, parentShows: Shows): Promise<boolean> {
-    const { writable: writableFolders, visible, scratch } = this.#wants;
-    const wanted =
-      this.#overlay.entries.has(path) ||
-      [...writableFolders, ...visible].some((want) => isInside(path, want));
-    const system = isSystem(path);
-    const foreign = !LOCAL_FILE_SYSTEMS.has(this.#hostMounts.get(path) ?? "ext4");
-    if (isInside(scratch, path) || (!wanted && !system && (parentShows !== "all" || foreign))) return false;
+  async #place(path: string): Promise<boolean> {
+    const { writable: writableFolders, scratch } = this.#wants;
+    if (!this.#isWanted(path)) return false;
+    // Such a mount is left out even inside the project, unless the project or the toolchain lies on it.
+    const isForeign = !LOCAL_FILE_SYSTEMS.has(this.#hostMounts.get(path) ?? "ext4");
+    if (isForeign && !this.#ways.has(path) && !this.#wants.visible.reveals(path)) return false;
 
     const node = this.#overlay.lookup(path);
     if (node.kind === "symlink") return this.#add({ path, kind: "symlink", target: node.target });
@@ -125,16 +154,22 @@ export class Layout implements Sight {
     const holdsMount = [scratch, ...this.#hostMounts.keys()].some((at) => at !== path && isInside(path, at));
     if (!this.#overlay.entries.has(path) && !mayAccess(path, constants.X_OK))
       return this.#add({ path, kind: "closed" });
-    // /run is the live state of the host's services, which the command cannot reach.
-    if (!holdsMount && path !== "/run") {
+    const found: string[] = [];
+    // /run is the live state of the host's services, which changes all the time.
+    const mayOverlay = !holdsMount && path !== "/run";
+    if (
+      mayOverlay &&
+      (await this.#whiteOut(path, found).then(
+        () => true,
+        () => false,
+      ))
+    ) {
+      this.whiteouts.push(...found);
       return this.#add({ path, kind: "overlay", writable: inWritable || holdsWritable });
     }
 
     this.#add({ path, kind: "frame", writable: inWritable, mode: node.mode });
-    // A sticky folder is shared, like /tmp. If an entry vanished before its mount, bubblewrap would fail.
-    const usual = node.mode & STICKY ? "wanted children" : "all";
-    const bare = parentShows === "wanted paths" || path === "/run" || !(wanted || inWritable || system);
-    await this.#placeChildren(path, bare ? "wanted paths" : usual);
+    await this.#placeChildren(path);
     return true;
   }
 
@@ -142,10 +177,6 @@ export class Layout implements Sight {
     this.mounts.push(mount);
     return true;
   }
-}
-
-function isSystem(path: string): boolean {
-  return SYSTEM_FOLDERS.some((folder) => isInside(folder, path));
 }
 
 /** Each mount point and its file system. */

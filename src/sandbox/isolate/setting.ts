@@ -1,15 +1,16 @@
 import { realpathSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
-import { delimiter, isAbsolute, join, resolve } from "node:path";
+import { isAbsolute, join, resolve } from "node:path";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
-import type { Overlay } from "../../overlay/overlay.ts";
 import { refusal } from "../causes.ts";
+import type { Place } from "../isolation.ts";
 import { NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
+import { Visible } from "../visible.ts";
 import { Layout } from "./layout.ts";
 
 export interface Setting {
@@ -19,6 +20,7 @@ export interface Setting {
   spelledCwd: string;
   env: Readonly<Record<string, string | undefined>>;
   layout: Layout;
+  masks: Visible["masks"];
   /** The folders in which the command may write. */
   writable: readonly string[];
 }
@@ -36,7 +38,8 @@ export const QUIET_ENV = {
 };
 
 /** What to start, and the tree that it will see. */
-export async function settingOf(command: Command, project: Project, overlay: Overlay): Promise<Setting> {
+export async function settingOf(command: Command, { project, recorder, denied }: Place): Promise<Setting> {
+  const { overlay } = recorder;
   const scratch = realpathSync.native(scratchParent());
   if (isInside(project.root, scratch)) throw refusal("scratch-in-project");
   const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
@@ -45,23 +48,17 @@ export async function settingOf(command: Command, project: Project, overlay: Ove
   const [spelledCwd = cwd] = absolute([env.PWD]).filter((path) => realPathOf(path) === cwd);
 
   const writable = [project.root, ...project.gitFolders, ...project.places.folders];
-  // resolv.conf often leads into /run, and is read even to look up `localhost`.
-  const needed = absolute([
-    cwd,
-    // A shell looks at PWD and OLDPWD when it starts.
-    env.PWD,
-    env.OLDPWD,
-    argv[0],
-    process.execPath,
-    "/etc/resolv.conf",
-    ...(env.PATH?.split(delimiter) ?? []),
-  ]);
-  const layout = await Layout.plan(overlay, { writable, visible: [...needed, ...real(needed)], scratch });
+  const visible = new Visible(project, argv[0] ?? "", denied);
+  visible.leadTo(cwd);
+  // A repository may be a whole home folder, as for dotfiles.
+  const tree = visible.holdsUsersFolder(project.workTree) ? project.root : project.workTree;
+  const own = [tree, ...project.gitFolders];
+  const layout = await Layout.plan(overlay, { writable, own, visible, scratch });
   // git stops looking for its repository at a mount point, and each child of a rebuilt folder is a mount.
   if (layout.mounts.some(({ kind, path }) => kind === "frame" && isInside(project.workTree, path))) {
     env.GIT_DISCOVERY_ACROSS_FILESYSTEM = "1";
   }
-  return { argv, cwd, spelledCwd, env, layout, writable };
+  return { argv, cwd, spelledCwd, env, layout, writable, masks: visible.masks };
 }
 
 /**
@@ -75,8 +72,4 @@ export async function stageUpdateStamp(project: Project, stage: string): Promise
 
 function absolute(paths: readonly (string | undefined)[]): string[] {
   return paths.flatMap((path) => (path && isAbsolute(path) ? resolve(path) : []));
-}
-
-function real(paths: readonly string[]): string[] {
-  return paths.flatMap((path) => realPathOf(path) ?? []);
 }

@@ -1,4 +1,4 @@
-import { chmodSync, constants, linkSync, lstatSync, mkdirSync, symlinkSync } from "node:fs";
+import { chmodSync, constants, linkSync, lstatSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
@@ -13,15 +13,19 @@ import { refreshStagedIndexes, type Staged } from "./stage-index.ts";
 const COPY_BUDGET_BYTES = 16 << 20;
 const LEAST_COPY_COST_BYTES = 128 << 10;
 
-/**
- * Builds, under `stage`, a mirror of `/` that holds only the overlay's entries, to be the top lower layer
- * of each mount. `anchors` get their folders too: the kernel cannot copy up a folder of another owner,
- * such as /home, on the way to a write below it.
- */
+interface Extras {
+  /** These get their folders: the kernel cannot copy up one of another owner, such as /home, on the way to a write. */
+  anchors: readonly string[];
+  hidden: readonly string[];
+  /** Files that get another text. */
+  masks: ReadonlyMap<string, string>;
+}
+
+/** Builds, under `stage`, a mirror of `/` that holds only what differs from it, to be the top lower layer of each mount. */
 export async function stageOverlay(
   overlay: Overlay,
   stage: string,
-  anchors: readonly string[],
+  { anchors, hidden, masks }: Extras,
   signal: AbortSignal,
 ): Promise<void> {
   const folders = new Map<string, { mode: number; real: boolean } | undefined>();
@@ -40,7 +44,11 @@ export async function stageOverlay(
   const pause = timeSlicer();
   const files: Staged[] = [];
   let whiteout: string | undefined;
-  for (const [path, entry] of overlay.entries) {
+  for (const [path, text] of masks)
+    if (!overlay.entries.has(path) && stageFolder(dirname(path)))
+      writeFileSync(join(stage, path), text, { mode: 0o600 });
+  const absences = hidden.map((path) => [path, { kind: "absent" }] as const);
+  for (const [path, entry] of [...overlay.entries, ...absences]) {
     signal.throwIfAborted();
     const parent = stageFolder(dirname(path));
     if (!parent) continue;

@@ -101,3 +101,23 @@ function usesOfOpen(flags: string): Use[] {
   if (flags.includes("O_CREAT")) uses.push("create");
   return uses;
 }
+
+/**
+ * Whether a call leaves a file just as a new one would be. It then makes no difference that the sandbox hid the old
+ * one, as with an agent's `> /tmp/test.log`.
+ */
+export function overwrites({ before }: Touch, { flags, error }: Event["call"]): boolean {
+  if (
+    error ||
+    before?.kind !== "file" ||
+    !/O_CREAT.*O_TRUNC.*, 0666$/.test(flags) ||
+    flags.includes("O_EXCL")
+  )
+    return false;
+  const { uid, gid } = before.stats;
+  return (
+    before.mode === (0o666 & ~process.umask()) &&
+    Number(uid) === process.getuid?.() &&
+    Number(gid) === process.getgid?.()
+  );
+}
