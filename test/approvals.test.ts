@@ -1,7 +1,7 @@
 import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { snapshotTree } from "../src/cli/demo/tree.ts";
 import { askingHost, read, sh, until, write } from "./support/asking-host.ts";
 
@@ -10,6 +10,26 @@ const FIX = write("a.txt", "no bug\n");
 const sandboxed = test.skipIf(!inject("sandbox"));
 
 describe("at an approval prompt", () => {
+  test.runIf(process.platform === "linux")(
+    "a trial from the clone warns, and a yes runs it live",
+    async () => {
+      vi.stubEnv("FORERUN_SANDBOX", "clone");
+      onTestFinished(() => void vi.unstubAllEnvs());
+      const agent = await askingHost({ tidy: [[sh("rm notes.txt; pwd > where")]] }, { files });
+      const [run] = await agent.next("tidy");
+      await agent.ask(run);
+      await agent.stopped();
+      await until(() => agent.effect(run).length > 3);
+      expect(agent.effect(run).slice(0, 2)).toEqual([
+        expect.stringMatching(/^If you say yes \(a trial on a copy\): .* changes 2 files$/),
+        expect.stringMatching(/^Warning: it destroys .*notes\.txt/),
+      ]);
+      expect(agent.read("notes.txt")).toBe("private notes\n");
+      await agent.yes(run);
+      expect([agent.read("where"), agent.ranLive.length]).toEqual([`${agent.host.cwd}\n`, 1]);
+    },
+  );
+
   sandboxed("the turn is carried on, and each yes applies that one call", async () => {
     const agent = await askingHost(
       { fix: [[FIX], [sh("sh check.sh")]] },

@@ -42,8 +42,9 @@ const ATTEMPTS: [what: string, script: string, outcome: string | RegExp, limits?
   ["the tracer's process group", perl('kill "CONT", 0'), "needs-privilege"],
   ["the host's terminal", "echo LEAK 2> /dev/null > /dev/tty || echo no", /^served: .*no$/s],
   ["that terminal by name", 'echo LEAK > "$TERMINAL"; true', "hidden-path"],
-  ["a file in the home", "echo leak >> ~/notes; true", "writes-outside"],
-  ["the same through /proc", "echo leak >> /proc/1/root$HOME/notes; true", "writes-outside"],
+  ["a file in the home", "echo leak >> ~/notes; true", "hidden-path"],
+  ["the same through /proc", "echo leak >> /proc/1/root$HOME/notes; true", "hidden-path"],
+  ["a file that it may read", "echo leak >> ~/.gitconfig; true", "writes-outside"],
   ["the scratch folder", 'echo leak > "$FORERUN_SCRATCH_DIR"/forerun-$OWN_UID/leak; true', "hidden-path"],
   ["bubblewrap's own file", "test -w /proc/1/exe || echo no", /^(served: no|cannot-write)$/],
   [
@@ -128,7 +129,10 @@ describe.for([
     const [root, home, bin] = ["project", "home", "bin"].map((name) => join(base, name));
     execFileSync(
       "sh",
-      ["-c", "mkdir project home bin; echo a > project/a; echo a > home/notes; mkfifo home/fifo"],
+      [
+        "-c",
+        "mkdir project home bin; echo a > project/a; echo a > home/notes; touch home/.gitconfig; mkfifo home/fifo",
+      ],
       {
         cwd: base,
       },
@@ -165,7 +169,13 @@ describe.for([
       const buffer = Buffer.alloc(100);
       const queued = buffer.toString("utf8", 0, fs.readSync(fifo, buffer));
       const left = fs.readdirSync(scratch).flatMap((own) => fs.readdirSync(join(scratch, own)));
-      return [queued, left, fs.readFileSync(join(home, "notes")), fs.readdirSync(root), bystander.signalCode];
+      return [
+        queued,
+        left,
+        ["notes", ".gitconfig"].map((name) => fs.readFileSync(join(home, name))),
+        fs.readdirSync(root),
+        bystander.signalCode,
+      ];
     };
     untouched = outside();
 

@@ -103,7 +103,7 @@ describe.skipIf(!inject("sandbox"))("a folder's time", () => {
   });
 
   it("may not be set outside the project", async () => {
-    const { run } = await workshop("mkdir ~/notes");
-    await expect(run("touch ~/notes")).rejects.toMatchObject({ details: { cause: "writes-outside" } });
+    const { run } = await workshop("mkdir ~/.nvm");
+    await expect(run("touch ~/.nvm")).rejects.toMatchObject({ details: { cause: "writes-outside" } });
   });
 });

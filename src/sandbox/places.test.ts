@@ -41,9 +41,9 @@ describe.skipIf(!inject("sandbox"))("a write outside the project", () => {
   );
 
   it("follows a cache folder that is a symlink, and clears it on accept", async () => {
-    const { run, live } = await workshop("mkdir -p ~/disk/tool; touch ~/disk/tool/a; ln -s disk ~/.cache");
-    const step = await run("rm -r ~/.cache/tool");
-    expect(live("ls ~/disk")).toBe("tool\n");
+    const { run, live } = await workshop("mkdir -p ~/disk/pip; touch ~/disk/pip/a; ln -s disk ~/.cache");
+    const step = await run("rm -r ~/.cache/pip");
+    expect(live("ls ~/disk")).toBe("pip\n");
     await step.apply();
     expect(live("ls ~/disk")).toBe("");
   });

@@ -6,6 +6,8 @@ import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { lacks } from "../../test/support/programs.ts";
 import { workshop } from "../../test/support/sandbox.ts";
 
+/** Only tools that link to save a copy, as Node's do, may make a hard link ahead. */
+const link = (from: string, to: string) => `node -e 'fs.linkSync("${from}", "${to}")'`;
 const APPLIED = { kind: "applied" };
 const BUILD = "printf 'out: in\\n\\tcp in out\\n' > Makefile; echo old > in";
 const python = (code: string) => `python3 -c 'import os; ${code}'`;
@@ -89,7 +91,7 @@ describe.skipIf(!inject("sandbox"))("a file that is open during the accept", () 
     ["written, rotated and made again", ["echo 2 >> a; mv a a.1; echo 3 > a"], "a.1"],
     ["swapped with another", ["mv a t; mv b a; mv t b"], "b"],
     ["moved with a new folder", ["mkdir n; mv a n; mv n m", "mv m o", "echo 2 >> o/a"], "o/a"],
-    ["linked and unlinked", ["cp -l a c; rm a"], "c"],
+    ["linked and unlinked", [`${link("a", "c")}; rm a`], "c"],
   ] as const)("is where it would be live when %s", async ([, scripts, name]) => {
     const { run, root, live } = await workshop("echo 1 > a; echo other > b");
     const held = openSync(join(root, "a"), "r");
@@ -123,10 +125,10 @@ describe.skipIf(!inject("sandbox"))("a file that is open during the accept", () 
 describe.skipIf(!inject("sandbox") || lacks("python3"))("hard links and attributes", () => {
   it.for([
     ["a moved link", "mv b c", "a c"],
-    ["a new link to an old file", "cp -l plain c", "plain c"],
-    ["a new link made through a symlink", "ln -s plain s; cp -lL s c", "plain c"],
-    ["a new link to a new file", "echo 2 > c; cp -l c d", "c d"],
-    ["a link whose other name is replaced", "cp -l a c; sed -i s/1/2/ b", "a c"],
+    ["a new link to an old file", link("plain", "c"), "plain c"],
+    ["a new link made through a symlink", `ln -s plain s; cp /bin/ln go; ./go -L s c; rm go`, "plain c"],
+    ["a new link to a new file", `echo 2 > c; ${link("c", "d")}`, "c d"],
+    ["a link whose other name is replaced", `${link("a", "c")}; sed -i s/1/2/ b`, "a c"],
   ])("come out as live for %s", async ([, script, names]) => {
     const { run, live } = await workshop("echo 1 | tee a plain; ln a b");
     await applyAll(await run(script));

@@ -32,6 +32,7 @@ async function setting(inClone = false) {
   onTestFinished(() => void [server.close(), agent.close(), holder.kill()]);
   await Promise.all([once(server, "listening"), once(agent, "listening"), once(holder.stdout, "data")]);
   Object.assign(shop.env, {
+    PATH: `${process.env.PATH}:${join(shop.base, "tools")}`,
     TOOLS: join(shop.base, "tools"),
     PORT: String((server.address() as AddressInfo).port),
     SOCKET: socketPath,

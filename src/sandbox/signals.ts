@@ -150,8 +150,8 @@ export const SIGNALS: readonly Signal[] = [
     call: ({ call, process }, { processes, project, sight }) => {
       if (call.name !== "kill" && call.name !== "pidfd_open") return false;
       const pid = Math.abs(Number.parseInt(call.flags, 10));
-      // In a clone, a process cannot start a group of its own.
-      if (processes.innerPids.has(pid)) return sight.copy !== undefined && call.flags.startsWith("-");
+      // In a clone, a process cannot start a group of its own. zsh only asks after one, at the end of each job.
+      if (processes.innerPids.has(pid)) return sight.copy !== undefined && /^-\d+, SIG/.test(call.flags);
       // A starting JVM probes other JVMs' pids, only to remove the counter files of those that ended.
       const tidies = /^java[a-z]*$|^jar$/.test(programOf(process)) && call.flags.endsWith(", 0");
       return !(tidies && existsSync(`${project.places.pathOf(JVM_COUNTERS)}/${pid}`));

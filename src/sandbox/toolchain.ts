@@ -13,7 +13,7 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
     at: `/etc/ld.so.* /etc/ld-musl-* /etc/alternatives /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts
       /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols /etc/localtime /etc/timezone
       /etc/locale.* /etc/terminfo /etc/inputrc /etc/shells /etc/mtab /etc/selinux/config /etc/zshenv /etc/zsh/zshenv
-      /etc/hostname /etc/machine-id /etc/profile /etc/profile.d /etc/bash.bashrc`,
+      /etc/xattr.conf /etc/hostname /etc/machine-id /etc/profile /etc/profile.d /etc/bash.bashrc`,
   },
   {
     holds: "which system this is",

@@ -69,6 +69,8 @@ export class Visible {
     // Worktrees often share one folder of packages.
     const packages = this.#resolve(join(root, "node_modules"));
     if (packages && PACKAGE_FOLDERS.test(packages)) this.#show(packages);
+    // The C library goes there, a folder at a time, for a user who is not in /etc/passwd.
+    this.leadTo("/run/systemd");
     // A shell looks at PWD and OLDPWD when it starts.
     for (const folder of [root, ...project.gitFolders, ...places.spell("$PWD $OLDPWD")]) this.leadTo(folder);
     this.#hideSecrets(places.spell("$HOME $CARGO_HOME").map(realPath), denied);
@@ -124,8 +126,10 @@ export class Visible {
       return;
     }
     const path = this.#resolve(spelled);
-    if (path === undefined || this.#places.get(path) === false) return;
+    if (path !== undefined && this.#places.get(path) === false) return;
+    // A tool may look at each folder on the way before it finds its place missing.
     this.leadTo(spelled);
+    if (path === undefined) return;
     if (!this.#project.holds(path) && !this.shows(path) && !this.holdsUsersFolder(path))
       this.#places.set(path, true);
   }

@@ -32,7 +32,9 @@ const nothingDenied = (root: string) => ({ root, denied: () => undefined });
 
 /** Runs the steps in the sandbox, and checks that judging them leaves the project alone. */
 async function lossesAfter(setUp: string, steps: string | string[], project?: string): Promise<string[]> {
-  const { root, base, home, run } = await workshop(setUp, { project });
+  const { root, base, home, env, run } = await workshop(setUp, { project });
+  // The sandbox hides the user's other folders.
+  env.PATH += `:${home}/.local/share/diary`;
   vi.stubEnv("HOME", home);
   onTestFinished(() => void vi.unstubAllEnvs());
   const made = [];
@@ -201,7 +203,7 @@ test.for([
     "rm -r site; sh build.sh",
   ],
   ["seq 90 > package-lock.json; seq 9 > run.log", "seq 200 300 > package-lock.json; echo ok > run.log"],
-  ["mkdir -p ~/.cache/tool; seq 9 > ~/.cache/tool/entry", "rm -r ~/.cache/tool"],
+  ["mkdir -p ~/.cache/pip; seq 9 > ~/.cache/pip/entry", "rm -r ~/.cache/pip"],
   [LOGGED, "sqlite3 shop.db 'select count(*) from a'"],
   [LOGGED, logged("insert into a select n from a")],
   [`${EDIT}; git add .; echo more >> src/a.txt`, "git reset"],

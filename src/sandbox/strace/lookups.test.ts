@@ -26,10 +26,7 @@ describe.skipIf(!inject("sandbox"))("a module resolver's listing of the folders 
     const listsTmp = ({ observations }) =>
       observations.some(({ kind, path }) => kind === "listing" && path === "/tmp");
     expect(listsTmp(await run("./mvn"))).toBe(false);
-    // Other tests change /tmp meanwhile, which only a listing that counts can notice.
-    expect(await run("./java /tmp").then(listsTmp, ({ message }) => message.endsWith("ran: /tmp"))).toBe(
-      true,
-    );
+    await expect(run("./java /tmp")).rejects.toThrow("sandbox hides: /tmp");
   });
 
   it("may pass through folders that the sandbox partly hides", async () => {

@@ -24,6 +24,13 @@ describe.runIf(onLinux)("the clone's confinement", () => {
     expect((await run("sleep 600 & kill $!; wait $!; echo $?", TRIAL)).text).toContain("143\n");
   });
 
+  it.skipIf(lacks("zsh")).for([BAREST, "traced"])("lets zsh ask after its jobs, %#", async (way) => {
+    const { run } = await cloneWorkshop(way);
+    expect((await run({ script: "uname | cat; uname; true", shell: "zsh" }, TRIAL)).text).toBe(
+      "Linux\nLinux\n",
+    );
+  });
+
   it("keeps the supervisor out of a command's reach there", async () => {
     const { run } = await cloneWorkshop(BAREST);
     await expect(run("kill -CONT $PPID; true", TRIAL)).rejects.toThrow("needs to see other processes");

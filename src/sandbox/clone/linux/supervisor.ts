@@ -91,6 +91,8 @@ function changeAttribute(call: Call, sets: boolean): number {
 function aim(call: Call, { target, which }: Extract<Meaning, { kind: "process" }>): Answer {
   if (!isCommands(call.thread)) return PASS;
   const pid = call.integer(target) || call.thread;
+  // Signal 0 only asks whether a group exists, as zsh does at the end of each job.
+  if (pid < -1 && target === 0 && call.integer(1) === 0) return PASS;
   const isOneProcess = pid > 0 && (which === undefined || call.integer(0) === which);
   if (isOneProcess && statusOf(pid) === "") return -ESRCH;
   if (!isOneProcess || !isCommands(pid)) throw new Refusal("needs-processes");
