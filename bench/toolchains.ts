@@ -4,7 +4,8 @@
 // times, and its fifth is measured. One twin runs live. The other runs ahead, is accepted, and runs live what was not
 // served. Equal means the same exit codes, output, files and git state, and that a following run prints and rewrites
 // the same. What varies between two live runs is left out, and planted faults must be noticed first. Shown means
-// that each command was served, or ran to its live exit code as a trial. Ratios are of one sample.
+// that each command was served, or ran to its live exit code as a trial. In a clone, tools' caches are not compared.
+// Ratios are of one sample.
 // `--only NAME,NAME` picks projects; `--clone` and `--untraced` take user namespaces away.
 import { spawnSync } from "node:child_process";
 import { join } from "node:path";
@@ -49,9 +50,10 @@ const machine = orExit(() => prepareMachine(flags));
 /** Each job has a process of its own, since forerun takes the home and temporary folders from its process. */
 function work(job: string): Row[] | string {
   const script = join(machine.checkout, "bench/toolchains/job.ts");
-  const argv = [machine.node, script, machine.cache, job, flags.live ? "live" : "ahead"];
-  const [program = "", ...args] =
-    flags.clone || flags.untraced ? withoutNamespaces(argv, machine.asUser.uid) : argv;
+  const inClone = flags.clone || flags.untraced;
+  const mode = flags.live ? "live" : inClone ? "clone" : "ahead";
+  const argv = [machine.node, script, machine.cache, job, mode];
+  const [program = "", ...args] = inClone ? withoutNamespaces(argv, machine.asUser.uid) : argv;
   const { output, status, signal, error } = spawnSync(program, args, {
     ...machine.asUser,
     stdio: ["ignore", 2, 2, "pipe"],

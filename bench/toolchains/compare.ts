@@ -58,6 +58,19 @@ const ASPECTS = {
   "files before accepting": ({ touchedEarly }) => touchedEarly,
 } satisfies Record<string, (outcome: Outcome, project: Project) => string[]>;
 
+/** A clone drops what a command wrote to these, so the next run makes them again. */
+const CACHES = /(^|\/)(__pycache__|\.(pytest|ruff)_cache|node_modules\/\.(cache|vite))(\/|$)/;
+
+export function withoutCaches<T extends Outcome>(outcome: T): T {
+  const { files, rewritten, following } = outcome;
+  return {
+    ...outcome,
+    files: new Map([...files].filter(([path]) => !CACHES.test(path))),
+    rewritten: rewritten.filter((path) => !CACHES.test(path)),
+    following: { ...following, stdout: following.stdout.replaceAll("\t(cached)", "\t") },
+  };
+}
+
 export function differences(twin: Outcome, accepted: Outcome, project: Project): Difference[] {
   return Object.entries(ASPECTS).flatMap(([aspect, linesOf]) => {
     const lines = diffArrays(linesOf(twin, project), linesOf(accepted, project))

@@ -62,12 +62,12 @@ export class Home {
       mkdirSync(dirname(join(this.project, name)), { recursive: true });
       writeFileSync(join(this.project, name), content);
     }
-    mkdirSync(this.#temporary, { recursive: true });
+    for (const path of [this.project, this.#temporary]) mkdirSync(path, { recursive: true });
     const script = `set -e\ngit init -q\n${install}\ngit add -A\ngit commit -qnm Start`;
     await this.#require(script, env);
     for (const turn of turns) await this.#require(turn, process.env);
     // Tools keep caches and their last few runs in the temporary folder.
-    execFileSync("cp", ["-a", this.#temporary, join(folder, "temporary")]);
+    copy(this.#temporary, join(folder, "temporary"));
     renameSync(this.path, this.#installed);
   }
 
@@ -81,8 +81,8 @@ export class Home {
   /** Puts back what `install` left. */
   async restore(): Promise<void> {
     remove(this.path, this.#temporary);
-    execFileSync("cp", ["-a", this.#installed, this.path]);
-    execFileSync("cp", ["-a", join(dirname(this.path), "temporary"), this.#temporary]);
+    copy(this.#installed, this.path);
+    copy(join(dirname(this.path), "temporary"), this.#temporary);
     await this.run("git update-index --refresh");
   }
 
@@ -101,6 +101,29 @@ export class Home {
     ]);
     return { command, exitCode: code ?? -1, stdout, stderr, ms: performance.now() - began };
   }
+}
+
+/** Tests leave files that even their owner may not read. */
+function copy(from: string, to: string): void {
+  const opening = [
+    "!",
+    "-readable",
+    "!",
+    "-type",
+    "l",
+    "-exec",
+    "chmod",
+    "u+r",
+    "{}",
+    ";",
+    "-printf",
+    "%P\\0",
+  ];
+  const closed = execFileSync("find", [from, ...opening], { encoding: "utf8" })
+    .split("\0")
+    .slice(0, -1);
+  execFileSync("cp", ["-a", from, to]);
+  for (const name of closed) execFileSync("chmod", ["u-r", join(from, name), join(to, name)]);
 }
 
 /** Go leaves its modules in folders that cannot be written to. */

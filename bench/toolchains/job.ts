@@ -1,4 +1,4 @@
-// `job.ts CACHE NAME ahead|live` runs one project, or the control, and writes to descriptor 3 its rows or why
+// `job.ts CACHE NAME ahead|clone|live` runs one project, or the control, and writes to descriptor 3 its rows or why
 // it has none.
 import { createHash } from "node:crypto";
 import { once } from "node:events";
@@ -6,7 +6,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { lock } from "proper-lockfile";
-import { differences } from "./compare.ts";
+import { differences, withoutCaches } from "./compare.ts";
 import { checkComparison } from "./control.ts";
 import { Home, remove } from "./home.ts";
 import { REGISTRY_SETTINGS } from "./machine.ts";
@@ -55,7 +55,10 @@ async function rowsOf(project: Project): Promise<Row[]> {
       name,
       title: project.title,
       run: turn.run,
-      differences: differences(twin, turn, project),
+      differences:
+        mode === "clone"
+          ? differences(withoutCaches(twin), withoutCaches(turn), project)
+          : differences(twin, turn, project),
       commands: turn.steps.length,
       served: turn.served,
       shown: turn.shown,
