@@ -6,7 +6,7 @@ import { timeSlicer } from "../../base/files/slices.ts";
 
 /** What tools keep in the temporary folder only to be quicker next time. A command starts without them. */
 const TEMPORARY_CACHES =
-  /^(node-compile-cache|v8-compile-cache.*|jest(_\w+)?|pytest-of-.+|tsx-\d+|xcrun_db.*|forerun-(\d+|user|localhost\.cjs))$/;
+  /^(node-compile-cache|v8-compile-cache.*|jest(_\w+)?|pytest-of-.+|tsx-(cache-)?\d+|yarn--[\d.-]+|xcrun_db.*|forerun-(\d+|user|localhost\.cjs))$/;
 
 /**
  * Where a clone lies. Each cloned folder keeps its whole real path below a prefix, so that its name and those of

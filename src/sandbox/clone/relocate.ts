@@ -6,13 +6,19 @@ import type { Mirror } from "./mirror.ts";
  * Files through which a command would reach the real project. The clone's copies name the clone instead. Nothing
  * is mended on the way out: a change to such a copy shows the clone's path, and runs live.
  */
-const RELOCATED: readonly { holds: string; path: RegExp }[] = [
+const RELOCATED: readonly { holds: string; path: RegExp; isRemade?: true }[] = [
   { holds: "git's links between work trees", path: /\/\.git$|\.git\/(.+\/)?(gitdir|commondir|config)$/ },
   { holds: "a virtual environment's scripts", path: /\/\.?v?env[^/]*\/(bin\/[^/]+|pyvenv\.cfg)$/ },
   { holds: "an editable install", path: /\/site-packages\/([^/]+\.(pth|egg-link)|__editable__[^/]+\.py)$/ },
   {
     holds: "pnpm's scripts and state",
     path: /\/node_modules\/(\.bin\/[^/]+|\.modules\.yaml|\.pnpm-workspace-state[^/]*)$/,
+  },
+  // Python itself corrects the path in the bytecode that it loads, and pytest does not.
+  {
+    holds: "bytecode that an import hook cached",
+    path: /\/__pycache__\/[^/]+\.\w+-\d+-[^/]+\.pyc$/,
+    isRemade: true,
   },
 ];
 const MOST_RELOCATED_BYTES = 4 << 20;
@@ -67,7 +73,9 @@ export class Relocation {
 
   /** The content that the clone's copy of a file needs, if it is not the file's own. */
   fileInward(path: string, file: string): Buffer | undefined {
-    if (!RELOCATED.some((row) => row.path.test(path))) return undefined;
+    const row = RELOCATED.find((row) => row.path.test(path));
+    if (!row) return undefined;
+    if (row.isRemade) return Buffer.alloc(0);
     if (statSync(file).size > MOST_RELOCATED_BYTES) return undefined;
     const text = readFileSync(file, "latin1");
     // A compiled program holds offsets, which a longer path would break.

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { resolve } from "node:path";
-import { forEachChild, parse, type SyntaxNode } from "unbash";
+import { basename, resolve } from "node:path";
+import { forEachChild, parse, type SyntaxNode, type Word } from "unbash";
 import type { Boundary } from "../../base/boundary.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
@@ -22,11 +22,20 @@ const RUN_FILE =
   /(?:\b(?:(?:ba|da|z)?sh|source|python[\d.]*|node|ruby|perl) +(?:-\S+ +)*|(?:^|[\s;&|(])(?=\.\/))["']?([^\s;&|()<>"']+)/g;
 const NAMES_HOME = /(^|[\s=<])~(\/|\s|$)|\$\{?HOME\b/;
 const MOST_SCRIPT_BYTES = 1 << 20;
-/** Where a path is sure to be a place to go, and not text to seek or print. */
-const GOES_TO = /(?<=(?:^|[\s;&|(])(?:cd|pushd|(?:git|make) +-C) +)("[^"$`\\]*"|'[^']*'|[^\s;&|()<>"'$`]+)/;
-/** Quoted text, an escaped character, and all from a here-document on. A `cd` in these may be only text. */
-const TEXT = /"(?:\\.|[^"\\])*"|'[^']*'|\\.|<<.*/s;
-const PLACE_OR_TEXT = new RegExp(`${GOES_TO.source}|${TEXT.source}`, "gs");
+/**
+ * Where a path is sure to be a place, and not text to seek, print or measure. Each is tested on the words that
+ * come before the path, from the program's name on.
+ */
+const BEFORE_PLACE: readonly RegExp[] = [
+  /^$|^(git|make) -C$/,
+  /^(cd|pushd|cat|rm|rmdir|mv|cp|mkdir|touch|chmod|tee|git( -C \S+)? (add|rm|mv|diff|restore|checkout))( |$)/,
+  /^(pytest|vitest|jest|mocha|tsc|eslint|prettier|biome|ruff|black|mypy|gofmt|(node|tsx) --test)( |$)/,
+  /^((npm|pnpm|yarn|bun) (test|run|--prefix)|(go|cargo) (test|vet|check|clippy|fmt))( |$)/,
+  // A script's own arguments could be anything to it, as could the first operand of `sed`.
+  /^(source|\.|(ba|z)?sh|node|tsx|python[\d.]*|ruby|perl)$/,
+  /^sed( -\w+)* [^-].*(?<! -[\w-]+)$/s,
+];
+const LAUNCHERS = /^((npx|bunx|pnpm exec|(uv|poetry) run|python[\d.]* -m) )*/;
 
 /** With these options, a plain script exits with 0 only if each of its parts has. */
 const STOP_AT_FAILURE = "set -e -o pipefail; ";
@@ -56,15 +65,38 @@ export function argvIn(clone: Clone, command: Command, place: Place, reports: Co
     if (reports !== "paths" && NAMES_HOME.test(command.script)) throw refusal("outside-read", "~");
     // Live, the rest of the script would have run.
     showsFailure &&= !stopsAtFailure || invocationsOf(command.script).length === 1;
-    const mayMove = !/[^\w./-]/.test(mirror.prefix);
-    const script = command.script.replace(PLACE_OR_TEXT, (text, place?: string) =>
-      place && mayMove ? relocation.inward(place) : text,
-    );
+    const mayMove = !/[^\w./-]/.test(mirror.prefix) && !isSlowToParse(command.script);
+    const script = mayMove ? withPlacesMoved(command.script, clone) : command.script;
     moved = { ...command, script: stopsAtFailure ? STOP_AT_FAILURE + script : script };
   }
   const argv = argvOf(moved);
   if (argv.some((arg) => relocation.inward(arg) !== arg)) throw refusal("real-path");
   return { argv, showsFailure };
+}
+
+function withPlacesMoved(script: string, { mirror, relocation }: Clone): string {
+  let moved = script;
+  for (const { text, value, pos, end } of placesIn(parse(script)).sort((a, b) => b.pos - a.pos)) {
+    // Positions inside backticks count from there.
+    if (mirror.holds(value.replace(/^--[\w-]+=/, "")) && script.slice(pos, end) === text)
+      moved = moved.slice(0, pos) + relocation.inward(text) + moved.slice(end);
+  }
+  return moved;
+}
+
+/** The words of a script that would be places if they were paths. */
+function placesIn(node: SyntaxNode): Word[] {
+  const places = node.type === "Redirect" && node.target ? [node.target] : [];
+  if (node.type === "Command" && node.name) {
+    let before = "";
+    for (const word of [node.name, ...node.args].filter((word) => word.type === "Word")) {
+      const start = before.replace(LAUNCHERS, "").trimEnd();
+      if (word.text.includes("/") && BEFORE_PLACE.some((pattern) => pattern.test(start))) places.push(word);
+      before += `${word === node.name ? basename(word.value) || "/" : word.value} `;
+    }
+  }
+  forEachChild(node, (child) => void places.push(...placesIn(child)));
+  return places;
 }
 
 function whyShowsPlace(script: string, cwd: string, overlay: Overlay): Boundary | undefined {
