@@ -20,5 +20,10 @@ export function boundary(
 /**
  * Why a path's content must not reach the model unasked, or undefined if it may. `readers` names the
  * programs that the reading process has run as: a package manager may read its own settings.
+ * `isFixture` says that the file is committed or a test's own, which only the built-in rules excuse.
  */
-export type DeniedCheck = (path: string, readers?: readonly string[]) => string | undefined;
+export type DeniedCheck = (
+  path: string,
+  readers?: readonly string[],
+  known?: { isFixture: boolean },
+) => string | undefined;

@@ -12,13 +12,16 @@ export class Overlay {
   /** The project folder, with symlinks resolved. */
   readonly root: string;
   readonly scratch: Scratch;
+  /** The denied files that a step's git has hashed, and so may have stored, each with the reason. */
+  readonly hashedByGit: Map<string, string>;
   readonly #entries = new Map<string, Entry>();
   readonly #children = new Map<string, Set<string>>();
   /** Folders that stand where the real tree has something else: nothing real shows through them. */
   readonly #opaque = new Set<string>();
   readonly #folderTimes = new Map<string, FolderTime>();
 
-  constructor(root: string, scratch: Scratch = new Scratch()) {
+  constructor(root: string, scratch: Scratch = new Scratch(), hashedByGit = new Map<string, string>()) {
+    this.hashedByGit = hashedByGit;
     this.root = root;
     this.scratch = scratch;
   }

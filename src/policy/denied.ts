@@ -86,11 +86,11 @@ export function deniedCheck(
     globs.filter((glob) => !isAbsolute(glob)),
     options,
   );
-  return (path, readers = []) => {
+  return (path, readers = [], known) => {
     const whole = slashed(path);
     const forms = spellings(whole);
     const rule = rules.find((row) => forms.some((form) => row.path.test(form) && !row.except?.test(form)));
-    if (rule && !rule.owners?.some((owner) => readers.includes(owner))) {
+    if (rule && !known?.isFixture && !rule.owners?.some((owner) => readers.includes(owner))) {
       return `${shortPath(root, path)} may hold ${rule.holds}`;
     }
     if (globs.length === 0) return undefined;

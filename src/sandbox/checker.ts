@@ -1,4 +1,4 @@
-import { basename, resolve } from "node:path";
+import { basename } from "node:path";
 import type { DeniedCheck } from "../base/boundary.ts";
 import { isInside } from "../base/files/inside.ts";
 import type { Locks } from "../base/files/locks.ts";
@@ -7,10 +7,11 @@ import type { Project } from "./project.ts";
 import type { Leftover, RunState, Signal } from "./signal.ts";
 import { SIGNALS } from "./signals.ts";
 import { type Access, accessesOf, overwrites, type Touch } from "./strace/accesses.ts";
+import { DeniedReads } from "./strace/denied-reads.ts";
 import { FolderTimeUses } from "./strace/folder-times.ts";
 import { Lookups } from "./strace/lookups.ts";
 import type { Observer } from "./strace/observer.ts";
-import type { Event } from "./strace/processes.ts";
+import { type Event, programOf } from "./strace/processes.ts";
 import type { Syscall } from "./strace/syscall.ts";
 import { Suspicions } from "./suspicions.ts";
 import { PACKAGE_FOLDERS, SOUGHT_ABOVE } from "./toolchain.ts";
@@ -19,8 +20,7 @@ const SHELL = /^(ba|da|z)?sh$|\.sh$/;
 
 /** Checks all that a command does against the signals and the denied paths. Throws at the first boundary. */
 export class Checker {
-  /** Why the command's result must not reach the model yet, once the command has read a denied path. */
-  held: string | undefined;
+  readonly denied: DeniedReads;
   /** The first file that the command read in the work tree around the project. */
   readOutside: string | undefined;
   readonly folderTimes: FolderTimeUses;
@@ -28,16 +28,15 @@ export class Checker {
   readonly readByShells = new Set<string>();
   readonly #state: RunState;
   readonly #observer: Observer;
-  readonly #denied: DeniedCheck;
   readonly #lookups: Lookups;
   readonly #suspicions: Suspicions;
 
   constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
     this.folderTimes = new FolderTimeUses(state.project, state.sight);
-    this.#suspicions = new Suspicions(state.processes);
+    this.#suspicions = new Suspicions(state);
     this.#state = state;
     this.#observer = observer;
-    this.#denied = denied;
+    this.denied = new DeniedReads(state, denied);
     this.#lookups = new Lookups(state.project.workTree, observer, state.sight);
   }
 
@@ -115,14 +114,10 @@ export class Checker {
     this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
     const { project, overwritten } = this.#state;
     if (overwrites(touch, event.call) && !project.holds(touch.path)) overwritten.add(touch.path);
-    // A file that the command made itself counts too: it may have come out of git or an archive.
-    const isFile = touch.before ? touch.before.kind === "file" : !event.call.flags.includes("O_DIRECTORY");
-    if (event.call.error || !isFile || !touch.uses.includes("read")) return;
-    const { programs } = event.process;
-    if (touch.before && isAround(project, touch.path)) this.readOutside ??= touch.path;
-    if (touch.isMoved && SHELL.test(programs.at(-1) ?? "")) this.readByShells.add(touch.path);
-    if (touch.given !== touch.path) this.held ??= this.#denied(resolve(touch.given), programs);
-    this.held ??= this.#denied(touch.path, programs);
+    this.denied.note(touch, event);
+    if (event.call.error || !touch.uses.includes("read")) return;
+    if (touch.before?.kind === "file" && isAround(project, touch.path)) this.readOutside ??= touch.path;
+    if (touch.isMoved && SHELL.test(programOf(event.process))) this.readByShells.add(touch.path);
   }
 
   #ask(question: Question): void {

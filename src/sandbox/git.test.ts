@@ -12,6 +12,14 @@ const REPOSITORY = `
   chmod +x .git/hooks/pre-commit`;
 
 describe.skipIf(!inject("sandbox"))("git in the sandbox", () => {
+  it("looks at each file itself, where a file monitor would miss an earlier step's edit", async () => {
+    const monitor = `printf '#!/bin/sh\\nprintf "token\\\\0"' > .git/hooks/monitor; chmod +x .git/hooks/monitor
+      git config core.fsmonitor .git/hooks/monitor; sleep 1; git status; git status`;
+    const { run, write } = await workshop(`${REPOSITORY}\n${monitor}`, { project: "repo" });
+    await write("pkg/a", "changed");
+    expect((await run("git status --short")).text).toBe(" M pkg/a\n");
+  });
+
   it.for([
     ["at the top", "repo", ""],
     ["from a subfolder", "repo/pkg", ""],

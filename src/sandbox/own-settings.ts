@@ -57,8 +57,8 @@ export class OwnSettings {
  * since git would then commit that.
  */
 export function withoutOwners(denied: DeniedCheck, workTree: string, overlay: Overlay): DeniedCheck {
-  return (path, readers) => {
-    const why = denied(path);
+  return (path, readers, known) => {
+    const why = denied(path, [], known);
     if (why === undefined || denied(path, readers) !== undefined) return why;
     if (!isInside(workTree, path)) return undefined;
     const node = overlay.lookup(path);

@@ -38,7 +38,8 @@ const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
     fate: "kept",
     holds: "caches that have a place of their own",
     at: `$npm_config_cache $BUN_INSTALL/install/cache $CARGO_HOME/registry $CARGO_HOME/git $CARGO_TARGET_DIR
-      $GOCACHE $GOMODCACHE $GOPATH/pkg $HOME/.m2/repository $HOME/.ccache $CCACHE_DIR $UV_CACHE_DIR $PRE_COMMIT_HOME`,
+      $GOCACHE $GOMODCACHE $GOPATH/pkg $HOME/.m2/repository $HOME/.ccache $CCACHE_DIR $UV_CACHE_DIR $PRE_COMMIT_HOME
+      $HOME/.nx /usr/local/share/.cache`,
   },
   {
     fate: "dropped",
@@ -57,6 +58,9 @@ const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   { fate: "dropped", holds: "the JVM's live counters, a file for each process", at: JVM_COUNTERS },
 ];
 
+/** What is kept here only makes the next run quicker. */
+const CACHES = "$XDG_CACHE_HOME $npm_config_cache $GOCACHE $HOME/.ccache $CCACHE_DIR $UV_CACHE_DIR";
+
 /** Python caches compiled code beside the source, wherever that is installed, and carries on if it cannot. */
 export const BYTECODE = /\/__pycache__(\/[^/]+\.pyc(\.\d+)?)?$/;
 
@@ -67,6 +71,7 @@ export class Places {
   readonly #variables: Environment;
   /** Folders such as `~/.local`, which a tool's first run makes on the way to its place. */
   readonly #approaches = new Set<string>();
+  #caches: string[] | undefined;
 
   constructor(env: Environment) {
     const variables = {
@@ -124,6 +129,11 @@ export class Places {
 
   pathOf(place: string): string {
     return realPath(resolve(expand(place, this.#variables)));
+  }
+
+  isCache(path: string): boolean {
+    this.#caches ??= this.spell(CACHES).map(realPath);
+    return this.#caches.some((cache) => isInside(cache, path));
   }
 
   fateOf(path: string): Fate {

@@ -9,6 +9,7 @@ import { markTime } from "../base/files/times.ts";
 import type { Command, CommandResult } from "../base/host.ts";
 import type { ProgramEnd, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
+import { committedFixtures } from "../policy/shell/git/committed.ts";
 import { failure, refusal } from "./causes.ts";
 import { checkLeftover } from "./checker.ts";
 import type { Collecting, Isolation, Isolator, Launched, Place } from "./isolation.ts";
@@ -182,6 +183,9 @@ export class Run {
       traced,
       admit,
     });
+    const fixtures = () =>
+      committedFixtures({ ...place, root: project.root, env: command.env }, place.startNs);
+    const readDenied = await traced?.checker.denied.held(fixtures);
     signal.throwIfAborted();
     const pause = timeSlicer();
     for (const { path, entry } of changes) {
@@ -191,7 +195,7 @@ export class Run {
     for (const time of folderTimes) recorder.dateFolder(time);
     return {
       ...result,
-      held: traced?.checker.held ?? held,
+      held: readDenied ?? held,
       readOutside: traced?.checker.readOutside,
       trial: this.#trial,
       programs: "script" in command ? traced?.processes.shell.programs : undefined,

@@ -19,7 +19,7 @@ const PROJECT = `
   touch .git/refs/heads/locked.lock held.db linked.txt; ln linked.txt ../twin.txt
   mkdir ../tools; for tool in nano gpg; do printf '#!/bin/sh\\nsleep 600' > ../tools/$tool; done
   touch .env ../package.json; ln -s "$PWD/README.md" absolute
-  chmod +x ../tools/*; git config gpg.program "$BASE/tools/gpg"`;
+  chmod +x ../tools/*; git config core.fsmonitor "$BASE/tools/nano"; git config gpg.program "$BASE/tools/gpg"`;
 
 /** A repository with staged work in the overlay, and a server, a socket and a lock holder outside. */
 async function setting(inClone = false) {
@@ -85,6 +85,17 @@ describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", (
     live("cp /bin/bash $TOOLS/java");
     await expect(run("kill -0 $HOST_PID")).rejects.toThrow("needs to see other processes");
     expect((await run("$TOOLS/java -c 'kill -0 $HOST_PID; true'")).exitCode).toBe(0);
+  });
+
+  it("for a socket with no path outside, and not for the command's own before it listens", async ({
+    skip,
+  }) => {
+    skip(lacks("python3"));
+    const { run } = await workshop();
+    const calling = (name: string, first = "") =>
+      `python3 -c 'from socket import *; own = socket(AF_UNIX); ${first}socket(AF_UNIX).connect_ex("${name}")'`;
+    await expect(run(calling("\\0forerun-example"))).rejects.toThrow("needs a socket");
+    expect((await run(`${calling("own", 'own.bind("own"); ')}; rm own`)).exitCode).toBe(0);
   });
 
   it("for a FIFO of the host", async () => {

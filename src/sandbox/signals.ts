@@ -1,15 +1,15 @@
 import { existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isInside } from "../base/files/inside.ts";
+import { hasFileMonitor } from "./git-settings.ts";
 import { NAME_CACHES } from "./name-caches.ts";
 import { BYTECODE, JVM_COUNTERS } from "./places.ts";
-import type { Project } from "./project.ts";
-import type { Signal } from "./signal.ts";
-import { accessesOf, overwrites } from "./strace/accesses.ts";
+import type { RunState, Signal } from "./signal.ts";
+import { accessesOf, overwrites, type Touch } from "./strace/accesses.ts";
 import { addressOf } from "./strace/network.ts";
-import { CLONE_CALLS, programOf } from "./strace/processes.ts";
+import { CLONE_CALLS, type Event, programOf } from "./strace/processes.ts";
 import type { Syscall } from "./strace/syscall.ts";
-import { killsOutright } from "./suspicions.ts";
+import { isCacheRefused, killsOutright } from "./suspicions.ts";
 
 const EDITORS =
   /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs(client)?|editor|sensible-editor|code|cursor|subl|hx|micro|zed)$/;
@@ -24,6 +24,15 @@ export const SIGNALS: readonly Signal[] = [
     exec: ({ program, args, process }, { project, sight }) =>
       gitCommand(program, args) === "push" &&
       isInside(project.workTree, sight.real(process.folder.cwd) ?? ""),
+  },
+  {
+    cause: "needs-socket",
+    example: "git config core.fsmonitor",
+    exec: ({ program, args }, { project }) =>
+      gitCommand(program, args) === "config" &&
+      args.some((arg) => /^(-l|(--)?list|--get-regexp)$|fsmonitor/i.test(arg)) &&
+      hasFileMonitor(project) &&
+      "git's fsmonitor",
   },
   {
     cause: "signs",
@@ -135,10 +144,12 @@ export const SIGNALS: readonly Signal[] = [
   {
     cause: "needs-socket",
     example: `node -e 'net.connect(process.env.SOCKET).on("error", () => {})'`,
-    call: ({ call }) =>
-      SENDING_CALLS.has(call.name) &&
-      call.flags.includes("sun_path=") &&
-      (call.name === "connect" ? call.error === "ECONNREFUSED" : call.error === "ENOENT"),
+    // A socket with a path is judged by what lies there: the command's own refuses too, until it listens.
+    call: ({ call: { name, flags, error, strings } }) =>
+      SENDING_CALLS.has(name) &&
+      flags.includes(name === "connect" ? "sun_path=@" : "sun_path=") &&
+      error === (name === "connect" ? "ECONNREFUSED" : "ENOENT") &&
+      (strings[0]?.text || true),
     path: ({ path, before, uses }) =>
       before?.kind === "special" &&
       !NAME_CACHES.test(path) &&
@@ -205,18 +216,20 @@ export const SIGNALS: readonly Signal[] = [
     // Where no symlinks loop, ELOOP is an overlay refusing to show one of its own layers.
     cause: "cannot-write",
     example: "touch /usr/forerun-example 2>/dev/null; true",
-    path: ({ path, follow, loops }, { call }, { project }) =>
-      call.error === "ELOOP"
-        ? follow && !loops
-        : /^(EROFS|EOVERFLOW|EBUSY|ESTALE)$/.test(call.error ?? "") && !mayFail(path, project),
+    path: (touch, event, state) =>
+      event.call.error === "ELOOP"
+        ? touch.follow && !touch.loops
+        : /^(EROFS|EOVERFLOW|EBUSY|ESTALE)$/.test(event.call.error ?? "") && !mayFail(touch, event, state),
   },
   {
     // Landlock answers as if the user lacked the right.
     cause: "writes-outside",
     inClone: true,
     example: "mkdir ~/made; true",
-    path: ({ path }, { call }, { project, sight: { copy } }) =>
-      copy && call.error === "EACCES" && !copy.holds(path) && !copy.isQuiet(path) && !mayFail(path, project),
+    path: (touch, event, state) =>
+      state.sight.copy?.holds(touch.path) === false &&
+      event.call.error === "EACCES" &&
+      !mayFail(touch, event, state),
   },
   {
     // The sandbox knows one user, and root has no power there over the files of others.
@@ -227,12 +240,13 @@ export const SIGNALS: readonly Signal[] = [
       /^(set[ug]id|setgroups|[fl]?chown(at)?)$/.test(name)
         ? error !== "ENOENT"
         : name === "bind" && error === "EACCES",
-    path: ({ before, path }, { call }, { project, sight }) => {
-      if (sight.copy?.isQuiet(path)) return false;
+    path: (touch, event, state) => {
+      const { before } = touch;
+      const { call } = event;
       const root = process.getuid?.() === 0;
       const executes = call.name.startsWith("execve") || call.flags.includes("X_OK");
       if (call.name.startsWith("execve") && before?.kind === "file" && before.mode & 0o6000) return !root;
-      if (!root || !/^(EACCES|EPERM)$/.test(call.error ?? "") || mayFail(path, project)) return false;
+      if (!root || !/^(EACCES|EPERM)$/.test(call.error ?? "") || mayFail(touch, event, state)) return false;
       return before !== undefined && !(executes && before.kind === "file" && !(before.mode & 0o111));
     },
   },
@@ -330,9 +344,12 @@ function hidesItsFiles({ name, flags, error, descriptor }: Syscall): boolean {
 }
 
 /** Whether a failed write to this path makes no difference to the tool that tried it. */
-function mayFail(path: string, project: Project): boolean {
+function mayFail(touch: Touch, event: Event, state: RunState): boolean {
+  const { path } = touch;
+  if (state.project.drops(path) || state.sight.copy?.isQuiet(path) || isCacheRefused(touch, event, state))
+    return true;
   // A starting JVM sets what its core dumps would hold.
-  return project.drops(path) || BYTECODE.test(path) || /^\/proc\/\w+\/coredump_filter$/.test(path);
+  return BYTECODE.test(path) || /^\/proc\/\w+\/coredump_filter$/.test(path);
 }
 
 /** The device of the nearest folder that exists in the real tree. */

@@ -1,10 +1,10 @@
 import { describe, expect, inject, it } from "vitest";
 import { lacksFor } from "../../test/support/programs.ts";
-import { workshop } from "../../test/support/sandbox.ts";
+import { cloneWorkshop, workshop } from "../../test/support/sandbox.ts";
 import { SUSPICIONS } from "./suspicions.ts";
 
 const PROJECT = `git init -q; git commit -q --allow-empty -m one
-  mkdir -p node_modules/runner; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
+  mkdir -p node_modules/runner ~/.cache/go-build; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
 const WAIT = 'subprocess.run(["sleep", "600"], timeout=0.05)';
 const BUSY = `import subprocess
 job = subprocess.Popen("for n in {1..600}; do test -e $n; done; echo; read", shell=True, executable="bash", stdin=-1, stdout=-1)
@@ -13,9 +13,9 @@ try: job.wait(0.01)
 except Exception: job.kill(); job.wait(); print("slow")`;
 
 describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused", () => {
-  it.for(SUSPICIONS)("is a boundary for `$example`", async ({ cause, example }, { skip }) => {
+  it.for(SUSPICIONS)("is a boundary for `$example`", async ({ cause, example, inClone }, { skip }) => {
     skip(lacksFor(example));
-    const { run } = await workshop(PROJECT);
+    const { run } = await (inClone ? cloneWorkshop("traced", PROJECT) : workshop(PROJECT));
     await expect(run(example)).rejects.toMatchObject({ details: { cause } });
   });
 
@@ -28,6 +28,19 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
     skip(lacksFor(script));
     const { run } = await workshop();
     await expect(run(script)).rejects.toMatchObject({ details: { cause: "own-timeout" } });
+  });
+
+  it("does not include a clone's refusal of a cache that a tool does without, in silence", async () => {
+    const { run } = await cloneWorkshop("traced", PROJECT);
+    const caching = (file: string, onError = "") =>
+      `node -e 'fs.writeFile(process.argv[1], "", (error) => console.log(${onError}))' ~/.cache/${file}`;
+    expect(await run(caching("go-build/entry"))).toMatchObject({ exitCode: 0, changes: [] });
+    for (const script of [
+      caching("go-build/entry", "error"),
+      caching("notes"),
+      "echo 2>&- > ~/.cache/go-build/a; true",
+    ])
+      await expect(run(script), script).rejects.toThrow(/writes outside|hides/);
   });
 
   it("includes the link count after any program's deliberate hard link", async () => {

@@ -1,13 +1,15 @@
+import type { RunState } from "./signal.ts";
 import type { Touch } from "./strace/accesses.ts";
 import { type Event, type Process, type Processes, programOf } from "./strace/processes.ts";
 
 /** What the sandbox may have caused, and is harmless unless something fails afterwards. */
 export interface Suspicion {
-  cause: "own-timeout" | "makes-hard-link";
+  cause: "own-timeout" | "makes-hard-link" | "writes-outside";
+  inClone?: true;
   /** Whose failure counts. A script may swallow that of the process, or only report it. */
   fails: "the process" | "the process or the command";
   example: string;
-  arises(event: Event, touches: readonly Touch[], processes: Processes): boolean;
+  arises(event: Event, touches: readonly Touch[], state: RunState): boolean;
 }
 
 /** Helpers that their parent ends when it has no more work for them, whether its tests pass or fail. */
@@ -22,7 +24,7 @@ export const SUSPICIONS: readonly Suspicion[] = [
     cause: "own-timeout",
     fails: "the process or the command",
     example: `node -e 'child_process.execSync("exec sleep 600", { timeout: 50 })' 2>&1 | cat`,
-    arises: (event, _, processes) => signalToBusyProcess(event, processes) !== undefined,
+    arises: (event, _, { processes }) => signalToBusyProcess(event, processes) !== undefined,
   },
   {
     // git's alarm only redraws its progress.
@@ -42,7 +44,23 @@ export const SUSPICIONS: readonly Suspicion[] = [
       source?.before?.kind === "file" &&
       !/^(cargo|rustc|clippy-driver)$/.test(programOf(process)),
   },
+  {
+    cause: "writes-outside",
+    inClone: true,
+    fails: "the process or the command",
+    example: "touch ~/.cache/go-build/entry | cat",
+    arises: (event, touches, state) => touches.some((touch) => isCacheRefused(touch, event, state)),
+  },
 ];
+
+/** A clone cannot write to a tool's cache, and most tools then do without. A shell's redirection is no tool's. */
+export function isCacheRefused({ path, uses }: Touch, { call, process }: Event, state: RunState): boolean {
+  const { project, sight } = state;
+  if (!sight.copy || call.error !== "EACCES" || SHELLS.test(programOf(process))) return false;
+  return (
+    (uses.includes("create") || uses.includes("alter")) && project.places.isCache(path) && !sight.hides(path)
+  );
+}
 
 /**
  * Whether a program killed a process outright, as Python, Go and Rust do when a time limit passes. The program
@@ -74,15 +92,15 @@ function signalToBusyProcess(event: Event, processes: Processes): string | undef
 /** The suspicions that one command has given rise to. */
 export class Suspicions {
   readonly #arisen = new Map<Suspicion, Set<Process>>();
-  readonly #processes: Processes;
+  readonly #state: RunState;
 
-  constructor(processes: Processes) {
-    this.#processes = processes;
+  constructor(state: RunState) {
+    this.#state = state;
   }
 
   note(event: Event, touches: readonly Touch[]): void {
     for (const suspicion of SUSPICIONS) {
-      if (!suspicion.arises(event, touches, this.#processes)) continue;
+      if (!suspicion.arises(event, touches, this.#state)) continue;
       this.#arisen.set(suspicion, (this.#arisen.get(suspicion) ?? new Set<Process>()).add(event.process));
     }
   }
@@ -91,7 +109,7 @@ export class Suspicions {
   confirmed(): Suspicion | undefined {
     for (const [suspicion, suspects] of this.#arisen) {
       if ([...suspects].some(({ exitCode }) => exitCode)) return suspicion;
-      if (suspicion.fails !== "the process" && this.#processes.failed) return suspicion;
+      if (suspicion.fails !== "the process" && this.#state.processes.failed) return suspicion;
     }
     return undefined;
   }

@@ -40,7 +40,7 @@ export function guardsFor(cwd: string, hostDenies?: DeniedCheck): (options: Guar
     return {
       root,
       mode: options.approvalMode ?? "default",
-      denied: (path, readers) => denies(path, readers) ?? hostDenies?.(path),
+      denied: (path, ...rest) => denies(path, ...rest) ?? hostDenies?.(path),
       networkCommands: options.networkCommands?.filter((entry) => NETWORK_ENTRY.test(entry)),
       async sandbox() {
         if (options.sandbox === false) return { kind: "unavailable", reason: "the sandbox setting is off" };

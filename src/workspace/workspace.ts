@@ -43,6 +43,8 @@ export const MAX_STALL_MS = 10_000;
 export class Workspace {
   readonly #options: WorkspaceOptions;
   readonly #root: string;
+  /** Outlives the overlay, which is made again when a step is dropped. */
+  readonly #hashedByGit = new Map<string, string>();
   readonly #scratch = new Scratch();
   /** The steps that have neither retired nor been dropped, in order. Only the last can be running. */
   readonly #runs = new Map<number, ToolRun>();
@@ -66,7 +68,7 @@ export class Workspace {
   /** Runs a call over the changes of the earlier steps. Rejects at a boundary; the step must then be dropped. */
   async run(request: ToolRequest): Promise<ToolOutcome> {
     if (!this.#overlay) {
-      this.#overlay = new Overlay(this.#root, this.#scratch);
+      this.#overlay = new Overlay(this.#root, this.#scratch, this.#hashedByGit);
       for (const { changes, folderTimes } of this.#earlier.values())
         this.#overlay.commit(changes, folderTimes);
     }

@@ -70,6 +70,20 @@ describe.for(WAYS_TO_CLONE)("a command in a clone, %s", (way) => {
     expect((await run(`cd "${root}/in" && node x.js`)).text).toBe(`${root}/in/x.js\n`);
   });
 
+  it("follows an absolute path into the project only where it is a place", async () => {
+    const { run, root } = await workshop(
+      "echo 'console.log(process.argv[2]?.length)' > x.js; echo old | tee a b; git init -q; git add -A",
+    );
+    const script = `sed -i s/old/new/ "${root}/a" && rm '${root}/b' && cat < "${root}/a" && node "${root}/x.js"`;
+    const { text, changes } = await run(script);
+    expect([text, changes.map(({ path }) => path).sort()]).toEqual([
+      "new\nundefined\n",
+      [`${root}/a`, `${root}/b`],
+    ]);
+    for (const start of ["node x.js", "echo", "grep -r", "git commit -m", "sed -e p -e"])
+      await expect(run(`${start} "${root}/a"`), start).rejects.toThrow("real path");
+  });
+
   it("has room in its temporary folder for a socket such as tsx makes", async () => {
     const { run } = await workshop();
     const listen = `const path = os.tmpdir() + "/" + "s".repeat(55)
@@ -150,7 +164,7 @@ describe("a clone", () => {
 
   it("holds no denied file's content, and git still takes the file for unchanged", async () => {
     const { run, root } = await traced(`echo KEY=1 > .env; touch -t 200001010000 .env; ${REPOSITORY}`);
-    const denied = deniedCheck(root);
+    const denied = deniedCheck(root, [".env"]);
     expect((await run("git status --short; git diff-files", { denied })).text).toBe("");
     await expect(run("cat .env; true", { denied })).rejects.toThrow(/may not open|clone allows/);
   });
@@ -164,6 +178,12 @@ describe("a clone", () => {
     expect(step.text).toBe(`<module 'm' from '${root}/lib/m.py'>\n`);
     expect(await step.apply()).toEqual(APPLIED);
     expect(live("git log -1 --format=%s; ls lib")).toBe("m\nm.py\n");
+  });
+
+  it("empties the bytecode in which pytest keeps a test's real path, and no other", async () => {
+    const files = "__pycache__/a.cpython-312-pytest-8.3.5.pyc __pycache__/a.cpython-312.pyc";
+    const { run } = await traced(`mkdir __pycache__; echo code | tee ${files}`);
+    expect(await run(`cat ${files}`)).toMatchObject({ text: "code\n", changes: [] });
   });
 
   it("does not let git miss settings that go by the repository's path", async () => {

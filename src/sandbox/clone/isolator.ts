@@ -6,6 +6,7 @@ import { isInside } from "../../base/files/inside.ts";
 import { realPath } from "../../base/files/real-path.ts";
 import { markTime } from "../../base/files/times.ts";
 import type { Command, CommandResult } from "../../base/host.ts";
+import { committedFixtures } from "../../policy/shell/git/committed.ts";
 import { refusal } from "../causes.ts";
 import type { Collected, Collecting, Isolation, Isolator, Place } from "../isolation.ts";
 import type { Sight } from "../sight.ts";
@@ -54,7 +55,9 @@ async function isolate(
   const limits = { ...place.limits, layerBytes: place.limits.layerBytes - overlay.scratch.keptBytes };
   const traces = confiner.reports === "paths";
   const { argv, showsFailure } = argvIn(clone, command, place, confiner.reports);
-  const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined;
+  const asked = { root: project.root, denied, signal, env: command.env };
+  const fixtures = traces ? await committedFixtures(asked, place.startNs) : undefined;
+  const isDenied = (path: string): boolean => denied(path, OWNERS) !== undefined && !fixtures?.has(path);
   const cwd = realPath(resolve(project.root, command.cwd ?? "."));
   const leftOut = traces ? await LeftOut.for(argv.join(" "), cwd, needed, place) : undefined;
   const start = await clone.bringInStep({ overlay, isDenied, leftOut, limits, signal });
@@ -166,6 +169,8 @@ function withRealPaths(printed: CommandResult, { relocation }: Clone, { doubt }:
   const output = relocation.outward(printed.output);
   const showsPath = refusal("shows-path", "its output");
   if (PATH_TOO_LONG.test(String(printed.output))) throw showsPath;
+  // A tool that does without its cache may say so.
+  if (/permission denied|EACCES/i.test(String(printed.output))) doubt(refusal("writes-outside"));
   if (stdout && stderr && output) return { ...printed, stdout, stderr, output };
   doubt(showsPath);
   return printed;

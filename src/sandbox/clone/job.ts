@@ -3,7 +3,7 @@ import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { refusal } from "../causes.ts";
 import { gitSettings } from "../git-settings.ts";
-import { QUIET_ENV } from "../isolate/setting.ts";
+import { quieted } from "../isolate/setting.ts";
 import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
 import type { Visible } from "../visible.ts";
@@ -67,7 +67,7 @@ export function jobIn(
     TMP: env.TMP && temporary,
     TEMP: env.TEMP && temporary,
   };
-  return { cwd: own.PWD, env: { ...env, ...QUIET_ENV, ...own }, rules, temporary };
+  return { cwd: own.PWD, env: { ...quieted(env, project), ...own }, rules, temporary };
 }
 
 function usersPlaces({ places, workTree }: Project): string[] {

@@ -7,8 +7,9 @@ import { realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
 import { refusal } from "../causes.ts";
+import { hasFileMonitor } from "../git-settings.ts";
 import type { Place } from "../isolation.ts";
-import { NPM_UPDATE_STAMP } from "../places.ts";
+import { type Environment, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
 import { Visible } from "../visible.ts";
 import { Layout } from "./layout.ts";
@@ -25,7 +26,7 @@ export interface Setting {
   writable: readonly string[];
 }
 
-export const QUIET_ENV = {
+const QUIET_ENV = {
   // `git status` would otherwise rewrite the index.
   GIT_OPTIONAL_LOCKS: "0",
   // With its untracked cache git skips listing folders, so a file added later would go unnoticed.
@@ -35,14 +36,23 @@ export const QUIET_ENV = {
   // turbo reports each run to its maker, and asks for a newer version as npm does.
   TURBO_TELEMETRY_DISABLED: "1",
   TURBO_NO_UPDATE_NOTIFIER: "1",
+  // nx would ask a daemon, which knows nothing of the overlay, and does the same work without.
+  NX_DAEMON: "false",
 };
+
+/** The environment with the helpers switched off that a tool can do without. */
+export function quieted(env: Environment, project: Project): Record<string, string | undefined> {
+  // The monitor knows nothing of the overlay. Without it git looks at each file, which the trace shows.
+  const GIT_CONFIG_PARAMETERS = `${env.GIT_CONFIG_PARAMETERS ?? ""} 'core.fsmonitor='`.trim();
+  return { ...env, ...QUIET_ENV, ...(hasFileMonitor(project) && { GIT_CONFIG_PARAMETERS }) };
+}
 
 /** What to start, and the tree that it will see. */
 export async function settingOf(command: Command, { project, recorder, denied }: Place): Promise<Setting> {
   const { overlay } = recorder;
   const scratch = realpathSync.native(scratchParent());
   if (isInside(project.root, scratch)) throw refusal("scratch-in-project");
-  const env: Record<string, string | undefined> = { ...(command.env ?? process.env), ...QUIET_ENV };
+  const env = quieted(command.env ?? process.env, project);
   const argv = argvOf(command);
   const cwd = resolve(project.root, command.cwd ?? ".");
   const [spelledCwd = cwd] = absolute([env.PWD]).filter((path) => realPathOf(path) === cwd);
