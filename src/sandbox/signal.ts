@@ -1,6 +1,7 @@
 import type { Entry } from "../base/files/change.ts";
 import type { Locks } from "../base/files/locks.ts";
 import type { Node } from "../base/files/node.ts";
+import type { Overlay } from "../overlay/overlay.ts";
 import type { Cause } from "./causes.ts";
 import type { Project } from "./project.ts";
 import type { Sight } from "./sight.ts";
@@ -11,6 +12,7 @@ import type { Event, Processes } from "./strace/processes.ts";
 /** What is known about a command while it runs. */
 export interface RunState {
   project: Project;
+  overlay: Overlay;
   sight: Sight;
   processes: Processes;
   ports: Ports;

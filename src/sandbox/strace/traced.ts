@@ -50,7 +50,15 @@ export class Traced {
     this.observer = new Observer(recorder, project, startNs, (path) => sight.copy?.leftOut?.found(path));
     this.observer.resolve(sight.real(cwd) ?? cwd, true);
     const { processes } = this;
-    const state = { project, overwritten: new Set<string>(), sight, processes, ports: this.#ports, locks };
+    const state = {
+      project,
+      overlay: recorder.overlay,
+      overwritten: new Set<string>(),
+      sight,
+      processes,
+      ports: this.#ports,
+      locks,
+    };
     this.checker = new Checker(state, this.observer, denied);
   }
 
