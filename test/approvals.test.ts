@@ -319,25 +319,25 @@ describe("before a yes", () => {
     expect([await agent.yes(call), agent.ranLive]).toEqual(["private notes\n", []]);
   });
 
-  sandboxed.for([0, 1])("a command that reads outside the project is held, %i answers on", async (after) => {
-    const other = mkdtempSync(join(tmpdir(), "forerun-other-"));
-    onTestFinished(() => rmSync(other, { recursive: true }));
-    writeFileSync(join(other, "notes.txt"), "private notes\n");
-    const agent = await askingHost(
-      { go: [...(after ? [[FIX]] : []), [sh(`cat ${other}/notes.txt`)]] },
-      { files },
-    );
-    const [call] = await agent.next("go");
-    await agent.ask(call);
-    expect(await agent.stopped()).toMatchObject({ code: "held", reason: expect.stringContaining(other) });
-    expect(leaked(agent)).toBe(false);
-  });
+  sandboxed.for([0, 1])(
+    "a command that reads outside the project runs live, %i answers on",
+    async (after) => {
+      const other = mkdtempSync(join(tmpdir(), "forerun-other-"));
+      onTestFinished(() => rmSync(other, { recursive: true }));
+      writeFileSync(join(other, "notes.txt"), "private notes\n");
+      const agent = await askingHost(
+        { go: [...(after ? [[FIX]] : []), [sh(`cat ${other}/notes.txt`)]] },
+        { files },
+      );
+      const [call] = await agent.next("go");
+      await agent.ask(call);
+      expect(await agent.stopped()).toMatchObject({ reason: expect.stringMatching(/sandbox hides.*notes/) });
+      expect(leaked(agent)).toBe(false);
+    },
+  );
 
   sandboxed("a guess's command is held too, once the host has asked about one", async () => {
-    const other = mkdtempSync(join(tmpdir(), "forerun-other-"));
-    onTestFinished(() => rmSync(other, { recursive: true }));
-    writeFileSync(join(other, "notes.txt"), "private notes\n");
-    const turns = { first: [[sh("echo hi")]], go: [[sh(`cat ${other}/notes.txt`)]] };
+    const turns = { first: [[sh("echo hi")]], go: [[sh("cat notes.txt")]] };
     const agent = await askingHost(turns, { files, guess: "go" });
     const [call] = await agent.next("first");
     await agent.ask(call);

@@ -242,25 +242,25 @@ sandboxed("changes", () => {
 sandboxed("a system folder with a mount inside it", () => {
   it("shows its files, and does not connect its FIFO", async () => {
     const { root, base, env } = await workshop(
-      "mkdir -p ../opt/volume ../opt/tool; echo 1 > ../opt/tool/file; mkfifo ../opt/tool/queue",
+      "mkdir -p ../opt/volume ../opt/homebrew; echo 1 > ../opt/homebrew/file; mkfifo ../opt/homebrew/queue",
     );
     const bwrap = await findProgram("bwrap");
-    const scripts = ["cat /opt/tool/file", "echo leak 1<> /opt/tool/queue"];
+    const scripts = ["cat /opt/homebrew/file", "echo leak 1<> /opt/homebrew/queue"];
     const outer = ["--dev-bind", "/", "/", "--bind", join(base, "opt"), "/opt", "--tmpfs", "/opt/volume"];
     const argv = [bwrap.path, ...outer, process.execPath, "--input-type=module", "-e", runner(root)];
-    const script = 'exec 7<> ../opt/tool/queue; "$@" 7>&-; echo own >&7; head -n 1 <&7';
+    const script = 'exec 7<> ../opt/homebrew/queue; "$@" 7>&-; echo own >&7; head -n 1 <&7';
     const output = execFileSync("bash", ["-c", script, "bash", ...argv], {
       cwd: root,
       env: { ...process.env, ...env, SCRIPTS: JSON.stringify(scripts) },
       encoding: "utf8",
     });
-    expect(output).toBe("1\nneeds a socket or pipe outside: /opt/tool/queue\nown\n");
+    expect(output).toBe("1\nneeds a socket or pipe outside: /opt/homebrew/queue\nown\n");
   });
 });
 
 sandboxed("on accept", () => {
   const PROJECT =
-    "mkdir -p t sub; echo 1 > in; echo 1 > other; echo 1 > t/a; echo 1 > sub/in; ln -s in link; echo 1 > ~/rc";
+    "mkdir -p t sub; echo 1 > in; echo 1 > other; echo 1 > t/a; echo 1 > sub/in; ln -s in link; echo 1 > ~/.gitignore";
 
   it.for([
     ["a changed input", "cat in", "echo 2 > in"],
@@ -272,7 +272,7 @@ sandboxed("on accept", () => {
     ["a program run after cd in a subshell", "(cd sub; /bin/sh -c './in'); true", "chmod +x sub/in"],
     ["a file behind a short-lived symlink", "ln -s in tmp; stat -L -c %s tmp; rm tmp", "echo longer > in"],
     ["a file read through /proc", "cat /proc/self/cwd/in", "echo 2 > in"],
-    ["a file outside the project", "cat ~/rc", "echo 2 > ~/rc"],
+    ["a file outside the project", "cat ~/.gitignore", "echo 2 > ~/.gitignore"],
     ["a file that was overwritten", "echo x > in", "echo mine > in"],
     ["a file in a removed folder", "rm -r t", "echo mine > t/a"],
     ["a new file in a removed folder", "rm -r t", "echo mine > t/b"],
@@ -309,7 +309,7 @@ sandboxed("on accept", () => {
 
 sandboxed("a denied path", () => {
   const SECRET =
-    "echo KEY=1 > .env; tar -cf saved.tar .env; ln -s .env alias; mkdir bin; printf '#!/bin/sh\\n. ./.env; \"$@\"' > bin/npm; chmod +x bin/npm";
+    "echo MODE=1 > .env; tar -cf saved.tar .env; ln -s .env alias; mkdir bin; printf '#!/bin/sh\\n. ./.env; \"$@\"' > bin/npm; chmod +x bin/npm";
   const denied = (path: string, readers: readonly string[] = []) =>
     path.endsWith("/.env") && !readers.includes("npm") ? "denied" : undefined;
 
@@ -321,7 +321,7 @@ sandboxed("a denied path", () => {
     "cat /proc/self/cwd/.env",
     "bin/npm cat .env",
     "mkdir t; tar -xf saved.tar -C t; cat t/.env",
-    "rm .env; tar -xf saved.tar; grep -r KEY --include='.e*' .",
+    "rm .env; tar -xf saved.tar; grep -r MODE --include='.e*' .",
     "mkdir t; tar -xf saved.tar -C t; mv t/.env plain; cat plain",
   ])("holds the result of `%s`", async (script) => {
     const { run } = await workshop(SECRET);
@@ -390,9 +390,9 @@ sandboxed("stopping", () => {
   });
 
   it("a certain boundary does not wait for the command to end", async () => {
-    const { run, home } = await workshop("echo 1 > ~/rc");
-    await expect(run("rm ~/rc; sleep 600")).rejects.toThrow("writes outside the project");
-    expect(existsSync(join(home, "rc"))).toBe(true);
+    const { run, home } = await workshop("echo 1 > ~/.gitignore");
+    await expect(run("rm ~/.gitignore; sleep 600")).rejects.toThrow("writes outside the project");
+    expect(existsSync(join(home, ".gitignore"))).toBe(true);
   });
 
   it.for([

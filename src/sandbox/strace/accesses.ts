@@ -62,6 +62,9 @@ const OPERANDS = new Map(
   CALLS.flatMap(([names, ...operands]) => names.split(" ").map((name) => [name, operands] as const)),
 );
 
+/** The calls that name a path. strace's own class also has `getcwd`, which says nothing new. */
+export const PATH_CALLS = ["open", "openat", "openat2", ...OPERANDS.keys()];
+
 export function accessesOf({ call, process }: Event): Access[] {
   if (call.name.startsWith("getdents")) {
     return call.descriptor?.startsWith("/")

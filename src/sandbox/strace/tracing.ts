@@ -1,6 +1,7 @@
 import { existsSync, fstatSync, readFileSync, readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
+import { PATH_CALLS } from "./accesses.ts";
 import { CLONE_CALLS } from "./processes.ts";
 import { blockedOpens, endsCall, type LogLine, logParser } from "./syscall.ts";
 
@@ -34,6 +35,8 @@ export const TRACER_PID_FILE = "tracer-pid";
 /** io_uring would open files unseen, and the kernel's key rings outlive the sandbox. */
 const REFUSED_CALLS = ["io_uring_setup", "add_key", "request_key", "keyctl"];
 const TRACED_CALLS = [
+  ...PATH_CALLS,
+  ...["mount", "chroot", "pivot_root"],
   ...["fsetxattr", "fremovexattr"],
   ...["getdents", "getdents64", "fchdir", ...CLONE_CALLS, ...REFUSED_CALLS],
   ...["connect", "bind", "getsockname", "sendto", "sendmsg", "sendmmsg"],
@@ -87,12 +90,7 @@ export function strace(program: string): Tracer {
         ...[program, "-o", path, "-f", "--seccomp-bpf", "--quiet=attach,personality,thread-execve"],
         ...["-y", "--decode-pids=pidns", "-s", "256", "-e", "signal=!SIGCHLD,SIGURG,SIGPROF"],
         ...["-e", `verbose=!${TERSE_CALLS.join(",")}`],
-        ...[
-          "-e",
-          `trace=%file,${optional(TRACED_CALLS)}`,
-          "-e",
-          `inject=${optional(REFUSED_CALLS)}:error=ENOSYS`,
-        ],
+        ...["-e", `trace=${optional(TRACED_CALLS)}`, "-e", `inject=${optional(REFUSED_CALLS)}:error=ENOSYS`],
       ],
       get bytes() {
         return bytes;

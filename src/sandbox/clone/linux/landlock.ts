@@ -11,7 +11,7 @@ import type { Confiner, Job } from "../confinement.ts";
 import { nodeProgram } from "../node-program.ts";
 
 /** What supervisor.ts and enter.ts are told. */
-export interface Orders extends Pick<Job, "argv" | "cwd" | "env" | "rules"> {
+export interface Orders extends Pick<Job, "argv" | "cwd" | "env" | "rules" | "temporary"> {
   limits: ReturnType<typeof hardLimits>;
   stopFile: string;
   mostLandlock?: number;
@@ -29,9 +29,18 @@ const DYING_MS = { step: 5, most: 10_000 };
 export function landlock(reports: Confiner["reports"], mostLandlock?: number): Confiner {
   return {
     reports,
-    start({ argv, cwd, env, rules, folder, limits, refuse }, { tracer, signal, onOutput }) {
+    start({ argv, cwd, env, rules, temporary, folder, limits, refuse }, { tracer, signal, onOutput }) {
       const stopFile = join(folder, "stop.json");
-      const orders: Orders = { argv, cwd, env, rules, limits: hardLimits(limits), stopFile, mostLandlock };
+      const orders: Orders = {
+        argv,
+        cwd,
+        env,
+        rules,
+        temporary,
+        limits: hardLimits(limits),
+        stopFile,
+        mostLandlock,
+      };
       // The environment may hold secrets, which arguments would show to other users. enter.ts removes the file.
       const file = join(folder, "orders.json");
       writeFileSync(file, JSON.stringify(orders), { mode: 0o600 });

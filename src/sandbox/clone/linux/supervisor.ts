@@ -23,7 +23,7 @@ const { EINTR, ENOENT, EOPNOTSUPP, ESRCH } = constants.errno;
 
 const [, , file = "", ...argv] = process.argv;
 const orders: Orders = JSON.parse(readFileSync(file, "utf8"));
-const sockets = new Sockets(orders.rules.writable);
+const sockets = new Sockets(orders.rules.writable, orders.temporary);
 const ioctl = cFunction("int ioctl(int, unsigned long, void *)");
 const receive = pooled("int ioctl(int, unsigned long, void *)");
 const chmod = pooled("int chmod(const char *, int)");
