@@ -34,14 +34,15 @@ export class Engine {
     this.#turn(0).resolve();
   }
 
-  async take({ number, waits, event }: Envelope): Promise<Reply> {
+  async take(envelope: Envelope): Promise<Reply> {
+    const { number, waits, event } = envelope;
     const stop = new AbortController();
     const reply = this.#turn(number).promise.then(async () => {
       this.#turns.delete(number);
       if (event.type === "facts" && event.facts) await this.#learn(event.facts);
       if (event.type === "reply") this.#orders.get(event.order)?.(event.value);
       if (event.type === "abandon") this.#replies.get(event.for)?.stop.abort();
-      const taken = this.#session?.take(event, waits, stop.signal);
+      const taken = this.#session?.take(envelope, stop.signal);
       this.#turn(number + 1).resolve();
       return taken;
     });

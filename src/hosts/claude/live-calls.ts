@@ -46,6 +46,8 @@ export class LiveCalls {
   answered: Request | string | undefined;
   /** Whether later steps may have been run ahead, on the assumption that the calls end in their order. */
   isAhead = false;
+  /** Whether the engine heard of a call only after it had run. */
+  isLate = false;
   readonly #options: LiveCallsOptions;
   readonly #queue = new CallQueue();
   readonly #calls = new Map<string, LiveCall & { turn: Promise<void> }>();
@@ -70,7 +72,8 @@ export class LiveCalls {
     return this.#withStage("asked").map(([id]) => [id, this.#effectOf(id)]);
   }
 
-  called(id: string): void {
+  called(id: string, isLate: boolean): void {
+    this.isLate ||= isLate;
     this.#calls.set(id, { stage: "checking", turn: this.#queue.enter(id) });
   }
 

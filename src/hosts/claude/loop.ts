@@ -104,9 +104,10 @@ export class Loop<Own extends Coordinator = Coordinator> {
       answer ??= chunk as Reply["answer"];
     };
     const served = await this.forerun.answer(request, { signal, onChunks });
-    void Promise.all([foreseen, nextTurn()]).then(([results]) =>
-      this.#check(request, before.answered, prompt ?? results),
-    );
+    if (!before.isLate)
+      void Promise.all([foreseen, nextTurn()]).then(([results]) =>
+        this.#check(request, before.answered, prompt ?? results),
+      );
     if (!served || !answer) return {};
     this.#sentAt = undefined;
     calls.isAhead = true;

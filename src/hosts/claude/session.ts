@@ -9,7 +9,7 @@ import { withUnsent } from "../kit/keys.ts";
 import { readSettings } from "../settings-file.ts";
 import type { CallMod } from "./forks.ts";
 import { Loop, type Shared } from "./loop.ts";
-import type { Event, Facts, Order, Reply } from "./mod/protocol.ts";
+import type { Envelope, Facts, Order, Reply } from "./mod/protocol.ts";
 import { NEEDED, Predictions, predictionLines } from "./predictions.ts";
 import { PromptBox } from "./prompt-box.ts";
 import type { Message, Setup } from "./request.ts";
@@ -73,8 +73,8 @@ export class Session {
     });
   }
 
-  /** All but what it waits for is done before it returns. `waits` says whether the mod will act on the reply. */
-  async take(event: Event, waits: boolean, signal: AbortSignal): Promise<Reply | undefined> {
+  /** All but what it waits for is done before it returns. */
+  async take({ event, waits, late }: Envelope, signal: AbortSignal): Promise<Reply | undefined> {
     const loop: Loop = "loop" in event && event.loop ? this.#agent(event.loop) : this.#main;
     switch (event.type) {
       case "turn":
@@ -86,7 +86,7 @@ export class Session {
       case "answered":
         return void loop.answered(event);
       case "called":
-        return void loop.calls.called(event.id);
+        return void loop.calls.called(event.id, late);
       case "asked":
         return void this.#loops.find(({ calls }) => calls.has(event.id))?.calls.asked(event.id, event.input);
       case "run":

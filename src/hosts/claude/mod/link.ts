@@ -71,8 +71,9 @@ export class Link {
 
   async #send(post: Post, given: Event | Promise<Event>, waits: boolean, timeoutMs: number): Promise<Reply> {
     const number = this.#count++;
+    const late = this.#state === "starting";
     try {
-      const envelope: Envelope = { number, waits, event: await given };
+      const envelope: Envelope = { number, waits, late, event: await given };
       const socket = await this.#listening;
       if (this.#state === "closed") throw new Error("the link is closed");
       const { ok, text } = await post(socket, JSON.stringify(envelope), timeoutMs);

@@ -60,6 +60,8 @@ export interface Envelope {
   number: number;
   /** Whether the mod acts on the reply. If not, nothing may be served. */
   waits: boolean;
+  /** Whether it came about before the engine had started, so that the files may have changed since. */
+  late: boolean;
   event: Event;
 }
 
