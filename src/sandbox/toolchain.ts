@@ -100,6 +100,13 @@ export const OWN_SETTINGS: readonly { programs: RegExp; at: string; setsVariable
   // `programs` is tested on the names that the process has run as, oldest first.
   { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv", setsVariables: true },
   { programs: /(^| )bash$/, at: "$BASH_ENV", setsVariables: true },
+  {
+    // Claude Code's shell starts from these.
+    programs: /(^| )(ba|z)sh$/,
+    at: `$HOME/.claude/shell-snapshots $HOME/.claude/session-env $CLAUDE_CONFIG_DIR/shell-snapshots
+      $CLAUDE_CONFIG_DIR/session-env $CLAUDE_ENV_FILE`,
+    setsVariables: true,
+  },
   { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc", setsVariables: true },
   {
     programs: /(^| )(npm|npx|pnpm|pnpx|yarn|bunx?|corepack)( |$)/,

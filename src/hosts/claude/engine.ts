@@ -47,11 +47,14 @@ export class Engine {
       return taken;
     });
     if (!waits) return (await reply) ?? {};
-    const awaited = event.type === "wait" ? event.for : number;
-    if (awaited === number) this.#replies.set(number, { reply, stop });
-    const pending = sleep<Reply>(event.type === "run" ? FIRST_PENDING_MS : PENDING_MS, { pending: true });
-    const outcome = (await Promise.race([this.#replies.get(awaited)?.reply, pending])) ?? {};
-    if (!outcome.pending) this.#replies.delete(awaited);
+    this.#replies.set(number, { reply, stop });
+    return this.waitFor(number, event.type === "run" ? FIRST_PENDING_MS : PENDING_MS);
+  }
+
+  async waitFor(number: number, ms = PENDING_MS): Promise<Reply> {
+    const pending = sleep<Reply>(ms, { pending: true });
+    const outcome = (await Promise.race([this.#replies.get(number)?.reply, pending])) ?? {};
+    if (!outcome.pending) this.#replies.delete(number);
     return outcome;
   }
 
@@ -100,7 +103,8 @@ export async function main(): Promise<void> {
   // After a fault the mod closes the link, and Claude Code goes on alone.
   const server = createServer((request, response) => {
     text(request)
-      .then((body) => engine.take(JSON.parse(body)))
+      .then(JSON.parse)
+      .then((message) => ("waitFor" in message ? engine.waitFor(message.waitFor) : engine.take(message)))
       .then(
         (reply) => response.end(JSON.stringify(reply)),
         (error: unknown) => {

@@ -94,7 +94,7 @@ export class Session {
         return { result: await loop.calls.run(event.id, event.name, event.input, signal) };
       case "ended":
         loop.calls.ended(event.id, event.outcome);
-        return void this.learn({ ...this.facts, cwd: event.cwd });
+        return void this.learn({ ...this.facts, cwd: event.cwd ?? this.facts.cwd });
       case "complete":
         return void (await this.#completed(event.loop, loop, event.answered));
       case "suggesting":

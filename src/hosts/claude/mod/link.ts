@@ -7,7 +7,6 @@ const APPLYING_MS = 10_000;
 /** For an event that holds nothing up. */
 const PATIENCE_MS = 60_000;
 
-/** Each hook must wait through its own `$`, or the wait counts against its ten seconds. */
 export type Post = (
   socket: string,
   body: string,
@@ -16,71 +15,90 @@ export type Post = (
 
 /** The way to one engine process. Any failure closes it for good, and every event then gets an empty reply. */
 export class Link {
+  state: "starting" | "open" | "closed" = "starting";
   /** Ends the engine's process. No turn goes on live before it has, or the engine might yet change a file. */
   kill = async (): Promise<unknown> => undefined;
-  readonly #post: Post;
-  readonly #listening: Promise<string>;
-  #setSocket = (_socket: string): void => {};
+  readonly #queue: { envelope: Envelope; resolve(reply: Reply): void }[] = [];
+  #socket = "";
+  #wake = (): void => {};
   #killed: Promise<unknown> | undefined;
-  #state: "starting" | "open" | "closed" = "starting";
   #count = 0;
 
-  constructor(post: Post) {
-    this.#post = post;
-    this.#listening = new Promise((resolve) => {
-      this.#setSocket = resolve;
-    });
-  }
-
-  get state(): "starting" | "open" | "closed" {
-    return this.#state;
+  /**
+   * Sends the events, each once `complete` has added to it. Claude Code cancels a request when the hook that made it
+   * is aborted, as by Esc or a redraw. So call this outside all such hooks.
+   */
+  async pump(post: Post, complete: (event: Event) => Promise<Event>): Promise<void> {
+    while (this.state !== "closed" || this.#queue.length > 0) {
+      const next = this.state === "starting" ? undefined : this.#queue.shift();
+      if (!next) {
+        await new Promise<void>((resolve) => {
+          this.#wake = resolve;
+        });
+        continue;
+      }
+      const { envelope, resolve } = next;
+      complete(envelope.event)
+        .then((event) => this.#send(post, { ...envelope, event }, envelope.waits ? SILENCE_MS : PATIENCE_MS))
+        .catch(() => this.#giveUp())
+        .then(resolve);
+    }
   }
 
   open(socket: string): void {
-    if (this.#state === "starting") this.#state = "open";
-    this.#setSocket(socket);
+    if (this.state === "starting") this.state = "open";
+    this.#socket = socket;
+    this.#wake();
   }
 
   close(): void {
-    this.#state = "closed";
-    this.#setSocket("");
+    this.state = "closed";
     this.#killed ??= this.kill().catch(() => {});
+    this.#wake();
   }
 
-  /** An event that is still being put together keeps its place in the order. */
-  tell(event: Event | Promise<Event>): void {
-    void this.#send(this.#post, event, false, PATIENCE_MS);
+  tell(event: Event): void {
+    void this.#enqueue(event, false);
   }
 
-  /** Waits for as long as the engine shows signs of life. One that is still starting has nothing to serve. */
+  /**
+   * Waits for as long as the engine shows signs of life. One that is still starting has nothing to serve. A hook
+   * must wait through a `post` of its own, or the wait counts against its ten seconds.
+   */
   async ask(post: Post, event: Event, signal?: AbortSignal): Promise<Reply> {
-    if (this.#state !== "open") {
+    const number = this.#count;
+    const abandon = (): void => this.tell({ type: "abandon", for: number });
+    if (this.state === "starting") {
       this.tell(event);
       return {};
     }
-    const number = this.#count;
-    const abandon = (): void => this.tell({ type: "abandon", for: number });
     signal?.addEventListener("abort", abandon);
-    let reply = await this.#send(post, event, true, SILENCE_MS);
-    const silenceMs = event.type === "run" ? APPLYING_MS : SILENCE_MS;
+    let reply = await this.#enqueue(event, true);
     while (reply.pending && !signal?.aborted)
-      reply = await this.#send(post, { type: "wait", for: number }, true, silenceMs);
+      reply = await this.#send(
+        post,
+        { waitFor: number },
+        event.type === "run" ? APPLYING_MS : SILENCE_MS,
+      ).catch(() => (signal?.aborted ? {} : this.#giveUp()));
     signal?.removeEventListener("abort", abandon);
     return reply;
   }
 
-  async #send(post: Post, given: Event | Promise<Event>, waits: boolean, timeoutMs: number): Promise<Reply> {
-    const number = this.#count++;
-    const late = this.#state === "starting";
-    try {
-      const envelope: Envelope = { number, waits, late, event: await given };
-      const socket = await this.#listening;
-      if (this.#state === "closed") throw new Error("the link is closed");
-      const { ok, text } = await post(socket, JSON.stringify(envelope), timeoutMs);
-      if (ok) return JSON.parse(text);
-    } catch {
-      // Dead, hung or slow: all the same to the turn.
-    }
+  #enqueue(event: Event, waits: boolean): Promise<Reply> {
+    if (this.state === "closed") return this.#giveUp();
+    const envelope = { number: this.#count++, waits, late: this.state === "starting", event };
+    this.#wake();
+    return new Promise((resolve) => this.#queue.push({ envelope, resolve }));
+  }
+
+  async #send(post: Post, message: Envelope | { waitFor: number }, timeoutMs: number): Promise<Reply> {
+    if (this.state === "closed") return this.#giveUp();
+    const { ok, text } = await post(this.#socket, JSON.stringify(message), timeoutMs);
+    return ok ? JSON.parse(text) : this.#giveUp();
+  }
+
+  /** Dead, hung or slow: all the same to the turn. */
+  async #giveUp(): Promise<Reply> {
     this.close();
     await this.#killed;
     return {};

@@ -40,7 +40,7 @@ export type Event =
   | { type: "called"; loop: string; id: string }
   | { type: "asked"; id: string; input: unknown }
   | { type: "run"; loop: string; id: string; name: string; input: Block }
-  | { type: "ended"; loop: string; id: string; outcome: Outcome; cwd: string }
+  | { type: "ended"; loop: string; id: string; outcome: Outcome; cwd?: string }
   | { type: "complete"; loop: string; answered: boolean }
   | { type: "suggested" | "typed" | "command"; text: string }
   /** Enter or Tab. `shown` is the status line that the user saw. */
@@ -52,8 +52,8 @@ export type Event =
   | { type: "confirm" }
   /** The mod's answer to an order. */
   | { type: "reply"; order: number; value: unknown }
-  /** About an earlier event, whose reply was `pending`. */
-  | { type: "wait" | "abandon"; for: number };
+  /** The reply to an earlier event is no longer wanted. */
+  | { type: "abandon"; for: number };
 
 export interface Envelope {
   /** The engine takes events in this order, whichever arrives first. */
@@ -66,7 +66,7 @@ export interface Envelope {
 }
 
 export interface Reply {
-  /** The engine is alive, and the reply is not ready. */
+  /** The engine is alive, and the reply is not ready. The mod asks again with `{ waitFor: number }`. */
   pending?: true;
   /** A recorded answer as a stream of events, and what it cost. */
   answer?: { stream: string; usage: Counts };

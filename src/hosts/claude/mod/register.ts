@@ -27,7 +27,7 @@ const CREDENTIALS = [
 
 interface Session {
   link?: Link;
-  starts: number;
+  turnEnded?(): void;
   /** Why nothing may run ahead. */
   guarded?: string;
   view: View;
@@ -85,16 +85,28 @@ async function factsOf($: Api, session: Session): Promise<Facts | undefined> {
   };
 }
 
-function tellFacts($: Api, session: Session): void {
-  session.link?.tell(factsOf($, session).then((facts): Event => ({ type: "facts", facts })));
+/** Adds what only Claude Code knows. */
+async function completed($: Api, session: Session, event: Event): Promise<Event> {
+  if (event.type === "facts") return { ...event, facts: await factsOf($, session) };
+  return event.type === "ended" ? { ...event, cwd: await $.session.cwd() } : event;
+}
+
+/** An engine that has stopped is started again at the end of a turn. */
+async function keepEngine($: Api, session: Session): Promise<void> {
+  for (let starts = 0; starts < MAX_STARTS && !session.guarded; starts++) {
+    await runEngine($, session).catch(() => {});
+    await new Promise<void>((resolve) => {
+      session.turnEnded = resolve;
+    });
+  }
 }
 
 /** The engine ends when its input closes, as it does however Claude Code ends. */
 async function runEngine($: Api, session: Session): Promise<void> {
-  const link = new Link(postOf($));
+  const link = new Link();
   session.link = link;
-  session.starts++;
-  tellFacts($, session);
+  void link.pump(postOf($), (event) => completed($, session, event));
+  link.tell({ type: "facts" });
   try {
     if (!(await factsOf($, session))) return;
     const unset = CREDENTIALS.flatMap((name) => ["-u", name]);
@@ -102,9 +114,9 @@ async function runEngine($: Api, session: Session): Promise<void> {
     const { token } = await $.process.open({ argv: ["env", ...unset, "node", program] });
     link.kill = () =>
       $.process.signal({ token, signal: "SIGKILL" }).finally(() => $.process.close({ token }));
-    if (link.state === "closed") await link.kill();
+    if (link.state === "closed") return void (await link.kill());
     let rest = "";
-    while (link.state !== "closed") {
+    for (;;) {
       const { stream, text = "", exit } = await $.process.read({ token });
       if (exit) break;
       if (stream !== "stdout") $.ui.log(text, { to: "debug" });
@@ -122,6 +134,7 @@ async function runEngine($: Api, session: Session): Promise<void> {
 }
 
 async function obey($: Api, session: Session, link: Link, order: Order): Promise<void> {
+  if (link.state === "closed") return;
   if (order.type === "listening") return link.open(order.socket);
   if (order.type === "log") return $.ui.log(order.text);
   if (order.type === "view") return show($, session, order.view);
@@ -177,7 +190,6 @@ function show($: Api, session: Session, view: View): void {
 
 export function register(on: On): void {
   const session: Session = {
-    starts: 0,
     view: { effects: {} },
     armed: new Set(),
     stepping: new Set(),
@@ -185,19 +197,17 @@ export function register(on: On): void {
     forks: new Map(),
   };
   const tell = (event: Event): void => session.link?.tell(event);
-  let restart = (): void => {};
 
   on("session.start", async ($, e, next) => {
     if (!e.isInteractive) return next(e);
-    restart = () => void runEngine($, session).catch(() => {});
-    restart();
+    void keepEngine($, session);
     const argumentHint = "[preview|undo|guess|log|fast|on|off]";
     await $.command.register({ name: "forerun", description: "What forerun did and saved", argumentHint });
     return next(e);
   });
 
-  on("turn.start", ($, e, next) => {
-    if (!e.agentId) tellFacts($, session);
+  on("turn.start", (_$, e, next) => {
+    if (!e.agentId) tell({ type: "facts" });
     tell({ type: "turn", loop: e.agentId ?? "", text: e.text });
     return next(e);
   });
@@ -265,7 +275,7 @@ export function register(on: On): void {
   });
 
   // A hook on a web tool would keep Claude Code from moving it to the background.
-  on("tool.call", { tool: /^(?!Web(Fetch|Search)$)/ }, async ($, e, next) => {
+  on("tool.call", { tool: /^(?!Web(Fetch|Search)$)/ }, async (_$, e, next) => {
     const call = { loop: e.agentId ?? "", id: e.tool_use_id };
     tell({ type: "called", ...call });
     const output = await next(e);
@@ -275,7 +285,7 @@ export function register(on: On): void {
     const { stdout, persistedOutputPath } = e.tool === "Bash" ? Object(output.result) : Object();
     const isSaved = Boolean(persistedOutputPath) || text.startsWith("<persisted-output>");
     const outcome = { text: text.slice(0, MAX_BODY_BYTES / 8), isError, stdout, isSaved };
-    session.link?.tell($.session.cwd().then((cwd): Event => ({ type: "ended", ...call, outcome, cwd })));
+    tell({ type: "ended", ...call, outcome });
     return output;
   });
 
@@ -285,10 +295,10 @@ export function register(on: On): void {
     return reply?.result ?? next(e);
   });
 
-  on("turn.complete", ($, e, next) => {
-    if (!e.agentId) tellFacts($, session);
+  on("turn.complete", (_$, e, next) => {
+    if (!e.agentId) tell({ type: "facts" });
     tell({ type: "complete", loop: e.agentId ?? "", answered: e.reason === "answer" });
-    if (session.link?.state === "closed" && !session.guarded && session.starts < MAX_STARTS) restart();
+    session.turnEnded?.();
     return next(e);
   });
 
@@ -376,11 +386,11 @@ export function register(on: On): void {
     return next(e);
   });
 
-  on("session.load", async ($, e, next) => {
+  on("session.load", async (_$, e, next) => {
     const loaded = await next(e);
     if (loaded.skip) return loaded;
     tell({ type: "changed", change: "rewind" });
-    tellFacts($, session);
+    tell({ type: "facts" });
     return loaded;
   });
 }
