@@ -121,15 +121,22 @@ export const PUBLISHED: Record<string, Project> = {
     "vary.js",
     fromNpm("@fastify/cors@11.0.1", "c8@10.1.3 cors@2.8.5 fastify@5.3.2", "test:unit"),
   ),
-  "env-schema": published(
-    "env-schema 6.0.1 (c8, node --test)",
-    "index.js",
-    fromNpm(
-      "env-schema@6.0.1",
-      "c8@10.1.3 @sinclair/typebox@0.34.3 ajv-formats@3.0.1 fluent-json-schema@5.0.0",
-      "test:unit",
+  "env-schema": {
+    ...published(
+      "env-schema 6.0.1 (c8, node --test)",
+      "index.js",
+      fromNpm(
+        "env-schema@6.0.1",
+        "c8@10.1.3 @sinclair/typebox@0.34.3 ajv-formats@3.0.1 fluent-json-schema@5.0.0",
+        "test:unit",
+      ),
     ),
-  ),
+    // Its tests expect this fixture, which its package leaves out.
+    files: {
+      "test/.env":
+        "VALUE_FROM_DOTENV=look ma\nPASSWORD=password\nEXPANDED_VALUE_FROM_DOTENV=the password is $PASSWORD!\n",
+    },
+  },
   qs: published(
     "qs 6.13.0 (nyc, tape)",
     "lib/utils.js",
