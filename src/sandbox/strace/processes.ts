@@ -57,6 +57,8 @@ export class Processes {
   readonly #live = new Map<number, Process>();
   /** A child's lines can come before the line in which its parent learns its number. */
   readonly #unclaimed = new Map<number, LogLine[]>();
+  /** The processes that started one whose number the strace log did not give. */
+  readonly #lostParents: Process[] = [];
   #root: number | undefined;
   /** The processes to which the command has sent SIGKILL. Undefined stands for a group or a descriptor. */
   readonly #killTargets = new Set<Process | undefined>();
@@ -128,7 +130,10 @@ export class Processes {
 
   /** The events of processes whose start the strace log did not show, such as a thread that was gone too soon. */
   *strays(): Generator<Event> {
-    for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, this.#fresh());
+    const [parent] = this.#lostParents;
+    const isKnown = this.#lostParents.every(({ file }) => file === parent?.file);
+    const inherited = isKnown && parent && { programs: parent.programs };
+    for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, { ...this.#fresh(), ...inherited });
   }
 
   /** The first program confines. bubblewrap starts the command in another process, and the clone's becomes it. */
@@ -169,7 +174,7 @@ export class Processes {
       this.started = true;
     } else if (CLONE_CALLS.includes(call.name)) {
       this.innerPids.set(call.result, undefined);
-      if (call.child === undefined) return;
+      if (call.child === undefined) return void this.#lostParents.push(process);
       const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
       const isThread = call.flags.includes("CLONE_THREAD");
       const parent = isThread ? process.parent : programOf(process);
