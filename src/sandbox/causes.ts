@@ -1,6 +1,9 @@
-import { type Boundary, boundary } from "../base/boundary.ts";
+import { Boundary, boundary } from "../base/boundary.ts";
 import { shortPath } from "../base/files/inside.ts";
 import type { ReasonCode } from "../base/reasons.ts";
+
+/** The sandbox lacked something that it can give, so the command has to start again. */
+export class Missed extends Boundary {}
 
 /** What the status line has room for. */
 export const REASON_COLUMNS = 60;

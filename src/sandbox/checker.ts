@@ -111,6 +111,7 @@ export class Checker {
 
   #touch(touch: Touch, event: Event): void {
     this.#state.sight.copy?.leftOut?.used(touch.path, touch.uses, event.process.programs.at(-1) ?? "");
+    this.#state.sight.skeletons?.used(touch, event.call);
     this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
     const { project, overwritten } = this.#state;
     if (overwrites(touch, event.call) && !project.holds(touch.path)) overwritten.add(touch.path);

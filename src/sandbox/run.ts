@@ -10,7 +10,7 @@ import type { Command, CommandResult } from "../base/host.ts";
 import type { ProgramEnd, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { committedFixtures } from "../policy/shell/git/committed.ts";
-import { failure, refusal } from "./causes.ts";
+import { failure, Missed, refusal } from "./causes.ts";
 import { checkLeftover } from "./checker.ts";
 import type { Collecting, Isolation, Isolator, Launched, Place } from "./isolation.ts";
 import type { Limits } from "./limits.ts";
@@ -76,6 +76,14 @@ export interface Running {
 /** Waiting for more of the strace log adds at most this share to a run. Reading more often would keep a core awake. */
 const POLL_SHARE = 1 / 50;
 const LONGEST_POLL_MS = { joined: 5, unjoined: 40 };
+
+export function runner(seams: Seams, limits: Limits): Sandbox["run"] {
+  const run: Sandbox["run"] = (command, options) =>
+    new Run(seams, limits, options)
+      .perform(command)
+      .catch((error) => (error instanceof Missed ? run(command, options) : Promise.reject(error)));
+  return run;
+}
 
 /** One command's run, from isolating it to recording its changes. */
 export class Run {

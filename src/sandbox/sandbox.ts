@@ -1,5 +1,5 @@
 import { LIMITS, type Limits } from "./limits.ts";
-import { Run, type RunOptions, type Sandbox } from "./run.ts";
+import { type RunOptions, runner, type Sandbox } from "./run.ts";
 import { bubblewrapSeams } from "./setup/seams.ts";
 
 export type { RunOptions, Sandbox };
@@ -44,7 +44,7 @@ async function openBubblewrap(limits: Limits): Promise<Sandbox> {
   return {
     confines,
     inPlace: true,
-    run: (command, options) => new Run(seams, limits, options).perform(command),
+    run: runner(seams, limits),
   };
 }
 

@@ -1,4 +1,5 @@
 import type { LeftOut } from "./clone/left-out.ts";
+import type { Skeletons } from "./isolate/skeletons.ts";
 
 /** What a command can see of the real tree. */
 export interface Sight {
@@ -8,6 +9,7 @@ export interface Sight {
   hidesPartOf(folder: string): boolean;
   /** Whether the folder was made afresh, and so has another time. */
   rebuilds(folder: string): boolean;
+  skeletons?: Skeletons;
   /** Set where the command works on a copy at another path, among the machine's other processes. */
   copy?: {
     holds(path: string): boolean;

@@ -68,8 +68,11 @@ export const SIGNALS: readonly Signal[] = [
     cause: "outside-read",
     inClone: true,
     example: "cat ../package.json; true",
-    path: ({ path, before, uses, isMoved, jumped }, { call }, { sight: { copy } }) => {
+    path: ({ path, before, uses, isMoved, jumped }, { call, process }, { project, sight: { copy } }) => {
       if (!copy) return false;
+      // cargo seeks settings in each folder above, and then reads those in its own folder wherever that lies.
+      if (programOf(process) === "cargo" && isInside(project.places.pathOf("$CARGO_HOME"), path))
+        return false;
       // The kernel itself opens a script's interpreter, which may be hidden.
       if (call.error === "EACCES" && before?.kind === "file" && call.name.startsWith("execve"))
         return (before.mode & 0o111) !== 0;
@@ -194,7 +197,7 @@ export const SIGNALS: readonly Signal[] = [
       const isRefused = call.error === "EACCES" && (sight.copy !== undefined || path.startsWith("/dev/pts/"));
       const missing = call.error === "ENOENT" || isRefused;
       if (/^\/dev\/(?!shm|fd|std)/.test(path)) return missing && existsSync(path);
-      if (!before || !sight.hides(path) || project.drops(path)) return false;
+      if (!before || !sight.hides(path) || sight.skeletons?.covers(path) || project.drops(path)) return false;
       if (!sight.copy && (overwrites(touch, call) || overwritten.has(path))) return false;
       return (
         before.kind !== "absent" ||

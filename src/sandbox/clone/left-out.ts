@@ -1,8 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { refreshEntries } from "../../overlay/git-index.ts";
+import { Missed } from "../causes.ts";
 import type { Place } from "../isolation.ts";
 import type { Use } from "../strace/accesses.ts";
 import { ancestorsOf } from "./mirror.ts";
@@ -19,9 +19,6 @@ const EXPECTED: readonly { programs: RegExp; needs: string }[] = [
 const ASKS_ONLY_KIND = /^(git|(ba|da|z)?sh)$/;
 /** A way into a folder that does not name it. */
 const THROUGH_PROC = /^\/(proc\/.+\/(cwd|root|fd\/\d+)|dev\/fd\/\d+)\/./;
-
-/** The command needs a folder that was left out, and has to start again. */
-export class Missed extends Boundary {}
 
 /**
  * The bulky folders that git does not track, such as `node_modules`, `target` and git's own objects. The clone has

@@ -2,12 +2,11 @@ import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { hostname, release } from "node:os";
 import { dirname, join } from "node:path";
 import { LIMITS, type Limits } from "../limits.ts";
-import { Run, type Sandbox } from "../run.ts";
+import { runner, type Sandbox } from "../run.ts";
 import { findProgram, sandboxFolder } from "../setup/programs.ts";
 import { strace, type Tracer } from "../strace/tracing.ts";
 import type { Confiner } from "./confinement.ts";
 import { cloneIsolator } from "./isolator.ts";
-import { Missed } from "./left-out.ts";
 import { landlock } from "./linux/landlock.ts";
 import { seatbelt } from "./mac/seatbelt.ts";
 import { type Check, selfTest } from "./self-test.ts";
@@ -22,15 +21,11 @@ export interface Cloning {
 
 export function cloneSandbox({ confiner, tracer }: Cloning, limits: Limits = LIMITS): Sandbox {
   const seams = { isolator: cloneIsolator(confiner), tracer };
-  const run: Sandbox["run"] = (command, options) =>
-    new Run(seams, limits, options)
-      .perform(command)
-      .catch((error) => (error instanceof Missed ? run(command, options) : Promise.reject(error)));
   return {
     // It is opened only once the self-test has tried each guarantee on this machine.
     confines: true,
     inPlace: false,
-    run,
+    run: runner(seams, limits),
   };
 }
 

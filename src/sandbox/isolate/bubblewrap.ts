@@ -1,5 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { invocationsOf } from "../../policy/shell/invocations.ts";
 import { hardLimits } from "../hard-limits.ts";
 import type { Isolator, Launched, Starting } from "../isolation.ts";
 import { launch } from "../launch.ts";
@@ -8,6 +9,7 @@ import type { Assembler } from "./assembly.ts";
 import { collectChanges } from "./collect.ts";
 import { measureLayers } from "./layer-files.ts";
 import { settingOf, stageUpdateStamp } from "./setting.ts";
+import { Skeletons } from "./skeletons.ts";
 import { stageOverlay } from "./stage.ts";
 
 export interface BubblewrapParts {
@@ -21,14 +23,24 @@ const WITH_FILTER_OPEN = 'exec "$@" 5<"$0"';
 
 /** Isolates with namespaces and overlay mounts, in which every path is at its real place. */
 export function bubblewrap({ bwrap, prlimit, assemble, filter }: BubblewrapParts): Isolator {
+  /** By the programs that a command names. */
+  const renamed = new Map<string, Set<string>>();
   return async (command, place, use) => {
     const { project, recorder, folder, limits, signal } = place;
     const { overlay } = recorder;
     const { argv, cwd, spelledCwd, env, layout, writable, masks } = await settingOf(command, place);
+    const programs = invocationsOf(argv.at(-1) ?? "")
+      .map(({ program }) => program)
+      .join(" ");
+    const tried = renamed.get(programs) ?? new Set();
+    renamed.set(programs, tried);
+    const skeletons = new Skeletons(tried, layout, place);
+    const hidden = [...new Set([...layout.whiteouts, ...skeletons.folders])];
     const stage = join(folder, "stage");
-    await stageOverlay(overlay, stage, { anchors: writable, hidden: layout.whiteouts, masks }, signal);
+    await stageOverlay(overlay, stage, { anchors: writable, hidden, masks }, signal);
     await stageUpdateStamp(project, stage);
     const { before, args: mounts, layers } = await assemble(layout.mounts, stage, folder);
+    await skeletons.make(layers);
     const filterFile = join(folder, "filter");
     if (filter) writeFileSync(filterFile, filter);
     const args = [
@@ -64,9 +76,12 @@ export function bubblewrap({ bwrap, prlimit, assemble, filter }: BubblewrapParts
     };
     return use({
       cwd,
-      sight: layout,
+      sight: Object.assign(layout, { skeletons }),
       start,
-      collect: (context) => collectChanges(layers, layout, place, context),
+      async collect(context) {
+        const held = await skeletons.settle(layers);
+        return { ...(await collectChanges(layers, layout, place, context)), held };
+      },
     });
   };
 }
