@@ -3,8 +3,9 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, inject, onTestFinished, test } from "vitest";
+import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import { writeFiles } from "../src/cli/demo/tree.ts";
+import { startClaude } from "./support/claude.ts";
 import { call, ECHO, EDIT, stepsAsked } from "./support/fix-story.ts";
 import { type OpenCode, SETTINGS, shareOpenCode, shell } from "./support/opencode.ts";
 import { startConversation } from "./support/pi-conversation.ts";
@@ -169,4 +170,120 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
       await expect.poll(() => oc.read("notes.txt"), { timeout: 30_000 }).toBe("mine\n");
     },
   );
+});
+
+describe.skipIf(!inject("claude"))("Claude Code", { timeout: 240_000 }, () => {
+  const say = (name, args = {}) => ({ text: "Next.", ...call(name, args) });
+  const edit = say("edit", { path: "a.txt", edits: [{ oldText: "bug", newText: "fix" }] });
+
+  /** The model gives these answers in order. Claude Code puts texts of its own among the prompts, so none is looked at. */
+  async function start(answers, guesses, options) {
+    const placeOf = ({ messages }) => messages.filter(({ role }) => role === "assistant").length;
+    const claude = await startClaude({
+      files: FILES,
+      home: HOME,
+      settings: { maxWasteShare: 10 },
+      script(request) {
+        const guess = guesses[answers[placeOf(request) - 1]];
+        if (request.isSuggestion) return guess ? `0.9 ${guess}` : "";
+        const answer = answers[placeOf(request)] ?? "OK.";
+        return typeof answer === "function" ? answer(request) : answer;
+      },
+      ...options,
+    });
+    onTestFinished(claude.close);
+    const hasStarted = async () =>
+      claude.terminal.shows("forerun is on") || void (await claude.submit("/forerun"));
+    await vi.waitUntil(hasStarted, { interval: 2000, timeout: 60_000 });
+    /** The places of the answers that the model was asked for more than once. */
+    const repeated = () =>
+      claude.requests
+        .filter(({ isSuggestion }) => !isSuggestion)
+        .map(placeOf)
+        .filter((place, at, all) => all.indexOf(place) < at);
+    /** Claude Code ignores keys just after a dialog has opened. */
+    async function choose(digit, dialog) {
+      await vi.waitUntil(() => !claude.terminal.shows(dialog) || void claude.terminal.type(digit), {
+        interval: 1500,
+        timeout: 30_000,
+      });
+    }
+    return { ...claude, repeated, choose };
+  }
+
+  test("runs past its task tools, a folder that was read in, an allowed gh and a question", async () => {
+    const read = (name) => say("read", { path: `../lib/${name}` });
+    const task = (subject) => call("TaskCreate", { subject, description: "Soon" }).calls;
+    const answers = [
+      say("ToolSearch", { query: "select:TaskCreate,TaskUpdate,TaskList,TaskGet", max_results: 5 }),
+      { text: "Next.", calls: task("Look") },
+      ...Array(5).fill(read("one.txt")),
+      "Hello.",
+      { text: "Next.", calls: [...task("Mend"), ...task("Test")] },
+      say("TaskUpdate", { taskId: "1", status: "completed", subject: "Look" }),
+      read("two.txt"),
+      say("TaskUpdate", { taskId: "3", addBlockedBy: ["1", "2"], owner: "me" }),
+      say("Bash", { command: "gh pr view 7" }),
+      say("TaskList"),
+      say("TaskGet", { taskId: "2" }),
+      say("AskUserQuestion", {
+        questions: [{ question: "The bug?", header: "Bug", multiSelect: false, options: OPTIONS }],
+      }),
+      edit,
+      "Over.",
+    ];
+    const allow = ["Bash(gh pr view:*)", "Read(~/lib/**)"];
+    const claude = await start(
+      answers,
+      { "Hello.": "fix it" },
+      {
+        mode: "acceptEdits",
+        env: { CLAUDE_CODE_ENABLE_TODO_TOOLS: "1" },
+        config: { permissions: { allow } },
+      },
+    );
+    writeFiles(claude.root, { "bin/gh": HOME["bin/gh"] });
+    await claude.say("hi", "Hello.");
+    await claude.suggested("fix it");
+    await claude.terminal.waitFor(/16 steps ready, then AskUserQuestion/);
+    expect([heard(claude), claude.terminal.shows("Mend")]).toEqual(["pr view 7\n", false]);
+    await claude.accept("fix it");
+    await claude.terminal.waitFor(READY);
+    show(claude);
+    expect(claude.read("a.txt")).toBe("one bug\n");
+    await claude.choose("2", "Leave it");
+    await claude.ended("Over.");
+    expect([claude.read("a.txt"), claude.repeated()]).toEqual(["one fix\n", []]);
+  });
+
+  test("guesses after a switch out of plan mode, and works ahead of a plan's approval", async () => {
+    const planFile = ({ raw }) => /\/[^\s"\\]*plans\/[\w-]+\.md/.exec(raw)?.[0];
+    const answers = [
+      say("ToolSearch", { query: "select:EnterPlanMode,ExitPlanMode", max_results: 5 }),
+      "Hello.",
+      say("EnterPlanMode"),
+      (request) => say("Write", { file_path: planFile(request), content: "# Plan\n\nMend it.\n" }),
+      say("ExitPlanMode"),
+      say("read", { path: "a.txt" }),
+      edit,
+      "Over.",
+    ];
+    const claude = await start(answers, { "Hello.": "plan it" }, { mode: "plan" });
+    await claude.say("hi", "Hello.");
+    await claude.submit("/forerun");
+    await claude.terminal.waitFor("plan mode is on");
+    claude.terminal.press("shift+tab");
+    await claude.suggested("plan it");
+    await vi.waitUntil(
+      () => claude.terminal.shows("manual mode") || void claude.terminal.press("shift+tab"),
+      { interval: 1500, timeout: 30_000 },
+    );
+    await claude.accept("plan it");
+    await claude.terminal.waitFor('Ready if you choose "Yes, manually approve edits": the rest of the turn');
+    show(claude);
+    await claude.choose("2", "manually approve edits\n");
+    await claude.approve("a.txt");
+    await claude.ended("Over.");
+    expect([claude.read("a.txt"), claude.repeated()]).toEqual(["one fix\n", []]);
+  });
 });

@@ -6,6 +6,9 @@ import type { PreviewLine } from "./screen/preview.ts";
 import type { Speculator } from "./speculator.ts";
 import { Turn } from "./turn.ts";
 
+/** What the coordinator of a conversation and that of a sub-agent have in common. */
+export type InTurn<Message, Config> = Pick<SubAgent<Message, Config>, keyof SubAgent<Message, Config>>;
+
 /**
  * One run of a sub-agent. Nobody prompts it, so forerun works ahead only at its questions. The methods are those
  * of `Forerun`, and the settings, budget, log and undo are those of the conversation that started it.
@@ -52,7 +55,9 @@ export class SubAgent<Message, Config = unknown> {
 
   /** Only the cost is booked: a sub-agent's calls say nothing of the conversation's cache or size. */
   recordCall(
-    call: { request: ModelRequest<Message, Config>; usage?: Usage; answer?: Message } | { error: unknown },
+    call:
+      | { request: ModelRequest<Message, Config>; usage?: Usage; ms?: number; answer?: Message }
+      | { error: unknown },
   ): void {
     const { ledger } = this.#speculator;
     if ("error" in call) ledger.throttle.failed(call.error);

@@ -95,9 +95,12 @@ export function onlyReads(call: ToolCall, tool: Pick<HostTool, "kind"> | undefin
   return kind === "read" || kind === "search" || kind === "lsp" || kind === "pure";
 }
 
-/** Whether a tool's name says that it fetches a page or searches the web. */
+/**
+ * Whether a tool's name says that it fetches a page or searches the web. Claude Code's `WebFetch` and `WebSearch` are
+ * left out: a model words their results, so the run on accept would never agree with the one ahead.
+ */
 export function isWebTool(name: string): boolean {
-  return /^web_?(fetch|search)$/i.test(name);
+  return /^web_?(fetch|search)$/.test(name);
 }
 
 /** The kind of a tool that declares none. */

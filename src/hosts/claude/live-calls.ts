@@ -1,13 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ToolCall, ToolResult } from "../../base/host.ts";
-import type { Forerun } from "../../conversation/forerun.ts";
 import { line, type PreviewLine } from "../../conversation/screen/preview.ts";
+import type { InTurn } from "../../conversation/sub-agent.ts";
 import { sameWork } from "../../engine/match.ts";
 import { saidIn } from "../../engine/said.ts";
 import type { CallResult } from "../../engine/seed.ts";
 import { CallQueue } from "../kit/call-queue.ts";
 import { object, without } from "../wire/json.ts";
 import { wireMessages } from "../wire/messages.ts";
+import { choiceOf, isChoice } from "./choices.ts";
 import { detailsOf } from "./messages.ts";
 import type { Block, Facts, Outcome } from "./mod/protocol.ts";
 import type { Message, Request, Setup } from "./request.ts";
@@ -18,7 +19,7 @@ const EFFECT_ROWS = 10;
 /** A call waits this long at most for an earlier one, so that they end in the predicted order. */
 const ORDER_MS = 300;
 
-export type Coordinator = Forerun<Message, Setup>;
+export type Coordinator = InTurn<Message, Setup>;
 
 interface LiveCall {
   stage: "checking" | "asked" | "running" | "served" | "ended";
@@ -64,6 +65,10 @@ export class LiveCalls {
 
   isAsked({ id = "" }: ToolCall): boolean {
     return this.#calls.get(id)?.stage === "asked";
+  }
+
+  isChoice(id: string): boolean {
+    return isChoice(this.#said(id)?.name ?? "");
   }
 
   /** For each open dialog: that its call is being tried, what a yes will do, or why that is not known. */
@@ -147,8 +152,11 @@ export class LiveCalls {
       if (this.#isBusy || results.length !== this.#ends.length) return;
       for (const [id, { asked }] of this.#withStage("asked")) {
         const call = this.#saidAs(id, asked);
-        if (call)
-          forerun.asking({ conversation, call, results: results.map(this.#asEnded) }).then(redraw, redraw);
+        const choice = call && isChoice(call.name) ? choiceOf(call, asked, conversation) : undefined;
+        if (call && typeof choice !== "string")
+          forerun
+            .asking({ conversation, call, results: results.map(this.#asEnded), ...choice })
+            .then(redraw, redraw);
       }
     });
   }
@@ -180,6 +188,7 @@ export class LiveCalls {
   /** Undefined if a hook has rewritten the call. */
   #saidAs(id: string, input: unknown): ToolCall | undefined {
     const said = this.#said(id);
+    if (said && isChoice(said.name)) return said;
     return said && sameWork(said, { ...said, args: argumentsOf(said.name, input) }) ? said : undefined;
   }
 
@@ -193,6 +202,12 @@ export class LiveCalls {
     if (typeof this.answered === "string") return whyNot(this.answered);
     const said = this.#said(id);
     if (said && !this.#saidAs(id, this.#calls.get(id)?.asked)) return whyNot("a hook has rewritten the call");
+    const choice =
+      said &&
+      this.answered &&
+      isChoice(said.name) &&
+      choiceOf(said, this.#calls.get(id)?.asked, this.answered);
+    if (typeof choice === "string") return whyNot(choice);
     // Claude Code's dialog has an edit's diff already.
     const effect = said && this.#options.forerun.effect(said, said.name === "Bash" ? EFFECT_ROWS : 0);
     if (effect) return effect;

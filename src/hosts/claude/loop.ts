@@ -11,6 +11,7 @@ import { Messages } from "./messages.ts";
 import type { Event, Facts, Reply } from "./mod/protocol.ts";
 import { hasHeld, type Predictions } from "./predictions.ts";
 import { answerOf, type Message, notesIn, type Request, readRequest, type Setup } from "./request.ts";
+import { allowsCommand } from "./rules.ts";
 import { compare } from "./self-check.ts";
 import { TESTED_VERSION } from "./settings.ts";
 import { AheadTools } from "./tools/ahead.ts";
@@ -165,6 +166,7 @@ export class Loop<Own extends Coordinator = Coordinator> {
       veto: (call) => this.#ahead.veto(call),
       // The veto has the verdict of the rules. A plugin's hooks, and a sub-agent's own rules, cannot be seen.
       mayAsk: () => this.#id !== "" || facts().plugins.length > 0,
+      allowsByName: ({ name, args }) => name === "Bash" && allowsCommand(facts(), string(args.command)),
       cannotFork: (_, purpose) => {
         if (!hasHeld(predictions.of(this.calls.request?.model ?? "")))
           return "forerun is still checking its predictions for this version and model";

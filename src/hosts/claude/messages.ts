@@ -6,6 +6,7 @@ import { objects, string } from "../wire/json.ts";
 import { wireMessages } from "../wire/messages.ts";
 import type { Block } from "./mod/protocol.ts";
 import { blocksOf, essenceOf, type Message, messagesOf, notesIn, type Request } from "./request.ts";
+import { taskReminderAfter } from "./tools/tasks.ts";
 
 /** Some models are told how many tokens are left: in the system prompt, after each prompt and after each step. */
 const COUNTER = /<total_tokens>(\d+) tokens left<\/total_tokens>/;
@@ -20,6 +21,8 @@ export interface Details {
   unsure?: string;
   /** Instructions that Claude Code adds after the results. */
   reminders?: string[];
+  /** One that it adds as a system message. */
+  note?: string;
   /** For a call that has ended live: its place among those that have. */
   place?: number;
 }
@@ -77,14 +80,17 @@ export class Messages implements MessageAccess<Message> {
         text: at < reminders.length - 1 ? `${text}\n` : text,
       })),
     ];
-    const { model, history } = this.conversationOf((given[0] as CallResult).call);
+    const conversation = this.conversationOf((given[0] as CallResult).call);
+    const { model, history } = conversation;
+    const tasks = taskReminderAfter(conversation);
     const nudge = isSilent(history, this.#nudgeFor(model)) ? this.#nudgeFor(model) : "";
     const counter = this.#fullCounter ? counterAfter(history) : "";
     const unsure =
       details.find((each) => each.unsure)?.unsure ??
       (nudge === undefined ? "Claude Code's reminder to a silent model has not been seen yet" : undefined) ??
+      (tasks === undefined ? "Claude Code's reminder of its task tools has not been seen yet" : undefined) ??
       (counter === undefined ? "the count of tokens left is not known" : undefined);
-    return [{ ...joined(blocks, [nudge, counter]), unsure }];
+    return [{ ...joined(blocks, [...details.map(({ note }) => note), tasks, nudge, counter]), unsure }];
   }
 
   /** The nudge in a live request that should have one. Undefined if it should not, or if other reminders blur it. */

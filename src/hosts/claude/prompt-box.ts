@@ -63,7 +63,7 @@ export class PromptBox {
     this.#forerun.submit(prompt);
   }
 
-  turnEnded(conversation: Request | undefined, options: TurnEnd): void {
+  turnEnded(conversation: Request | undefined, options: TurnEnd & { planning?: boolean }): void {
     this.#ended = [conversation, options];
     if (!conversation || this.#hasAdded || this.#hostsGuess !== undefined) this.settle();
     else this.#settleAfter(this.#hostIsGuessing ? WAITS_MS.toAnswer : WAITS_MS.toAsk);

@@ -1,6 +1,7 @@
 import { join } from "node:path";
 import type { DeniedCheck } from "../../base/boundary.ts";
 import { deniedCheck } from "../../policy/denied.ts";
+import { fits } from "../kit/wildcard.ts";
 import type { Facts } from "./mod/protocol.ts";
 import { configFolder } from "./settings.ts";
 
@@ -18,6 +19,14 @@ export function deniedByRules({ root, cwd, rules = [] }: Facts): DeniedCheck {
     return [pattern, join(cwd, pattern), ...(pattern.startsWith("./") ? [] : [`**/${pattern}`])];
   });
   return deniedCheck(root, patterns, []);
+}
+
+/** Whether an `allow` rule names this command, as `Bash(gh pr view:*)` does. One for all commands does not count. */
+export function allowsCommand({ rules = [] }: Facts, command: string): boolean {
+  return rules.some(({ behavior, rule }) => {
+    const pattern = /^Bash\((\w.*)\)$/s.exec(rule)?.[1];
+    return behavior === "allow" && pattern !== undefined && fits(command, pattern.replace(/:\*$/, " *"));
+  });
 }
 
 /** Whether the settings have a hook of this kind that may hear the tool. */

@@ -124,7 +124,9 @@ export class Session {
 
   learn(facts: Facts): void {
     const hasChanged = groundsOf(facts) !== groundsOf(this.facts);
+    const hasLeftPlanMode = this.facts.mode === "plan" && facts.mode !== "plan";
     this.facts = facts;
+    if (hasLeftPlanMode && !this.#main.running) this.#box.between.leftPlanMode();
     if (!hasChanged) return;
     this.#denied = deniedByRules(facts);
     for (const { forerun } of this.#loops) forerun.invalidate("Claude Code's folder, rules or hooks changed");
@@ -142,12 +144,7 @@ export class Session {
 
   #agent(id: string): Loop {
     const loop =
-      this.#agents.get(id) ??
-      new Loop(
-        id,
-        this.#shared,
-        (host) => new Forerun(host, { settings: this.#settings, onEvent: () => this.#redraw() }),
-      );
+      this.#agents.get(id) ?? new Loop(id, this.#shared, (host) => this.#main.forerun.subAgent(host));
     this.#agents.set(id, loop);
     return loop;
   }
@@ -158,9 +155,12 @@ export class Session {
     loop.calls.close();
     this.#redraw();
     if (this.#agents.delete(id)) return loop.forerun.close();
-    const withhold = this.facts.mode === "plan" ? "plan mode is on" : undefined;
+    const planning = this.facts.mode === "plan";
     const conversation = isAnswered && typeof answered === "object" ? answered : undefined;
-    this.#box.turnEnded(conversation, { withhold: typeof answered === "string" ? answered : withhold });
+    this.#box.turnEnded(conversation, {
+      withhold: typeof answered === "string" ? answered : undefined,
+      planning,
+    });
     await Promise.all([this.#load(this.#unsaved), this.#saveFigures()]);
   }
 
@@ -216,7 +216,9 @@ export class Session {
     this.#redrawing ??= setImmediate(() => {
       this.#redrawing = undefined;
       const effects = this.#loops.flatMap((loop) =>
-        loop.calls.effects.map(([id, lines]) => [id, { lines, inDialog: loop !== this.#main }] as const),
+        loop.calls.effects.map(
+          ([id, lines]) => [id, { lines, inDialog: loop !== this.#main || loop.calls.isChoice(id) }] as const,
+        ),
       );
       const status = this.#box.status();
       const takesTab = this.#main.forerun.input.addition !== undefined;

@@ -72,6 +72,7 @@ interface Events {
   "session.start": [{ isInteractive: boolean }, unknown];
   "session.load": [unknown, { skip?: string }];
   "session.compact": [InLoop & { trigger?: string }, unknown];
+  "state.set": [unknown, unknown];
   "http.fetch": [{ url: string; init?: HttpInit }, unknown];
   "turn.start": [InLoop & { text: string }, unknown];
   "turn.complete": [InLoop & { reason: string }, unknown];

@@ -14,7 +14,7 @@ export const STYLES: Record<Line["tone"], Block> = {
 
 /** The lines that the user must see, if no others. */
 export function isGist({ text }: Line): boolean {
-  return /^(If you say yes|Warning):/.test(text);
+  return /^(If you say yes:|Ready if you choose |Warning:)/.test(text);
 }
 
 export function arranged({ lines, inDialog }: Effect, viewport: Viewport | undefined): Line[] {

@@ -86,7 +86,7 @@ export interface Line {
 
 export interface Effect {
   lines: Line[];
-  /** For a sub-agent's call, which has no row in the transcript. */
+  /** For a choice or a sub-agent's call, which has no row in the transcript. */
   inDialog: boolean;
 }
 

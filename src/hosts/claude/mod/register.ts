@@ -201,7 +201,7 @@ export function register(on: On): void {
   on("session.start", async ($, e, next) => {
     if (!e.isInteractive) return next(e);
     void keepEngine($, session);
-    const argumentHint = "[preview|undo|guess|log|fast|on|off]";
+    const argumentHint = "[preview|undo|guess|log|fast|allow|on|off]";
     await $.command.register({ name: "forerun", description: "What forerun did and saved", argumentHint });
     return next(e);
   });
@@ -278,6 +278,8 @@ export function register(on: On): void {
   on("tool.call", { tool: /^(?!Web(Fetch|Search)$)/ }, async (_$, e, next) => {
     const call = { loop: e.agentId ?? "", id: e.tool_use_id };
     tell({ type: "called", ...call });
+    // No render hook hears a plan's dialog.
+    if (e.tool === "ExitPlanMode") tell({ type: "asked", id: call.id, input: e });
     const output = await next(e);
     if (session.asked === call.id) session.asked = undefined;
     const text = output.deny ?? output.text ?? "";
@@ -302,9 +304,9 @@ export function register(on: On): void {
     return next(e);
   });
 
-  on("ui.render", { component: ["Ask", "ToolUse", "ToolGroup"] }, async ($, e, next) => {
+  on("ui.render", { component: ["Ask", "AskUserQuestion", "ToolUse", "ToolGroup"] }, async ($, e, next) => {
     const { component, props, viewport } = e;
-    const inDialog = component === "Ask";
+    const inDialog = component.startsWith("Ask");
     if (inDialog && props.tool_use_id && props.tool_use_id !== session.asked) {
       session.asked = props.tool_use_id;
       tell({ type: "asked", id: props.tool_use_id, input: props.input });
@@ -323,6 +325,11 @@ export function register(on: On): void {
     const own = await next(e);
     const effect = Box({ flexDirection: "column", paddingLeft: 2, children: rows });
     return Box({ flexDirection: "column", children: inDialog ? [effect, own] : [own, effect] });
+  });
+
+  on("state.set", { plugin: "engine", key: "mode" }, ($, e, next) => {
+    tellFacts($, session);
+    return next(e);
   });
 
   on("prompt.suggest", (_$, e, next) => {

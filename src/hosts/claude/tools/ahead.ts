@@ -7,12 +7,14 @@ import type { Request } from "../request.ts";
 import { isHooked } from "../rules.ts";
 import { runCommand, SHELL_MOVED } from "./bash.ts";
 import { editTool, readTool, writeTool } from "./files.ts";
+import { TASK_TOOLS } from "./tasks.ts";
 import type { PredictedTool } from "./tool.ts";
 
 export const PREDICTED = new Map<string, PredictedTool>([
   ["Read", readTool],
   ["Edit", editTool],
   ["Write", writeTool],
+  ...TASK_TOOLS,
 ]);
 
 const WHY_NOT_AHEAD = new Map([

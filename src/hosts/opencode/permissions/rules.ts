@@ -1,5 +1,6 @@
 import { relative } from "node:path";
 import { isInside } from "../../../base/files/inside.ts";
+import { fits } from "../../kit/wildcard.ts";
 import type { Rule, ServerApi } from "../api.ts";
 
 /** How OpenCode's rules name a file of the project. */
@@ -43,14 +44,4 @@ export function allowsByName(rules: readonly Rule[], action: string, resource: s
 
 function effectOn(rules: readonly Rule[], action: string, resource: string): Rule["effect"] | undefined {
   return rules.findLast((rule) => fits(action, rule.action) && fits(resource, rule.resource))?.effect;
-}
-
-/** `*` crosses folders, and a final ` *` also fits nothing. */
-function fits(text: string, pattern: string): boolean {
-  if (pattern === "*") return true;
-  if (!/[*?\\]/.test(pattern)) return text === pattern;
-  const source = pattern
-    .replaceAll("\\", "/")
-    .replace(/ \*$|[^\w/]/g, (token) => ({ " *": "( .*)?", "*": ".*", "?": "." })[token] ?? `\\${token}`);
-  return new RegExp(`^${source}$`, "s").test(text.replaceAll("\\", "/"));
 }

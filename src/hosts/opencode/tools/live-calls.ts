@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ToolCall, ToolResult } from "../../../base/host.ts";
-import type { Forerun } from "../../../conversation/forerun.ts";
 import { line, type PreviewLine } from "../../../conversation/screen/preview.ts";
+import type { InTurn } from "../../../conversation/sub-agent.ts";
 import { sameWork } from "../../../engine/match.ts";
 import { saidIn } from "../../../engine/said.ts";
 import { CallQueue } from "../../kit/call-queue.ts";
@@ -26,11 +26,7 @@ interface LiveCall {
   result?: ToolResult;
 }
 
-/** What the coordinator of a conversation and that of a sub-agent have in common. */
-export type Coordinator = Pick<
-  Forerun<WireMessage, WireConfig>,
-  "answer" | "retire" | "ran" | "asking" | "refused" | "effect" | "recordCall" | "invalidate"
->;
+export type Coordinator = InTurn<WireMessage, WireConfig>;
 
 export interface LiveCallsOptions {
   forerun: Coordinator;
