@@ -18,8 +18,8 @@ import type { FollowupController } from "./screen/controller.ts";
 import { type PreviewLine, previewOf } from "./screen/preview.ts";
 import { type Settings, settingsFrom } from "./settings.ts";
 import { Speculator } from "./speculator.ts";
-import { Suggester } from "./suggester.ts";
 import { SubAgent } from "./sub-agent.ts";
+import { Suggester } from "./suggester.ts";
 import { Turn } from "./turn.ts";
 import { type Undo, undo } from "./undo.ts";
 
