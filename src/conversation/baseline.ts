@@ -37,14 +37,19 @@ export class Baseline<Message, Config> {
   }
 
   /** The host has changed the conversation between turns, to this. */
-  moved(conversation: ModelRequest<Message, Config>, limits: TurnLimits): Ended<Message, Config> {
+  moved(
+    conversation: ModelRequest<Message, Config>,
+    { runsLive, ...limits }: TurnLimits & { runsLive?: string },
+  ): Ended<Message, Config> {
     const { throttle } = this.#ledger;
     const before = this.params;
     if (before?.model !== conversation.model || conversation.history.length < before.history.length)
       throttle.startedAfresh();
     throttle.conversationChanged();
     throttle.limit(limits);
-    return this.#save(conversation);
+    const ended = this.#save(conversation);
+    if (runsLive) this.#foreseen = undefined;
+    return { ...ended, runsLive };
   }
 
   /** The host has changed the conversation, to something unknown. */

@@ -208,10 +208,14 @@ export class Forerun<Message, Config = unknown> {
 
   /**
    * Between turns: what the conversation is now, after a model switch, a compaction, a resume or a command of the
-   * user's. A suggestion that still applies is run ahead again. Otherwise there is a new guess.
+   * user's. A suggestion that still applies is run ahead again. Otherwise there is a new guess. `runsLive` says
+   * why the next request will differ even from this, so that the guess is only shown.
    */
-  conversationChanged(conversation: ModelRequest<Message, Config>, options: TurnEnd = {}): void {
-    if (!this.#turn && this.#baseline.matches(conversation)) return;
+  conversationChanged(
+    conversation: ModelRequest<Message, Config>,
+    options: TurnEnd & { runsLive?: string } = {},
+  ): void {
+    if (!this.#turn && !options.runsLive && this.#baseline.matches(conversation)) return;
     if (this.#turn || this.params?.model !== conversation.model)
       this.#endTurn(because("host-changed", "the model changed"));
     this.#suggester.move(this.#baseline.moved(conversation, options), hostsReason(options));

@@ -10,7 +10,10 @@ import type { Settings } from "./settings.ts";
 import type { Speculator } from "./speculator.ts";
 
 /** The conversation as a turn left it. */
-export type Ended<Message, Config> = Pick<Seed<Message, Config>, "conversation" | "shape">;
+export type Ended<Message, Config> = Pick<Seed<Message, Config>, "conversation" | "shape"> & {
+  /** Why the next request will differ from it, so that a guess is only shown. */
+  runsLive?: string;
+};
 
 export function whyOff({ suggestions, approvalMode }: Settings): Reason | undefined {
   if (!suggestions) return because("off");
@@ -44,6 +47,7 @@ export function startWork<Message, Config>(
   const { ledger, settings } = speculator;
   // A slash command is the host's business, and never reaches the model as typed.
   if (!settings.speculation || prompt.startsWith("/")) return undefined;
+  if (ended.runsLive) return because("host-changed", ended.runsLive);
   const learnt = ledger.history.chanceOf(confidence);
   const chance = learnt ?? confidence;
   if (chance < settings.minConfidence)

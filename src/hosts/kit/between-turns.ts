@@ -70,8 +70,10 @@ export class BetweenTurns<Message, Config> {
     const plan = this.#plan;
     if (!plan) return;
     this.#plan = undefined;
-    this.#forerun.invalidate(LEFT_PLAN_MODE);
-    this.#forerun.conversationChanged(plan.conversation, { ...plan.options, withhold: undefined });
-    this.#forerun.invalidate(LEFT_PLAN_MODE);
+    this.#forerun.conversationChanged(plan.conversation, {
+      ...plan.options,
+      withhold: undefined,
+      runsLive: LEFT_PLAN_MODE,
+    });
   }
 }
