@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
-import { workshop } from "../../test/support/sandbox.ts";
+import { cloneWorkshop, workshop } from "../../test/support/sandbox.ts";
 import { stateFolder } from "../base/files/folders.ts";
 import { Places } from "./places.ts";
 
@@ -24,6 +24,20 @@ it.for([
   [join(stateFolder(), "journal"), "refused"],
 ] as const)("a write to %s is %s", ([path, fate]) => {
   expect(new Places({ HOME: "/tmp/me", CARGO_HOME: "/opt/rust", GOCACHE: "off" }).fateOf(path)).toBe(fate);
+});
+
+describe.skipIf(!inject("sandbox"))("a folder that an earlier run left in the temporary folder", () => {
+  it.for(["bubblewrap", "clone"])("is there if it is empty and not private, in %s", async (way) => {
+    const left = "mkdir -p ../tmp/{empty,full}; mkdir -m 700 ../tmp/private; touch ../tmp/full/file";
+    const { run, env, base } = await (way === "clone" ? cloneWorkshop("traced", left) : workshop(left));
+    env.TMPDIR = join(base, "tmp");
+    const using = (name: string, end = "rmdir") =>
+      `node -e 'const own = os.tmpdir() + "/${name}/1"; fs.mkdirSync(own); fs.${end}Sync(own)'`;
+    expect(await run(using("empty"))).toMatchObject({ exitCode: 0, changes: [] });
+    for (const name of ["full", "private"])
+      await expect(run(using(name)), name).rejects.toThrow(/hides|outside/);
+    if (way === "clone") await expect(run(using("empty", "stat"))).rejects.toThrow("writes outside");
+  });
 });
 
 describe.skipIf(!inject("sandbox"))("a write outside the project", () => {

@@ -20,6 +20,7 @@ import {
 /** A file that only its own tool may read, like `.npmrc`, has to be there for that tool. */
 export const OWNERS = DENIED_RULES.flatMap(({ owners = [] }) => owners);
 const MAX_SYMLINKS = 40;
+const MOST_TEMPORARY_FOLDERS = 500;
 /** Their many links lead to the system's own folders. */
 const SYSTEM_PROGRAMS = /^(\/usr)?\/s?bin$/;
 /** Where a project keeps programs of its own, which are not on PATH. */
@@ -32,6 +33,8 @@ const PROJECTS_PROGRAMS = ["node_modules/.bin", ".venv/bin", "venv/bin"];
 export class Visible {
   /** The settings that hold secrets, each with the text that a command may get in its place. */
   readonly masks = new Map<string, string>();
+  /** The temporary folder's empty folders, which are shown. */
+  readonly emptyFolders: string[] = [];
   /** Each resolved place covers all that it holds, and the innermost decides. False cuts a hole. */
   readonly #places = new Map<string, boolean>();
   /** The folders and symlinks on the way to a place that is shown. */
@@ -66,6 +69,7 @@ export class Visible {
       folder = dirname(folder);
       for (const name of SOUGHT_ABOVE) this.#show(join(folder, name));
     }
+    this.#showEmptyFolders(places.pathOf("$TEMPORARY"));
     // Worktrees often share one folder of packages.
     const packages = this.#resolve(join(root, "node_modules"));
     if (packages && PACKAGE_FOLDERS.test(packages)) this.#show(packages);
@@ -169,6 +173,19 @@ export class Visible {
         this.#ways.delete(path);
         this.masks.delete(path);
       }
+    }
+  }
+
+  /** Tests leave the folder behind in which they make their own. A private one is `mktemp`'s, and may be in use. */
+  #showEmptyFolders(temporary: string): void {
+    const folders = this.#list(temporary).filter((entry) => entry.isDirectory());
+    for (const { name } of folders.slice(0, MOST_TEMPORARY_FOLDERS)) {
+      const path = join(temporary, name);
+      const { uid, mode = 0, nlink = 0 } = lstatSync(path, { throwIfNoEntry: false }) ?? {};
+      if (uid !== process.getuid?.() || (mode & 0o405) !== 0o405 || nlink > 2 || this.#list(path).length > 0)
+        continue;
+      this.#show(path);
+      if (this.shows(path)) this.emptyFolders.push(path);
     }
   }
 

@@ -1,6 +1,6 @@
-import { writeFile } from "node:fs/promises";
+import { mkdir, rmdir, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { scratchParent } from "../../base/files/folders.ts";
 import { isInside } from "../../base/files/inside.ts";
 import { realPath } from "../../base/files/real-path.ts";
@@ -64,6 +64,10 @@ async function isolate(
   if (!traces) await mirror.setTripwires();
   const tripwires = mirror.temporaryFiles();
   const visible = new Visible(project, argv[0] ?? "", denied);
+  const emptyFolders = (traces ? visible.emptyFolders : [])
+    .map((path) => join(mirror.temporary, basename(path)))
+    .filter((path) => mirror.real(path));
+  for (const path of emptyFolders) await mkdir(path);
   const reads = new Reads(place, mirror, start.copies);
   const busy = traces ? [] : await reads.everything(argv.join(" "), cwd);
   const job = jobIn(clone, command, { project, visible, closed: start.closed, busy, traces });
@@ -80,6 +84,8 @@ async function isolate(
     }
     if (traced && traces) doubtScripts(traced, job.rules.writable, place);
     const result = withRealPaths(printed, clone, place);
+    for (const path of emptyFolders)
+      await rmdir(path).catch(() => doubt(refusal("writes-outside", mirror.real(path), project.root)));
     const left = mirror.temporaryFiles();
     const tripped = [...tripwires].find((path) => !left.has(path));
     if (tripped) throw refusal("writes-outside", tripped, project.root);

@@ -64,6 +64,8 @@ export function jobIn(
     TMPDIR: temporary,
     // zsh keeps here-documents by this name, and ignores TMPDIR.
     TMPPREFIX: join(temporary, "zsh"),
+    // Go does without writing its cache, but for the index of modules.
+    GODEBUG: [env.GODEBUG, "goindex=0"].filter(Boolean).join(),
     TMP: env.TMP && temporary,
     TEMP: env.TEMP && temporary,
   };

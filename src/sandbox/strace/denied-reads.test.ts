@@ -52,7 +52,9 @@ describe.skipIf(!inject("sandbox"))("a `.env` that a command makes in the tempor
       "tar -cf saved.tar test; mkdir -p ~/.cache/pip/old; echo A=1 > ~/.cache/pip/old/.env",
     );
     const making = (script: string) => `made=$(mktemp -d); ${script}; cat $made/test/.env`;
-    expect(await held(making("mkdir $made/test; echo > $made/own.zip; cat $made/own.zip > $made/test/.env"))).toBeUndefined();
+    expect(
+      await held(making("mkdir $made/test; echo > $made/own.zip; cat $made/own.zip > $made/test/.env")),
+    ).toBeUndefined();
     expect(await held(making("tar -xf saved.tar -C $made"))).toContain("may hold secrets");
     expect(await held("cd ~/.cache/pip; cp -r old copy; cat copy/.env")).toContain("may hold secrets");
   });

@@ -34,7 +34,8 @@ export class DeniedReads {
     if (!before || uses.includes("alter")) this.#written.add(path);
     const isFile = before ? before.kind === "file" : !call.flags.includes("O_DIRECTORY");
     if (!isFile || !uses.includes("read")) return;
-    this.#unpacks ||= GIT_OBJECT.test(path) || (!!before && ARCHIVE.test(path)) || UNPACKERS.test(programOf(process));
+    this.#unpacks ||=
+      GIT_OBJECT.test(path) || (!!before && ARCHIVE.test(path)) || UNPACKERS.test(programOf(process));
     // A file that the command made counts too, but for what a test has put together in the temporary folder.
     const isFixture = !before && !this.#unpacks && !this.#project.holds(path) && this.#project.keeps(path);
     const { hashedByGit } = this.#overlay;
