@@ -327,8 +327,8 @@ export function register(on: On): void {
     return Box({ flexDirection: "column", children: inDialog ? [effect, own] : [own, effect] });
   });
 
-  on("state.set", { plugin: "engine", key: "mode" }, ($, e, next) => {
-    tellFacts($, session);
+  on("state.set", { plugin: "engine", key: "mode" }, (_$, e, next) => {
+    tell({ type: "facts" });
     return next(e);
   });
 
