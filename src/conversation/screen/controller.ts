@@ -111,7 +111,8 @@ export class FollowupController {
 
   /** The suggestion that the typed text means in other words. A host that shows it may `reword` on Enter. */
   get wording(): string | undefined {
-    if (!("current" in this.#state)) return undefined;
+    // The patterns compile on first use, which would hold up the draw that first shows a guess.
+    if (!this.#typed || !("current" in this.#state)) return undefined;
     const meant = this.#state.candidates.find(({ text }) => meansTheSame(this.#typed, text))?.text;
     return meant !== undefined && meant !== this.#typed && this.#mayStandIn(meant) ? meant : undefined;
   }
