@@ -29,7 +29,7 @@ export async function startConversation(options: Partial<PiOptions>) {
   }
   return Object.assign(pi, {
     live: (steps: unknown[], meanwhile?: () => Promise<void>) => say(`turn ${++count}`, steps, meanwhile),
-    /** Lifts the pause that a run of ignored suggestions would bring. */
+    /** Lifts any pause, and drops the work. */
     async forgive() {
       pi.terminal.paste("/forerun on");
       pi.terminal.press("enter");
