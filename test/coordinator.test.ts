@@ -249,7 +249,6 @@ describe("the budget", () => {
       const second = await conversation({ settings: { history }, state: first.state });
       second.forerun.reset(JSON.parse(stored));
       await second.play("later");
-      await second.forerun.close();
       const headings = second.forerun.log().flatMap(({ tone, text }) => (tone === "heading" ? text : []));
       expect(headings).toEqual(
         history ? ['Turn 1: "hi"', `Turn 2: "${GUESS}"`, 'Turn 3: "later"'] : ['Turn 1: "later"'],

@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, readdir, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
+import { readFileSync } from "node:fs";
+import { mkdir, readdir, rename, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { stateFolder } from "./folders.ts";
 
 /** As long as Claude Code keeps a conversation by default. */
 const KEEP_MS = 30 * 24 * 3600_000;
 
-/** A private folder of JSON files, one for each conversation, that are kept for a month. Nothing here rejects. */
+/** A private folder of JSON files, one for each conversation, that are kept for a month. Nothing here throws. */
 export class KeptFiles {
   readonly #name: string;
 
@@ -18,11 +19,13 @@ export class KeptFiles {
     return join(stateFolder(), this.#name);
   }
 
-  /** Undefined if the file is missing or is not JSON. */
-  load(id: string): Promise<unknown> {
-    return readFile(this.#fileOf(id), "utf8")
-      .then((text): unknown => JSON.parse(text))
-      .catch(() => undefined);
+  /** Undefined if the file is missing or is not JSON. It is small, and is wanted before the user's first command. */
+  load(id: string): unknown {
+    try {
+      return JSON.parse(readFileSync(this.#fileOf(id), "utf8"));
+    } catch {
+      return undefined;
+    }
   }
 
   async save(id: string, value: unknown): Promise<void> {

@@ -9,7 +9,7 @@ import type { Settings } from "../settings.ts";
 import { Budget } from "./budget.ts";
 import { History } from "./history.ts";
 import { StoredTally } from "./history-file.ts";
-import { Log } from "./log.ts";
+import type { Log } from "./log.ts";
 import { LogFile } from "./log-file.ts";
 import { type Account, spending, sumTallies, type Tally } from "./tally.ts";
 import { Throttle } from "./throttle.ts";
@@ -31,13 +31,12 @@ export class Ledger {
   lastReason: string | undefined;
   /** The kinds of boundary that speculations have stopped at. */
   readonly met = new Set<ReasonCode>();
-  log = new Log();
   readonly history = new History();
   readonly #clock: Clock;
   readonly #onEvent: ((event: ForerunEvent) => void) | undefined;
   readonly #lastUsage = new Map<string, Usage>();
   readonly #settings: () => Settings;
-  #logFile = new LogFile(this.log, undefined);
+  #logFile = new LogFile();
   /** Only a host that stores the figures can find the log again. */
   #isResumable = false;
 
@@ -47,6 +46,10 @@ export class Ledger {
     this.throttle = new Throttle(clock);
     this.#clock = clock;
     this.#onEvent = onEvent;
+  }
+
+  get log(): Log {
+    return this.#logFile.log;
   }
 
   emit(event: ForerunEvent): void {
@@ -106,8 +109,7 @@ export class Ledger {
     this.tally = sumTallies(stored?.tally ?? {});
     this.budget = this.#newBudget();
     this.throttle = new Throttle(this.#clock);
-    this.log = new Log();
-    this.#logFile = new LogFile(this.log, stored?.log);
+    this.#logFile = new LogFile(stored?.log);
     this.#isResumable ||= stored !== undefined;
     this.#lastUsage.clear();
     this.lastReason = undefined;

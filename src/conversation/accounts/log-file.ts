@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import * as v from "valibot";
 import { KeptFiles } from "../../base/files/kept.ts";
 import { StoredTally } from "./history-file.ts";
-import type { Log } from "./log.ts";
+import { Log } from "./log.ts";
 
 const Stored = v.object({
   version: v.literal(1),
@@ -21,18 +21,18 @@ const Stored = v.object({
  * user never accepted, which has no place in a conversation that may be shared.
  */
 export class LogFile {
+  readonly log: Log;
   readonly #files = new KeptFiles("logs");
-  readonly #log: Log;
   readonly #resumedId: string | undefined;
   /** A resumed conversation may have been forked, so each opening writes a file of its own. */
   readonly #ownId = randomUUID();
-  #disk: Promise<void>;
+  #disk: Promise<void> = Promise.resolve();
   #isWritten = false;
 
-  constructor(log: Log, resumedId: string | undefined) {
-    this.#log = log;
+  constructor(resumedId?: string) {
+    const stored = resumedId === undefined ? undefined : this.#files.load(resumedId);
+    this.log = new Log(v.is(Stored, stored) ? stored.turns : []);
     this.#resumedId = resumedId;
-    this.#disk = resumedId === undefined ? Promise.resolve() : this.#load(resumedId);
   }
 
   /** What a later opening resumes from. */
@@ -42,18 +42,13 @@ export class LogFile {
 
   /** Never rejects. */
   save(): Promise<void> {
-    if (!this.#log.hasNews) return this.#disk;
+    if (!this.log.hasNews) return this.#disk;
     const isFirst = !this.#isWritten;
     this.#isWritten = true;
     this.#disk = this.#disk.then(async () => {
-      await this.#files.save(this.#ownId, { version: 1, turns: this.#log.turns });
+      await this.#files.save(this.#ownId, { version: 1, turns: this.log.turns });
       if (isFirst) await this.#files.sweep();
     });
     return this.#disk;
-  }
-
-  async #load(id: string): Promise<void> {
-    const stored = await this.#files.load(id);
-    if (v.is(Stored, stored)) this.#log.resume(stored.turns);
   }
 }

@@ -28,31 +28,24 @@ interface Turn extends LoggedTurn {
 export class Log {
   /** Whether a prompt has been submitted since the conversation was opened. */
   hasNews = false;
-  #turn = blank(1);
-  readonly #turns = [this.#turn];
+  #turn: Turn;
+  readonly #turns: Turn[];
   /** The turn of the last prompt. Its work can still be reported on just after it has ended. */
-  #prompted = this.#turn;
+  #prompted: Turn;
+
+  /** `earlier` are the turns of a conversation that is resumed. */
+  constructor(earlier: readonly LoggedTurn[]) {
+    this.#turns = earlier.map((turn) => ({ ...turn, ran: [] }));
+    this.#turn = this.#turns.pop() ?? blank(1);
+    this.#turns.push(this.#turn);
+    this.#prompted = this.#turn;
+    this.turnEnded();
+  }
 
   /** Those in which something has happened, oldest first. */
   get turns(): LoggedTurn[] {
     const turns = this.#turns.filter(({ prompt, lines }) => prompt !== undefined || lines.length > 0);
     return turns.map(({ ran, ...turn }) => turn);
-  }
-
-  /** Puts the turns of an earlier opening before those of this one. */
-  resume(earlier: readonly LoggedTurn[]): void {
-    const before = earlier.findLast(({ prompt }) => prompt !== undefined)?.number ?? 0;
-    for (const turn of this.#turns) turn.number += before;
-    const turns = earlier.map((turn) => ({ ...turn, ran: [] }));
-    // What was done for a prompt that never came belongs to the first one of this opening.
-    const open = turns.at(-1)?.prompt === undefined ? turns.pop() : undefined;
-    const [first] = this.#turns;
-    if (open && first) {
-      first.lines.unshift(...open.lines);
-      first.tally = sumTallies(first.tally, open.tally);
-    }
-    this.#turns.unshift(...turns);
-    this.#turns.splice(0, this.#turns.length - MAX_TURNS);
   }
 
   prompted(prompt: string): void {

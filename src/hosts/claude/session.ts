@@ -38,9 +38,9 @@ export class Session {
   static async open(facts: Facts, order: (order: Order) => void, callMod: CallMod): Promise<Session> {
     const session = new Session(facts, order, callMod);
     const { forerun } = session.#main;
-    const [figures] = await Promise.all([FIGURES.load(facts.sessionId), session.#load(), forerun.ready]);
+    await Promise.all([session.#load(), forerun.ready]);
+    forerun.reset(FIGURES.load(facts.sessionId));
     void FIGURES.sweep();
-    forerun.reset(figures);
     void forerun.introduce().then((line) => line && session.#notify(line));
     return session;
   }
