@@ -41,6 +41,13 @@ const answer = (pi: Pi, dialog: string, key: string) => async () => {
 const DIALOG = "Permission Required";
 
 describe("with @gotgenes/pi-permission-system", () => {
+  test("a gh read runs ahead only where a rule names it", async () => {
+    const agentFiles = { "bin/gh": { content: "#!/bin/sh\necho open\n", mode: 0o755 } };
+    const pi = await withRules({ bash: { "*": "allow", "gh pr view *": "allow" } }, { agentFiles });
+    const { status } = await pi.ahead(bash("gh pr view 7"), bash("gh issue view 8"), ECHO);
+    expect(status).toMatch(/^3 steps ready, then gh issue runs live · needs the network/);
+  });
+
   test.for([
     ["path", "deny", "deny"],
     ["path", "ask", "ask about"],

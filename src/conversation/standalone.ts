@@ -141,7 +141,7 @@ export async function acceptSpeculation<Message, Config>(
   const { current: conversation = seed.conversation, signal } = options;
   undoLog.begin(seed.prompt);
   engine.accept(MIN_PATIENCE_MS);
-  const accepted = await inject(engine.trace, engine, { ...seed, conversation, access, signal });
+  const accepted = await inject(engine.retirement, engine, { ...seed, conversation, access, signal });
   // Removing a large overlay takes longer than applying it, so that goes on in the background.
   void engine.discard(because("went-on", "accepted"));
   await engine.trace.ended;

@@ -2,11 +2,11 @@ import type { ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/ho
 import { because, type Reason, type ReasonCode } from "../base/reasons.ts";
 import { type Accepted, inject } from "../engine/inject.ts";
 import { sameCall } from "../engine/match.ts";
+import type { RetireOptions } from "../engine/retirement.ts";
 import { saidIn } from "../engine/said.ts";
 import type { Speculation } from "../engine/speculation.ts";
 import { reported } from "../engine/state.ts";
 import type { AnswerOptions } from "../engine/step.ts";
-import type { RetireOptions } from "../engine/trace.ts";
 import { onlyReads } from "../policy/verdict.ts";
 import { type BegunCall, BegunCalls } from "./begun-calls.ts";
 import type { Guess } from "./guess/guess.ts";
@@ -80,7 +80,7 @@ export class Turn<Message, Config> {
     const speculation = this.#speculation;
     const next = this.#next;
     // Only the trace's own calls are retired. A spare may be one that waits for the host's checks.
-    const retire = async (call: ToolCall) => speculation?.trace.retire(call, { signal });
+    const retire = async (call: ToolCall) => speculation?.retirement.retire(call, { signal });
     const turn = { conversation, prompt: this.#prompt, access: this.#speculator.host.messages, signal };
     const accepted = await inject({ answer, retire }, speculation, turn);
     const pipelinedSuggestion = next?.arrived?.candidates[0]?.text;
@@ -93,7 +93,7 @@ export class Turn<Message, Config> {
   ): Promise<ModelAnswer<Message> | undefined> {
     this.questions.close();
     this.#begun.clear();
-    const answer = await this.#speculation?.trace.answer(request, options);
+    const answer = await this.#speculation?.retirement.answer(request, options);
     // The guess for the next turn is of no use now, and a server with one slot would make this call wait for it.
     if (!answer) this.#next?.close();
     this.answered(answer?.message);
@@ -110,7 +110,7 @@ export class Turn<Message, Config> {
     if (asked) undoLog.begin(callLabel(call));
     else approvals.ranUnasked(call);
     outside.executed(call, { wasAsked: asked !== undefined });
-    const trace = this.#speculation?.trace;
+    const { trace, retirement } = this.#speculation ?? {};
     const earlier = this.#begun.all;
     const ran = host.reportsRuns ? () => this.#begun.ended(call) : undefined;
     const serve = async (): Promise<ToolResult | undefined> => {
@@ -118,9 +118,14 @@ export class Turn<Message, Config> {
       const prefersSpare = !trace?.stepOf(call)?.value && this.#speculator.hasSpare(call);
       const result =
         (prefersSpare ? await this.#spare(call, earlier, signal) : undefined) ??
-        (await trace?.retire(call, { signal, onOutput, ran })) ??
+        (await retirement?.retire(call, { signal, onOutput, ran })) ??
         (prefersSpare ? undefined : await this.#spare(call, earlier, signal));
-      if (!result && asked !== "choice" && !trace?.predicted(call) && !onlyReads(call, host.tools[call.name]))
+      if (
+        !result &&
+        asked !== "choice" &&
+        !retirement?.predicted(call) &&
+        !onlyReads(call, host.tools[call.name])
+      )
         undoLog.ranLive(callLabel(call));
       if (!result && !trace?.head) this.#next?.close();
       return result;

@@ -1,10 +1,10 @@
 import { ForerunError } from "../base/error.ts";
 import type { MessageAccess, ModelAnswer, ModelRequest, ToolCall, ToolResult } from "../base/host.ts";
 import { type DisplayItem, toolDisplay } from "./display.ts";
+import type { RetireOptions } from "./retirement.ts";
 import type { Seed } from "./seed.ts";
 import type { Speculation } from "./speculation.ts";
 import type { AnswerOptions } from "./step.ts";
-import type { RetireOptions } from "./trace.ts";
 
 export interface Accepted<Message> {
   /** To append to the history: the prompt, then every answer and result that still held. */
@@ -57,7 +57,10 @@ export async function inject<Message, Config>(
     whole.push(answer.message);
     if (summary.text) items.push({ type: "assistant", text: summary.text });
     for (const call of summary.calls) {
-      const result = (await trace?.headNeedsHost(signal)) ? undefined : await server.retire(call, { signal });
+      const result =
+        trace && (await speculation?.retirement.headNeedsHost(signal))
+          ? undefined
+          : await server.retire(call, { signal });
       if (!result) break;
       results.push({ call, result });
     }

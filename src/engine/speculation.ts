@@ -1,12 +1,13 @@
 import { Boundary, boundary } from "../base/boundary.ts";
-import { type Clock, nextTurn } from "../base/clock.ts";
+import { nextTurn } from "../base/clock.ts";
 import { messageOf } from "../base/error.ts";
 import type { Host, ModelRequest, ToolCall, Usage } from "../base/host.ts";
 import { because, type Reason } from "../base/reasons.ts";
-import type { Effect, Summary, Workspace } from "../workspace/workspace.ts";
+import type { Effect, Summary } from "../workspace/workspace.ts";
 import { Judge, type JudgeOptions } from "./judge.ts";
 import { MAX_LIFE_MS, MAX_SPECULATION_MESSAGES, MAX_SPECULATION_TURNS } from "./limits.ts";
 import type { RequestShape } from "./match.ts";
+import { Retirement, type RetirementOptions } from "./retirement.ts";
 import { Review } from "./review.ts";
 import type { Seed } from "./seed.ts";
 import type { SpeculationState, Stage } from "./state.ts";
@@ -16,9 +17,7 @@ import { Transcript } from "./transcript.ts";
 
 export type { SpeculationState };
 
-export interface SpeculationOptions<Message> extends JudgeOptions, TraceOptions<Message> {
-  workspace: Workspace;
-  clock: Clock;
+export interface SpeculationOptions<Message> extends JudgeOptions, TraceOptions<Message>, RetirementOptions {
   /** The model that does the work, which need not be the conversation's. */
   model: string;
   maxTokens: number;
@@ -34,8 +33,6 @@ export interface SpeculationOptions<Message> extends JudgeOptions, TraceOptions<
   summarise?: boolean;
   /** Hears a step start, and finish or fail. */
   onStep?(step: Step<Message>): void;
-  /** The summary, or the output of a joined command, may have changed. */
-  onProgress?(): void;
 }
 
 /** One turn run ahead. It runs until it completes or meets a boundary, and is then accepted or discarded. */
@@ -43,6 +40,7 @@ export class Speculation<Message, Config> {
   readonly prompt: string;
   readonly model: string;
   readonly trace: Trace<Message>;
+  readonly retirement: Retirement<Message>;
   readonly review: Review;
   /** Resolves when the trace has ended and the overlay is gone. */
   readonly closed: Promise<void>;
@@ -64,6 +62,7 @@ export class Speculation<Message, Config> {
     this.prompt = seed.prompt;
     this.model = options.model;
     this.trace = new Trace(options);
+    this.retirement = new Retirement(this.trace, options);
     this.review = new Review(workspace, () => options.onProgress?.());
     this.#host = host;
     this.#options = options;
@@ -163,7 +162,8 @@ export class Speculation<Message, Config> {
     if (this.stage !== "undecided") return false;
     this.stage = grows ? "growing" : "draining";
     if (!isOnShow) this.review.close();
-    this.trace.open(patienceMs, () => this.#options.onProgress?.());
+    this.retirement.patienceMs = patienceMs;
+    this.trace.open();
     return true;
   }
 
