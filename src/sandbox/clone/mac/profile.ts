@@ -46,7 +46,11 @@ const SYSTEM = `/System/Library /System/Cryptexes /System/iOSSupport /System/Vol
   /private/var/db/DarwinDirectory /private/var/select /private/etc/apache2/mime.types`;
 /** Homebrew is toolchain, but for the databases and logs that its servers keep here. */
 const HOMEBREWS_DATA = "/opt/homebrew/var";
-const XCODE = "^/Applications/Xcode[^/]*\\.app(/|$)";
+/** Xcode under any name, and the tools whose places have a space, which the toolchain's lists cannot spell. */
+const TOOLS = [
+  "^/Applications/Xcode[^/]*\\.app(/|$)",
+  "^/Users/[^/]+/Library/Application Support/(vitest|fnm|go)(/|$)",
+];
 /** The system's libraries look here for preferences, and have defaults. */
 const PREFERENCES = [
   "^(/Users/[^/]+)?/Library/(Managed )?Preferences(/|$)",
@@ -88,7 +92,7 @@ export function profileOf(rules: Rules, privileged: readonly string[]): string[]
 
   const open = rules.open.filter((path) => !isInside("/dev", path));
   const own = within(writable);
-  const shown = [...within([...wordsOf(SYSTEM), ...open]), matching(XCODE)];
+  const shown = [...within([...wordsOf(SYSTEM), ...open]), ...TOOLS.map(matching)];
   const above = paths(
     "literal",
     unlisted.filter((path) => !writable.includes(path)),

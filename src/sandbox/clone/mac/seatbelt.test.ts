@@ -51,6 +51,7 @@ describe("Seatbelt's profile", () => {
       ["allowed", "file-read-data", `${home}/.gitconfig`],
       ["allowed", "process-exec", process.execPath],
       ["allowed", "process-exec", "/Applications/Xcode.app/Contents/Developer/usr/bin/git"],
+      ["allowed", "file-read-data", "/Users/someone/Library/Application Support/vitest/.vitest-secret-token"],
       ["allowed", "file-read-data", "/"],
       ["allowed", "file-write-data", "/dev/null"],
       ["allowed", "file-read-metadata", dirname(clone)],
@@ -149,6 +150,11 @@ describe("a command under Seatbelt", () => {
       expect(text).toMatch(/^[^\n]*\{ address: '127.0.0.1', family: 4 \}\n$/);
     },
   );
+
+  it.skipIf(lacks("perl"))("has no child that it did not start", async () => {
+    const { run } = await mac();
+    expect((await run({ argv: ["perl", "-MPOSIX", "-e", "print waitpid(-1, WNOHANG)"] })).text).toBe("-1");
+  });
 
   it("gets a copy of xcrun's cache, and leaves the user's alone", async () => {
     const { run, env, base, live } = await mac("echo paths > ../xcrun_db");

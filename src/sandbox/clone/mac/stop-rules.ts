@@ -3,9 +3,12 @@ import { outputOf, runProcess, startProcess } from "../../../base/process.ts";
 import type { Launched, ProcessUse, Starting } from "../../isolation.ts";
 import type { Job } from "../confinement.ts";
 
-/** Leaves a watcher on our pipe: when this process dies, the pipe closes and the watcher kills the group. */
+/**
+ * Leaves a watcher on our pipe: when this process dies, the pipe closes and the watcher kills the group. A subshell
+ * starts it, or a command that waits for all of its children would wait for the watcher.
+ */
 const SUPERVISOR = `exec 4<&0 </dev/null
-/bin/sh -c 'read -r _; kill -KILL 0' forerun-supervisor <&4 >/dev/null 2>&1 &
+(/bin/sh -c 'read -r _; kill -KILL 0' forerun-supervisor <&4 >/dev/null 2>&1 &)
 exec "$@" 4<&-`;
 
 interface Listed extends ProcessUse {
