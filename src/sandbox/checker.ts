@@ -37,7 +37,7 @@ export class Checker {
     this.#state = state;
     this.#observer = observer;
     this.denied = new DeniedReads(state, denied);
-    this.#lookups = new Lookups(state.project.workTree, observer, state.sight);
+    this.#lookups = new Lookups(state.project, observer, state.sight);
   }
 
   async event(seen: Event): Promise<void> {

@@ -192,7 +192,7 @@ export class Run {
       admit,
     });
     const fixtures = () =>
-      committedFixtures({ ...place, root: project.root, env: command.env }, place.startNs);
+      committedFixtures({ ...place, root: project.root, env: command.env }, place.startNs, printed.output);
     const readDenied = await traced?.checker.denied.held(fixtures);
     signal.throwIfAborted();
     const pause = timeSlicer();

@@ -68,11 +68,8 @@ export const SIGNALS: readonly Signal[] = [
     cause: "outside-read",
     inClone: true,
     example: "cat ../package.json; true",
-    path: ({ path, before, uses, isMoved, jumped }, { call, process }, { project, sight: { copy } }) => {
+    path: ({ path, before, uses, isMoved, jumped }, { call }, { sight: { copy } }) => {
       if (!copy) return false;
-      // cargo seeks settings in each folder above, and then reads those in its own folder wherever that lies.
-      if (programOf(process) === "cargo" && isInside(project.places.pathOf("$CARGO_HOME"), path))
-        return false;
       // The kernel itself opens a script's interpreter, which may be hidden.
       if (call.error === "EACCES" && before?.kind === "file" && call.name.startsWith("execve"))
         return (before.mode & 0o111) !== 0;

@@ -40,7 +40,7 @@ npm pkg delete devDependencies
 ${NPM_INSTALL} --ignore-scripts --save-dev ${tools}
 rm -rf ~/.npm/_cacache`,
     checks: [`npm run ${script}`],
-    varyingOutput: [/(?<=duration_ms:? )[\d.]+/g],
+    varyingOutput: [/(?<=duration_ms:? |\(node:)[\d.]+/g],
     // Coverage is kept under each process's number, and its reports are dated.
     varyingNames: /(?<=^coverage\/tmp\/|^\.nyc_output\/).+/,
     varyingContent: /^(coverage|\.nyc_output)\//,

@@ -102,7 +102,11 @@ export class Differences {
     const old = before?.kind === "file" ? before : undefined;
     const { nlink, uid } = file.stats;
     // The clone may have split a file's names, or some of them may lie outside it.
-    if (old && old.source === first && old.stats.nlink > 1n) this.#refuse("writes-hard-link", old.source);
+    if (old && old.source === first && old.stats.nlink > 1n) {
+      const isIntact = (await digestOfFile(old.source)) === (await digestOfFile(file.source));
+      if (!isIntact) this.#refuse("writes-hard-link", old.source);
+      this.#doubt("writes-hard-link", old.source);
+    }
     if (nlink > 1n) this.#doubt("makes-hard-link", path);
     // A copy of another user's file is ours, and may be written where the real one may not.
     if (uid !== (old?.stats.uid ?? BigInt(process.getuid?.() ?? uid))) this.#refuse("other-user", path);

@@ -15,17 +15,18 @@ async function setting(more = "") {
 }
 
 describe.skipIf(!inject("sandbox"))("a committed fixture", () => {
-  it("holds no command, unless the user's settings name it", async () => {
+  it("holds no command, unless the user's settings name it or the command prints it", async () => {
     const held = await setting();
     expect(await held(". test/.env")).toBeUndefined();
+    expect(await held("grep -r COLOUR test")).toBe("test/.env may hold secrets");
     expect(await held(". test/.env", ["test"])).toBe("test/.env may hold secrets");
   });
 
   it.for([
-    ["git update-index --assume-unchanged test/.env; echo KEY=mine > test/.env", ["cat test/.env"]],
-    ["echo KEY=mine > test/.env; git add -A", ["cat test/.env"]],
-    ["", ["echo KEY=mine >> test/.env; cat test/.env"]],
-    ["", ["echo KEY=mine >> test/.env", "cat test/.env"]],
+    ["git update-index --assume-unchanged test/.env; echo KEY=mine > test/.env", [". test/.env"]],
+    ["echo KEY=mine > test/.env; git add -A", [". test/.env"]],
+    ["", ["echo KEY=mine >> test/.env; . test/.env"]],
+    ["", ["echo KEY=mine >> test/.env", ". test/.env"]],
   ] as const)("is a secret again once it differs from the last commit: %s %s", async ([more, scripts]) => {
     const held = await setting(more);
     for (const script of scripts.slice(0, -1)) await held(script);
@@ -37,8 +38,8 @@ describe.skipIf(!inject("sandbox"))("a committed fixture", () => {
     async () => {
       const { run, root } = await cloneWorkshop("traced", `${FIXTURE}; echo KEY=mine > .env`);
       const denied = deniedCheck(root);
-      expect(await run("cat test/.env", { denied })).toMatchObject({
-        text: "COLOUR=blue\n",
+      expect(await run(". test/.env; echo $COLOUR", { denied })).toMatchObject({
+        text: "blue\n",
         held: undefined,
       });
       await expect(run("cat .env", { denied })).rejects.toMatchObject({ details: { cause: "closed-path" } });
@@ -66,7 +67,7 @@ describe.skipIf(!inject("sandbox"))("a denied file that git hashes", () => {
     expect(
       await held("git add -A && git status && git commit -m second && git log --oneline -1"),
     ).toBeUndefined();
-    for (const script of ["git grep KEY HEAD", "git log -p", "git commit --allow-empty -qF .env"])
+    for (const script of ["git grep KEY HEAD", "git log -1 -p", "git commit --allow-empty -qF .env"])
       expect(await held(script), script).toBe(".env may hold secrets");
   });
 });

@@ -1,5 +1,5 @@
 import { describe, expect, inject, it } from "vitest";
-import { workshop } from "../../../test/support/sandbox.ts";
+import { cloneWorkshop, workshop } from "../../../test/support/sandbox.ts";
 
 /** A program that goes by bun's name, and lists what it is told to. */
 const PROJECT = 'mkdir bin; cp "$(command -v ls)" bin/bun; echo 1 > ../package.json';
@@ -27,6 +27,14 @@ describe.skipIf(!inject("sandbox"))("a module resolver's listing of the folders 
       observations.some(({ kind, path }) => kind === "listing" && path === "/tmp");
     expect(listsTmp(await run("./mvn"))).toBe(false);
     await expect(run("./java /tmp")).rejects.toThrow("sandbox hides: /tmp");
+  });
+
+  it("has its like in cargo's look for its own folder above a clone, but not for another", async () => {
+    const { run, env, base } = await cloneWorkshop("traced", `${PROJECT}; mv bin/bun cargo; mkdir ../.cargo`);
+    const options = { wantsTrial: () => true };
+    await expect(run("./cargo -d ../.cargo", options)).rejects.toThrow("looks outside the project");
+    env.CARGO_HOME = `${base}/.cargo`;
+    expect((await run("./cargo -d ../.cargo", options)).text).toContain("No such file");
   });
 
   it("may pass through folders that the sandbox partly hides", async () => {

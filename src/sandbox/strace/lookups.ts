@@ -1,9 +1,10 @@
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
+import type { Project } from "../project.ts";
 import type { Sight } from "../sight.ts";
 import type { Access } from "./accesses.ts";
 import type { Observer } from "./observer.ts";
-import type { Event } from "./processes.ts";
+import { type Event, programOf } from "./processes.ts";
 
 interface Lookup {
   /** Tested on the names that the process has run as, oldest first. */
@@ -34,19 +35,25 @@ const LOOKUPS: readonly Lookup[] = [
  */
 export class Lookups {
   readonly #workTree: string;
+  readonly #cargoHome: string;
   readonly #observer: Observer;
   readonly #sight: Sight;
   /** The folders that each process has listed. A second listing is the script's own, and counts in full. */
   readonly #listed = new WeakMap<object, Set<string>>();
 
-  constructor(workTree: string, observer: Observer, sight: Sight) {
+  constructor({ workTree, places }: Project, observer: Observer, sight: Sight) {
     this.#sight = sight;
     this.#workTree = workTree;
+    this.#cargoHome = places.pathOf("$CARGO_HOME");
     this.#observer = observer;
   }
 
   narrow(access: Access, { call, process }: Event): Access[] {
     const folder = access.given;
+    // cargo seeks its settings in each folder above the clone, and then reads those in its own wherever that lies.
+    const seeksAbove =
+      access.isMoved && programOf(process) === "cargo" && !this.#sight.copy?.holds(resolve(folder));
+    if (seeksAbove && isInside(this.#cargoHome, resolve(folder))) return [];
     const lookup =
       access.uses.includes("list") &&
       LOOKUPS.find(

@@ -82,6 +82,12 @@ describe.runIf(onLinux)("a trial in the clone", () => {
     expect(changes.map(({ path }) => path.slice(root.length + 1)).sort()).toEqual(changed.toSorted());
   });
 
+  it("shows the move of a hard-linked file, as cargo makes, but no write to one", async () => {
+    const { run } = await cloneWorkshop("traced", `${REPOSITORY}; echo 1 > built; ln built twin`);
+    await expect(run("echo 2 >> built", TRIAL)).rejects.toThrow("hard-linked");
+    expect((await run("mv built moved", TRIAL)).trial).toBeDefined();
+  });
+
   it("shows nothing of a command that the clone has held back", async () => {
     const { run } = await cloneWorkshop("traced", `${REPOSITORY}; touch ../beside`);
     await expect(run("rm -rf notes ../beside", TRIAL)).rejects.toThrow("outside the project");
