@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { endedInClaude, furnishClaude, openClaude, typeInClaude } from "../../src/cli/demo/claude-stage.ts";
 import type { Script } from "../../src/cli/demo/scripted-model.ts";
 import { onStage } from "../../src/cli/demo/stage.ts";
@@ -6,21 +7,22 @@ import { type Conversation, conversationsIn, FILES } from "./turns.ts";
 
 export interface Tally {
   model: string;
-  /** All that the model received, but the conversation's first, which follows nothing. */
+  /** All but the conversation's first, which follows nothing. */
   requests: number;
   held: number;
   causes: Record<string, number>;
 }
 
+/** Before the first prompt. The engine starts meanwhile. */
+const TYPING_MS = 2000;
+
 const closingOf = (prompt: string): string => `Finished: ${prompt}.`;
 
 /** Plays one conversation live, with every call allowed. */
-function playLive(program: string, model: string): Promise<Tally> {
+function playLive(program: string, { model, env }: Conversation): Promise<Tally> {
   let turns: Conversation["turns"] = {};
   const script: Script = ({ prompt, step, isSuggestion }) =>
     isSuggestion ? "" : (turns[prompt]?.[step] ?? closingOf(prompt));
-  // Recent models have no to-do tools without it.
-  const env = { CLAUDE_CODE_ENABLE_TODO_TOOLS: "1" };
   return onStage({ script, git: true, files: FILES, env }, async (stage) => {
     turns = conversationsIn(stage.project).find((each) => each.model === model)?.turns ?? {};
     const launch = furnishClaude(stage, program, {
@@ -33,6 +35,7 @@ function playLive(program: string, model: string): Promise<Tally> {
     const checked = () => readPredictions(stage.env.FORERUN_STATE_DIR)[0];
     const terminal = await openClaude(stage, launch);
     try {
+      await sleep(TYPING_MS);
       for (const prompt of Object.keys(turns)) {
         await typeInClaude(terminal, prompt);
         terminal.press("enter");
@@ -56,6 +59,6 @@ function playLive(program: string, model: string): Promise<Tally> {
 
 export async function measurePredictions(program: string): Promise<Tally[]> {
   const tallies: Tally[] = [];
-  for (const { model } of conversationsIn("")) tallies.push(await playLive(program, model));
+  for (const each of conversationsIn("")) tallies.push(await playLive(program, each));
   return tallies;
 }

@@ -8,6 +8,7 @@ type Call = NonNullable<Reply["calls"]>[number];
 export interface Conversation {
   /** For `--model`. */
   model: string;
+  env?: Record<string, string>;
   turns: Record<string, Reply[]>;
 }
 
@@ -159,6 +160,8 @@ export function conversationsIn(project: string): Conversation[] {
     },
     {
       model: "sonnet",
+      // The to-do tools are off by default.
+      env: { CLAUDE_CODE_ENABLE_TODO_TOOLS: "1" },
       turns: {
         "rename taxOn to vatOn everywhere": [
           step(bash("grep -rn taxOn --include='*.js' .")),

@@ -10,7 +10,6 @@ import {
   furnishClaude,
   openClaude,
   promptBoxOf,
-  suggestsInClaude,
   typeInClaude,
 } from "../../src/cli/demo/claude-stage.ts";
 import { furnishOpenCode, openOpenCode, suggestsInOpenCode } from "../../src/cli/demo/opencode-stage.ts";
@@ -147,7 +146,8 @@ export async function seatAtClaude(options: SeatOptions, { bare = false } = {}):
       terminal.press("enter");
     },
     hasEnded: (closing) => endedInClaude(terminal, closing),
-    suggests: (prompt) => suggestsInClaude(terminal, prompt),
+    // After a warning the suggestion is back in the box, as if typed.
+    suggests: (prompt) => promptBoxOf(terminal) === prompt,
     tab: () => acceptInClaude(terminal, promptBoxOf(terminal) ?? ""),
     isAsking: () => asksInClaude(terminal),
     answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),

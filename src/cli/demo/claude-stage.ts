@@ -105,7 +105,8 @@ export async function typeInClaude(terminal: Terminal, prompt: string): Promise<
 
 /** Tab only fills the box with a suggestion, and Enter sends it. */
 export async function acceptInClaude(terminal: Terminal, text: string): Promise<void> {
-  terminal.press("tab");
+  // After a warning the box is full already.
+  if (terminal.isDim(text, "❯")) terminal.press("tab");
   await terminal.waitUntil(() => !terminal.isDim(text, "❯"), "Tab to fill the prompt box");
   terminal.press("enter");
 }
