@@ -1,8 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { endedInClaude, furnishClaude, openClaude, typeInClaude } from "../../src/cli/demo/claude-stage.ts";
 import type { Script } from "../../src/cli/demo/scripted-model.ts";
 import { onStage } from "../../src/cli/demo/stage.ts";
 import { readPredictions } from "../../src/hosts/claude/predictions.ts";
+import { untilEngineIsUp } from "./engine-up.ts";
 import { type Conversation, conversationsIn, FILES } from "./turns.ts";
 
 export interface Tally {
@@ -12,9 +12,6 @@ export interface Tally {
   held: number;
   causes: Record<string, number>;
 }
-
-/** Before the first prompt. The engine starts meanwhile. */
-const TYPING_MS = 2000;
 
 const closingOf = (prompt: string): string => `Finished: ${prompt}.`;
 
@@ -35,7 +32,7 @@ function playLive(program: string, { model, env }: Conversation): Promise<Tally>
     const checked = () => readPredictions(stage.env.FORERUN_STATE_DIR)[0];
     const terminal = await openClaude(stage, launch);
     try {
-      await sleep(TYPING_MS);
+      await untilEngineIsUp(terminal);
       for (const prompt of Object.keys(turns)) {
         await typeInClaude(terminal, prompt);
         terminal.press("enter");

@@ -13,6 +13,7 @@ import type { Reply, Script } from "../../src/cli/demo/scripted-model.ts";
 import { onStage } from "../../src/cli/demo/stage.ts";
 import { writeFiles } from "../../src/cli/demo/tree.ts";
 import { medians } from "../support/median.ts";
+import { untilEngineIsUp } from "./engine-up.ts";
 
 export const CALL_MS = 1500;
 const TEST_SECONDS = 3;
@@ -105,6 +106,7 @@ function inClaude<T>(
       },
     };
     try {
+      if (settings) await untilEngineIsUp(terminal);
       // The test gets its first yes, and forerun's self-check sees its predictions hold.
       await player.typed("instant", "asked");
       await player.typed("instant", "free");
