@@ -93,7 +93,7 @@ function startsPi(bin: string): Promise<void> {
   return servesOneTurn(inPi(bin), (stage) => {
     stage.env.FORERUN_CACHE_DIR = sharedCache;
     // This fetches pi, which the stage's own home folder may give no way to do.
-    return run(root, [bin, "--help"], {
+    return run(root, [bin, "list"], {
       FORERUN_CACHE_DIR: sharedCache,
       PI_CODING_AGENT_DIR: stage.agentDir,
     });

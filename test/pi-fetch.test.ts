@@ -46,6 +46,10 @@ test("pi is fetched by the first command that starts it, once, in place of one t
       "dist/index.js": "",
     });
     expect((await run("--version")).stdout).toContain("(pi is fetched on first use)");
+    expect(await run("--help")).toMatchObject({
+      stdout: expect.stringContaining("forerun claude"),
+      stderr: "",
+    });
     expect([(await run("stats")).exitCode, asked()]).toEqual([0, ""]);
 
     const stderr = expect.stringMatching(/^forerun: fetching pi from npm into .*cache.*, once\.\n$/);

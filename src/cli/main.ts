@@ -51,7 +51,12 @@ export async function main(args: string[]): Promise<void> {
     );
     return;
   }
-  if (first === "--help" || first === "-h") console.log(help());
+  if (first === "--help" || first === "-h") {
+    console.log(help());
+    // Someone who uses another host should not wait for pi to be fetched.
+    if (!installedPi()) return;
+    console.log("Everything below works with `forerun` in place of `pi`.\n");
+  }
   const pi = await ensurePi(console.error).catch((error: Error) => {
     console.error(`forerun: ${error.message}`);
     process.exitCode = 1;
@@ -70,12 +75,10 @@ function help(): string {
     ...COMMANDS.values(),
   ];
   return [
-    "forerun - guesses your next prompt and runs it while you read. Tab shows the finished work.",
+    "forerun - runs your coding agent's next steps ahead, and shows what a yes will do.",
     "",
     "Usage:",
     ...rows.map(({ usage, summary }) => `  forerun ${usage.padEnd(20)}${summary}`),
-    "",
-    "Everything below works with `forerun` in place of `pi`.",
     "",
   ].join("\n");
 }
