@@ -1,8 +1,8 @@
 // One turn in each host. `npm run test:slow` has the rest.
 import { expect, inject, test } from "vitest";
-import { AI_SDK, afterHello, OPENCODE, PI } from "./support/play.ts";
+import { AI_SDK, afterHello, CLAUDE, OPENCODE, PI } from "./support/play.ts";
 
-test.for([PI, AI_SDK, OPENCODE])(
+test.for([PI, CLAUDE, AI_SDK, OPENCODE])(
   "in $name, a finished turn is applied only at Tab, and asks the model nothing more",
   { timeout: 240_000 },
   async (host, { skip }) => {

@@ -78,6 +78,10 @@ function predictionFindings(version: string | undefined): Finding[] {
       },
     ];
   return rows.flatMap((row) =>
-    predictionLines(row).map((detail, at) => ({ works: (at === 0 && hasHeld(row)) || undefined, detail })),
+    predictionLines(row).map((detail, at) => ({
+      works: (at === 0 && hasHeld(row)) || undefined,
+      // The line has this name before it already.
+      detail: detail.replace(/^Claude Code /, ""),
+    })),
   );
 }

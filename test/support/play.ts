@@ -140,7 +140,8 @@ export async function afterHello(
   const it = await sitDown(host, each, { script });
   await it.say("hi", "Hello.");
   const status = () => STOPPED.exec(it.screen())?.[1]?.trim();
-  const wantsTab = () => it.suggests("go on") && (status() || /(Tab|Enter) again|hook: Enter twice/.test(it.screen()));
+  const wantsTab = () =>
+    it.suggests("go on") && (status() || /(Tab|Enter) again|hook: Enter twice/.test(it.screen()));
   return {
     ...it,
     stopped: () => it.until(status, "the work ahead to stop"),
