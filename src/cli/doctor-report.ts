@@ -1,5 +1,5 @@
 import { statSync } from "node:fs";
-import { homedir, hostname, release, userInfo } from "node:os";
+import { homedir, hostname, release } from "node:os";
 import { basename, dirname } from "node:path";
 import { scratchParent } from "../base/files/folders.ts";
 import { isInside } from "../base/files/inside.ts";
@@ -8,6 +8,7 @@ import { outputOf } from "../base/process.ts";
 import { denialsWithin } from "../sandbox/clone/mac/denials.ts";
 import { cloneSandbox, systemCloning } from "../sandbox/clone/open.ts";
 import { selfTest } from "../sandbox/clone/self-test.ts";
+import { userName } from "../sandbox/places.ts";
 import { isInstalled, tryEveryday } from "../sandbox/setup/everyday.ts";
 import { executablesNamed } from "../sandbox/setup/programs.ts";
 import { report, reportChecks } from "./doctor-line.ts";
@@ -101,13 +102,4 @@ async function describe(program: string): Promise<string> {
 
 function sharesVolume(): boolean {
   return statSync(dirname(scratchParent()), { throwIfNoEntry: false })?.dev === statSync(".").dev;
-}
-
-function userName(): string | undefined {
-  try {
-    return userInfo().username;
-  } catch {
-    // A container may run under a number that has no account.
-    return undefined;
-  }
 }

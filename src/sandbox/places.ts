@@ -153,7 +153,7 @@ function expand(place: string, env: Environment): string {
   return complete ? path : "";
 }
 
-function userName(): string | undefined {
+export function userName(): string | undefined {
   try {
     return userInfo().username;
   } catch {

@@ -13,9 +13,7 @@ export interface Rules {
   hidden: readonly string[];
   /** May be looked at, but not opened, moved or changed, even within `writable`. */
   closed: readonly string[];
-  /** Nothing here may be looked at, but for what is `open` and the `ways` to it. */
-  fenced: readonly string[];
-  /** May be read: the clone and the allow-list. Landlock lets nothing else be. */
+  /** May be read: the clone and the allow-list. Nothing else may be. */
   open: readonly string[];
   /** The folders and symlinks on the way to what is `open`, which may be looked at. */
   ways: readonly string[];

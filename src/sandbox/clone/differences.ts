@@ -5,12 +5,9 @@ import { type FileNode, mayAccess, type Node, realNode } from "../../base/files/
 import { timeSlicer } from "../../base/files/slices.ts";
 import { isSameTime } from "../../base/files/times.ts";
 import { digestOfFile } from "../../overlay/observation.ts";
-import type { Recorder } from "../../overlay/recorder.ts";
 import { type Cause, refusal } from "../causes.ts";
 import { dater } from "../isolate/collect.ts";
 import type { Place } from "../isolation.ts";
-import type { Limits } from "../limits.ts";
-import type { Project } from "../project.ts";
 import { Clone, rewrite, type Start } from "./clone.ts";
 import type { Drift } from "./drift.ts";
 import { carryIndex, showsOnlyInCtime, statsAt, workTreeOfIndex } from "./indexes.ts";
@@ -18,18 +15,13 @@ import type { Reads } from "./reads.ts";
 import type { Seen } from "./scan.ts";
 import type { Servable } from "./servable.ts";
 
-export interface Comparing {
+export interface Comparing extends Place {
   clone: Clone;
   start: Start;
-  /** The file system's time when the command began. */
+  /** Here the time when the command began, which is after the copying. */
   startNs: bigint;
-  project: Project;
-  recorder: Recorder;
   reads: Reads;
   servable: Servable;
-  limits: Limits;
-  signal: AbortSignal;
-  doubt: Place["doubt"];
 }
 
 /** Turns what a command did to the clone into changes. Inode numbers tell a write in place from a move. */

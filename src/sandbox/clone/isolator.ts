@@ -92,7 +92,7 @@ async function isolate(
     const temporary = [...left].find((path) => !tripwires.has(path));
     if (temporary) doubt(refusal("writes-outside", temporary, project.root));
     const servable = new Servable(clone, place, argv.join(" "));
-    const comparing = { clone, start, startNs, project, recorder, reads, servable, limits, signal, doubt };
+    const comparing = { ...place, clone, start, startNs, reads, servable, limits };
     const { changes, folderTimes } = await new Differences(comparing).collect();
     reads.settle();
     for (const { path, entry } of changes) {

@@ -1,4 +1,4 @@
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { refusal } from "../causes.ts";
@@ -18,9 +18,6 @@ const QUIET_PLACES = [
   JVM_COUNTERS,
   "$HOME/Library/Caches/com.apple.python",
 ];
-/** Where people keep their own files. */
-const USERS_PLACES =
-  "$HOME $TEMPORARY /tmp /var/tmp /Users /Volumes /System/Volumes/Data/Users /home /media /mnt /srv";
 
 interface Setting {
   project: Project;
@@ -48,7 +45,6 @@ export function jobIn(
   const rules: Rules = {
     writable,
     hidden: [...mirror.trees, ...busy.map((path) => mirror.cloned(path))],
-    fenced: [mirror.prefix, ...usersPlaces(project)],
     open: [...writable, ...visible.wholes(mirror.trees)],
     ways: [...visible.ways, mirror.realTemporary],
     closed: [...[...closed, ...busy].map((path) => mirror.cloned(path)), ...settingsByPlace(project)],
@@ -70,10 +66,6 @@ export function jobIn(
     TEMP: env.TEMP && temporary,
   };
   return { cwd: own.PWD, env: { ...quieted(env, project), ...own }, rules, temporary };
-}
-
-function usersPlaces({ places, workTree }: Project): string[] {
-  return [...places.spell(USERS_PLACES), dirname(workTree)].map(realPath).filter((path) => path !== "/");
 }
 
 /** npm tries to make its folder at every start. */

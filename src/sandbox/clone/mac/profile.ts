@@ -44,6 +44,12 @@ const SYSTEM = `/System/Library /System/Cryptexes /System/iOSSupport /System/Vol
   /Library/Perl /Library/Python /Library/Ruby /Library/Preferences/Logging /Library/Preferences/com.apple.dt.Xcode.plist
   /private/var/db/timezone /private/var/db/dyld /private/var/db/oah /private/var/db/xcode_select_link
   /private/var/db/DarwinDirectory /private/var/select /private/etc/apache2/mime.types`;
+/** The system's libraries ask whether many of its own paths are there. They learn no more than that. */
+const SYSTEM_NAMES = [
+  "^/(private/)?([^/]+|var/[^/]+)?$",
+  "^/(Applications|Library|dev|opt|usr|private/etc|private/var/(db|run))/",
+  "^/System/[^/]+(/Data|/Preboot)?$",
+];
 /** Homebrew is toolchain, but for the databases and logs that its servers keep here. */
 const HOMEBREWS_DATA = "/opt/homebrew/var";
 /** Xcode under any name, and the tools whose places have a space, which the toolchain's lists cannot spell. */
@@ -75,7 +81,7 @@ const WRITE = "file-write* file-link";
  * that could change a command's result stops the process, and any other only fails.
  */
 export function profileOf(rules: Rules, privileged: readonly string[]): string[] {
-  const { writable, hidden, fenced, closed, unlisted, quiet } = rules;
+  const { writable, hidden, closed, unlisted, quiet } = rules;
   const parameters = new Map<string, string>();
   const paths = (filter: "subpath" | "literal", list: readonly string[]): string[] =>
     [...new Set(list)].map((path) => {
@@ -136,14 +142,13 @@ export function profileOf(rules: Rules, privileged: readonly string[]): string[]
       own.map((filter) => `(remote unix-socket ${filter})`),
     ),
 
-    `(allow ${LOOK})`,
-    ...rule(`deny ${LOOK} ${STOP}`, within(fenced)),
-    `(deny ${READ} process-exec* ${WRITE} ${STOP})`,
+    `(deny ${LOOK} ${READ} process-exec* ${WRITE} ${STOP})`,
     ...rule(`deny ${LOOK} ${READ} ${QUIETLY}`, PREFERENCES.map(matching)),
     ...rule(
       `allow ${LOOK}`,
       paths("literal", [...rules.ways, ...open.flatMap(ancestorsOf), ...SHARED_TEMPORARY]),
     ),
+    `(allow ${LOOK} ${SYSTEM_NAMES.map(matching).join(" ")})`,
     ...rule(`allow ${LOOK} ${READ} process-exec*`, shown),
     ...rule(`allow ${READ} file-write-data file-ioctl`, within(DEVICES)),
     ...rule(`deny file-read-data ${STOP}`, paths("literal", unlisted)),

@@ -53,6 +53,10 @@ describe("Seatbelt's profile", () => {
       ["allowed", "process-exec", "/Applications/Xcode.app/Contents/Developer/usr/bin/git"],
       ["allowed", "file-read-data", "/Users/someone/Library/Application Support/vitest/.vitest-secret-token"],
       ["allowed", "file-read-data", "/"],
+      ["allowed", "file-read-metadata", "/etc"],
+      ["allowed", "file-read-metadata", "/private/var/db/any"],
+      ["stops", "file-read-metadata", "/private/var/folders/zz/any"],
+      ["stops", "file-read-metadata", "/System/Volumes/Data/Users/someone"],
       ["allowed", "file-write-data", "/dev/null"],
       ["allowed", "file-read-metadata", dirname(clone)],
       [
@@ -98,7 +102,7 @@ describe("Seatbelt's profile", () => {
   it("takes paths only as parameters, and stops at a set-uid program", async () => {
     const { root } = await mac("touch ps ls; chmod u+s ps");
     const odd = '/p") (allow default';
-    const none = { writable: [], fenced: [], ways: [], closed: [], unlisted: [], quiet: [] };
+    const none = { writable: [], ways: [], closed: [], unlisted: [], quiet: [] };
     const args = profileOf({ ...none, open: [root], hidden: [odd] }, privilegedPrograms([root]));
     expect(args.at(-1)).not.toContain(odd);
     const answers = ["ps", "ls"].map((name) =>
