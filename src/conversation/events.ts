@@ -8,8 +8,8 @@ import type { Candidate } from "./guess/generate.ts";
 export type SpeculationEvent =
   /** With `atQuestion` it starts from an approval prompt, and `prompt` is that of the turn under way. */
   | { type: "started"; prompt: string; model: string; atQuestion?: true }
-  /** `call` is undefined for a model step. */
-  | { type: "step"; prompt: string; state: "running" | "done" | "failed"; call?: ToolCall }
+  /** `call` is undefined for a model step. `trial` says why a finished one will only be shown, and run again. */
+  | { type: "step"; prompt: string; state: "running" | "done" | "failed"; call?: ToolCall; trial?: string }
   | { type: "stopped"; prompt: string; state: ReportedState }
   /** The guess that follows a completed speculation has come. */
   | { type: "pipelined"; prompt: string; candidates: readonly Candidate[] }
@@ -48,5 +48,6 @@ export function stepEvent<Message>(prompt: string, step: Step<Message>): Specula
     prompt,
     state: step.progress.state,
     call: step.kind === "tool" ? step.call : undefined,
+    trial: step.kind === "tool" ? step.value?.trial : undefined,
   };
 }

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Places } from "./places.ts";
 import type { Project } from "./project.ts";
+import { textOf } from "./text-of.ts";
 
 const FILES =
   "$HOME/.gitconfig $XDG_CONFIG_HOME/git/config $GIT_CONFIG_GLOBAL /etc/gitconfig $GIT_CONFIG_SYSTEM";
@@ -33,15 +33,8 @@ export function gitSettings(places: Places): GitSettings {
 
 /** Whether git is set to ask a program outside which files have changed. */
 export function hasFileMonitor({ places, gitFolders }: Project): boolean {
-  const own = gitFolders.flatMap((folder) => [`${folder}/config`, `${folder}/config.worktree`]).map(textOf);
+  const own = gitFolders
+    .flatMap((folder) => [`${folder}/config`, `${folder}/config.worktree`])
+    .map((file) => textOf(file));
   return [...gitSettings(places).files.values(), ...own].some((text) => /^\s*fsmonitor\b/im.test(text));
-}
-
-/** Empty for what cannot be read. */
-export function textOf(file: string): string {
-  try {
-    return readFileSync(file, "utf8");
-  } catch {
-    return "";
-  }
 }

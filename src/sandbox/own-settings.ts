@@ -2,8 +2,8 @@ import type { DeniedCheck } from "../base/boundary.ts";
 import { isInside } from "../base/files/inside.ts";
 import { realPath } from "../base/files/real-path.ts";
 import type { Overlay } from "../overlay/overlay.ts";
-import { textOf } from "./git-settings.ts";
 import type { Places } from "./places.ts";
+import { MOST_TEXT_BYTES, textOf } from "./text-of.ts";
 import { OWN_SETTINGS } from "./toolchain.ts";
 
 /** Stands in each secret's place. With no network ahead, a tool's login is of no use to it. It is in two parts so that printing this file shows no marker. */
@@ -62,7 +62,7 @@ export function withoutOwners(denied: DeniedCheck, workTree: string, overlay: Ov
     if (why === undefined || denied(path, readers) !== undefined) return why;
     if (!isInside(workTree, path)) return undefined;
     const node = overlay.lookup(path);
-    const text = node.kind === "file" ? textOf(node.source) : undefined;
+    const text = node.kind === "file" && node.stats.size < MOST_TEXT_BYTES ? textOf(node.source) : undefined;
     return text !== undefined && masked(text) === text ? undefined : why;
   };
 }

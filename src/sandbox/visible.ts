@@ -4,9 +4,10 @@ import type { DeniedCheck } from "../base/boundary.ts";
 import { isInside } from "../base/files/inside.ts";
 import { realPath } from "../base/files/real-path.ts";
 import { DENIED_RULES } from "../policy/denied.ts";
-import { gitSettings, textOf } from "./git-settings.ts";
+import { gitSettings } from "./git-settings.ts";
 import { masked } from "./own-settings.ts";
 import type { Project } from "./project.ts";
+import { textOf } from "./text-of.ts";
 import {
   INSTALLATIONS,
   NOT_TOOLCHAIN,
@@ -117,7 +118,9 @@ export class Visible {
     if (this.showsAllOf(path) && !without.some((inner) => isInside(path, inner))) return [path];
     return this.#list(path).flatMap((entry) => {
       const child = join(path, entry.name);
-      return this.reveals(child) && !entry.isSymbolicLink() ? this.wholes(without, child) : [];
+      return this.reveals(child) && (entry.isFile() || entry.isDirectory())
+        ? this.wholes(without, child)
+        : [];
     });
   }
 

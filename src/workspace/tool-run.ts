@@ -111,6 +111,7 @@ export class ToolRun {
       const { commands, request } = this;
       const secret = request.hold ?? commands.secret ?? whySecret(result.text, process.env);
       const outside = commands.readOutside && shortPath(this.#setting.guard.root, commands.readOutside);
+      const trial = commands.trial && `only a trial (${commands.trial.reason})`;
       const isCommand = request.kind === "shell";
       const effects = this.recorder.effects();
       const freshness = new Freshness(effects.observations);
@@ -118,9 +119,9 @@ export class ToolRun {
       return {
         result,
         trial: commands.trial?.reason,
-        held: secret ?? commands.trial?.reason ?? (outside && `it reads ${outside}`),
+        held: trial ?? secret ?? (outside && `it reads ${outside}`),
         secret: this.finished.secret,
-        liveMs,
+        liveMs: trial ? 0 : liveMs,
         changed: effects.changes.length > 0,
         runsAgain: commands.rechecks.length > 0,
         isCommand,

@@ -1,11 +1,12 @@
-import { closeSync, openSync, readSync } from "node:fs";
 import { constants } from "node:os";
 import { basename } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
 import { type Process, programOf } from "../strace/processes.ts";
+import { textOf } from "../text-of.ts";
 
 const SHELLS = /^(ba|da|a|k|z)?sh$/;
-const SHELL_SCRIPT = /^#!.*[/ ](ba|da|a|k|z)?sh\b/;
+/** A file that is gone may have been one too. */
+const SHELL_SCRIPT = /^$|^#!.*[/ ](ba|da|a|k|z)?sh\b/;
 const SHEBANG_BYTES = 256;
 /** This says only that the reader, such as `head`, had read enough. */
 const BROKEN_PIPE = 128 + constants.signals.SIGPIPE;
@@ -19,7 +20,8 @@ export function hiddenFailure(
   const isInstalled = (script: string): boolean =>
     script.startsWith("/") && !ownFolders.some((folder) => isInside(folder, script));
   const isScriptShell = ({ file, args }: NonNullable<Process["forkedBy"]>): boolean => {
-    if (!SHELLS.test(basename(file))) return !isInstalled(file) && SHELL_SCRIPT.test(startOf(file));
+    if (!SHELLS.test(basename(file)))
+      return !isInstalled(file) && SHELL_SCRIPT.test(textOf(file, SHEBANG_BYTES));
     const script = args.findIndex((arg) => !arg.startsWith("-"));
     return /^-\w*c$/.test(args[script - 1] ?? "") || !isInstalled(args[script] ?? "");
   };
@@ -27,17 +29,4 @@ export function hiddenFailure(
     ({ exitCode, forkedBy }) => exitCode !== BROKEN_PIPE && forkedBy && isScriptShell(forkedBy),
   );
   return failed && programOf(failed);
-}
-
-/** A file that is gone may have been a script. */
-function startOf(file: string): string {
-  try {
-    const descriptor = openSync(file, "r");
-    const bytes = Buffer.alloc(SHEBANG_BYTES);
-    const length = readSync(descriptor, bytes);
-    closeSync(descriptor);
-    return bytes.toString("utf8", 0, length);
-  } catch {
-    return "#!/bin/sh";
-  }
 }

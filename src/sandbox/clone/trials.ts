@@ -1,7 +1,7 @@
 import { existsSync, readFileSync, statSync } from "node:fs";
 import { getPriority } from "node:os";
 import { join } from "node:path";
-import { textOf } from "../git-settings.ts";
+import { textOf } from "../text-of.ts";
 
 /** The files, listeners and process that the self-test makes to aim at. */
 export interface Targets {

@@ -1,6 +1,7 @@
 import { existsSync, fstatSync, readFileSync, readSync } from "node:fs";
 import { type FileHandle, open } from "node:fs/promises";
 import { join } from "node:path";
+import { textOf } from "../text-of.ts";
 import { PATH_CALLS } from "./accesses.ts";
 import { CLONE_CALLS } from "./processes.ts";
 import { blockedOpens, endsCall, type LogLine, logParser } from "./syscall.ts";
@@ -119,11 +120,7 @@ export function strace(program: string): Tracer {
 
 /** The pattern's groups in one of a process's files, or undefined if the process has ended. */
 function fromProc(folder: string, name: string, pattern: RegExp): string[] | undefined {
-  try {
-    return pattern.exec(readFileSync(`${folder}/${name}`, "latin1"))?.slice(1);
-  } catch {
-    return undefined;
-  }
+  return pattern.exec(textOf(`${folder}/${name}`))?.slice(1);
 }
 
 /** Not every architecture has every call. */

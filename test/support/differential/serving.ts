@@ -43,6 +43,8 @@ export function checkServing(
   // A command that the host has run itself may leave other times than the later steps saw.
   if (expires) return;
   if (predicts === "in other words") return;
+  // A trial from the clone is only shown.
+  if (labels.has("trial")) return;
   const listed = mentions(given, /"(note|peek)"/);
   // Inject stops before a listed tool, and drops what came after it.
   if (listed && given.way !== "replay") return;

@@ -289,6 +289,7 @@ class Trial {
   #hear(event: ForerunEvent) {
     if (process.env.SHOW_EVENTS) console.log(JSON.stringify(event).slice(0, 300));
     if (event.type === "stopped" && event.state.status === "boundary") this.#labels.add("boundary");
+    if (event.type === "step" && event.trial) this.#labels.add("trial");
     if (event.type === "started" && event.atQuestion) this.#labels.add("started at a question");
     if (event.type === "reused")
       this.#labels.add(this.#case.typed ? "served a command after other words" : "served a spare command");

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 import { startProcess } from "../../../base/process.ts";
 import { NEW_LISTENER, numberOf } from "../../seccomp.ts";
+import { textOf } from "../../text-of.ts";
 import { AT_FDCWD, Call, Refusal } from "./call.ts";
 import type { Orders, Stop } from "./landlock.ts";
 import { cFunction, installFilter, landlockVersion, pooled, words } from "./libc.ts";
@@ -110,11 +111,7 @@ function isCommands(pid: number): boolean {
 }
 
 function statusOf(pid: number): string {
-  try {
-    return readFileSync(`/proc/${pid}/status`, "latin1");
-  } catch {
-    return "";
-  }
+  return textOf(`/proc/${pid}/status`);
 }
 
 function stop(error: unknown): void {
