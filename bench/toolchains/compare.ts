@@ -14,6 +14,7 @@ git ls-files --stage; git for-each-ref; git reflog --all; git fsck --no-dangling
 /** Left out of every project's output, as are colours, which runners choose by how long a test took. */
 const TIMES = [
   /\b\d+m \d+(\.\d+)?s\b|\b\d+(\.\d+)? ?(ms|s)\b/g, // 1m 02s, 0.31s, 12 ms
+  /\b\d\d:\d\d min\b/g,
   /\b\d\d?:\d\d:\d\d( [AP]M)?|\d{4}-\d\d-\d\dT[\d:]+Z?/g, // 9:05:07 AM, 2025-01-01T09:05:07Z
 ];
 /** It holds inode numbers and times. `GIT_STATE` compares what it means. */

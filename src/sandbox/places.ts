@@ -39,7 +39,7 @@ const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
     holds: "caches that have a place of their own",
     at: `$npm_config_cache $BUN_INSTALL/install/cache $CARGO_HOME/registry $CARGO_HOME/git $CARGO_TARGET_DIR
       $GOCACHE $GOMODCACHE $GOPATH/pkg $HOME/.m2/repository $HOME/.ccache $CCACHE_DIR $UV_CACHE_DIR $PRE_COMMIT_HOME
-      $HOME/.nx /usr/local/share/.cache`,
+      $HOME/.nx`,
   },
   {
     fate: "dropped",

@@ -73,6 +73,7 @@ export interface Running {
   output(): string;
 }
 
+const NO_INTERFACES = "You don't appear to have an internet connection";
 /** Waiting for more of the strace log adds at most this share to a run. Reading more often would keep a core awake. */
 const POLL_SHARE = 1 / 50;
 const LONGEST_POLL_MS = { joined: 5, unjoined: 40 };
@@ -183,6 +184,8 @@ export class Run {
       throw refusal("own-timeout");
 
     if (printed.output.includes(MARKER)) throw refusal("hidden-path", "a login");
+    // Yarn 1 goes by the list of network interfaces, and no signal can forbid that: most servers read it too.
+    if (printed.output.includes(NO_INTERFACES)) throw refusal("needs-network-state");
 
     await resources.checkAfter(launched);
     const admit: Collecting["admit"] = (change) => checkLeftover(change, project, locks);

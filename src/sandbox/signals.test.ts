@@ -55,6 +55,7 @@ describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", (
 
   it.for([
     ["kill -KILL $HOST_PID", "needs to see other processes"],
+    [`echo "warning You don't appear to have an internet connection."`, "network"],
     ["ls /proc", "needs to see other processes"],
     ["test -e /proc/$HOST_PID; true", "needs to see other processes"],
     ["(setsid sleep 600 > /dev/null 2>&1 &)", "leaves a process running: sleep"],
@@ -96,6 +97,13 @@ describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", (
       `python3 -c 'from socket import *; own = socket(AF_UNIX); ${first}socket(AF_UNIX).connect_ex("${name}")'`;
     await expect(run(calling("\\0forerun-example"))).rejects.toThrow("needs a socket");
     expect((await run(`${calling("own", 'own.bind("own"); ')}; rm own`)).exitCode).toBe(0);
+  });
+
+  it("for asking whether a system file may be written, only where the answer outside is yes", async () => {
+    const { run } = await workshop();
+    const asking = run("test -w /usr/bin/env || echo no");
+    if (process.getuid() === 0) await expect(asking).rejects.toThrow("writes where the sandbox cannot");
+    else expect((await asking).text).toBe("no\n");
   });
 
   it("for a FIFO of the host", async () => {

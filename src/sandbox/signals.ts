@@ -1,6 +1,7 @@
-import { existsSync, lstatSync, statSync } from "node:fs";
+import { constants, existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isInside } from "../base/files/inside.ts";
+import { mayAccess } from "../base/files/node.ts";
 import { hasFileMonitor } from "./git-settings.ts";
 import { NAME_CACHES } from "./name-caches.ts";
 import { BYTECODE, JVM_COUNTERS } from "./places.ts";
@@ -348,8 +349,11 @@ function mayFail(touch: Touch, event: Event, state: RunState): boolean {
   const { path } = touch;
   if (state.project.drops(path) || state.sight.copy?.isQuiet(path) || isCacheRefused(touch, event, state))
     return true;
-  // A starting JVM sets what its core dumps would hold.
-  return BYTECODE.test(path) || /^\/proc\/\w+\/coredump_filter$/.test(path);
+  // Only asked, and the answer is no outside too.
+  if (event.call.name.includes("access") && !mayAccess(path, constants.W_OK) && /W_OK/.test(event.call.flags))
+    return true;
+  // A starting JVM sets what its core dumps would hold, and javac asks whether it could write its table of symbols.
+  return BYTECODE.test(path) || /^\/proc\/\w+\/coredump_filter$|\/lib\/ct\.sym$/.test(path);
 }
 
 /** The device of the nearest folder that exists in the real tree. */

@@ -17,7 +17,8 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
   },
   {
     holds: "which system this is",
-    at: "/etc/os-release /etc/lsb-release /etc/debian_version /etc/redhat-release /etc/alpine-release",
+    at: `/etc/os-release /etc/lsb-release /etc/debian_version /etc/redhat-release /etc/alpine-release /.dockerenv
+      /run/.containerenv`,
   },
   {
     holds: "public certificates, and the settings of TLS libraries",
@@ -124,6 +125,8 @@ export const OWN_SETTINGS: readonly { programs: RegExp; at: string; setsVariable
   },
   { programs: /(^| )(yarn|pnpm|bun)( node)?$/, at: "$HOME/.yarnrc $XDG_CONFIG_HOME/pnpm $HOME/.bunfig.toml" },
   { programs: /(^| )mise$/, at: "$XDG_CONFIG_HOME/mise", setsVariables: true },
+  // nx names its database after the machine.
+  { programs: /(^| )nx( |$)/, at: "/etc/machine-id /var/lib/dbus/machine-id" },
 ];
 
 /** The folders of an install prefix that hold programs' own files. */
