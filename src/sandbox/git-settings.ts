@@ -1,6 +1,5 @@
 import { dirname, resolve } from "node:path";
 import type { Places } from "./places.ts";
-import type { Project } from "./project.ts";
 import { textOf } from "./text-of.ts";
 
 const FILES =
@@ -32,7 +31,13 @@ export function gitSettings(places: Places): GitSettings {
 }
 
 /** Whether git is set to ask a program outside which files have changed. */
-export function hasFileMonitor({ places, gitFolders }: Project): boolean {
+export function hasFileMonitor({
+  places,
+  gitFolders,
+}: {
+  places: Places;
+  gitFolders: readonly string[];
+}): boolean {
   const own = gitFolders
     .flatMap((folder) => [`${folder}/config`, `${folder}/config.worktree`])
     .map((file) => textOf(file));

@@ -57,6 +57,8 @@ export interface Launched {
   measure?(): Promise<Written>;
   /** Set once the confinement itself has stopped the command. */
   refusal?(): Boundary | undefined;
+  /** The paths that the command found missing in calls that the trace does not show. */
+  missed?(): string[];
   /** Kills every process of the command. */
   stop(): Promise<void>;
 }

@@ -178,7 +178,7 @@ export class Run {
     } finally {
       await launched.stop();
     }
-    const printed = this.#output.result(await this.#exitCode(launched.child, traced));
+    const printed = this.#output.result(await this.#exitCode(launched, traced));
     const hasTimedOut = this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(printed.output);
     if (hasTimedOut || (traced?.processes.failed && namesTimeoutError(printed.output)))
       throw refusal("own-timeout");
@@ -271,8 +271,8 @@ export class Run {
       watcher.catch((reason) => signal.aborted || this.#stopper.abort(reason));
   }
 
-  async #exitCode(child: Launched["child"], traced: Traced | undefined): Promise<number> {
-    if (traced) return traced.end(this.#output.of("stderr"));
+  async #exitCode({ child, missed }: Launched, traced: Traced | undefined): Promise<number> {
+    if (traced) return traced.end(this.#output.of("stderr"), missed?.() ?? []);
     if (child.pid === undefined) throw failure("it did not start");
     if (child.exitCode === null) throw refusal("killed-by-signal", child.signalCode ?? "");
     return child.exitCode;

@@ -1,5 +1,5 @@
-import type { LeftOut } from "./clone/left-out.ts";
-import type { Skeletons } from "./isolate/skeletons.ts";
+import type { Touch, Use } from "./strace/accesses.ts";
+import type { Syscall } from "./strace/syscall.ts";
 
 /** What a command can see of the real tree. */
 export interface Sight {
@@ -9,7 +9,8 @@ export interface Sight {
   hidesPartOf(folder: string): boolean;
   /** Whether the folder was made afresh, and so has another time. */
   rebuilds(folder: string): boolean;
-  skeletons?: Skeletons;
+  /** The old temporary folders that the command has only the names of. */
+  skeletons?: { covers(path: string): boolean; used(touch: Touch, call: Syscall): void };
   /** Set where the command works on a copy at another path, among the machine's other processes. */
   copy?: {
     holds(path: string): boolean;
@@ -18,6 +19,7 @@ export interface Sight {
     liesUnder(folder: string): boolean;
     /** Whether a failed write there makes no difference to the tool that tried it. */
     isQuiet(path: string): boolean;
-    leftOut: LeftOut | undefined;
+    /** The bulky folders that have not been copied. Each method throws once the command needs one. */
+    leftOut?: { found(path: string): void; used(path: string, uses: readonly Use[], program: string): void };
   };
 }

@@ -58,7 +58,7 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
     at: `$HOME/.nvm $NVM_DIR $HOME/.volta $HOME/.fnm $XDG_DATA_HOME/fnm $npm_config_cache
       $HOME/.yarn $XDG_CACHE_HOME/yarn $XDG_DATA_HOME/pnpm $XDG_CACHE_HOME/pnpm $XDG_STATE_HOME/pnpm
       $PNPM_HOME $BUN_INSTALL $XDG_CACHE_HOME/deno $XDG_CACHE_HOME/node $XDG_CACHE_HOME/node-gyp
-      $XDG_CACHE_HOME/typescript $XDG_CACHE_HOME/biome $XDG_CACHE_HOME/ms-playwright $HOME/.nx /tmp/.nx $NODE_EXTRA_CA_CERTS
+      $XDG_DATA_HOME/vitest $XDG_CACHE_HOME/typescript $XDG_CACHE_HOME/biome $XDG_CACHE_HOME/ms-playwright $HOME/.nx /tmp/.nx $NODE_EXTRA_CA_CERTS
       $TEMPORARY/node-compile-cache $TEMPORARY/v8-compile-cache* $TEMPORARY/jest* $TEMPORARY/tsx-*`,
   },
   {

@@ -44,7 +44,7 @@ describe.runIf(WAYS_TO_CLONE.includes("traced"))("a bulky folder that git does n
 
   it("is not missed in silence by a call that the trace does not show", async () => {
     const { run } = await workshop();
-    await expect(run("touch -c app/packages/tool/file")).rejects.toThrow("needs a path the sandbox hides");
+    await expect(run("touch -c app/packages/tool/file")).rejects.toThrow("writes an untracked file");
   });
 
   it("is removed with all that it holds, and copied at once for later commands", async () => {

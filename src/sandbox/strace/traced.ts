@@ -28,6 +28,16 @@ interface Setting {
   signal: AbortSignal;
 }
 
+/** A look for a missing path, by a process that no trace has named. */
+function lookInVain(text: string, index: number): LogLine[] {
+  const pid = -1 - index;
+  const call = { name: "access", strings: [{ text }], flags: "", result: -1, error: "ENOENT" };
+  return [
+    { pid, kind: "call", call },
+    { pid, kind: "exit", code: 0 },
+  ];
+}
+
 /** What the strace log has told of one command so far. */
 export class Traced {
   readonly processes: Processes;
@@ -98,8 +108,9 @@ export class Traced {
   }
 
   /** Call when the strace log is over. Resolves to the command's exit code, unless a signal trips. */
-  async end(stderr: Buffer): Promise<number> {
+  async end(stderr: Buffer, missed: readonly string[]): Promise<number> {
     const { processes } = this;
+    await this.#check(missed.flatMap(lookInVain));
     for (const event of processes.strays()) await this.checker.event(event);
     const complaint = this.#tracing.complaint(stderr) ?? (processes.started ? undefined : stderr.toString());
     if (complaint !== undefined) {

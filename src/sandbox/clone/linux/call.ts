@@ -1,4 +1,4 @@
-import { closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
+import { appendFileSync, closeSync, constants, openSync, readlinkSync, readSync } from "node:fs";
 import { isInside } from "../../../base/files/inside.ts";
 import type { Cause } from "../../causes.ts";
 import { O_PATH } from "./libc.ts";
@@ -20,9 +20,11 @@ export class Refusal extends Error {
 export class Call {
   readonly thread: number;
   readonly #notice: Buffer;
+  readonly #missedFile: string;
 
   /** `notice` is the kernel's `seccomp_notif`. */
-  constructor(notice: Buffer) {
+  constructor(notice: Buffer, missedFile: string) {
+    this.#missedFile = missedFile;
     this.#notice = notice;
     this.thread = notice.readUInt32LE(8);
   }
@@ -76,7 +78,13 @@ export class Call {
     try {
       file = openSync(Buffer.from(whole, "latin1"), O_PATH | (follow || !text ? 0 : constants.O_NOFOLLOW));
     } catch (error) {
-      return (error as NodeJS.ErrnoException).errno ?? -1;
+      const { code, errno = -1 } = error as NodeJS.ErrnoException;
+      // The trace does not show this call, so the host must check that the real tree lacks the file too.
+      if (code === "ENOENT" && text !== "") {
+        const folder = text.startsWith("/") ? "" : `${readlinkSync(base)}/`;
+        appendFileSync(this.#missedFile, `${folder}${path}\0`);
+      }
+      return errno;
     }
     try {
       const name = `/proc/self/fd/${file}`;

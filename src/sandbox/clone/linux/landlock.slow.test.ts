@@ -50,6 +50,15 @@ describe.runIf(onLinux)("the clone's confinement", () => {
     await expect(run(`perl -e '${code}'; true`, TRIAL)).rejects.toThrow("a debugger's or container's rights");
   });
 
+  it("checks a file that only the supervisor found missing", async () => {
+    const { run, live } = await cloneWorkshop("traced", "touch ../beside");
+    const touch = (path: string) => run(`node -e 'fs.utimes("${path}", 1, 1, () => {})'`);
+    await expect(touch("../beside")).rejects.toThrow("looks outside the project");
+    const step = await touch("later");
+    live("touch later");
+    expect(await step.apply()).toMatchObject({ kind: "conflict" });
+  });
+
   it("changes no mode through a link that leads outside", async () => {
     const { run, home } = await cloneWorkshop(BAREST, "touch ~/.gitconfig; ln -s ~/.gitconfig link");
     const before = treeOf(home);

@@ -11,9 +11,10 @@ import type { Confiner, Job } from "../confinement.ts";
 import { nodeProgram } from "../node-program.ts";
 
 /** What supervisor.ts and enter.ts are told. */
-export interface Orders extends Pick<Job, "argv" | "cwd" | "env" | "rules" | "temporary"> {
+export interface Orders extends Pick<Job, "argv" | "cwd" | "env" | "rules"> {
   limits: ReturnType<typeof hardLimits>;
   stopFile: string;
+  missedFile: string;
   mostLandlock?: number;
 }
 
@@ -29,16 +30,18 @@ const DYING_MS = { step: 5, most: 10_000 };
 export function landlock(reports: Confiner["reports"], mostLandlock?: number): Confiner {
   return {
     reports,
-    start({ argv, cwd, env, rules, temporary, folder, limits, refuse }, { tracer, signal, onOutput }) {
+    start({ argv, cwd, env, rules, folder, limits, refuse }, { tracer, signal, onOutput }) {
       const stopFile = join(folder, "stop.json");
+      const missedFile = join(folder, "missed");
+      writeFileSync(missedFile, "");
       const orders: Orders = {
         argv,
         cwd,
         env,
         rules,
-        temporary,
         limits: hardLimits(limits),
         stopFile,
+        missedFile,
         mostLandlock,
       };
       // The environment may hold secrets, which arguments would show to other users. enter.ts removes the file.
@@ -60,6 +63,7 @@ export function landlock(reports: Confiner["reports"], mostLandlock?: number): C
           const { reason, about }: Stop = JSON.parse(readFileSync(stopFile, "utf8"));
           return refuse(reason, about);
         },
+        missed: () => [...new Set(readFileSync(missedFile, "utf8").split("\0"))].filter(Boolean),
         async stop() {
           stop();
           // The clone is scanned and used again, so nothing may still be writing to it.

@@ -47,10 +47,8 @@ export class Sockets {
   /** The ports that the kernel has picked for the command. */
   readonly #ports = new Set<number>();
   readonly #folders: readonly string[];
-  readonly #temporary: string;
 
-  constructor(folders: readonly string[], temporary: string) {
-    this.#temporary = temporary;
+  constructor(folders: readonly string[]) {
     this.#folders = folders;
   }
 
@@ -125,7 +123,7 @@ export class Sockets {
     // An abstract socket has no path, and is open to the whole machine.
     if (path.length === 0) throw new Refusal("needs-socket");
     const place = { folders: this.#folders, outside: "needs-socket" } as const;
-    const result = await call.withFile({ at: AT_FDCWD, path, follow: true }, place, (file) => {
+    return call.withFile({ at: AT_FDCWD, path, follow: true }, place, (file) => {
       // The clone has a FIFO in place of each socket of the real project.
       if (!statSync(file).isSocket() || this.#shared.get(name)?.isStandIn)
         throw new Refusal("needs-socket", readlinkSync(file));
@@ -134,10 +132,6 @@ export class Sockets {
         Buffer.concat([words(FAMILY.unix).subarray(0, 2), Buffer.from(`${file}\0`)]),
       );
     });
-    // The trace does not show this call, and a socket that the clone lacks may be there live.
-    if (result === -ENOENT && !String(path).startsWith(`${this.#temporary}/`))
-      throw new Refusal("needs-socket", String(path));
-    return result;
   }
 
   async #connect(name: string, address: Buffer): Promise<number> {

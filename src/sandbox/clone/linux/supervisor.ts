@@ -24,7 +24,7 @@ const { EINTR, ENOENT, EOPNOTSUPP, ESRCH } = constants.errno;
 
 const [, , file = "", ...argv] = process.argv;
 const orders: Orders = JSON.parse(readFileSync(file, "utf8"));
-const sockets = new Sockets(orders.rules.writable, orders.temporary);
+const sockets = new Sockets(orders.rules.writable);
 const ioctl = cFunction("int ioctl(int, unsigned long, void *)");
 const receive = pooled("int ioctl(int, unsigned long, void *)");
 const chmod = pooled("int chmod(const char *, int)");
@@ -66,16 +66,13 @@ async function change(
   };
   if (target.at === AT_FDCWD && target.path.length === 0) return -ENOENT;
   const place = { folders: orders.rules.writable, outside: "writes-outside" } as const;
-  const result = await call.withFile(target, place, (name) => {
+  return call.withFile(target, place, (name) => {
     if (kind === "mode") return chmod(name, call.integer(value));
     if (kind === "owner") return chown(name, call.integer(value), call.integer(value + 1));
     const times =
       call.pointer(value) === 0n ? null : Buffer.concat([call.bytes(value, TIMES_BYTES)], TIMES_BYTES);
     return utimensat(AT_FDCWD, name, times, 0);
   });
-  // The trace does not show this call, so nothing checks that the project lacks the file too. `touch -c` carries on.
-  if (result === -ENOENT) throw new Refusal("hidden-path", String(target.path));
-  return result;
 }
 
 /** Copying a mode, as `cp -p` and `sed -i` do, also copies the plain access list and the security label. */
@@ -149,7 +146,7 @@ try {
     const notice = words();
     const received = await receive(listener, RECEIVE, notice);
     if (received === -EINTR || received === -ENOENT) continue;
-    const call = new Call(notice);
+    const call = new Call(notice, orders.missedFile);
     const meaning = meanings.get(call.number);
     if (received < 0 || !meaning) throw new Error("a call could not be received");
     const served = serve(listener, call, meaning);
