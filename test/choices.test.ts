@@ -48,7 +48,7 @@ test("after another answer nothing of the work is served, and its cost is waste"
   await agent.yes((await agent.next())[0]);
   expect([agent.read("a.txt"), agent.stepsAsked("go")]).toEqual(["spaces\n", [0, 1, 2, 1]]);
   expect(agent.events.filter(({ account }) => account === "wasted")).toHaveLength(2);
-  expect(agent.events.find(({ type }) => type === "replayed").code).toBe("went-on");
+  expect(agent.events.find(({ type }) => type === "replayed").reason).toBe("you gave another answer");
 });
 
 test("work that goes stale while the question is open is done again", async () => {

@@ -18,6 +18,7 @@ import {
 } from "../../index.ts";
 import { BetweenTurns, PLAN_MODE } from "../kit/between-turns.ts";
 import { Commands } from "../kit/commands.ts";
+import { SearchOrder } from "../kit/search-order.ts";
 import { withCacheMarkers } from "./model/dashscope.ts";
 import { Forks, type MainCall, mainCall, type PiConfig, type PiRequest } from "./model/forks.ts";
 import { piMessages, toPiUsage } from "./model/messages.ts";
@@ -34,7 +35,6 @@ import { findModel, settingsFiles, settingsFor } from "./settings.ts";
 import { followCalls } from "./tools/live-calls.ts";
 import { OfferedTools } from "./tools/offered.ts";
 import { Registry } from "./tools/registry.ts";
-import { SearchOrder } from "./tools/search.ts";
 
 const UNSEEN = "pi's requests for this model cannot be seen";
 
@@ -79,7 +79,7 @@ export class Session {
     const registry = new Registry(pi);
     const hooks = new Hooks(ctx.cwd, (call) => permissions.foresees(call), guarded.value, registry);
     pi.on("agent_settled", () => guarded.save(hooks.paths));
-    const order = new SearchOrder();
+    const order = new SearchOrder((result) => result.split("\n"));
     const tools = new OfferedTools(pi, ctx, { registry, hooks, order, settings: () => this.#settings });
     this.#forks = new Forks(ctx.modelRegistry);
     const host: Host<Message, PiConfig> = {

@@ -4,6 +4,8 @@ import { Boundary } from "../../../base/boundary.ts";
 import type { HostTool, ToolCall, ToolContext, Veto } from "../../../base/host.ts";
 import { sameWork } from "../../../engine/match.ts";
 import { isWebTool } from "../../../policy/verdict.ts";
+import { SearchOrder } from "../../kit/search-order.ts";
+import { boundaryTool } from "../../kit/tools.ts";
 import type { Caller, Execute, Outcome, ServerApi, ShellStart } from "../api.ts";
 import type { HostSettings } from "../link.ts";
 import type { Effect, Interceptor } from "../permissions/interceptor.ts";
@@ -12,7 +14,7 @@ import type { SessionInfo } from "../session-info.ts";
 import { editTool, writeTool } from "./edit.ts";
 import { patchTool } from "./patch.ts";
 import { readTool } from "./read.ts";
-import { globTool, grepTool, sameButForOrder } from "./search.ts";
+import { filesIn, globTool, grepTool } from "./search.ts";
 import { runCommand, SHELL_ARGUMENTS } from "./shell.ts";
 import { todoTool } from "./todo.ts";
 import { type AheadContext, absoluteOf, argumentsOf, type PredictedTool, textOf } from "./tool.ts";
@@ -56,7 +58,7 @@ export class AheadTools {
   readonly #starts = new WeakMap<ToolCall, ShellStart>();
   /** Since the last turn ended, when all work is dropped. */
   #commands: ToolCall[] = [];
-  #searches: { call: ToolCall; text: string }[] = [];
+  readonly #order = new SearchOrder(filesIn);
   #hasSearchedWeb = false;
 
   constructor(options: AheadOptions) {
@@ -66,11 +68,11 @@ export class AheadTools {
   get offered(): Record<string, HostTool> {
     const { info, real } = this.#options;
     if (real.size === 0) {
-      const lacking = never("this OpenCode does not let forerun run tools ahead");
+      const lacking = boundaryTool("this OpenCode does not let forerun run tools ahead");
       return Object.fromEntries(["shell", ...PREDICTED.keys()].map((name) => [name, lacking]));
     }
     const tools = info.tools.map(({ id, execute }) => [id, this.#hostTool(id, execute)]);
-    const stops = [...NEVER_AHEAD].map(([name, reason]) => [name, never(reason)]);
+    const stops = [...NEVER_AHEAD].map(([name, reason]) => [name, boundaryTool(reason)]);
     return Object.fromEntries([...tools, ...stops]);
   }
 
@@ -101,19 +103,14 @@ export class AheadTools {
     return this.#commands.some((each) => sameWork(each, command));
   }
 
-  /** ripgrep lists files in any order. Where that is all that differs, the real result takes the predicted order. */
-  putInPredictedOrder(call: ToolCall, outcome: Outcome): void {
-    const separator = PREDICTED.get(call.name)?.fileSeparator;
-    if (!separator) return;
-    const predicted = this.#searches.findLast(
-      (each) => sameWork(each.call, call) && sameButForOrder(each.text, textOf(outcome), separator),
-    );
-    if (predicted) outcome.content = [{ type: "text", text: predicted.text }];
+  putInPredictedOrder({ name }: ToolCall, outcome: Outcome): void {
+    const text = PREDICTED.get(name)?.kind === "search" && this.#order.arranged(textOf(outcome));
+    if (text) outcome.content = [{ type: "text", text }];
   }
 
   turnEnded(): void {
     this.#commands = [];
-    this.#searches = [];
+    this.#order.clear();
   }
 
   get #caller(): Omit<Caller, "id"> {
@@ -161,7 +158,7 @@ export class AheadTools {
   #predicted(tool: PredictedTool): HostTool {
     const execute: HostTool["execute"] = async (call, context) => {
       const text = await tool.predict(call, this.#contextOf(context));
-      if (tool.fileSeparator) this.#searches.push({ call, text });
+      if (tool.kind === "search") this.#order.predicted(text);
       return { text, provisional: true };
     };
     return { kind: tool.kind, files: "view", execute };
@@ -201,8 +198,4 @@ function subjectOf({ name, args }: ToolCall): string {
 
 function externalResource(path: string): string {
   return join(statSync(path, { throwIfNoEntry: false })?.isDirectory() ? path : dirname(path), "*");
-}
-
-function never(reason: string): HostTool {
-  return { kind: "boundary", reason, execute: () => Promise.reject(new Boundary(reason)) };
 }

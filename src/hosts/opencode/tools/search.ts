@@ -15,7 +15,6 @@ const GREP = { ...SEARCH, include: text, literal: flag, caseSensitive: flag };
 export const globTool: PredictedTool = {
   kind: "search",
   action: "glob",
-  fileSeparator: "\n",
   async predict(call, { view, directory }) {
     const { pattern, path = ".", hidden, limit } = argumentsOf(call, GLOB);
     const top = absoluteOf(directory, path);
@@ -30,7 +29,6 @@ export const globTool: PredictedTool = {
 export const grepTool: PredictedTool = {
   kind: "search",
   action: "grep",
-  fileSeparator: "\n\n",
   async predict(call, { view, directory }) {
     const { pattern, path = ".", include, literal, caseSensitive, limit } = argumentsOf(call, GREP);
     const found = await view.grep(pattern, {
@@ -51,14 +49,10 @@ export const grepTool: PredictedTool = {
   },
 };
 
-/** Whether two results differ only in the order of their files, each of which starts with its absolute path. */
-export function sameButForOrder(one: string, other: string, fileSeparator: string): boolean {
-  const sorted = (result: string): string =>
-    (result + fileSeparator)
-      .split(/^(?=\/)/m)
-      .sort()
-      .join("");
-  return sorted(one) === sorted(other);
+/** A search's result, cut before each file's absolute path. The last gets the separator that the others have. */
+export function filesIn(result: string): string[] {
+  const separator = result.startsWith("Found ") ? "\n\n" : "\n";
+  return (result + separator).split(/^(?=\/)/m);
 }
 
 /** ripgrep searches files in parallel, so nobody can tell which matches come first. */

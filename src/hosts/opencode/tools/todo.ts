@@ -1,5 +1,5 @@
 import * as v from "valibot";
-import { predictedTool } from "../../kit/predicted-tool.ts";
+import { predictedTool } from "../../kit/tools.ts";
 import { argumentsOf } from "./tool.ts";
 
 const OPEN_STATES = ["in_progress", "pending", "cancelled"] as const;

@@ -21,8 +21,6 @@ export interface PredictedTool {
   action: string;
   /** The files that it asks that permission for. A search asks for its pattern instead. */
   paths?(call: ToolCall): string[];
-  /** What stands between two files of a result that lists them in no fixed order. */
-  fileSeparator?: string;
   predict(call: ToolCall, context: AheadContext): Promise<string>;
 }
 

@@ -1,13 +1,14 @@
-import type { Message } from "@earendil-works/pi-ai";
+import { contentText, type Message } from "@earendil-works/pi-ai";
 import type { AgentToolResult, ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { ToolCall } from "../../../base/host.ts";
 import type { Forerun } from "../../../conversation/forerun.ts";
+import type { SearchOrder } from "../../kit/search-order.ts";
 import type { PiConfig } from "../model/forks.ts";
 import type { Approvals } from "../permissions/approvals.ts";
 import type { Hooks } from "../permissions/hooks.ts";
 import { assumedAnswer, isExampleQuestion } from "./question.ts";
 import type { Definition, Registry } from "./registry.ts";
-import type { SearchOrder } from "./search.ts";
+import { isSearch } from "./search.ts";
 
 export interface LiveCallOptions {
   forerun: Forerun<Message, PiConfig>;
@@ -47,7 +48,12 @@ export function followCalls(
         if (served?.ranMs !== undefined) ranMs.set(id, Math.round(served.ranMs));
         if (served) return served.data as AgentToolResult<unknown>;
         try {
-          return order.arranged(tool.name, await tool.execute(id, args, signal, onUpdate, ctx));
+          const result = await tool.execute(id, args, signal, onUpdate, ctx);
+          const text =
+            isSearch(tool.name) &&
+            result?.content?.length === 1 &&
+            order.arranged(contentText(result.content));
+          return text ? { ...result, content: [{ type: "text", text }] } : result;
         } finally {
           forerun.ran(call);
         }

@@ -9,11 +9,13 @@ import {
 import { Boundary } from "../../../base/boundary.ts";
 import type { HostTool, ToolCall, ToolContext, ToolResult } from "../../../base/host.ts";
 import type { Settings } from "../../../conversation/settings.ts";
+import type { SearchOrder } from "../../kit/search-order.ts";
+import { boundaryTool } from "../../kit/tools.ts";
 import type { Hooks } from "../permissions/hooks.ts";
 import { OVERLAY_TOOLS, type ToolSetup } from "./overlay-tools.ts";
 import { isExampleQuestion } from "./question.ts";
 import { type Definition, extensionName, type Registry } from "./registry.ts";
-import type { SearchOrder } from "./search.ts";
+import { isSearch } from "./search.ts";
 import { isExampleTodo, todoTool } from "./todo.ts";
 
 const INVALID = Symbol("arguments that pi will refuse");
@@ -62,10 +64,10 @@ export class OfferedTools {
     const owner = extensionName(sourceInfo);
     const own = registry.definition(name);
     const stopped = hooks.tools.get(name);
-    if (stopped) return stopAt(stopped);
-    if (!own || Object.isFrozen(own)) return stopAt(`${owner}'s ${name} runs only live`);
+    if (stopped) return boundaryTool(stopped);
+    if (!own || Object.isFrozen(own)) return boundaryTool(`${owner}'s ${name} runs only live`);
 
-    if (isExampleQuestion(own)) return stopAt(`${name} needs your answer`);
+    if (isExampleQuestion(own)) return boundaryTool(`${name} needs your answer`);
     if (isExampleTodo(own)) return this.#todo;
     const onOverlay = OVERLAY_TOOLS.get(name);
     if (!onOverlay) {
@@ -74,7 +76,7 @@ export class OfferedTools {
       return { kind: "boundary", reason, execute: (call, context) => this.#run(own, call, context) };
     }
     if (sourceInfo.source !== "builtin" && !settings().safeTools.includes(name))
-      return stopAt(`${owner} replaces ${name}, which is not in safeTools`);
+      return boundaryTool(`${owner} replaces ${name}, which is not in safeTools`);
     return {
       files: "view",
       execute: (call, context) => this.#run(onOverlay(this.#setup, context), call, context),
@@ -88,7 +90,7 @@ export class OfferedTools {
     const data = await tool
       .execute(id, call.args, signal, undefined, registry.toolContext(id, signal))
       .catch(failure);
-    order.predicted(call.name, data);
+    if (isSearch(call.name)) order.predicted(contentText(data.content));
     return {
       text: contentText(data.content),
       isError: data.isError,
@@ -96,10 +98,6 @@ export class OfferedTools {
       provisional: call.name !== "bash",
     };
   }
-}
-
-function stopAt(reason: string): HostTool {
-  return { kind: "boundary", reason, execute: () => Promise.reject(new Boundary(reason)) };
 }
 
 /** What pi's loop makes of a tool that throws. */

@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
-import { contentText } from "@earendil-works/pi-ai";
 import {
-  type AgentToolResult,
   createFindToolDefinition,
   createGrepToolDefinition,
   createLsToolDefinition,
@@ -108,33 +106,6 @@ function matcher(pattern: string, folder: string): (within: string) => boolean {
   return (within) => matches(pattern.includes("/") ? within : basename(within));
 }
 
-/**
- * rg and fd list files in the order in which their threads finish, so two live runs differ. Where pi's own search
- * has found just the lines that were predicted, they are put in the order that the model was given.
- */
-export class SearchOrder {
-  /** By their sorted lines. */
-  readonly #predictions = new Map<string, string>();
-
-  predicted(tool: string, result: AgentToolResult<unknown>): void {
-    if (isSearch(tool)) this.#predictions.set(sortedLines(result), contentText(result.content));
-  }
-
-  arranged(tool: string, result: AgentToolResult<unknown>): AgentToolResult<unknown> {
-    const isPlain = isSearch(tool) && result?.content?.length === 1;
-    const text = isPlain && this.#predictions.get(sortedLines(result));
-    return text ? { ...result, content: [{ type: "text", text }] } : result;
-  }
-
-  clear(): void {
-    this.#predictions.clear();
-  }
-}
-
-function isSearch(tool: string): boolean {
+export function isSearch(tool: string): boolean {
   return tool === "grep" || tool === "find";
-}
-
-function sortedLines({ content }: AgentToolResult<unknown>): string {
-  return contentText(content).split("\n").sort().join("\n");
 }

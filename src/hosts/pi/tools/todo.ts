@@ -3,7 +3,7 @@ import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
 import * as v from "valibot";
 import { Boundary } from "../../../base/boundary.ts";
 import type { HostTool, ToolCall } from "../../../base/host.ts";
-import { predictedTool } from "../../kit/predicted-tool.ts";
+import { predictedTool } from "../../kit/tools.ts";
 import type { Definition } from "./registry.ts";
 
 const ACTIONS = ["list", "add", "toggle", "clear"];

@@ -1,3 +1,4 @@
+import { Boundary } from "../../base/boundary.ts";
 import type { CallResult, HostTool, ToolCall, ToolResult } from "../../base/host.ts";
 
 /**
@@ -11,4 +12,9 @@ export function predictedTool(
     kind: "pure",
     execute: async (call, { earlier = [] }) => ({ ...predict(call, earlier), provisional: true }),
   };
+}
+
+/** A tool that never runs ahead, whatever the user lists. */
+export function boundaryTool(reason: string): HostTool {
+  return { kind: "boundary", reason, execute: () => Promise.reject(new Boundary(reason)) };
 }
