@@ -90,11 +90,6 @@ export async function refreshEntries(
   return true;
 }
 
-/** The name that git gives to a file with this content. */
-export function blobId(content: Buffer, hash: string): string {
-  return createHash(hash).update(`blob ${content.length}\0`).update(content).digest("hex");
-}
-
 /** The file does not say which hash it uses, but only one makes its lengths add up. */
 async function parseIndex(bytes: Buffer): Promise<GitIndex | undefined> {
   if (bytes.length < HEADER_BYTES || bytes.toString("latin1", 0, 4) !== "DIRC") return undefined;

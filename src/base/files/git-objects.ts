@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 
 /** A folder on Linux and macOS in which not even root can make a file. */
@@ -12,4 +13,9 @@ export function readOnlyObjects(objects: string): Record<string, string> {
   // Unquoted, git would split the path at a colon.
   const quoted = `"${objects.replace(/["\\]/g, "\\$&")}"`;
   return { GIT_OBJECT_DIRECTORY: UNWRITABLE, GIT_ALTERNATE_OBJECT_DIRECTORIES: quoted };
+}
+
+/** The name that git gives to a file with this content. */
+export function blobId(content: Buffer, hash: string): string {
+  return createHash(hash).update(`blob ${content.length}\0`).update(content).digest("hex");
 }

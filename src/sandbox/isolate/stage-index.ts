@@ -2,8 +2,9 @@ import { chmodSync, lstatSync, readFileSync, unlinkSync, writeFileSync } from "n
 import { readFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import type { FileEntry } from "../../base/files/change.ts";
+import { blobId } from "../../base/files/git-objects.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
-import { blobId, type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
+import { type IndexEntry, refreshEntries } from "../../overlay/git-index.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { refusal } from "../causes.ts";
 

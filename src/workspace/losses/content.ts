@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { open } from "node:fs/promises";
+import { blobId } from "../../base/files/git-objects.ts";
 import { SMALL_FILE_BYTES } from "../../base/files/slices.ts";
-import { blobId } from "../../overlay/git-index.ts";
 
 /** No larger file is read whole. */
 export const MAX_BYTES = 32 * 1024 * 1024;

@@ -1,9 +1,9 @@
 import { lstat, readFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { blobId } from "../../../base/files/git-objects.ts";
 import { isInside } from "../../../base/files/inside.ts";
 import { realPath } from "../../../base/files/real-path.ts";
-import { blobId } from "../../../overlay/git-index.ts";
 import { type Place, Survey } from "../folder/survey.ts";
 import { openRepository } from "./repository.ts";
 
