@@ -246,6 +246,9 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     await it.ended("Over: commit this.");
 
     await it.settled("go ahead");
+    await it.submit("/forerun preview");
+    await terminal.waitFor("model: Over: go ahead.");
+    await it.settled("go ahead");
     terminal.type("Go ahead.");
     await terminal.waitFor('Enter sends "go ahead"');
     terminal.press("enter");
@@ -336,7 +339,9 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
       delegate: {
         steps: [step({ name: "Agent", args: { ...agent, run_in_background: false } }), "Delegated."],
       },
-      "the sub-task": { steps: [step(write("b.txt", "b\n")), step(bash("node stamp.js")), "Done."] },
+      "the sub-task": {
+        steps: [step(read("a.txt")), step(write("b.txt", "b\n")), step(bash("node stamp.js")), "Done."],
+      },
     });
     const it = await start({ script });
     await it.submit("delegate");
@@ -346,9 +351,9 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     await it.terminal.waitFor(/If you say yes: node stamp.js/);
     const askedAt = Date.now();
     await it.approve("Bash command");
-    await vi.waitUntil(() => it.stepsAsked("the sub-task").includes(2), 20_000);
-    expect(it.stepsAsked("the sub-task")).toEqual([0, 1, 2]);
-    expect(ranAt(it.lastResults("the sub-task")[1])).toBeLessThan(askedAt);
+    await vi.waitUntil(() => it.stepsAsked("the sub-task").includes(3), 20_000);
+    expect(it.stepsAsked("the sub-task")).toEqual([0, 1, 2, 3]);
+    expect(ranAt(it.lastResults("the sub-task")[2])).toBeLessThan(askedAt);
   });
 
   test("the engine is private, has no key, may hang or die, and ends with the host", async () => {

@@ -18,6 +18,7 @@ import { AheadTools } from "./tools/ahead.ts";
 
 /** Prompts in a row that Claude Code added to, as a hook may do with every one, before none is run ahead. */
 const MAX_PROMPT_MISSES = 2;
+const UNSEEN = "forerun cannot read this provider's requests, or the conversation is over 3.5 MB";
 
 /** What the loops of one conversation have in common. */
 export interface Shared {
@@ -87,8 +88,8 @@ export class Loop<Own extends Coordinator = Coordinator> {
     this.#sentAt = performance.now();
     if (!request) {
       before.close();
-      calls.answered = "forerun cannot read Claude Code's request, or it is too long";
-      this.forerun.invalidate(calls.answered);
+      calls.answered = UNSEEN;
+      this.forerun.invalidate(UNSEEN);
       return {};
     }
     calls.request = request;
@@ -119,8 +120,9 @@ export class Loop<Own extends Coordinator = Coordinator> {
   answered({ content, usage = {} }: Event & { type: "answered" }): void {
     const { calls, forerun } = this;
     const { request } = calls;
-    if (!request || this.#sentAt === undefined) return;
-    if (content) {
+    if (request && this.#sentAt === undefined) return;
+    if (!request || calls.answered) calls.answered = UNSEEN;
+    else if (content) {
       const answer = answerOf(content, usage, this.#shared.facts().cwd);
       calls.answered = this.#messages.extend(request, answer);
       forerun.recordCall({

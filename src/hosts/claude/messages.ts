@@ -89,6 +89,9 @@ export class Messages implements MessageAccess<Message> {
       details.find((each) => each.unsure)?.unsure ??
       (nudge === undefined ? "Claude Code's reminder to a silent model has not been seen yet" : undefined) ??
       (tasks === undefined ? "Claude Code's reminder of its task tools has not been seen yet" : undefined) ??
+      (awaitsAgents(conversation)
+        ? "a sub-agent is told of the other agents after its first step"
+        : undefined) ??
       (counter === undefined ? "the count of tokens left is not known" : undefined);
     return [{ ...joined(blocks, [...details.map(({ note }) => note), tasks, nudge, counter]), unsure }];
   }
@@ -108,6 +111,11 @@ function joined(content: Json[], notes: (string | undefined)[]): Message {
   const note = notes.filter(Boolean).join("\n\n");
   const system = note ? [{ role: "system", content: note }] : [];
   return messagesOf([{ role: "user", content }, ...system])[0] as Message;
+}
+
+function awaitsAgents({ history, generationConfig }: Request): boolean {
+  const isFirst = history.length === 2 && generationConfig.toolNames.includes("Agent");
+  return isFirst && !history.flatMap(notesIn).some((note) => note.includes("agent types"));
 }
 
 /** Whether a nudge is due after the history's last answer. */

@@ -24,6 +24,8 @@ export class PromptBox {
   #ended: Parameters<BetweenTurns<Message, Setup>["turnEnded"]> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #hostIsGuessing = false;
+  /** Whether anything has been typed since Claude Code made its suggestion. */
+  #wasUsed = false;
   #hostsGuess: string | undefined;
   /** The prompt that Enter has been refused for once. */
   #refused: string | undefined;
@@ -40,10 +42,10 @@ export class PromptBox {
     return this.#hostsGuess === undefined ? undefined : "Claude Code has made a suggestion";
   }
 
-  /** Claude Code draws its own. */
+  /** Claude Code draws its own suggestion, but does not bring it back after a command. */
   get ownGhost(): string | undefined {
     const { ghost, typed } = this.#forerun.input;
-    return typed || ghost?.text === this.#hostsGuess ? undefined : ghost?.text;
+    return typed || (ghost?.text === this.#hostsGuess && !this.#wasUsed) ? undefined : ghost?.text;
   }
 
   status(): string | undefined {
@@ -64,7 +66,7 @@ export class PromptBox {
   }
 
   turnEnded(conversation: Request | undefined, options: TurnEnd & { planning?: boolean }): void {
-    this.#ended = [conversation, options];
+    this.#ended = [conversation, { ...options, cacheTtlMs: conversation?.generationConfig.cacheTtlMs }];
     if (!conversation || this.#hasAdded || this.#hostsGuess !== undefined) this.settle();
     else this.#settleAfter(this.#hostIsGuessing ? WAITS_MS.toAnswer : WAITS_MS.toAsk);
   }
@@ -76,6 +78,7 @@ export class PromptBox {
 
   hostGuessed(text: string): void {
     this.#hostsGuess = text;
+    this.#wasUsed = false;
     if (this.#ended) this.settle();
     else this.#adopt();
   }
@@ -97,6 +100,7 @@ export class PromptBox {
   }
 
   typed(text: string): void {
+    this.#wasUsed ||= text !== "";
     this.#forerun.input.type(text);
     // A refused Enter empties the box before Claude Code fills it again.
     if (text === this.#refused) this.#forerun.input.hold();

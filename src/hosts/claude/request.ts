@@ -33,6 +33,12 @@ export class Setup {
     return this.body.safeguards !== undefined;
   }
 
+  /** Undefined for the usual five minutes. */
+  get cacheTtlMs(): number | undefined {
+    const isLong = objects(this.body.system).some((block) => object(block.cache_control).ttl === "1h");
+    return isLong ? 3600_000 : undefined;
+  }
+
   get toolNames(): string[] {
     return objects(this.body.tools).map(({ name }) => string(name));
   }

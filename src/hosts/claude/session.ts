@@ -108,7 +108,8 @@ export class Session {
       case "tab":
         return this.#box.tabbed(event.text, event.shown);
       case "changed":
-        return void this.#box.changed(event.change);
+        // A command that is typed during a turn shows in that turn's next request anyway.
+        return event.change === "command" && loop.running ? undefined : void this.#box.changed(event.change);
       case "resized":
         this.#box.columns = event.columns;
         return void this.#redraw();

@@ -45,7 +45,7 @@ export type Event =
   | { type: "suggested" | "typed" | "command"; text: string }
   /** Enter or Tab. `shown` is the status line that the user saw. */
   | { type: "submit" | "tab"; text: string; shown?: string }
-  | { type: "changed"; change: "compaction" | "model" | "rewind" }
+  | { type: "changed"; change: "command" | "compaction" | "model" | "rewind" }
   /** Claude Code has asked the model for a suggestion, or the answer has begun to come. */
   | { type: "suggesting"; isOver: boolean }
   | { type: "resized"; columns: number }

@@ -31,6 +31,8 @@ interface Session {
   /** Why nothing may run ahead. */
   guarded?: string;
   view: View;
+  /** The start of the prompt box's text. */
+  typed: string;
   /** The loops that may have an answer to be served. No other's request waits for the engine. */
   armed: Set<string>;
   /** The loops whose step has yet to send its request. Titles, suggestions and summaries are no steps. */
@@ -166,11 +168,32 @@ async function obey($: Api, session: Session, link: Link, order: Order): Promise
 }
 
 async function takeGuess($: Api, { link, view }: Session): Promise<void> {
-  const { text: typed } = await $.prompt.read();
-  const { text } = (await link?.ask(postOf($), { type: "tab", text: typed, shown: view.status })) ?? {};
+  const { text: draft } = await $.prompt.read();
+  const { text } = (await link?.ask(postOf($), { type: "tab", text: draft, shown: view.status })) ?? {};
   if (!text) return;
   await $.prompt.fill({ text: "" });
   await $.prompt.submit({ text, asUser: true });
+}
+
+async function runCommand($: Api, { link, guarded }: Session, args: string): Promise<string | undefined> {
+  if (link?.state !== "open")
+    return guarded ?? `forerun's engine ${link?.state === "starting" ? "is starting" : "has stopped"}`;
+  const { text, question } = await link.ask(postOf($), { type: "command", text: args });
+  if (!question) return text;
+  const choice = await $.ui.ask(`${text}\n\n${question}`, ["No", "Yes"]).catch(() => "No");
+  return choice === "Yes" ? (await link.ask(postOf($), { type: "confirm" })).text : "Nothing was undone";
+}
+
+async function runUnrecorded($: Api, session: Session, args: string): Promise<void> {
+  await $.prompt.fill({ text: "" });
+  typed(session, "");
+  const text = await runCommand($, session, args);
+  if (text) $.ui.log(text);
+}
+
+function typed(session: Session, text: string): void {
+  session.typed = text.slice(0, MAX_TYPED);
+  session.link?.tell({ type: "typed", text: session.typed });
 }
 
 function show($: Api, session: Session, view: View): void {
@@ -191,6 +214,7 @@ function show($: Api, session: Session, view: View): void {
 export function register(on: On): void {
   const session: Session = {
     view: { effects: {} },
+    typed: "",
     armed: new Set(),
     stepping: new Set(),
     served: new Map(),
@@ -339,12 +363,12 @@ export function register(on: On): void {
 
   on("prompt.edit", async (_$, e, next) => {
     const box = await next(e);
-    tell({ type: "typed", text: box.text.slice(0, MAX_TYPED) });
+    typed(session, box.text);
     return box;
   });
 
   on("prompt.change", (_$, e, next) => {
-    tell({ type: "typed", text: e.text.slice(0, MAX_TYPED) });
+    typed(session, e.text);
     return next(e);
   });
 
@@ -368,24 +392,26 @@ export function register(on: On): void {
     return {};
   });
 
-  on("command.run", { command: "forerun" }, async ($, e) => {
-    const { link, guarded } = session;
-    const shown = (text: string | undefined): Block => ({ text, isTextDisplayOnly: true });
-    if (link?.state !== "open")
-      return shown(
-        guarded ?? `forerun's engine ${link?.state === "starting" ? "is starting" : "has stopped"}`,
-      );
-    const { text, question } = await link.ask(postOf($), { type: "command", text: e.args });
-    if (!question) return shown(text);
-    const choice = await $.ui.ask(`${text}\n\n${question}`, ["No", "Yes"]).catch(() => "No");
-    return shown(
-      choice === "Yes" ? (await link.ask(postOf($), { type: "confirm" })).text : "Nothing was undone",
-    );
+  on("command.run", async ($, e, next) => {
+    if (/^(model|effort|fast)$/.test(e.command)) tell({ type: "changed", change: "model" });
+    else tell({ type: "changed", change: "command" });
+    const output = await next(e);
+    // No event says that sending the command has emptied the box.
+    typed(session, (await $.prompt.read()).text);
+    return output;
   });
 
-  on("command.run", { command: ["model", "effort", "fast"] }, (_$, e, next) => {
-    tell({ type: "changed", change: "model" });
-    return next(e);
+  on("command.run", { command: "forerun" }, async ($, e) => ({
+    text: await runCommand($, session, e.args),
+    isTextDisplayOnly: true,
+  }));
+
+  // A command leaves a line in the conversation, which would spoil the very work that it was to show.
+  on("ui.key", { component: "Prompt", key: "return" }, ($, e, next) => {
+    const [, args] = /^\/forerun( +(preview|guess|log).*| *)$/.exec(session.typed) ?? [];
+    if (args === undefined || e.shift) return next(e);
+    runUnrecorded($, session, args).catch(() => {});
+    return {};
   });
 
   on("session.compact", (_$, e, next) => {

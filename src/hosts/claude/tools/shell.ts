@@ -63,7 +63,7 @@ function snapshotOf(shell: string): { path: string; text: string } | undefined {
     const text = readFileSync(path, "utf8");
     const exported = /^export PATH=(.*)$/m.exec(text.slice(text.lastIndexOf("export PATH=")))?.[1];
     const bare = (path = ""): string => path.replace(/['"\\]/g, "");
-    if (exported && bare(exported).startsWith(bare(process.env.PATH))) return { path, text };
+    if (exported && bare(exported).includes(bare(process.env.PATH))) return { path, text };
   }
   return undefined;
 }
