@@ -120,7 +120,8 @@ export class Loop<Own extends Coordinator = Coordinator> {
   answered({ content, usage = {} }: Event & { type: "answered" }): void {
     const { calls, forerun } = this;
     const { request } = calls;
-    if (request && this.#sentAt === undefined) return;
+    const sentAt = this.#sentAt;
+    if (request && sentAt === undefined) return;
     if (!request || calls.answered) calls.answered = UNSEEN;
     else if (content) {
       const answer = answerOf(content, usage, this.#shared.facts().cwd);
@@ -129,7 +130,7 @@ export class Loop<Own extends Coordinator = Coordinator> {
         request,
         answer,
         usage: anthropicUsage(usage),
-        ms: performance.now() - this.#sentAt,
+        ms: performance.now() - (sentAt ?? 0),
       });
     } else calls.answered = "the model's answer was cut short";
     calls.tryQuestions();

@@ -5,7 +5,7 @@ import { arranged, isGist, STYLES } from "./effects.ts";
 import { forkBody } from "./fork-body.ts";
 import { whyGuarded } from "./guard.ts";
 import { Link, type Post } from "./link.ts";
-import type { Block, Call, Counts, Effect, Event, Facts, Order, View } from "./protocol.ts";
+import type { Call, Counts, Effect, Event, Facts, Order, View } from "./protocol.ts";
 
 const MARKER = "forerun-fork-";
 const MAX_STARTS = 3;
@@ -188,7 +188,7 @@ async function runUnrecorded($: Api, session: Session, args: string): Promise<vo
   await $.prompt.fill({ text: "" });
   typed(session, "");
   const text = await runCommand($, session, args);
-  if (text) $.ui.log(text);
+  for (const line of text?.split("\n") ?? []) $.ui.log(line);
 }
 
 function typed(session: Session, text: string): void {
@@ -409,7 +409,7 @@ export function register(on: On): void {
   // A command leaves a line in the conversation, which would spoil the very work that it was to show.
   on("ui.key", { component: "Prompt", key: "return" }, ($, e, next) => {
     const [, args] = /^\/forerun( +(preview|guess|log).*| *)$/.exec(session.typed) ?? [];
-    if (args === undefined || e.shift) return next(e);
+    if (args === undefined || e.shift || !(session.view.status || args.includes("guess"))) return next(e);
     runUnrecorded($, session, args).catch(() => {});
     return {};
   });
