@@ -47,6 +47,9 @@ async function start(options: ClaudeOptions) {
     if (task.result?.errors?.length) console.log(claude.terminal.screen().replace(/\n{2,}/g, "\n"));
     await claude.close();
   });
+  // What happens while the engine is still starting is neither served nor checked.
+  const hasEngine = !options.managed && !("settings" in options);
+  if (hasEngine) await vi.waitUntil(() => socketOf(engineOf(claude)), 60_000);
   return {
     ...claude,
     turn: (prompt: string) => claude.say(prompt, `Over: ${prompt}.`),
@@ -101,6 +104,12 @@ function engineOf({ root }: Claude): number {
   return Number(globSync("[0-9]*", { cwd: "/proc" }).findLast(isOurs) ?? 0);
 }
 
+/** The engine's socket, once it listens. */
+function socketOf(pid: number): string {
+  const sockets = pid ? readFileSync(`/proc/${pid}/net/unix`, "utf8") : "";
+  return sockets.match(/\S+engine\.sock/g)?.findLast((path) => existsSync(path)) ?? "";
+}
+
 const ranAt = (result = ""): number => Number(/ran at (\d+)/.exec(result)?.[1]);
 
 describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { timeout: 240_000 }, () => {
@@ -144,6 +153,19 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(checkpoints(ahead)).toContain("one bug\n");
     expect(checkpoints(ahead)).toEqual(checkpoints(live));
     expect(await ahead.settled("wait for it")).toContain("a background command");
+  });
+
+  test("a model that takes no system messages is served too", async () => {
+    const script = chain({
+      "look around": [step(bash("ls")), step(read("a.txt")), step(bash("true"))],
+      "fix it": [step(read("api/crlf.txt"), bash("echo hi")), step(edit("a.txt", "bug", "fix"))],
+    });
+    const it = await start({ ...ALLOW_ALL, script, args: ["--model", "claude-haiku-4-5"], checked: false });
+    await it.turn("look around");
+    await it.settled("fix it");
+    await it.take("fix it");
+    expect(it.stepsAsked("fix it")).toEqual([0, 1, 2]);
+    expect(readPredictions(it.state)).toMatchObject([{ missed: 0 }]);
   });
 
   test("a prompt shows its effect at once, and forks wait until predictions have held", async () => {
@@ -369,10 +391,6 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     };
     const first = await ask("hang");
     expect(readFileSync(`/proc/${first}/environ`, "utf8")).not.toMatch(/sk-ant|_TOKEN=/);
-    const socketOf = (pid: number): string =>
-      /\S+engine\.sock/.exec(
-        readFileSync(`/proc/${pid}/net/unix`, "utf8").split("\n").reverse().join("\n"),
-      )?.[0] ?? "";
     expect(statSync(dirname(socketOf(first))).mode & 0o777).toBe(0o700);
 
     process.kill(first, "SIGSTOP");

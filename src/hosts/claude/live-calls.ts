@@ -47,9 +47,9 @@ export class LiveCalls {
   answered: Request | string | undefined;
   /** Whether later steps may have been run ahead, on the assumption that the calls end in their order. */
   isAhead = false;
-  /** Whether the engine heard of a call only after it had run. */
-  isLate = false;
   readonly #options: LiveCallsOptions;
+  /** Whether the engine heard of a call only after it had run. */
+  #isLate = false;
   readonly #queue = new CallQueue();
   readonly #calls = new Map<string, LiveCall & { turn: Promise<void> }>();
   /** In the order of their ends. Claude Code begins a call while its answer still streams. */
@@ -57,6 +57,11 @@ export class LiveCalls {
 
   constructor(options: LiveCallsOptions) {
     this.#options = options;
+  }
+
+  /** False if a file tool's result would be predicted from files that may have changed since. */
+  get isCheckable(): boolean {
+    return !this.#isLate || [...this.#calls.keys()].every((id) => this.#said(id)?.name === "Bash");
   }
 
   has(id: string | undefined): boolean {
@@ -78,7 +83,7 @@ export class LiveCalls {
   }
 
   called(id: string, isLate: boolean): void {
-    this.isLate ||= isLate;
+    this.#isLate ||= isLate;
     this.#calls.set(id, { stage: "checking", turn: this.#queue.enter(id) });
   }
 

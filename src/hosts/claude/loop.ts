@@ -93,6 +93,7 @@ export class Loop<Own extends Coordinator = Coordinator> {
       return {};
     }
     calls.request = request;
+    const { isCheckable } = before;
     const foreseen = before.foreseen();
     const prompt = this.#prompt;
     this.#prompt = undefined;
@@ -106,7 +107,7 @@ export class Loop<Own extends Coordinator = Coordinator> {
       answer ??= chunk as Reply["answer"];
     };
     const served = await this.forerun.answer(request, { signal, onChunks });
-    if (!before.isLate)
+    if (isCheckable)
       void Promise.all([foreseen, nextTurn()]).then(([results]) =>
         this.#check(request, before.answered, prompt ?? results),
       );

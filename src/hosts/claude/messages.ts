@@ -38,6 +38,8 @@ export class Messages implements MessageAccess<Message> {
   readonly #conversations = new WeakMap<ToolCall, Request>();
   readonly #nudgeFor: (model: string) => string | undefined;
   #fullCounter: string | undefined;
+  /** Whether the model takes system messages in the midst of a conversation. Older ones do not. */
+  #takesSystem = true;
 
   constructor(nudgeFor: (model: string) => string | undefined) {
     this.#nudgeFor = nudgeFor;
@@ -49,6 +51,7 @@ export class Messages implements MessageAccess<Message> {
     for (const call of saidIn(answer, this).calls) this.#conversations.set(call, conversation);
     const system = objects(request.generationConfig.body.system).map(({ text }) => string(text));
     this.#fullCounter = COUNTER.exec(system.join("\n"))?.[0];
+    this.#takesSystem = request.history.some(({ entries }) => entries.some(({ role }) => role === "system"));
     return conversation;
   }
 
@@ -59,7 +62,10 @@ export class Messages implements MessageAccess<Message> {
   }
 
   user(text: string): Message {
-    return joined([{ type: "text", text }], [this.#fullCounter]);
+    const notes = this.#fullCounter ? [this.#fullCounter] : [];
+    return this.#takesSystem
+      ? joined(textsOf([text]), notes)
+      : joined(textsOf([...notes.map(asReminder), text]), []);
   }
 
   /** Claude Code lists results in the order in which their calls ended. */
@@ -68,18 +74,12 @@ export class Messages implements MessageAccess<Message> {
     const results = given.toSorted((a, b) => placeOf(a) - placeOf(b));
     const details = results.map(({ result }) => detailsOf(result));
     const reminders = [...new Set(details.flatMap(({ reminders = [] }) => reminders))];
-    const blocks = [
-      ...results.map(({ call, result }) => ({
-        type: "tool_result",
-        tool_use_id: call.id,
-        content: result.text,
-        is_error: result.isError || undefined,
-      })),
-      ...reminders.map((text, at) => ({
-        type: "text",
-        text: at < reminders.length - 1 ? `${text}\n` : text,
-      })),
-    ];
+    const blocks = results.map(({ call, result }) => ({
+      type: "tool_result",
+      tool_use_id: call.id,
+      content: result.text,
+      is_error: result.isError || undefined,
+    }));
     const conversation = this.conversationOf((given[0] as CallResult).call);
     const { model, history } = conversation;
     const tasks = taskReminderAfter(conversation);
@@ -93,7 +93,11 @@ export class Messages implements MessageAccess<Message> {
         ? "a sub-agent is told of the other agents after its first step"
         : undefined) ??
       (counter === undefined ? "the count of tokens left is not known" : undefined);
-    return [{ ...joined(blocks, [...details.map(({ note }) => note), tasks, nudge, counter]), unsure }];
+    const notes = [...details.map(({ note }) => note), tasks, nudge, counter].flatMap((note) => note || []);
+    const message = this.#takesSystem
+      ? joined([...blocks, ...textsOf(reminders)], notes)
+      : folded(blocks, [...reminders, ...notes.map(asReminder)]);
+    return [{ ...message, unsure }];
   }
 
   /** The nudge in a live request that should have one. Undefined if it should not, or if other reminders blur it. */
@@ -107,10 +111,25 @@ export class Messages implements MessageAccess<Message> {
   }
 }
 
-function joined(content: Json[], notes: (string | undefined)[]): Message {
-  const note = notes.filter(Boolean).join("\n\n");
+function joined(content: Json[], notes: string[]): Message {
+  const note = notes.join("\n\n");
   const system = note ? [{ role: "system", content: note }] : [];
   return messagesOf([{ role: "user", content }, ...system])[0] as Message;
+}
+
+/** For an older model, the reminders go into the last result. */
+function folded(results: Json[], reminders: string[]): Message {
+  const last = results.at(-1) ?? {};
+  const content = [string(last.content).trim(), ...reminders].join("\n\n");
+  return joined(reminders.length > 0 ? results.with(-1, { ...last, content }) : results, []);
+}
+
+function textsOf(texts: string[]): Json[] {
+  return texts.map((text, at) => ({ type: "text", text: at < texts.length - 1 ? `${text}\n` : text }));
+}
+
+export function asReminder(note: string): string {
+  return `<system-reminder>\n${note}\n</system-reminder>`;
 }
 
 function awaitsAgents({ history, generationConfig }: Request): boolean {

@@ -102,10 +102,12 @@ export function blocksOf({ content }: Json): Json[] {
   return typeof content === "string" ? [{ type: "text", text: content }] : objects(content);
 }
 
-/** The texts of a message that are no tool's result: prompts and Claude Code's reminders. */
+/** A message's prompt and Claude Code's reminders, also those that it has put at the end of a result. */
 export function notesIn({ role, entries }: Message): string[] {
   const blocks = role === "assistant" ? [] : entries.flatMap(blocksOf);
-  return blocks.filter(({ type }) => type === "text").map(({ text }) => string(text));
+  return blocks.flatMap(({ type, text, content }) =>
+    type === "text" ? string(text) : string(content).split("\n\n<system-reminder>\n").slice(1),
+  );
 }
 
 /** Whole messages are compared, reasoning and ids too: the provider binds signed reasoning to all before it. */

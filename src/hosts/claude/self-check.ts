@@ -88,8 +88,8 @@ export function compare(
   if (isPrompt) return { cause: "Claude Code added to a prompt", wouldFork: true };
   const last = live.history.at(-1) as Message;
   const texts = new Map(last.parts.flatMap((part) => (part.type === "result" ? [[part.id, part.text]] : [])));
-  const reworded = after.find(({ call, result }) => texts.get(call.id) !== result.text)?.call;
-  const added = [...notesIn(last), texts.get(reworded?.id)].join("\n");
+  const reworded = after.find(({ call, result }) => !texts.get(call.id)?.includes(result.text.trim()))?.call;
+  const added = [...notesIn(last), ...texts.values()].join("\n");
   const foreseen =
     after.some(({ call }) => call.name === "Bash") && FORESEEN.find(([sign]) => sign.test(added));
   if (foreseen) return { cause: foreseen[1], wouldFork: false };

@@ -3,7 +3,7 @@ import { Boundary } from "../../../base/boundary.ts";
 import { isInside } from "../../../base/files/inside.ts";
 import type { ToolCall, ToolResult } from "../../../base/host.ts";
 import { number, string } from "../../wire/json.ts";
-import type { Details } from "../messages.ts";
+import { asReminder, type Details } from "../messages.ts";
 import { KnownFiles } from "./known-files.ts";
 import type { PredictedTool, Surroundings } from "./tool.ts";
 
@@ -114,7 +114,7 @@ async function instructionsAbove(path: string, known: KnownFiles, around: Surrou
         return { unsure: "a folder has instructions of its own" };
     const file = join(folder, "CLAUDE.md");
     const text = known.wasGiven(file) || file === path ? undefined : await textAt(file, around);
-    if (text) reminders.unshift(`<system-reminder>\nContents of ${file}:\n\n${text}\n</system-reminder>`);
+    if (text) reminders.unshift(asReminder(`Contents of ${file}:\n\n${text}`));
   }
   return { reminders };
 }
