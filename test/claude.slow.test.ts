@@ -157,7 +157,7 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
 
   test("a model that takes no system messages is served too", async () => {
     const script = chain({
-      "look around": [step(bash("ls")), step(read("a.txt")), step(bash("true"))],
+      "look around": [bash("ls"), read("a.txt"), bash("true")].map((call) => ({ calls: [call] })),
       "fix it": [step(read("api/crlf.txt"), bash("echo hi")), step(edit("a.txt", "bug", "fix"))],
     });
     const it = await start({ ...ALLOW_ALL, script, args: ["--model", "claude-haiku-4-5"], checked: false });

@@ -11,8 +11,8 @@ const FIELDS = ["subject", "description", "activeForm", "owner", "status"];
 const TODOS_SAVED =
   "Todos have been modified successfully. Ensure that you continue to use the todo list to track your progress. Please proceed with the current tasks if applicable";
 
-/** Claude Code reminds the model of the list after this many steps with neither a change to it nor a reminder. */
-const IDLE_STEPS = 5;
+/** Claude Code reminds the model of its task tools after this many texts and calls without one. */
+const IDLE_BLOCKS = 10;
 const REMINDER = /^The task tools haven't been used recently.*/m;
 
 interface Task {
@@ -111,7 +111,8 @@ export function taskReminderAfter({ history, generationConfig }: Request): strin
     (_, at) =>
       REMINDER.test(notes[at] ?? "") || calls[at]?.some(({ name }) => /^Task(Create|Update)$/.test(name)),
   );
-  if (calls.slice(since + 1).filter(({ length }) => length > 0).length < IDLE_STEPS) return "";
+  const said = history.slice(since + 1).flatMap(({ role, parts }) => (role === "assistant" ? parts : []));
+  if (said.filter(({ type }) => type !== "reasoning").length < IDLE_BLOCKS) return "";
   const words = REMINDER.exec(notes.join("\n"))?.[0];
   return words && `${words}\n${listIn(history).appendix}`;
 }
