@@ -317,6 +317,20 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(ranAt(it.lastResults("use my setup")[0])).toBeLessThan(acceptedAt);
   });
 
+  test("a result that a hook may change is not sent ahead", async () => {
+    const script = chain({ hi: [], "stamp it": [step(bash("node stamp.js"))] });
+    const hooks = {
+      PostToolUse: [{ matcher: "Edit|Bash", hooks: [{ type: "command", command: "cat > heard" }] }],
+    };
+    const it = await start({ ...ALLOW_ALL, script, config: { ...ALLOW_ALL.config, hooks } });
+    await it.turn("hi");
+    expect(await it.settled("stamp it")).toContain("a hook of yours");
+    expect(it.stepsAsked("stamp it")).toEqual([0]);
+    const acceptedAt = Date.now();
+    await it.take("stamp it");
+    expect(ranAt(it.read("heard"))).toBeLessThan(acceptedAt);
+  });
+
   test("under managed settings nothing runs ahead, and one line says why", async () => {
     const it = await start({
       script: chain({ go: [step(bash("node stamp.js"))] }),
