@@ -1,7 +1,7 @@
 // One set of scenarios, played in every host.
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, test } from "vitest";
-import { AI_SDK, afterHello, type Host, OPENCODE, PI, playTwin, SECOND_TAB_MS } from "./support/play.ts";
+import { AI_SDK, afterHello, CLAUDE, type Host, OPENCODE, PI, playTwin, SECOND_TAB_MS } from "./support/play.ts";
 import { lacks, lacksFor } from "./support/programs.ts";
 import { seatAtPi } from "./support/seats.ts";
 import { inBackground, TWIN_CASES } from "./support/twin-cases.ts";
@@ -22,7 +22,7 @@ describe.skipIf(lacks("unshare"))("by Tab, in pi without user namespaces", { tim
   });
 });
 
-for (const host of [PI, AI_SDK, OPENCODE]) {
+for (const host of [PI, CLAUDE, AI_SDK, OPENCODE]) {
   describe.skipIf(!inject("sandbox") || !host.present)(
     `by Tab, in ${host.name}`,
     { timeout: 120_000 },
@@ -70,6 +70,9 @@ for (const host of [PI, AI_SDK, OPENCODE]) {
           [0, 1, 2, 3],
         ]);
       });
+
+      // Claude Code confirms with Enter, and its writes break hard links. test/cases plays the twins in it.
+      if (host === CLAUDE) return;
 
       test("work that destroys an untracked folder is named, and takes a second Tab", async () => {
         const it = await afterHello(host, ["rm -r ../project/drafts"], {
