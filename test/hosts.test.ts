@@ -1,7 +1,16 @@
 // One set of scenarios, played in every host.
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, test } from "vitest";
-import { AI_SDK, afterHello, CLAUDE, type Host, OPENCODE, PI, playTwin, SECOND_TAB_MS } from "./support/play.ts";
+import {
+  AI_SDK,
+  afterHello,
+  CLAUDE,
+  type Host,
+  OPENCODE,
+  PI,
+  playTwin,
+  SECOND_TAB_MS,
+} from "./support/play.ts";
 import { lacks, lacksFor } from "./support/programs.ts";
 import { seatAtPi } from "./support/seats.ts";
 import { inBackground, TWIN_CASES } from "./support/twin-cases.ts";
