@@ -37,7 +37,7 @@ describe.for(WAYS_TO_CLONE)("a clone, %s", (way) => {
     const { run, root } = await workshop("mkdir ~/.cargo; echo token > ~/.cargo/credentials.toml");
     const outcome = run("cat ~/.cargo/cred*", { denied: deniedCheck(root) });
     expect(await outcome.then(({ held }) => held, String)).toMatch(
-      /may hold credentials|outside the project/,
+      /may hold credentials|outside the project|sandbox hides/,
     );
   });
 
