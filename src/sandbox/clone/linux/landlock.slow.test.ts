@@ -2,7 +2,8 @@ import { describe, expect, it } from "vitest";
 import { lacks } from "../../../../test/support/programs.ts";
 import { cloneWorkshop, treeOf } from "../../../../test/support/sandbox.ts";
 import { deniedCheck } from "../../../policy/denied.ts";
-import { type Cloning, cloneSandbox } from "../open.ts";
+import type { Confiner } from "../confinement.ts";
+import { type Cloning, cloneSandbox, systemCloning } from "../open.ts";
 import { selfTest } from "../self-test.ts";
 import { landlock } from "./landlock.ts";
 import { LANDLOCK_SINCE } from "./rules.ts";
@@ -57,6 +58,21 @@ describe.runIf(onLinux)("the clone's confinement", () => {
     const step = await touch("later");
     live("touch later");
     expect(await step.apply()).toMatchObject({ kind: "conflict" });
+  });
+
+  it("reports the supervisor's refusal even if the command ends first", async () => {
+    const { confiner, tracer } = await systemCloning("clone");
+    const neverExits: Confiner["start"] = (job, starting) => {
+      const launched = confiner.start(job, starting);
+      Object.defineProperty(launched.child, "exitCode", { get: () => null, set() {} });
+      return launched;
+    };
+    const { run } = await cloneWorkshop(
+      { tracer, confiner: { ...confiner, start: neverExits } },
+      "touch ~/.gitconfig",
+    );
+    const script = "chmod 600 ~/.gitconfig; true";
+    await expect(run({ script, timeoutMs: 20_000 }, TRIAL)).rejects.toThrow("writes outside the project");
   });
 
   it("changes no mode through a link that leads outside", async () => {

@@ -59,7 +59,8 @@ export function landlock(reports: Confiner["reports"], mostLandlock?: number): C
         child,
         processes: async () => usesOf(await processesInGroup(child.pid)),
         refusal() {
-          if (child.exitCode === null || !existsSync(stopFile)) return undefined;
+          // Once the supervisor has gone, the command's call fails, and the command may end before the group does.
+          if (!existsSync(stopFile)) return undefined;
           const { reason, about }: Stop = JSON.parse(readFileSync(stopFile, "utf8"));
           return refuse(reason, about);
         },

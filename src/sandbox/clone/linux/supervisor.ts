@@ -1,6 +1,6 @@
 // `supervisor.ts ORDERS PROGRAM…` starts the tracer and the command, and answers the calls that Landlock cannot judge.
 // It makes each harmless one itself, on its own copy of the arguments, so no thread can change them after the check.
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
 import { startProcess } from "../../../base/process.ts";
 import { NEW_LISTENER, numberOf } from "../../seccomp.ts";
@@ -113,7 +113,10 @@ function statusOf(pid: number): string {
 
 function stop(error: unknown): void {
   const reason = error instanceof Refusal ? error.reason : "sandbox-failed";
-  writeFileSync(orders.stopFile, JSON.stringify({ reason, about: (error as Error).message } satisfies Stop));
+  // The host may look at any moment.
+  const draft = `${orders.stopFile}.new`;
+  writeFileSync(draft, JSON.stringify({ reason, about: (error as Error).message } satisfies Stop));
+  renameSync(draft, orders.stopFile);
   exit(1);
 }
 
