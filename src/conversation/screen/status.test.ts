@@ -8,7 +8,7 @@ const done = (call, isError = false, extra = {}) => ({
   progress: { state: "done" },
   value: { liveMs: 7700, result: { isError }, ...extra },
 });
-const answer = { kind: "model", value: { liveMs: 1000 } };
+const answer = { kind: "model", value: { liveMs: 1000, answer: {} } };
 const files = [{ counts: { added: 10, removed: 3 } }, { counts: { added: 4, removed: 0 } }];
 const steps = [done({ name: "edit", args: {} }), answer, done(bash("npm test")), done(bash("git status"))];
 const line = (state, extra = {}, width = 60) =>

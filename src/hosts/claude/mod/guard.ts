@@ -16,6 +16,7 @@ export function whyGuarded({ policy, plugins, info }: Governance): string | unde
   if (Object.keys(policy).length > 0) return off("your organisation manages Claude Code's settings");
   if (plugins.some(({ name, scope }) => name.includes("sec-default") || scope === "managed"))
     return off("your organisation's guard is loaded");
+  // Data rules that are not known yet bind a plugin that sends data elsewhere, which forerun never does.
   if (info.dataRules?.length) return off("your organisation has rules for this session's data");
   return info.isHosted || info.isWorkspaceRemote ? off("the project is on another machine") : undefined;
 }
