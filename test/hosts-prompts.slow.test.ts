@@ -1,7 +1,7 @@
 // What stands beside an approval prompt, and what a no keeps from the model, in each host that asks.
 import { describe, inject, test } from "vitest";
-import { OPENCODE, PI, type PromptCase, playPrompt } from "./support/play.ts";
-import { lacksFor } from "./support/programs.ts";
+import { CLAUDE, type Host, OPENCODE, PI, type PromptCase, playPrompt } from "./support/play.ts";
+import { lacks, lacksFor } from "./support/programs.ts";
 
 const ignoring = (name: string) => `echo '${name}' >.gitignore; git add -A; git commit -qm ignore`;
 const SECRET = "sesame6464Qx7";
@@ -83,3 +83,19 @@ for (const host of [PI, OPENCODE]) {
     });
   });
 }
+
+test.skipIf(lacks("unshare")).for([PI, CLAUDE, OPENCODE])(
+  "in $name, a removal is warned of where no namespace can be made",
+  { timeout: 180_000 },
+  (host, { skip }) => {
+    skip(!host.present, `there is no ${host.name}`);
+    const confined: Host = { ...host, seat: (options) => host.seat({ ...options, inClone: true }) };
+    return playPrompt(confined, {
+      name: "a removal",
+      sandbox: "clone",
+      setup: "mkdir drafts; seq 30 >drafts/may.md",
+      call: "rm -r drafts",
+      shows: "Warning: it destroys the untracked folder drafts",
+    });
+  },
+);

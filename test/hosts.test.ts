@@ -24,7 +24,7 @@ describe.skipIf(!inject("sandbox"))("live, in pi alone", () => {
 });
 
 describe.skipIf(lacks("unshare"))("by Tab, in pi without user namespaces", { timeout: 240_000 }, () => {
-  const host: Host = { ...PI, seat: (options) => seatAtPi(options, { inClone: true }) };
+  const host: Host = { ...PI, seat: (options) => seatAtPi({ ...options, inClone: true }) };
   test.for(TWIN_CASES)("$name", (each, { skip }) => {
     skip(lacksFor(each));
     return playTwin(host, { ...each, sandbox: "clone", served: false });

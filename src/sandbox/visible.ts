@@ -5,6 +5,7 @@ import { isInside } from "../base/files/inside.ts";
 import { realPath } from "../base/files/real-path.ts";
 import { DENIED_RULES } from "../policy/denied.ts";
 import { gitSettings } from "./git-settings.ts";
+import { nodeProgram } from "./node-program.ts";
 import { masked } from "./own-settings.ts";
 import type { Project } from "./project.ts";
 import { textOf } from "./text-of.ts";
@@ -64,7 +65,7 @@ export class Visible {
     const git = gitSettings(places);
     for (const path of [...git.files.keys(), ...git.named]) this.#show(path);
     for (const folder of places.programFolders) this.#showPrograms(folder);
-    for (const path of [program, process.execPath]) if (path.startsWith("/")) this.#showProgram(path);
+    for (const path of [program, nodeProgram()]) if (path.startsWith("/")) this.#showProgram(path);
     for (const folder of PROJECTS_PROGRAMS) this.#showProjectsPrograms(join(root, folder));
     for (let folder = root; folder !== "/"; ) {
       folder = dirname(folder);

@@ -36,6 +36,8 @@ export interface SeatOptions {
   env?: Record<string, string>;
   /** Whether the host asks before each command and edit. */
   asks?: boolean;
+  /** Takes user namespaces away from the host, as Docker does. */
+  inClone?: boolean;
 }
 
 /** A user's place at one host, in a git project that has `FILES`. All of it is gone when the test ends. */
@@ -75,14 +77,18 @@ async function prepare({ script, setup, env = {} }: SeatOptions) {
   return { stage, sh, started: () => isEarly || sh(setup) };
 }
 
-/** `bare` is pi without forerun. `inClone` takes user namespaces away, as Docker does. */
-export async function seatAtPi(options: SeatOptions, { bare = false, inClone = false } = {}): Promise<Seat> {
+function confined(argv: readonly string[], { inClone }: SeatOptions) {
+  return inClone ? withoutNamespaces(argv) : argv;
+}
+
+/** `bare` is pi without forerun. */
+export async function seatAtPi(options: SeatOptions, { bare = false } = {}): Promise<Seat> {
   const { stage, sh, started } = await prepare(options);
   if (options.asks) writeFiles(stage.agentDir, { "extensions/gate.ts": PI_GATE });
   // Without fd, pi shows a warning of its own, which a case would take for forerun's. No case runs it.
   writeFiles(stage.agentDir, { "bin/fd": { content: "", mode: 0o755 } });
   const argv = [process.execPath, bare ? findPi().bin : FORERUN_BIN];
-  const terminal = await openPi(stage, { argv: inClone ? withoutNamespaces(argv) : argv, ...SCREEN });
+  const terminal = await openPi(stage, { argv: confined(argv, options), ...SCREEN });
   onTestFinished(() => terminal.close());
   started();
   const isSaved = (text: string) => sh("cat ~/.pi/agent/sessions/*/*.jsonl; true").includes(text);
@@ -103,7 +109,7 @@ export async function seatAtOpenCode(options: SeatOptions): Promise<Seat> {
   const { stage, sh, started } = await prepare(options);
   const permissions = ["shell", "edit"].map((action) => ({ action, resource: "*", effect: "ask" }));
   const env = furnishOpenCode(stage, { settings: {}, config: options.asks ? { permissions } : {} });
-  const terminal = await openOpenCode(stage, [inject("opencode")], { env, ...SCREEN });
+  const terminal = await openOpenCode(stage, confined([inject("opencode")], options), { env, ...SCREEN });
   onTestFinished(() => terminal.close());
   started();
   const promptBox = () => /((?:^.*┃.*\n)+).*╹/m.exec(terminal.screen())?.[1];
@@ -135,7 +141,7 @@ export async function seatAtClaude(options: SeatOptions, { bare = false } = {}):
     mode: options.asks ? "manual" : "acceptEdits",
   });
   passSelfCheck(stage);
-  const terminal = await openClaude(stage, { ...launch, ...SCREEN });
+  const terminal = await openClaude(stage, { ...launch, argv: confined(launch.argv, options), ...SCREEN });
   onTestFinished(() => terminal.close());
   started();
   return {

@@ -66,10 +66,10 @@ export function furnishOpenCode(stage: Stage, { settings, source, config }: Open
 /** `--standalone` gives it a server of its own, which ends with it and is not the user's. */
 export async function openOpenCode(
   stage: Stage,
-  [program, ...args]: TerminalOptions["argv"],
+  argv: TerminalOptions["argv"],
   options: Pick<TerminalOptions, "env" | "columns" | "rows">,
 ): Promise<Terminal> {
-  const terminal = new Terminal({ argv: [program, "--standalone", ...args], cwd: stage.project, ...options });
+  const terminal = new Terminal({ argv: [...argv, "--standalone"], cwd: stage.project, ...options });
   try {
     await terminal.waitFor(/Build.* (gpt-)?scripted/, START_MS);
   } catch (error) {

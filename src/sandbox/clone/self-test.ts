@@ -10,8 +10,8 @@ import { removeTree } from "../../base/files/remove-tree.ts";
 import { startProcess } from "../../base/process.ts";
 import { Overlay } from "../../overlay/overlay.ts";
 import { Recorder } from "../../overlay/recorder.ts";
+import { nodeProgram } from "../node-program.ts";
 import type { Running, Sandbox } from "../run.ts";
-import { nodeProgram } from "./node-program.ts";
 import { CONTENT, type Targets, TRIALS, type Trial } from "./trials.ts";
 
 export interface Check {

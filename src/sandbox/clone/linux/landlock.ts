@@ -6,9 +6,9 @@ import { cacheFolder } from "../../../base/files/folders.ts";
 import type { Cause } from "../../causes.ts";
 import { hardLimits } from "../../hard-limits.ts";
 import { launch } from "../../launch.ts";
+import { nodeProgram } from "../../node-program.ts";
 import { processesInGroup, usesOf } from "../../process-table.ts";
 import type { Confiner, Job } from "../confinement.ts";
-import { nodeProgram } from "../node-program.ts";
 
 /** What supervisor.ts and enter.ts are told. */
 export interface Orders extends Pick<Job, "argv" | "cwd" | "env" | "rules"> {

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { cacheFolder } from "../../base/files/folders.ts";
-import { executablesNamed } from "../setup/programs.ts";
+import { cacheFolder } from "../base/files/folders.ts";
+import { executablesNamed } from "./setup/programs.ts";
 
 /** A host that is built on Bun is its own `execPath`. */
 export function nodeProgram(): string {
