@@ -2,8 +2,8 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, it, onTestFinished, vi } from "vitest";
-import { executablesNamed } from "../setup/programs.ts";
 import { nodeProgram } from "./node-program.ts";
+import { executablesNamed } from "./setup/programs.ts";
 
 it("under Bun, prefers the Node that the launcher fetched to the one on PATH", () => {
   const cache = mkdtempSync(join(tmpdir(), "forerun-cache-"));
