@@ -124,7 +124,7 @@ test.for([
   ["commits", 100, 40, { "served a sandboxed command": 10, "undid a commit": 2 }],
   ["waits", 100, 20, { "waited live": 8, "served a sandboxed command": 3 }],
   ["folder times", 100, 60, { "served a look at folders' times": 5, "served a folder's new time": 2 }],
-  ["neighbours", 100, 40, { "served a command on a neighbour": 8 }],
+  ["neighbours", 100, 40, { "ran a command on a neighbour live": 8 }],
   ["undo", 70, 80, { "undid a turn": 8, "refused to undo over a later edit": 1 }],
 ] as const)(
   "the same holds with %s, in %i of 100 cases with a sandbox (skipped if that is missing)",

@@ -281,7 +281,7 @@ describe.skipIf(!inject("claude"))("Claude Code", { timeout: 240_000 }, () => {
     await claude.accept("plan it");
     await claude.terminal.waitFor('Ready if you choose "Yes, manually approve edits": the rest of the turn');
     show(claude);
-    await claude.choose("2", "manually approve edits\n");
+    await claude.choose("2", "Would you like to proceed?");
     await claude.approve("a.txt");
     await claude.ended("Over.");
     expect([claude.read("a.txt"), claude.repeated()]).toEqual(["one fix\n", []]);

@@ -10,7 +10,6 @@ const COMMANDS = {
   "a write in the temporary folder": /\$T/,
   "a look at folders' times": /ls -t|-newer|-nt /,
   "a folder's new time": /touch (-d \S+ )?runs/,
-  "a command on a neighbour": /\.\.\/spare/,
   "the end of a merge": /--abort|reset --merge|apply --index/,
 };
 
@@ -19,8 +18,9 @@ export class Labels extends Set<string> {
   /** The tools that the host has run itself since the last answer that it was served. */
   #live: string[] = [];
 
-  ranLive({ name }: ToolCall) {
+  ranLive({ name, args }: ToolCall) {
     this.#live.push(name);
+    if (String(args.command).includes("../spare")) this.add("ran a command on a neighbour live");
   }
 
   /** Hears each call, and with no call each answer, that a replaying host is served. */
