@@ -153,7 +153,7 @@ describe.skipIf(!inject("sandbox"))("with the real programs", { timeout: 300_000
       /^note +git +2\.1\.0 at \S*…$.*^ok +self-test +no TCP$.*^FAIL +command +`git commit`/ms,
     );
     expect(text).not.toContain(basename(folder));
-    expect(existsSync(join(dirname(sandboxFolder()), "clone-self-test"))).toBe(false);
+    expect(existsSync(join(dirname(sandboxFolder()), "self-tests"))).toBe(false);
   });
 
   it("prefers the system's programs to its own, and uses its own where those fail", async () => {

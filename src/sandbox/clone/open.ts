@@ -1,4 +1,5 @@
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createHash } from "node:crypto";
+import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { hostname, release } from "node:os";
 import { dirname, join } from "node:path";
 import { LIMITS, type Limits } from "../limits.ts";
@@ -32,7 +33,7 @@ export function cloneSandbox({ confiner, tracer }: Cloning, limits: Limits = LIM
 /** Throws, with the reason, unless this machine has passed the self-test. On Linux it is run when needed. */
 export async function openClone(limits: Limits): Promise<Sandbox> {
   const cloning = await systemCloning();
-  if (!hasPassed(cloning)) {
+  if (!existsSync(passFile(cloning))) {
     if (process.platform === "darwin")
       throw new Error("the clone is off until `forerun doctor --fix` has tested it");
     const failed = (await runSelfTest()).checks.find(({ passed }) => !passed);
@@ -52,13 +53,7 @@ export async function runSelfTest(): Promise<{ passed: boolean; checks: Check[] 
     { name: "it starts", passed: false, detail: error.message },
   ]);
   const passed = checks.every((check) => check.passed);
-  try {
-    mkdirSync(dirname(passFile()), { recursive: true });
-    if (passed && cloning) writeFileSync(passFile(), machine(cloning));
-    else rmSync(passFile(), { force: true });
-  } catch {
-    // Without the note, the test is needed again next time.
-  }
+  if (cloning) note(passFile(cloning), passed);
   return { passed, checks };
 }
 
@@ -75,22 +70,20 @@ export async function systemCloning(chosen = process.env.FORERUN_SANDBOX): Promi
   };
 }
 
-function hasPassed(cloning: Cloning): boolean {
+function note(file: string, passed: boolean): void {
   try {
-    return readFileSync(passFile(), "utf8") === machine(cloning);
+    mkdirSync(dirname(file), { recursive: true });
+    if (passed) writeFileSync(file, "");
+    else rmSync(file, { force: true });
   } catch {
-    return false;
+    // Without the note, the test is needed again next time.
   }
 }
 
-function passFile(): string {
-  return join(dirname(sandboxFolder()), "clone-self-test");
-}
-
 /** Containers may share a cache folder, and differ in what they allow. A Mac's name changes with its network. */
-function machine({ tracer }: Cloning): string {
+function passFile({ tracer }: Cloning): string {
   const name = process.platform === "linux" ? hostname() : "";
-  return JSON.stringify([
+  const machine = JSON.stringify([
     REVISION,
     process.platform,
     process.arch,
@@ -99,4 +92,5 @@ function machine({ tracer }: Cloning): string {
     process.getuid?.(),
     tracer !== undefined,
   ]);
+  return join(dirname(sandboxFolder()), "self-tests", createHash("sha256").update(machine).digest("hex"));
 }
