@@ -74,7 +74,9 @@ describe("with @gotgenes/pi-permission-system", () => {
       });
       pi.write({ "../b/pay.txt": SECRET, "far.sh": "cat ~/b/pay.txt\n" });
       expect((await pi.ahead(bash("sh -e ./show.sh"), ECHO)).status).toContain("deny hr/pay.txt");
-      expect((await pi.ahead(bash("sh -e ./far.sh"), ECHO)).status).toMatch(/the sandbox hides: .*b\/pay.txt/);
+      expect((await pi.ahead(bash("sh -e ./far.sh"), ECHO)).status).toMatch(
+        /the sandbox hides: .*b\/pay.txt/,
+      );
       expect((await pi.ahead(bash("wc -l a.txt 2>/dev/null"), ECHO)).status).toMatch(/^ready/);
       expect(leaked(pi)).toBe(false);
     },

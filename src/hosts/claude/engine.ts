@@ -2,7 +2,6 @@
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer } from "node:http";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -16,8 +15,6 @@ const PENDING_MS = 250;
 /** The mod is more patient with a call once it has heard that the engine is at it. */
 const FIRST_PENDING_MS = 20;
 const CLOSING_MS = 3000;
-/** A socket's whole path may be about 100 bytes. */
-const MAX_FOLDER_BYTES = 64;
 
 /** Takes the mod's events in their order, and keeps each reply until the mod has fetched it. */
 export class Engine {
@@ -94,10 +91,8 @@ export class Engine {
 export async function main(): Promise<void> {
   const order = (given: Order): void => void process.stdout.write(`${JSON.stringify(given)}\n`);
   const engine = new Engine(order);
-  // Only its owner can enter a folder that mkdtemp has made.
-  const folder = mkdtempSync(
-    join(Buffer.byteLength(tmpdir()) > MAX_FOLDER_BYTES ? "/tmp" : tmpdir(), "forerun-"),
-  );
+  // Only its owner can enter a folder that mkdtemp has made. TMPDIR may be too long for a socket's path.
+  const folder = mkdtempSync("/tmp/forerun-");
   const socket = join(folder, "engine.sock");
   process.on("exit", () => rmSync(folder, { recursive: true, force: true }));
   // After a fault the mod closes the link, and Claude Code goes on alone.
