@@ -2,6 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, inject, onTestFinished, test } from "vitest";
+import type { Reply } from "../src/cli/demo/scripted-model.ts";
 import { SUGGESTION_PROMPT } from "../src/index.ts";
 import { call, SETTINGS, shell, startOpenCode } from "./support/opencode.ts";
 import { lacks } from "./support/programs.ts";
@@ -127,6 +128,35 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     await oc.say("hi", "Hello.");
     expect(await oc.settled("fix it")).toMatch(/^ready/);
   });
+
+  test.skipIf(!inject("sandbox"))(
+    "lets a command use a committed .env, unless a rule of the user's names it",
+    async () => {
+      // The second rule is, to the letter, one of OpenCode's defaults.
+      const permissions = ["mine/.env", "*.env.*"].map((resource) => ({
+        action: "read",
+        resource,
+        effect: "ask",
+      }));
+      const names = ["fixtures/.env", "mine/.env", "fixtures/.env.test"];
+      const files = Object.fromEntries(names.map((name) => [name, "COLOUR=blue\n"]));
+      const oc = await start({
+        files: { ...files, "test.sh": '. "./$1"; echo passed\n' },
+        config: { permissions },
+      });
+      const statusOf = async (step: Reply) => {
+        await oc.fresh(story(step, "Over."));
+        await oc.say("hi", "Hello.");
+        return oc.settled("fix it");
+      };
+      expect(await statusOf(shell("sh test.sh fixtures/.env"))).toMatch(/^ready/);
+      for (const name of ["mine/.env", "fixtures/.env.test"]) {
+        expect(await statusOf(shell(`sh test.sh ${name}`)), name).toMatch(/^2 steps ready.*held back/);
+        expect(oc.requestsFor("fix it")).toHaveLength(1);
+      }
+      expect(await statusOf(call("read", { path: "fixtures/.env" }))).toMatch(/^1 step ready/);
+    },
+  );
 
   test("has /forerun set the fast model and turn forerun off, in forerun's own file", async () => {
     const oc = await start({ script: story("Fixed.") });

@@ -23,8 +23,11 @@ export interface Host<Message, Config = unknown> {
   cannotFork?(model: string, purpose: ModelCallOptions["purpose"]): string | undefined;
   /** True promises a call of `Forerun.ran` at the end of each call that `retire` left to the host. */
   reportsRuns?: boolean;
-  /** Why the host's own rules keep this file from the model, if they do. `path` is absolute. */
-  denies?(path: string): string | undefined;
+  /**
+   * Why the host's own rules keep this file from the model, if they do. `path` is absolute. `isFixture` says that a
+   * command read a file that is committed or a test's own: a host's default may excuse that, and a user's rule not.
+   */
+  denies?(path: string, known?: { isFixture: boolean }): string | undefined;
 }
 
 export interface Veto {

@@ -57,7 +57,7 @@ export class Speculator<Message, Config> {
     this.clock = clock;
     this.ledger = ledger;
     this.#settings = settings;
-    this.#guardFor = guardsFor(host.cwd, (path) => host.denies?.(path));
+    this.#guardFor = guardsFor(host.cwd, (path, known) => host.denies?.(path, known));
     this.#guard = this.#guardFor(settings);
     this.undoLog = parent?.undoLog ?? new UndoLog(this.#guard.root);
     this.approvals = new Approvals(host, this.#guard.root, ledger.history, () => this.#settings.approvals);

@@ -75,7 +75,7 @@ export function startSpeculation<Message, Config>(
   const model = options.model || params.model;
   const emit = (event: SpeculationEvent): void => callSafely("onEvent", () => options.onEvent?.(event));
   const clock = systemClock;
-  const guard = createGuard(host.cwd, options, (path) => host.denies?.(path));
+  const guard = createGuard(host.cwd, options, (path, known) => host.denies?.(path, known));
   const seed = { conversation: { ...params, history: [...params.history] }, prompt };
   const undoLog = new UndoLog(guard.root);
   const engine = new Engine(host, seed, {

@@ -1,5 +1,6 @@
 import { realpathSync } from "node:fs";
 import type { DeniedCheck } from "../base/boundary.ts";
+import type { Host } from "../base/host.ts";
 import { deniedCheck } from "../policy/denied.ts";
 import { NETWORK_ENTRY } from "../policy/shell/network.ts";
 import type { ApprovalMode } from "../policy/verdict.ts";
@@ -27,12 +28,14 @@ export interface Guard {
   sandbox(): Promise<SandboxStatus>;
 }
 
-export function createGuard(cwd: string, options: GuardOptions, hostDenies?: DeniedCheck): Guard {
+type HostDenies = Host<unknown>["denies"];
+
+export function createGuard(cwd: string, options: GuardOptions, hostDenies?: HostDenies): Guard {
   return guardsFor(cwd, hostDenies)(options);
 }
 
 /** Makes the guard for each version of the settings. They share one sandbox, which may keep a clone of the project. */
-export function guardsFor(cwd: string, hostDenies?: DeniedCheck): (options: GuardOptions) => Guard {
+export function guardsFor(cwd: string, hostDenies?: HostDenies): (options: GuardOptions) => Guard {
   const root = realpathSync.native(cwd);
   let sandbox: Promise<SandboxStatus> | undefined;
   return (options) => {
@@ -40,7 +43,7 @@ export function guardsFor(cwd: string, hostDenies?: DeniedCheck): (options: Guar
     return {
       root,
       mode: options.approvalMode ?? "default",
-      denied: (path, ...rest) => denies(path, ...rest) ?? hostDenies?.(path),
+      denied: (path, readers, known) => denies(path, readers, known) ?? hostDenies?.(path, known),
       networkCommands: options.networkCommands?.filter((entry) => NETWORK_ENTRY.test(entry)),
       async sandbox() {
         if (options.sandbox === false) return { kind: "unavailable", reason: "the sandbox setting is off" };

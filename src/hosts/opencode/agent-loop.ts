@@ -12,7 +12,7 @@ import type { Execute, ModelCall, ServerApi } from "./api.ts";
 import type { HostSettings } from "./link.ts";
 import { priced, wireRequestOf } from "./models.ts";
 import type { Interceptor } from "./permissions/interceptor.ts";
-import { whyUnreadable } from "./permissions/rules.ts";
+import { whyUnreadable, withoutEnvDefaults } from "./permissions/rules.ts";
 import type { SessionInfo } from "./session-info.ts";
 import type { SettingsInForce } from "./settings-in-force.ts";
 import { AheadTools } from "./tools/ahead.ts";
@@ -138,7 +138,8 @@ export class AgentLoop<Made extends Coordinator = Coordinator> {
       mayAsk: () => false,
       allowsByName: (call) => ahead.allowsByName(call),
       reportsRuns: true,
-      denies: (path) => whyUnreadable(info.rules, location, path),
+      denies: (path, known) =>
+        whyUnreadable(known?.isFixture ? withoutEnvDefaults(info.rules) : info.rules, location, path),
     };
   }
 

@@ -1,7 +1,23 @@
 import { relative } from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import { isInside } from "../../../base/files/inside.ts";
 import { fits } from "../../kit/wildcard.ts";
 import type { Rule, ServerApi } from "../api.ts";
+
+/** Every agent's rules begin with these. OpenCode puts the user's after them, and does not say which are whose. */
+const ALLOW_ALL: Rule = { action: "*", resource: "*", effect: "allow" };
+const DEFAULTS: readonly Rule[] = [
+  ALLOW_ALL,
+  { action: "read", resource: "*.env", effect: "ask" },
+  { action: "read", resource: "*.env.*", effect: "ask" },
+  { action: "read", resource: "*.env.example", effect: "allow" },
+];
+
+/** The rules less OpenCode's own about `.env` files. The same rule stays where the user has written it too. */
+export function withoutEnvDefaults(rules: readonly Rule[]): readonly Rule[] {
+  const hasDefaults = isDeepStrictEqual(rules.slice(0, DEFAULTS.length), DEFAULTS);
+  return hasDefaults ? [ALLOW_ALL, ...rules.slice(DEFAULTS.length)] : rules;
+}
 
 /** How OpenCode's rules name a file of the project. */
 export function resourceOf(directory: string, path: string): string {
