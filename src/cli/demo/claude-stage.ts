@@ -1,4 +1,5 @@
 import { delimiter, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { withModelOnly } from "./own-network.ts";
 import { FORERUN_BIN, type Stage } from "./stage.ts";
 import { Terminal, type TerminalOptions } from "./terminal.ts";
@@ -6,6 +7,8 @@ import { writeFiles } from "./tree.ts";
 
 const KEY = "sk-ant-fake-key-for-a-scripted-model";
 const START_MS = 90_000;
+/** Longer than the time after a dialog's opening in which Claude Code drops a choice, under 200 ms. */
+const DEAF_MS = 300;
 
 export interface ClaudeSetup {
   /** forerun's settings. Without them, Claude Code has no forerun. */
@@ -47,6 +50,8 @@ export function furnishClaude(
       // On a Mac this also keeps it from the user's login, whose keychain entry is named after the folder.
       CLAUDE_CONFIG_DIR: join(stage.home, ".claude"),
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+      // It marks its frames only for terminals that it knows by name.
+      CLAUDE_CODE_FORCE_SYNC_OUTPUT: "1",
       CLAUDE_CODE_TMPDIR: stage.root,
     },
   };
@@ -87,6 +92,30 @@ export function asksInClaude(terminal: Terminal): boolean {
   return terminal.shows("❯ 1. Yes");
 }
 
+/** The open dialog's words, from the rule above it down to its first option. */
+export function dialogOf(terminal: Terminal): string | undefined {
+  const parts = terminal.screen().split(/^ *─+$/m);
+  return parts.findLast((part) => /^ *❯ \d\. /m.test(part))?.split(/^[ ❯]*1\. /m)[0];
+}
+
+/**
+ * Picks an option in the dialog that holds these words. A second Enter could land in the next dialog, so there is only
+ * one: after the pointer has moved, which shows that the dialog takes keys, and after the time in which it drops Enter.
+ */
+export async function chooseInClaude(terminal: Terminal, words: string, option: 1 | 2): Promise<void> {
+  const isOpen = (): boolean => dialogOf(terminal)?.includes(words) ?? false;
+  await terminal.waitUntil(isOpen, `a dialog with "${words}"`);
+  terminal.press("down");
+  await terminal.waitFor(/^ *❯ 2\. /m);
+  if (option === 1) {
+    terminal.press("up");
+    await terminal.waitFor(/^ *❯ 1\. /m);
+  }
+  await sleep(DEAF_MS);
+  terminal.press("enter");
+  await terminal.waitUntil(() => !isOpen(), `the dialog with "${words}" to close`);
+}
+
 /** The status line, once the speculation has finished or stopped. */
 export function settledInClaude(terminal: Terminal): string | undefined {
   return /^\W*(?:forerun: )?((?:ready|stopped|not run ahead|Enter twice|\d+ steps? ready)\b.*?)(?: {2}|$)/m.exec(
@@ -97,9 +126,13 @@ export function settledInClaude(terminal: Terminal): string | undefined {
 /** Puts a prompt in the box, ready for Enter. */
 export async function typeInClaude(terminal: Terminal, prompt: string): Promise<void> {
   terminal.type(prompt);
-  await terminal.waitUntil(
-    () => promptBoxOf(terminal) === prompt && !terminal.isDim(prompt, "❯"),
-    `"${prompt}" in the prompt box`,
+  await filled(terminal, prompt);
+}
+
+function filled(terminal: Terminal, text: string): Promise<void> {
+  return terminal.waitUntil(
+    () => promptBoxOf(terminal) === text && !terminal.isDim(text, "❯"),
+    `"${text}" in the prompt box`,
   );
 }
 
@@ -107,6 +140,6 @@ export async function typeInClaude(terminal: Terminal, prompt: string): Promise<
 export async function acceptInClaude(terminal: Terminal, text: string): Promise<void> {
   // After a warning the box is full already.
   if (terminal.isDim(text, "❯")) terminal.press("tab");
-  await terminal.waitUntil(() => !terminal.isDim(text, "❯"), "Tab to fill the prompt box");
+  await filled(terminal, text);
   terminal.press("enter");
 }

@@ -1,6 +1,7 @@
 import { EventEmitter } from "node:events";
 import type { IPty } from "@lydell/node-pty";
 import type xterm from "@xterm/headless";
+import { splitAtOpenFrame } from "./frames.ts";
 import { terminalPackage } from "./terminal-packages.ts";
 
 const KEYS = {
@@ -40,6 +41,7 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
   title = "";
   readonly #pty: IPty;
   #running = true;
+  #openFrame = "";
 
   constructor({ argv: [file, ...args], cwd, env, columns = 100, rows = 50 }: TerminalOptions) {
     super();
@@ -47,7 +49,11 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
     const { spawn } = terminalPackage("@lydell/node-pty");
     this.emulator = new Emulator({ cols: columns, rows, scrollback: 10_000, allowProposedApi: true });
     this.#pty = spawn(file, args, { name: "xterm-256color", cols: columns, rows, cwd, env });
-    this.#pty.onData((data) => this.emulator.write(data, () => this.emit("draw")));
+    this.#pty.onData((data) => {
+      const { whole, open } = splitAtOpenFrame(this.#openFrame + data);
+      this.#openFrame = open;
+      if (whole) this.emulator.write(whole, () => this.emit("draw"));
+    });
     // Programs ask the terminal what it supports, and wait for its answer.
     this.emulator.onData((answer) => this.type(answer));
     this.emulator.onTitleChange((title) => {
@@ -55,7 +61,7 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
     });
     this.exited = new Promise((resolve) =>
       this.#pty.onExit((exit) =>
-        this.emulator.write("", () => {
+        this.emulator.write(this.#openFrame, () => {
           this.#running = false;
           resolve(exit);
         }),
@@ -73,6 +79,12 @@ export class Terminal extends EventEmitter<{ draw: [] }> {
 
   press(key: keyof typeof KEYS): void {
     this.type(KEYS[key]);
+  }
+
+  /** Waits for a dialog's own words, and presses one key. forerun's lines about a dialog may be drawn before it. */
+  async answer(dialog: string | RegExp, key: keyof typeof KEYS): Promise<void> {
+    await this.waitFor(dialog);
+    this.press(key);
   }
 
   paste(text: string): void {
