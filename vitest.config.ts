@@ -1,4 +1,5 @@
 import { configDefaults, defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 
 /** What `npm run test:slow` runs and `npm test` leaves out: tests that start a host or take minutes. */
 export const SLOW = [
@@ -8,7 +9,19 @@ export const SLOW = [
   "test/{hosts,demo,examples,launcher,stress,wire-clients}.test.ts",
 ];
 
+/** Small files that take a minute or more. */
+const LONGEST = /\/test\/(differential(\.slow)?|hosts(-prompts\.slow)?|demo)\.test\.ts$/;
+
+/** With no record of earlier runs Vitest starts small files last, and one worker would end alone on these. */
+class LongestFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => (LONGEST.test(moduleId) ? 0 : 1);
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b));
+  }
+}
+
 export const SHARED = {
+  sequence: { sequencer: LongestFirst },
   globalSetup: "test/support/global-setup.ts",
   // The default leaves one core free, which halves the speed on two; most tests wait on other processes.
   maxWorkers: "100%",

@@ -3,7 +3,7 @@ import { mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { expect, inject, onTestFinished, test } from "vitest";
+import { expect, inject, onTestFinished, type TestContext, test } from "vitest";
 import { settledInOpenCode, suggestsInOpenCode } from "../src/cli/demo/opencode-stage.ts";
 import { verdict } from "../src/cli/demo/report.ts";
 import { FORERUN_BIN, showsSuggestion, submit } from "../src/cli/demo/stage.ts";
@@ -11,17 +11,18 @@ import { Terminal } from "../src/cli/demo/terminal.ts";
 
 const SLOW = { timeout: 240_000 };
 
-function ownTempFolder() {
+function ownTempFolder(onFinished = onTestFinished) {
   const folder = mkdtempSync(join(tmpdir(), "forerun-demo-"));
-  onTestFinished(() => rmSync(folder, { recursive: true }));
+  onFinished(() => rmSync(folder, { recursive: true }));
   return {
     env: { ...process.env, TMPDIR: folder },
     leftovers: () => readdirSync(folder).filter((name) => name.startsWith("forerun")),
   };
 }
 
-async function headless(args: string[], extra = {}) {
-  const { env, leftovers } = ownTempFolder();
+/** Most of its time is the scripted model's delay, so the tests that call it run side by side. */
+async function headless({ expect, onTestFinished }: TestContext, args: string[], extra = {}) {
+  const { env, leftovers } = ownTempFolder(onTestFinished);
   const { stdout } = await promisify(execFile)(process.execPath, [FORERUN_BIN, "demo", ...args], {
     env: { ...env, ...extra },
   });
@@ -46,11 +47,11 @@ async function interactive() {
   return { terminal, leftovers };
 }
 
-test.skipIf(!inject("sandbox"))(
+test.concurrent.skipIf(!inject("sandbox"))(
   "with a sandbox, everything but the push is done before Tab",
   SLOW,
-  async () => {
-    const { off, on } = await headless(["--headless"]);
+  async (context) => {
+    const { off, on } = await headless(context, ["--headless"]);
     expect(off).toMatch(/fix the bug .* 3 +-/);
     for (const prompt of ["fix the bug", "run the tests", "commit this"]) {
       expect(on).toMatch(new RegExp(`${prompt} .* 0 +ready`));
@@ -60,11 +61,15 @@ test.skipIf(!inject("sandbox"))(
   },
 );
 
-test("with no terminal and no sandbox it plays by itself, and commands wait for Tab", SLOW, async () => {
-  const { on } = await headless([], { FORERUN_SANDBOX: "off" });
-  expect(on).toMatch(/fix the bug .* 0 +ready/);
-  expect(on).toMatch(/run the tests .* 1 +\d+ steps? ready, then /);
-});
+test.concurrent(
+  "with no terminal and no sandbox it plays by itself, and commands wait for Tab",
+  SLOW,
+  async (context) => {
+    const { on } = await headless(context, [], { FORERUN_SANDBOX: "off" });
+    expect(on).toMatch(/fix the bug .* 0 +ready/);
+    expect(on).toMatch(/run the tests .* 1 +\d+ steps? ready, then /);
+  },
+);
 
 test("in a terminal it says what to press, answers anything kindly, and goes on with the story", async () => {
   const { terminal, leftovers } = await interactive();
