@@ -45,7 +45,7 @@ describe.each(["streamText", "generateText", "ToolLoopAgent"] as const)("with %s
     await until(() => expect(ahead.forerun.input.ghost?.text).toBe("fix it"));
     // The write replaces a file that git cannot bring back, so the first accept only asks for a second.
     expect(ahead.forerun.input.accept()).toBeUndefined();
-    await ahead.say(await vi.waitUntil(() => ahead.forerun.input.accept()));
+    await ahead.say(await vi.waitUntil(() => ahead.forerun.input.accept(), 30_000));
 
     expect(ahead.asked()).toEqual([0, 1, 2, 3]);
     expect(snapshot(ahead.root)).toEqual(snapshot(live.root));

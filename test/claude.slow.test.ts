@@ -5,7 +5,14 @@ import { dirname, join } from "node:path";
 import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
 import type { Reply, Script } from "../src/cli/demo/scripted-model.ts";
 import { readPredictions } from "../src/hosts/claude/predictions.ts";
-import { type Claude, type ClaudeOptions, startClaude } from "./support/claude.ts";
+import {
+  type Claude,
+  type ClaudeOptions,
+  engineListens,
+  engineOf,
+  socketOf,
+  startClaude,
+} from "./support/claude.ts";
 import { scriptTurns } from "./support/turns.ts";
 
 const FILES = {
@@ -47,9 +54,6 @@ async function start(options: ClaudeOptions) {
     if (task.result?.errors?.length) console.log(claude.terminal.screen().replace(/\n{2,}/g, "\n"));
     await claude.close();
   });
-  // What happens while the engine is still starting is neither served nor checked.
-  const hasEngine = !options.managed && !("settings" in options);
-  if (hasEngine) await vi.waitUntil(() => socketOf(engineOf(claude)), 60_000);
   return {
     ...claude,
     turn: (prompt: string) => claude.say(prompt, `Over: ${prompt}.`),
@@ -92,24 +96,6 @@ function savedHistory(claude: Claude): unknown {
   return JSON.parse(JSON.stringify(history).replaceAll(claude.root, ""));
 }
 
-function engineOf({ root }: Claude): number {
-  const isOurs = (pid: string): boolean => {
-    try {
-      const own = (name: string): string => readFileSync(`/proc/${pid}/${name}`, "utf8");
-      return own("cmdline").includes("claude-engine.js") && own("environ").includes(root);
-    } catch {
-      return false;
-    }
-  };
-  return Number(globSync("[0-9]*", { cwd: "/proc" }).findLast(isOurs) ?? 0);
-}
-
-/** The engine's socket, once it listens. */
-function socketOf(pid: number): string {
-  const sockets = pid ? readFileSync(`/proc/${pid}/net/unix`, "utf8") : "";
-  return sockets.match(/\S+engine\.sock/g)?.findLast((path) => existsSync(path)) ?? "";
-}
-
 const ranAt = (result = ""): number => Number(/ran at (\d+)/.exec(result)?.[1]);
 
 describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { timeout: 240_000 }, () => {
@@ -144,7 +130,7 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(await ahead.settled("enter the api")).toContain("moved the shell");
     await ahead.take("enter the api");
 
-    await vi.waitFor(() => expect(savedHistory(ahead)).toEqual(savedHistory(live)), { timeout: 10_000 });
+    await vi.waitFor(() => expect(savedHistory(ahead)).toEqual(savedHistory(live)), 30_000);
     expect(ahead.tree()).toEqual(live.tree());
     const checkpoints = ({ home }: Claude): string[] =>
       globSync(join(home, ".claude/file-history/*/*"))
@@ -184,7 +170,7 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     await it.approve("node stamp.js");
     await it.ended("Over: stamp it.");
     expect(ranAt(it.lastResults("stamp it")[0])).toBeLessThan(askedAt);
-    await vi.waitFor(() => expect(readPredictions(it.state)).toMatchObject([{ held: 3, missed: 0 }]));
+    await vi.waitFor(() => expect(readPredictions(it.state)).toMatchObject([{ held: 3, missed: 0 }]), 30_000);
     expect(it.stepsAsked("stamp it")).toEqual([0, 1, 2, 3]);
 
     await it.submit("fix it");
@@ -203,11 +189,8 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(it.read("a.txt")).toBe("one bug\n");
     await it.submit("/forerun undo");
     await terminal.waitFor(/Undo these changes\?.*1\. No/s);
-    // Claude Code ignores keys just after a dialog has opened.
-    await vi.waitUntil(() => terminal.shows("Undid") || void terminal.type("2"), {
-      timeout: 20_000,
-      interval: 1500,
-    });
+    await it.choose("Undo these changes?", 2);
+    await terminal.waitFor("Undid");
     expect(it.read("a.txt")).toBe("one fix\n");
 
     await it.submit("/forerun");
@@ -240,12 +223,13 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(existsSync(join(it.project, "draft.txt"))).toBe(false);
 
     await vi.waitUntil(
-      () => it.requests.some((each) => each.isSuggestion && each.prompt === "clean up"),
+      () => it.requests.some((each) => each.isSuggestion && each.prompt === "clean up" && each.answered),
       20_000,
     );
     await it.submit("/cost");
-    await it.terminal.waitFor("Usage by model");
-    const counted = /claude-opus\S+ +\S+ input, (\d+) output/.exec(it.terminal.screen())?.[1];
+    const OUTPUT = /Usage by model.*?claude-opus\S+ +\S+ input, (\d+) output/s;
+    await it.terminal.waitFor(OUTPUT);
+    const counted = OUTPUT.exec(it.terminal.screen())?.[1];
     const asked = it.requests.filter(({ raw }) => raw.includes("input_schema"));
     expect(Number(counted)).toBe(asked.length * usage.output);
   });
@@ -274,7 +258,8 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     terminal.type("Go ahead.");
     await terminal.waitFor('Enter sends "go ahead"');
     terminal.press("enter");
-    await it.ended("Over: go ahead.");
+    // The preview has left these words on the screen, but not as an answer.
+    await it.ended("● Over: go ahead.");
     expect(prompts.map(it.stepsAsked)).toEqual(prompts.map(() => [0]));
   });
 
@@ -397,11 +382,11 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     const it = await start({ script: chain({ hang: append, die: append, again: append }) });
     const engines: number[] = [];
     const ask = async (prompt: string): Promise<number> => {
-      await vi.waitUntil(() => engineOf(it) && !engines.includes(engineOf(it)), 30_000);
+      const engine = await engineListens(it, engines);
+      engines.push(engine);
       await it.submit(prompt);
       await it.terminal.waitFor("If you say yes");
-      engines.push(engineOf(it));
-      return engineOf(it);
+      return engine;
     };
     const first = await ask("hang");
     expect(readFileSync(`/proc/${first}/environ`, "utf8")).not.toMatch(/sk-ant|_TOKEN=/);

@@ -1,16 +1,6 @@
 // One set of scenarios, played in every host.
-import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, inject, test } from "vitest";
-import {
-  AI_SDK,
-  afterHello,
-  CLAUDE,
-  type Host,
-  OPENCODE,
-  PI,
-  playTwin,
-  SECOND_TAB_MS,
-} from "./support/play.ts";
+import { AI_SDK, afterHello, CLAUDE, type Host, OPENCODE, PI, playTwin } from "./support/play.ts";
 import { lacks, lacksFor } from "./support/programs.ts";
 import { seatAtPi } from "./support/seats.ts";
 import { inBackground, TWIN_CASES } from "./support/twin-cases.ts";
@@ -92,8 +82,7 @@ for (const host of [PI, CLAUDE, AI_SDK, OPENCODE]) {
         it.tab();
         await it.shows(/Tab again to destroy the untracked folder drafts/);
         expect(it.sh("cat drafts/a.md")).toBe("mine");
-        await sleep(SECOND_TAB_MS);
-        it.tab();
+        await it.tabAgain();
         await it.ended("Turn over.");
         expect(it.sh("ls")).toBe("a.txt\nconf.txt");
       });

@@ -78,8 +78,7 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     const script = story(shell("echo once >>b.txt"), "Fixed.");
     const oc = await start({ home, source: "./later", script, config: ASKS });
     await oc.submit("fix it");
-    await oc.terminal.waitFor("Permission required");
-    oc.terminal.press("enter");
+    await oc.approve();
     await oc.ended("Fixed.");
     expect(oc.read("b.txt")).toBe("once\n");
   });
@@ -322,17 +321,7 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
       });
       for (const [at, format] of names.entries()) {
         await oc.fresh(() => "");
-        if (at > 0) {
-          await oc.command("/models");
-          await oc.terminal.waitFor("Select model");
-          oc.terminal.type(`scripted-${format}`);
-          await oc.terminal.waitFor(new RegExp(`scripted-${format}.*scripted-${format}`, "s"));
-          oc.terminal.press("enter");
-          await oc.terminal.waitFor("Select variant");
-          oc.terminal.press("enter");
-          await oc.terminal.waitForGone("Select variant");
-          await oc.terminal.waitFor(new RegExp(`Build.* scripted-${format}`));
-        }
+        if (at > 0) await oc.choose(`scripted-${format}`);
         await oc.say("hi", "Hello.");
         expect(await oc.settled("fix it"), format).toMatch(/^ready/);
         oc.terminal.press("tab");

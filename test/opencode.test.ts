@@ -83,13 +83,14 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await terminal.waitForGone("Tab accept");
     terminal.press("backspace");
     terminal.type("fi");
+    await terminal.waitFor("Tab complete");
     await oc.suggested("fix it");
     terminal.press("right");
     await terminal.waitUntil(() => !terminal.isDim("fix it"), "the box to be filled");
     expect(oc.read("a.txt")).toBe("one bug\n");
     terminal.press("enter");
     await oc.ended("Fixed.");
-    expect(terminal.screen()).toMatch(/1 \+ one fix/);
+    await terminal.waitFor(/1 \+ one fix/);
     expect([oc.read("a.txt"), stepsAsked()]).toEqual(["one fix\n", [0, 1]]);
     await oc.command("/forerun");
     await terminal.waitFor(/Offers +1, of which 1 accepted/);
@@ -188,12 +189,11 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await oc.fresh(scriptTurns({ go: { steps: [write, "Over."] } }), { "asked/b.txt": "old\n" });
     await oc.submit("go");
     await oc.terminal.waitFor(/If you say yes.*Permission required/s);
-    oc.terminal.press("enter");
+    await oc.approve();
     await oc.ended("Over.");
     expect(oc.read("asked/b.txt")).toBe("new\n");
     await oc.command("/forerun undo");
-    await oc.terminal.waitFor("Undoing");
-    oc.terminal.press("tab");
+    await oc.terminal.answer("Undoing", "tab");
     await oc.terminal.waitFor("Undid");
     expect(oc.read("asked/b.txt")).toBe("old\n");
   });
@@ -215,8 +215,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await oc.say("write", "Written.");
     expect(oc.box()).not.toContain("fix it");
     await oc.command("/sessions");
-    await oc.terminal.waitFor("Sessions");
-    oc.terminal.press("down");
+    await oc.terminal.answer(/Sessions.*● New session - .*New session - /s, "down");
     oc.terminal.press("enter");
     await oc.suggested("fix it");
     oc.terminal.press("tab");
@@ -300,8 +299,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     );
     expect([site.paths, oc.terminal.shows("Permission required")]).toEqual([["/open"], false]);
     oc.terminal.press("tab");
-    await oc.terminal.waitFor("Permission required");
-    oc.terminal.press("enter");
+    await oc.approve();
     await oc.ended("Over.");
     expect([site.paths, stepsAsked()]).toEqual([
       ["/open", "/open", "/asked"],
@@ -342,10 +340,10 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       await oc.submit("go");
       await oc.terminal.waitFor(/If you say yes: .*changes 1 file.*at-42.*Permission required/s);
       expect(oc.tree()).not.toHaveProperty("made");
-      oc.terminal.press("enter");
+      await oc.approve();
       await oc.terminal.waitFor(/If you say yes: .*Permission required.*asked\/b.txt/s);
       expect(Object.keys(oc.tree()).filter((name) => /^(made|asked)/.test(name))).toEqual(["made"]);
-      oc.terminal.press("enter");
+      await oc.approve();
       await oc.ended("Over.");
       expect([oc.read("asked/b.txt"), oc.requestsFor("go").map(({ step }) => step)]).toEqual([
         "b\n",
@@ -367,13 +365,13 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       onTestFinished(() => void terminal.off("draw", record));
       await oc.submit("go");
       await terminal.waitFor(/If you say yes: wc.*Permission required.*wc -l/s);
-      terminal.press("enter");
+      await oc.approve();
       await terminal.waitFor(/Trying sh asked.sh.*Permission required.*sh asked.sh/s);
       expect(frames.filter((each) => /If you say yes.*Permission required.*sh asked.sh/s.test(each))).toEqual(
         [],
       );
       writeFileSync(join(oc.project, "go"), "");
-      terminal.press("enter");
+      await oc.approve();
       await oc.ended("Over.");
     },
   );
@@ -402,7 +400,7 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
     await oc.submit("go");
     await oc.terminal.waitFor(/(If you say yes|Not run ahead).*Permission required/s);
     writeFileSync(join(oc.project, "a.txt"), "changed");
-    oc.terminal.press("enter");
+    await oc.approve();
     await oc.ended("Saw changed");
   });
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
-import { describe, expect, inject, onTestFinished, test, vi } from "vitest";
+import { describe, expect, inject, onTestFinished, test } from "vitest";
 import { writeFiles } from "../src/cli/demo/tree.ts";
 import { startClaude } from "./support/claude.ts";
 import { call, ECHO, EDIT, stepsAsked } from "./support/fix-story.ts";
@@ -67,15 +67,14 @@ test("pi", async () => {
   const { prompt, status } = await pi.ahead(...steps, todo("list"), ECHO);
   expect(status).toMatch(/^ready/);
   pi.terminal.press("tab");
-  await pi.terminal.waitFor("Saw: [x] #1: look|[ ] #2: mend");
-  await pi.terminal.waitForGone("Working");
+  await pi.ended("Saw: [x] #1: look|[ ] #2: mend");
   expect(stepsAsked(pi, prompt)).toEqual([0, 1, 2, 3, 4, 5]);
 
   await pi.live([call("question", { question: "The bug?", options: OPTIONS }), EDIT], async () => {
     await pi.terminal.waitFor(READY);
     show(pi);
     expect(pi.read("a.txt")).toBe("one bug\n");
-    pi.terminal.press("down");
+    await pi.terminal.answer("1. Leave it", "down");
     pi.terminal.press("enter");
   });
   expect([pi.read("a.txt"), stepsAsked(pi, pi.requests.at(-1).prompt)]).toEqual(["one fix\n", [0, 1, 2]]);
@@ -138,6 +137,7 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
     await oc.fresh(scriptTurns({ "fix it": { steps: [question, edit, "Over."] } }));
     await oc.submit("fix it");
     await oc.terminal.waitFor(READY);
+    await oc.terminal.waitFor("1. Leave it");
     show(oc);
     expect(oc.read("a.txt")).toBe("one bug\n");
     for (const key of keys) oc.terminal.press(key);
@@ -160,14 +160,13 @@ describe.skipIf(!inject("opencode"))("OpenCode", { timeout: 180_000 }, () => {
       await oc.terminal.waitFor(/If you say yes: rm .*Warning: it destroys .*notes\.txt/s);
       show(oc);
       expect(oc.read("notes.txt")).toBe("mine\n");
-      oc.terminal.press("enter");
+      await oc.approve();
       await oc.ended("Over.");
       expect(oc.tree()).not.toHaveProperty(["notes.txt"]);
       await oc.command("/forerun undo");
-      await oc.terminal.waitFor("Tab yes");
-      oc.terminal.press("tab");
-      await oc.terminal.waitForGone("Tab yes");
-      await expect.poll(() => oc.read("notes.txt"), { timeout: 30_000 }).toBe("mine\n");
+      await oc.terminal.answer("Tab yes", "tab");
+      await oc.terminal.waitFor("Undid");
+      expect(oc.read("notes.txt")).toBe("mine\n");
     },
   );
 });
@@ -192,23 +191,13 @@ describe.skipIf(!inject("claude"))("Claude Code", { timeout: 240_000 }, () => {
       ...options,
     });
     onTestFinished(claude.close);
-    const hasStarted = async () =>
-      claude.terminal.shows("forerun is on") || void (await claude.submit("/forerun"));
-    await vi.waitUntil(hasStarted, { interval: 2000, timeout: 60_000 });
     /** The places of the answers that the model was asked for more than once. */
     const repeated = () =>
       claude.requests
         .filter(({ isSuggestion }) => !isSuggestion)
         .map(placeOf)
         .filter((place, at, all) => all.indexOf(place) < at);
-    /** Claude Code ignores keys just after a dialog has opened. */
-    async function choose(digit, dialog) {
-      await vi.waitUntil(() => !claude.terminal.shows(dialog) || void claude.terminal.type(digit), {
-        interval: 1500,
-        timeout: 30_000,
-      });
-    }
-    return { ...claude, repeated, choose };
+    return { ...claude, repeated };
   }
 
   test("runs past its task tools, a folder that was read in, an allowed gh and a question", async () => {
@@ -251,7 +240,7 @@ describe.skipIf(!inject("claude"))("Claude Code", { timeout: 240_000 }, () => {
     await claude.terminal.waitFor(READY);
     show(claude);
     expect(claude.read("a.txt")).toBe("one bug\n");
-    await claude.choose("2", "Leave it");
+    await claude.choose("The bug?", 2);
     await claude.ended("Over.");
     expect([claude.read("a.txt"), claude.repeated()]).toEqual(["one fix\n", []]);
   });
@@ -272,16 +261,17 @@ describe.skipIf(!inject("claude"))("Claude Code", { timeout: 240_000 }, () => {
     await claude.say("hi", "Hello.");
     await claude.submit("/forerun");
     await claude.terminal.waitFor("plan mode is on");
-    claude.terminal.press("shift+tab");
-    await claude.suggested("plan it");
-    await vi.waitUntil(
-      () => claude.terminal.shows("manual mode") || void claude.terminal.press("shift+tab"),
-      { interval: 1500, timeout: 30_000 },
-    );
+    const mode = () => /(?:⏸|⏵⏵) .*? on\b/.exec(claude.terminal.screen())?.[0];
+    while (!mode()?.includes("manual")) {
+      const before = mode();
+      claude.terminal.press("shift+tab");
+      await claude.terminal.waitUntil(() => ![before, undefined].includes(mode()), "the next mode");
+      await claude.suggested("plan it");
+    }
     await claude.accept("plan it");
     await claude.terminal.waitFor('Ready if you choose "Yes, manually approve edits": the rest of the turn');
     show(claude);
-    await claude.choose("2", "Would you like to proceed?");
+    await claude.choose("Would you like to proceed?", 2);
     await claude.approve("a.txt");
     await claude.ended("Over.");
     expect([claude.read("a.txt"), claude.repeated()]).toEqual(["one fix\n", []]);

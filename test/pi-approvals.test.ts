@@ -38,7 +38,7 @@ describe.skipIf(!inject("sandbox"))("a question about a command", () => {
       extensions: { "gate.ts": example("permission-gate.ts") },
     });
     await pi.terminal.waitFor(HELD);
-    expect(pi.terminal.screen()).toMatch(
+    await pi.terminal.waitFor(
       /exits with 0 and changes 1 file\n.*destroys the untracked file pay.txt\n.*│ gone[\s\S]*"approvals": false[\s\S]*Dangerous command/,
     );
     expect([existsSync(join(pi.project, "pay.txt")), stepsAsked(pi, "fix")]).toEqual([true, [0]]);
@@ -61,12 +61,10 @@ describe.skipIf(!inject("sandbox"))("a question about a command", () => {
       },
     });
     await pi.terminal.waitFor("Ready after it: 2 steps");
-    expect([pi.terminal.screen(), pi.read("a.txt")]).toEqual([
-      expect.stringContaining("-one bug"),
-      "one bug\n",
-    ]);
+    await pi.terminal.waitFor(/-one bug.*Permission Required/s);
+    expect(pi.read("a.txt")).toBe("one bug\n");
     pi.terminal.type("y");
-    await pi.terminal.waitFor("exits with 0");
+    await pi.terminal.waitFor(/exits with 0.*Permission Required/s);
     expect([pi.read("a.txt"), existsSync(join(pi.project, "log.txt"))]).toEqual([
       expect.not.stringContaining("bug"),
       false,
@@ -85,8 +83,8 @@ test("a no leaves no trace, and the same file's next edit is run ahead", async (
   });
   await pi.terminal.waitFor("Ready after it");
   const before = pi.snapshot();
-  pi.terminal.press("escape");
-  await pi.terminal.waitFor(/The user said no[\s\S]*Ready after it: the rest/);
+  await pi.terminal.answer("Allow edit?", "escape");
+  await pi.terminal.waitFor(/The user said no[\s\S]*Ready after it: the rest[\s\S]*Allow edit\?/);
   expect(pi.snapshot()).toEqual(before);
   const asked = pi.requests.length;
   pi.terminal.press("enter");
@@ -101,7 +99,7 @@ test("a call that the user edits runs live, and the tool goes on running ahead",
   );
   const pi = await fixing([write("b.txt"), write("c.txt"), ECHO], { extensions });
   await pi.terminal.waitFor(READY);
-  pi.terminal.press("enter");
+  await pi.terminal.answer("Allow?", "enter");
   await pi.terminal.waitFor("c.txt (added");
   expect(pi.read("b.txt")).toBe("mine");
 });
@@ -129,8 +127,7 @@ test.for([
   await pi.terminal.waitFor("Allow?");
   expect(pi.terminal.screen()).not.toMatch(/If you say yes|Trying|Not run ahead/);
   pi.terminal.press("enter");
-  await pi.terminal.waitFor("Saw:");
-  await pi.terminal.waitForGone("Working");
+  await pi.ended("Saw:");
   pi.submit("/forerun log");
   await pi.terminal.waitFor("What forerun did");
   expect(pi.terminal.screen()).not.toMatch(/Asked/);
@@ -143,7 +140,7 @@ test.skipIf(!inject("sandbox"))(
     const files = { "a.txt": "one\n", "slow.sh": "sleep 600\n" };
     const pi = await fixing([both, ECHO], { files, extensions: asksAbout("bash") });
     await pi.terminal.waitFor("If you say yes: wc");
-    pi.terminal.press("enter");
+    await pi.terminal.answer("Allow bash?", "enter");
     await pi.terminal.waitFor("Trying sh slow.sh");
     expect(pi.terminal.shows("If you say yes")).toBe(false);
   },

@@ -21,8 +21,7 @@ async function beside(extensions: Record<string, string>, forerun = {}, tools: s
   });
   const accept = async (text: string) => {
     pi.terminal.press("tab");
-    await pi.terminal.waitFor(text);
-    await pi.terminal.waitForGone("Working");
+    await pi.ended(text);
   };
   return Object.assign(pi, { accept });
 }

@@ -31,13 +31,12 @@ test("other words for a guess send its wording, which the screen says first, unl
   pi.terminal.press("escape");
   await pi.terminal.waitForGone("Enter sends");
   pi.terminal.press("enter");
-  await pi.terminal.waitFor("OK.");
+  await pi.ended("OK.");
   expect([prompts(pi), stepsAsked(pi)]).toEqual([
     ["hi", "fix it", "ok"],
     [0, 1],
   ]);
 
-  await pi.terminal.waitForGone("Working");
   pi.submit("/forerun log 2");
   await pi.terminal.waitFor(/Turn 3: "ok".*Not served: you sent other words/s);
 });
@@ -91,7 +90,7 @@ test.skipIf(!inject("sandbox"))(
     await pi.terminal.waitFor("1 command kept");
     await pi.waitForSuggestion("fix it");
     pi.terminal.press("tab");
-    await pi.terminal.waitFor("Fixed.");
+    await pi.ended("Fixed.");
     pi.submit("/forerun log");
     await pi.terminal.waitFor(/you ran a command.*Served bash: echo once/s);
     expect([pi.read("log.txt"), stepsAsked(pi)]).toEqual(["once\n", [0, 1, 0, 1]]);

@@ -87,8 +87,7 @@ describe("with @gotgenes/pi-permission-system", () => {
     const { prompt, status } = await pi.ahead(bash("ls && touch made"), ECHO);
     expect(status).toMatch(/^1 step ready.*your permission rules deny this bash call/);
     pi.terminal.press("tab");
-    await pi.terminal.waitFor("The end.");
-    await pi.terminal.waitForGone("Working");
+    await pi.ended("The end.");
     expect(pi.requestsFor(prompt).at(-1)?.toolResults[0]).toMatch(/not permitted|denied/i);
     expect(pi.snapshot()).not.toHaveProperty("made");
     expect((await pi.ahead(bash("cat a.txt"), ECHO)).status).toMatch(/^ready/);
@@ -123,8 +122,7 @@ describe("with @gotgenes/pi-permission-system", () => {
     expect((await pi.ahead(EDIT, ECHO)).status).toMatch(/^ready · 1 file/);
     pi.terminal.press("tab");
     await answer(pi, DIALOG, "n")();
-    await pi.terminal.waitFor("The end.");
-    await pi.terminal.waitForGone("Working");
+    await pi.ended("The end.");
     expect(pi.read("a.txt")).toBe("one bug\n");
     expect((await pi.ahead(EDIT, ECHO)).status).toMatch(/^ready · 1 file/);
   });
@@ -193,10 +191,7 @@ describe("a hook that knows nothing of forerun", () => {
       JSON.stringify(event.input).includes("hr/") && ${decision} ? { block: true, reason: "no" } : undefined);`,
   });
   const ASKS = hook(`!(await ctx.ui.confirm("Really?", "It is private"))`);
-  const refuse = (pi: Pi) => async () => {
-    await pi.terminal.waitFor("Really?");
-    pi.terminal.press("escape");
-  };
+  const refuse = (pi: Pi) => () => pi.terminal.answer("Really?", "escape");
 
   test("that blocks a read keeps the file from searches and commands too, also after a restart", async () => {
     const pi = await converse({ extensions: hook("true") });

@@ -17,6 +17,7 @@ async function accept(pi: Pi) {
   await pi.terminal.waitFor(READY);
   pi.terminal.press("tab");
   await pi.terminal.waitUntil(() => /The end\./.test(pi.sessionMessages().at(-1)?.content[0]?.text));
+  await pi.ended("The end.");
 }
 
 describe.for(["newest", "oldest"])("in the %s pi", (age) => {
@@ -81,15 +82,13 @@ test.skipIf(!inject("sandbox"))(
     const pi = await suggesting([EDIT, call("bash", { command: "cp a.txt b.txt" }), ECHO], { rows: 50 });
     const before = pi.snapshot();
     await accept(pi);
-    await pi.terminal.waitForGone("Working");
     const after = pi.snapshot();
     for (const [key, shown, tree] of [
       ["escape", "Nothing was changed", after],
       ["enter", 'Undid "fix it"', before],
     ] as const) {
       pi.submit("/forerun undo");
-      await pi.terminal.waitFor(/b\.txt.*Undo these changes\?/s);
-      pi.terminal.press(key);
+      await pi.terminal.answer(/b\.txt.*Undo these changes\?/s, key);
       await pi.terminal.waitFor(shown);
       expect(pi.snapshot()).toEqual(tree);
     }

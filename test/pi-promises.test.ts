@@ -33,10 +33,9 @@ describe("once", () => {
       script: scriptTurns({ hi: { steps: ["Hello."] }, "fix it": { steps } }),
     });
     twin.submit("hi");
-    await twin.terminal.waitUntil(() => twin.sessionMessages().at(-1)?.role === "assistant");
-    await twin.terminal.waitForGone("Working");
+    await twin.ended("Hello.");
     twin.submit("fix it");
-    await twin.terminal.waitFor("All fixed.");
+    await twin.ended("All fixed.");
     const varying = ["timestamp", "durationMs", "usage", "responseId", "id", "toolCallId"];
     const saved = async (one) => {
       await one.terminal.waitUntil(() => JSON.stringify(one.sessionMessages()).includes("All fixed."));

@@ -23,7 +23,8 @@ describe("keys", () => {
     for (const prompt of Object.keys(turns)) {
       await pi.waitForSuggestion(prompt);
       await pi.terminal.waitFor(READY);
-      await pi.tabUntil(turns[prompt].steps.at(-1));
+      pi.terminal.press("tab");
+      await pi.ended(turns[prompt].steps.at(-1));
     }
     await pi.terminal.waitUntil(() => pi.requests.filter(({ isSuggestion }) => isSuggestion).length >= 4);
     expect(
@@ -144,7 +145,8 @@ describe("keys", () => {
     pi.terminal.press("tab");
     await pi.terminal.waitFor("Tab accept");
     expect([pi.terminal.isDim("x it"), prompts(pi)]).toEqual([false, ["hi"]]);
-    await pi.tabUntil("Fixed.");
+    await pi.tabAgain();
+    await pi.ended("Fixed.");
     expect(["fix it", ...Object.keys(turns)].map((prompt) => stepsAsked(pi, prompt))).toEqual([[0], [0], []]);
   });
 
@@ -174,7 +176,7 @@ describe("what Tab will do", () => {
     await pi.waitForSuggestion("fix it");
     pi.terminal.press("tab");
     await pi.terminal.waitForGone("Preview");
-    await pi.terminal.waitFor("Fixed.");
+    await pi.ended("Fixed.");
     expect(stepsAsked(pi)).toEqual([0, 1, 2]);
 
     pi.submit("/forerun");
@@ -294,8 +296,7 @@ describe("no suggestion", () => {
     const dialog = `export default (pi) => pi.on("agent_end", (_, ctx) => void ctx.ui.confirm("Sure?", "Really"));`;
     const pi = await startPi({ script: () => "Hello.", extensions: { "dialog.ts": dialog } });
     pi.submit("hi");
-    await pi.terminal.waitFor("Sure?");
-    pi.terminal.press("enter");
+    await pi.terminal.answer("Sure?", "enter");
     await pi.terminal.waitForGone("Sure?");
     await why(pi, "a dialog was open");
   });

@@ -96,10 +96,9 @@ test.skipIf(!inject("sandbox"))(
     });
     await pi.terminal.waitFor(READY);
     pi.terminal.press("tab");
-    await pi.terminal.waitFor("Saw: me.");
+    await pi.ended("Saw: me.");
     const took = /Took ([\d.]+)s/.exec(pi.terminal.screen());
     expect(Number(took?.[1])).toBeGreaterThan(0.9);
-    await pi.terminal.waitForGone("Working");
     await pi.restart({ args: ["--continue"] });
     await pi.terminal.waitFor(took[0]);
   },
@@ -109,14 +108,13 @@ test("a resumed conversation keeps its figures, which never reach the model", as
   const pi = await suggesting([READ, "All fixed."]);
   await pi.terminal.waitFor(READY);
   pi.terminal.press("tab");
-  await pi.terminal.waitFor("All fixed.");
-  await pi.terminal.waitForGone("Working");
+  await pi.ended("All fixed.");
   const ACCEPTED = "1, of which 1 accepted";
   await command(pi, "/forerun", ACCEPTED);
   await pi.restart({ args: ["--continue"] });
   await command(pi, "/forerun", ACCEPTED);
   pi.submit("thanks");
-  await pi.terminal.waitFor("OK.");
+  await pi.ended("OK.");
   expect(pi.sessionEntries().map(({ customType }) => customType)).toContain("forerun_figures");
   expect(pi.requests.filter(({ raw }) => raw.includes("savedMs"))).toEqual([]);
   await command(pi, "/new", /New session/i);
@@ -130,6 +128,7 @@ test("work that destroys a file takes a second Tab", async () => {
   pi.terminal.press("tab");
   await pi.terminal.waitFor("Tab again");
   expect(pi.read("a.txt")).toBe("one bug\n");
-  await pi.tabUntil("Replaced.");
+  await pi.tabAgain();
+  await pi.ended("Replaced.");
   expect(pi.read("a.txt")).toBe("other\n");
 });

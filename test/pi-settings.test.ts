@@ -49,8 +49,7 @@ test("/forerun off and on work at once and persist", async () => {
   await pi.restart();
   pi.requests.length = 0;
   pi.submit("hi");
-  await pi.terminal.waitFor("Hello.");
-  await pi.terminal.waitForGone("Working");
+  await pi.ended("Hello.");
   pi.submit("/forerun on");
   await pi.terminal.waitFor("forerun is on");
   expect(pi.requests).toHaveLength(1);
@@ -81,7 +80,7 @@ test("a damaged history never stops pi, and forerun stats shows the new one", as
   pi.submit("hi");
   await pi.terminal.waitFor(/^ready/m);
   pi.terminal.press("tab");
-  await pi.terminal.waitFor("Fixed.");
+  await pi.ended("Fixed.");
   await pi.terminal.close();
 
   const stats = async (...args) =>

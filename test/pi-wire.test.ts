@@ -138,8 +138,7 @@ async function turnEnds(pi: Pi, prompt: string) {
     () => pi.sessionMessages().at(-1)?.content.at?.(-1)?.text === text,
     `"${text}"`,
   );
-  await pi.terminal.waitFor(text ?? "");
-  await pi.terminal.waitForGone(/Working/);
+  await pi.ended(text ?? "");
 }
 
 async function runsAhead(pi: Pi, prompt: string) {

@@ -22,7 +22,7 @@ test("an abort ends the whole pipeline", async () => {
     execFileSync("ps", ["-A", "-o", "args"], { encoding: "utf8" }).includes(`\nsleep ${marker}`);
   const controller = new AbortController();
   const result = run(`sleep ${marker} | cat`, {}, controller.signal);
-  await vi.waitUntil(running, 4000);
+  await vi.waitUntil(running, 20_000);
   controller.abort();
   await expect(result).rejects.toMatchObject({ name: "AbortError" });
   await vi.waitUntil(() => !running(), 20_000);

@@ -1,10 +1,11 @@
-import { readFileSync } from "node:fs";
+import { existsSync, globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { vi } from "vitest";
 import { testedClaude } from "../../src/cli/claude-package.ts";
 import {
   acceptInClaude,
-  asksInClaude,
   type ClaudeSetup,
+  chooseInClaude,
   endedInClaude,
   furnishClaude,
   openClaude,
@@ -14,9 +15,10 @@ import {
 } from "../../src/cli/demo/claude-stage.ts";
 import type { Script } from "../../src/cli/demo/scripted-model.ts";
 import { createStage, type Stage } from "../../src/cli/demo/stage.ts";
-import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
+import { type Files, writeFiles } from "../../src/cli/demo/tree.ts";
 import { NEEDED, writePredictions } from "../../src/hosts/claude/predictions.ts";
 import { TESTED_VERSION } from "../../src/hosts/claude/settings.ts";
+import { started } from "./started.ts";
 
 /** What the tested version asks for by default. */
 export const DEFAULT_MODEL = "claude-opus-5-6";
@@ -40,6 +42,33 @@ export function passSelfCheck({ env }: Stage): void {
   writePredictions([{ ...row, recent: Array(NEEDED).fill(true) }], env.FORERUN_STATE_DIR);
 }
 
+/** The process of the newest engine on this stage, or 0. */
+export function engineOf({ root }: Stage): number {
+  const isOurs = (pid: string): boolean => {
+    try {
+      const own = (name: string): string => readFileSync(`/proc/${pid}/${name}`, "utf8");
+      return own("cmdline").includes("claude-engine.js") && own("environ").includes(root);
+    } catch {
+      return false;
+    }
+  };
+  return Number(globSync("[0-9]*", { cwd: "/proc" }).findLast(isOurs) ?? 0);
+}
+
+/** The engine's socket, once it listens. */
+export function socketOf(pid: number): string {
+  const sockets = pid ? readFileSync(`/proc/${pid}/net/unix`, "utf8") : "";
+  return sockets.match(/\S+engine\.sock/g)?.findLast((path) => existsSync(path)) ?? "";
+}
+
+/** Waits until an engine that is none of `earlier` listens. What happens before that is neither served nor checked. */
+export function engineListens(stage: Stage, earlier: readonly number[] = []): Promise<number> {
+  return vi.waitUntil(() => {
+    const pid = engineOf(stage);
+    return !earlier.includes(pid) && socketOf(pid) !== "" && pid;
+  }, 60_000);
+}
+
 /** Real Claude Code in a terminal, with a fake key, in a namespace that has only loopback. The caller must `close` it. */
 export async function startClaude({
   script,
@@ -59,17 +88,17 @@ export async function startClaude({
   if (checked) passSelfCheck(stage);
   const etc = managed && join(stage.root, "etc");
   if (etc) writeFiles(etc, { "claude-code/managed-settings.json": JSON.stringify(managed) });
-  const terminal = await openClaude(stage, { ...launch, etc, columns: 120, rows }).catch(async (error) => {
-    await stage.remove();
-    throw error;
-  });
-  const { requests } = stage.model;
+  const host = await started(stage, openClaude(stage, { ...launch, etc, columns: 120, rows }));
+  const { terminal, requests } = host;
+  if (setup.settings && !managed)
+    await engineListens(stage).catch(async (error: unknown) => {
+      await host.close();
+      throw error;
+    });
 
   const it = {
-    ...stage,
+    ...host,
     state,
-    terminal,
-    requests,
     box: () => promptBoxOf(terminal),
 
     async submit(prompt: string) {
@@ -86,14 +115,9 @@ export async function startClaude({
       await it.ended(closing);
     },
 
-    /** Says yes to the dialog that shows these words. Claude Code ignores keys just after a dialog has opened. */
-    async approve(words: string | RegExp) {
-      const isOpen = (): boolean => asksInClaude(terminal) && terminal.shows(words);
-      await terminal.waitUntil(isOpen, `a dialog with ${words}`);
-      terminal.press("enter");
-      const again = setInterval(() => isOpen() && terminal.press("enter"), 2000);
-      await terminal.waitUntil(() => !isOpen(), "the dialog to close").finally(() => clearInterval(again));
-    },
+    choose: (words: string, option: 1 | 2) => chooseInClaude(terminal, words, option),
+    /** Says yes to the dialog that holds these words. */
+    approve: (words: string) => chooseInClaude(terminal, words, 1),
 
     suggested: (text: string) =>
       terminal.waitUntil(() => suggestsInClaude(terminal, text), `"${text}" to show`),
@@ -103,13 +127,6 @@ export async function startClaude({
     stepsAsked: (prompt: string) =>
       requests.filter((each) => each.prompt === prompt && !each.isSuggestion).map(({ step }) => step),
     sent: () => requests.map(({ raw }) => raw).join("\n"),
-    read: (name: string) => readFileSync(join(stage.project, name), "utf8"),
-    tree: () => snapshotTree(stage.project, [".git"]),
-
-    async close() {
-      await terminal.close();
-      await stage.remove();
-    },
   };
   return it;
 }

@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { cpSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeEach, inject } from "vitest";
 import {
@@ -10,13 +10,38 @@ import {
 } from "../../src/cli/demo/opencode-stage.ts";
 import type { Script } from "../../src/cli/demo/scripted-model.ts";
 import { createStage, type StageOptions } from "../../src/cli/demo/stage.ts";
-import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
+import type { Terminal } from "../../src/cli/demo/terminal.ts";
+import { type Files, writeFiles } from "../../src/cli/demo/tree.ts";
+import { started } from "./started.ts";
 
 export const call = (name: string, args: Record<string, unknown>) => ({ calls: [{ name, args }] });
 export const shell = (command: string) => call("shell", { command });
 
 /** No budget or history may carry over from one conversation of a shared OpenCode to the next. */
 export const SETTINGS = { maxWasteShare: 10, history: false };
+
+const PERMISSION = /Permission required.*Allow once/s;
+
+/** The prompt box's text. Empty while a question has its place. */
+function boxOf(terminal: Terminal): string {
+  return /((?:^.*┃.*\n)+).*╹/m.exec(terminal.screen())?.[1] ?? "";
+}
+
+/** The words of the open request for a permission. */
+export function permissionOf(terminal: Terminal): string | undefined {
+  return PERMISSION.exec(terminal.screen())?.[0];
+}
+
+export async function submitInOpenCode(terminal: Terminal, prompt: string): Promise<void> {
+  terminal.type(prompt);
+  await terminal.waitUntil(() => boxOf(terminal).includes(prompt), `"${prompt}" in the prompt box`);
+  terminal.press("enter");
+}
+
+/** Whether the turn that these words end is over. */
+export function endedInOpenCode(terminal: Terminal, closing: string): boolean {
+  return terminal.shows(closing) && boxOf(terminal) !== "" && !terminal.shows("esc interrupt");
+}
 
 /**
  * Real OpenCode in a terminal, on a temp project and a scripted model. The caller must `close` it.
@@ -28,20 +53,16 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
   const pristine = join(stage.root, "pristine");
   cpSync(stage.project, pristine, { recursive: true });
   const env = furnishOpenCode(stage, options);
-  const terminal = await openOpenCode(stage, [inject("opencode")], { env, columns: 110, rows: 60 }).catch(
-    async (error) => {
-      await stage.remove();
-      throw error;
-    },
+  const host = await started(
+    stage,
+    openOpenCode(stage, [inject("opencode")], { env, columns: 110, rows: 60 }),
   );
-  const { requests } = stage.model;
+  const { terminal, requests } = host;
   let used = false;
 
   const it = {
-    ...stage,
+    ...host,
     env,
-    terminal,
-    requests,
 
     /** A new conversation, in the project as it first was with these files committed. */
     async fresh(next: Script, files: Files = {}) {
@@ -63,11 +84,7 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
       script = next;
     },
 
-    async submit(prompt: string) {
-      terminal.type(prompt);
-      await terminal.waitUntil(() => it.box().includes(prompt), `"${prompt}" in the prompt box`);
-      terminal.press("enter");
-    },
+    submit: (prompt: string) => submitInOpenCode(terminal, prompt),
 
     /** Sends a prompt, and waits for the words that end its turn. */
     async say(prompt: string, closing: string) {
@@ -76,41 +93,38 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
     },
 
     async command(text: string) {
-      terminal.type(text);
-      await terminal.waitUntil(() => it.box().includes(text), `${text} in the prompt box`);
-      terminal.press("enter");
+      await it.submit(text);
       await terminal.waitUntil(() => !it.box().includes(text), `${text} to be taken`);
     },
 
-    /** Picks a model in OpenCode's own dialog. */
+    /** Picks a model in OpenCode's own dialog. Its dialogs draw their title a frame before their list. */
     async choose(model: string) {
       await it.command("/models");
-      await terminal.waitFor("Select model");
+      await terminal.waitFor(/Select model.*Search.*●/s);
       terminal.type(model);
-      await terminal.waitFor(new RegExp(`Select model.*${model}.*${model}`, "s"));
-      terminal.press("enter");
+      await terminal.waitForGone("Search");
+      await terminal.answer(new RegExp(`Select model.*${model}.*${model}`, "s"), "enter");
       await terminal.waitForGone("Select model");
-      if (terminal.shows("Select variant")) terminal.press("enter");
+      if (terminal.shows("Select variant")) await terminal.answer(/Select variant.*●/s, "enter");
       await terminal.waitForGone("Select variant");
       await terminal.waitUntil(() => it.box().includes(model), `${model} below the prompt box`);
     },
 
-    /** Says no to the open question, which ends the turn. */
+    /** Says yes to the open question, or the next. */
+    approve: () => terminal.answer(PERMISSION, "enter"),
+
+    /** Says no, which ends the turn. */
     async refuse() {
-      terminal.press("escape");
+      await terminal.answer(PERMISSION, "escape");
       // A key that follows Esc at once would be read as one with Alt.
-      await terminal.waitForGone("Permission required");
+      await terminal.waitForGone(PERMISSION);
       await it.ended("╹");
     },
 
     ended: (closing: string) =>
-      terminal.waitUntil(
-        () => terminal.shows(closing) && !terminal.shows("esc interrupt"),
-        `the turn to end with ${closing}`,
-      ),
+      terminal.waitUntil(() => endedInOpenCode(terminal, closing), `the turn to end with ${closing}`),
 
-    /** The prompt box's text. */
-    box: () => /((?:^.*┃.*\n)+).*╹/m.exec(terminal.screen())?.[1] ?? "",
+    box: () => boxOf(terminal),
 
     suggested: (text: string) =>
       terminal.waitUntil(() => suggestsInOpenCode(terminal, text), `the suggestion "${text}"`),
@@ -128,14 +142,6 @@ export async function startOpenCode(options: OpenCodeSetup & Partial<StageOption
     async history() {
       await it.say("and so?", "OK.");
       return it.requestsFor("and so?").at(-1)?.messages.slice(1, -1) ?? [];
-    },
-
-    read: (name: string) => readFileSync(join(stage.project, name), "utf8"),
-    tree: () => snapshotTree(stage.project, [".git"]),
-
-    async close() {
-      await terminal.close();
-      await stage.remove();
     },
   };
   return it;

@@ -24,8 +24,7 @@ export async function startConversation(options: Partial<PiOptions>) {
     turns[prompt] = steps;
     pi.submit(prompt);
     await meanwhile?.();
-    await pi.terminal.waitFor(`That was ${prompt}.`);
-    await pi.terminal.waitForGone("Working");
+    await pi.ended(`That was ${prompt}.`);
   }
   return Object.assign(pi, {
     live: (steps: unknown[], meanwhile?: () => Promise<void>) => say(`turn ${++count}`, steps, meanwhile),

@@ -1,7 +1,7 @@
 import { globSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { onTestFinished, vi } from "vitest";
+import { onTestFinished } from "vitest";
 import {
   createStage,
   FORERUN_BIN,
@@ -10,6 +10,7 @@ import {
   showsSuggestion,
   submit,
 } from "../../src/cli/demo/stage.ts";
+import type { Terminal } from "../../src/cli/demo/terminal.ts";
 import { type Files, snapshotTree, writeFiles } from "../../src/cli/demo/tree.ts";
 import { findPi } from "../../src/cli/pi-package.ts";
 import { KEY_REPEAT_MS } from "../../src/hosts/kit/keys.ts";
@@ -31,6 +32,12 @@ export interface PiOptions extends StageOptions {
   inClone?: boolean;
   columns?: number;
   rows?: number;
+}
+
+/** pi does not end at a signal while an extension's question is open. */
+export function closePi(terminal: Terminal): Promise<void> {
+  terminal.press("escape");
+  return terminal.close();
 }
 
 /**
@@ -74,15 +81,17 @@ export async function startPi(options: PiOptions) {
       await sleep(KEY_REPEAT_MS);
     },
 
-    /** Presses Tab until this shows. A Tab that follows another closely is taken for a key that is held down. */
-    tabUntil: (text: string) =>
-      vi.waitUntil(
-        () => {
-          if (pi.terminal.shows(text)) return true;
-          pi.terminal.press("tab");
-          return false;
-        },
-        { interval: 300, timeout: 45_000 },
+    /** Call it once the first Tab's effect shows. One that follows sooner would pass for a key that is held down. */
+    async tabAgain() {
+      await sleep(2 * KEY_REPEAT_MS);
+      pi.terminal.press("tab");
+    },
+
+    /** Waits until the turn that these words end is over. pi takes a prompt before that as a steering message. */
+    ended: (closing: string) =>
+      pi.terminal.waitUntil(
+        () => pi.terminal.shows(closing) && !pi.terminal.shows("Working"),
+        `the turn to end with ${closing}`,
       ),
 
     /** The requests that answer this prompt, speculated or live. */
@@ -110,7 +119,7 @@ export async function startPi(options: PiOptions) {
     sessionMessages: () =>
       pi.sessionEntries().flatMap((entry) => (entry.type === "message" ? [entry.message] : [])),
   };
-  onTestFinished(() => pi.terminal.close());
+  onTestFinished(() => closePi(pi.terminal));
   return pi;
 }
 

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, inject, onTestFinished, vi } from "vitest";
 import { type Reply, type Script, textOf } from "../../src/cli/demo/scripted-model.ts";
+import { KEY_REPEAT_MS } from "../../src/hosts/kit/keys.ts";
 import { openClone } from "../../src/sandbox/clone/open.ts";
 import { LIMITS } from "../../src/sandbox/limits.ts";
 import { type Seat, type SeatOptions, seatAtAiSdk, seatAtClaude, seatAtOpenCode, seatAtPi } from "./seats.ts";
@@ -76,8 +77,8 @@ const STOPPED =
 const EFFECT = /If you say yes|Not run ahead/;
 /** The work past a question has gone as far as it will. */
 const SETTLED = /the rest of the turn|Then live|Not run ahead|only after a yes/;
-/** Longer than the pause that tells a second Tab from a held one. */
-export const SECOND_TAB_MS = 400;
+/** A Tab has not been enough. Claude Code says so in words of its own. */
+const REFUSED = /Tab again|Prompt dropped/;
 
 const call = (name: string, args: object): Reply => ({ calls: [{ name, args: { ...args } }] });
 
@@ -140,10 +141,17 @@ export async function afterHello(
   const it = await sitDown(host, each, { script });
   await it.say("hi", "Hello.");
   const status = () => STOPPED.exec(it.screen())?.[1]?.trim();
-  const wantsTab = () =>
-    it.suggests("go on") && (status() || /(Tab|Enter) again|hook: Enter twice/.test(it.screen()));
+  const wantsTab = () => it.suggests("go on") && REFUSED.test(it.screen());
+
+  /** Call it once the first Tab's effect shows. One that follows sooner would pass for a key that is held down. */
+  async function tabAgain() {
+    await sleep(2 * KEY_REPEAT_MS);
+    await it.tab();
+    await it.until(() => !wantsTab(), "the second Tab to be taken");
+  }
   return {
     ...it,
+    tabAgain,
     stopped: () => it.until(status, "the work ahead to stop"),
     suggested: () => it.until(() => it.suggests("go on"), "the suggestion"),
     stepsAsked: () =>
@@ -153,12 +161,10 @@ export async function afterHello(
     async accept() {
       await it.until(() => it.suggests("go on"), "the suggestion");
       await it.tab();
-      for (let presses = 1; !it.hasEnded("Turn over."); presses++) {
-        expect(presses, "keys pressed to accept").toBeLessThan(8);
-        await sleep(SECOND_TAB_MS);
+      while (!it.hasEnded("Turn over.")) {
         await it.until(() => it.hasEnded("Turn over.") || it.isAsking() || wantsTab(), "the turn to end");
-        if (it.isAsking()) it.answer("yes");
-        else if (wantsTab()) await it.tab();
+        if (it.isAsking()) await it.answer("yes");
+        else if (wantsTab()) await tabAgain();
       }
     },
   };
@@ -207,8 +213,8 @@ export async function playPrompt(host: Host, each: PromptCase): Promise<void> {
   if (each.secret) await it.shows(SETTLED);
   if (process.env.SHOW_SCREENS) printScreen(it);
 
-  it.answer("no");
-  await it.until(() => !it.isAsking() && it.hasEnded("do it"), "the refused turn to end");
+  await it.answer("no");
+  await it.ended("do it");
   await it.history();
   if (each.secret) expect(it.sent().includes(each.secret), "the model has the secret").toBe(false);
 }

@@ -5,7 +5,8 @@ import { inject, onTestFinished, vi } from "vitest";
 import { z } from "zod";
 import {
   acceptInClaude,
-  asksInClaude,
+  chooseInClaude,
+  dialogOf,
   endedInClaude,
   furnishClaude,
   openClaude,
@@ -15,11 +16,14 @@ import {
 import { furnishOpenCode, openOpenCode, suggestsInOpenCode } from "../../src/cli/demo/opencode-stage.ts";
 import type { Script, ScriptedRequest } from "../../src/cli/demo/scripted-model.ts";
 import { createStage, FORERUN_BIN, openPi, showsSuggestion, submit } from "../../src/cli/demo/stage.ts";
+import type { Terminal } from "../../src/cli/demo/terminal.ts";
 import { writeFiles } from "../../src/cli/demo/tree.ts";
 import { findPi } from "../../src/cli/pi-package.ts";
 import { projectOf, withForerun } from "../../src/hosts/ai-sdk/index.ts";
-import { passSelfCheck } from "./claude.ts";
+import { engineListens, passSelfCheck } from "./claude.ts";
 import { withoutNamespaces } from "./no-namespaces.ts";
+import { endedInOpenCode, permissionOf, submitInOpenCode } from "./opencode.ts";
+import { closePi } from "./pi.ts";
 
 const FILES = { "a.txt": "helo\n", "conf.txt": "value=1\n" };
 const SCREEN = { columns: 120, rows: 60 };
@@ -52,7 +56,8 @@ export interface Seat {
   /** Accepts the suggestion. */
   tab(): void | Promise<void>;
   isAsking(): boolean;
-  answer(word: "yes" | "no"): void;
+  /** Answers the open question, and waits until it has gone. */
+  answer(word: "yes" | "no"): Promise<void>;
   /** All that the user is shown, the status line included. */
   screen(): string;
 }
@@ -81,6 +86,13 @@ function confined(argv: readonly string[], { inClone }: SeatOptions) {
   return inClone ? withoutNamespaces(argv) : argv;
 }
 
+/** The next question may take this one's place with no frame between them. */
+async function answer(terminal: Terminal, word: "yes" | "no", question: () => unknown): Promise<void> {
+  const asked = question();
+  terminal.press(word === "yes" ? "enter" : "escape");
+  await terminal.waitUntil(() => question() !== asked, "the question to go");
+}
+
 /** `bare` is pi without forerun. */
 export async function seatAtPi(options: SeatOptions, { bare = false } = {}): Promise<Seat> {
   const { stage, sh, started } = await prepare(options);
@@ -89,8 +101,9 @@ export async function seatAtPi(options: SeatOptions, { bare = false } = {}): Pro
   writeFiles(stage.agentDir, { "bin/fd": { content: "", mode: 0o755 } });
   const argv = [process.execPath, bare ? findPi().bin : FORERUN_BIN];
   const terminal = await openPi(stage, { argv: confined(argv, options), ...SCREEN });
-  onTestFinished(() => terminal.close());
+  onTestFinished(() => closePi(terminal));
   started();
+  const isAsking = () => terminal.shows(PI_QUESTION);
   const isSaved = (text: string) => sh("cat ~/.pi/agent/sessions/*/*.jsonl; true").includes(text);
   return {
     requests: stage.model.requests,
@@ -99,8 +112,8 @@ export async function seatAtPi(options: SeatOptions, { bare = false } = {}): Pro
     hasEnded: (closing) => terminal.shows(closing) && !terminal.shows("Working") && isSaved(closing),
     suggests: (prompt) => showsSuggestion(terminal, prompt),
     tab: () => terminal.press("tab"),
-    isAsking: () => terminal.shows(PI_QUESTION),
-    answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
+    isAsking,
+    answer: (word) => answer(terminal, word, isAsking),
     screen: () => terminal.screen(),
   };
 }
@@ -112,20 +125,15 @@ export async function seatAtOpenCode(options: SeatOptions): Promise<Seat> {
   const terminal = await openOpenCode(stage, confined([inject("opencode")], options), { env, ...SCREEN });
   onTestFinished(() => terminal.close());
   started();
-  const promptBox = () => /((?:^.*┃.*\n)+).*╹/m.exec(terminal.screen())?.[1];
   return {
     requests: stage.model.requests,
     sh,
-    async submit(prompt) {
-      terminal.type(prompt);
-      await terminal.waitUntil(() => promptBox()?.includes(prompt), `"${prompt}" in the prompt box`);
-      terminal.press("enter");
-    },
-    hasEnded: (closing) => terminal.shows(closing) && !!promptBox() && !terminal.shows("esc interrupt"),
+    submit: (prompt) => submitInOpenCode(terminal, prompt),
+    hasEnded: (closing) => endedInOpenCode(terminal, closing),
     suggests: (prompt) => suggestsInOpenCode(terminal, prompt),
     tab: () => terminal.press("tab"),
-    isAsking: () => terminal.shows("Permission required"),
-    answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
+    isAsking: () => permissionOf(terminal) !== undefined,
+    answer: (word) => answer(terminal, word, () => permissionOf(terminal)),
     screen: () => terminal.screen(),
   };
 }
@@ -143,6 +151,7 @@ export async function seatAtClaude(options: SeatOptions, { bare = false } = {}):
   passSelfCheck(stage);
   const terminal = await openClaude(stage, { ...launch, argv: confined(launch.argv, options), ...SCREEN });
   onTestFinished(() => terminal.close());
+  if (!bare) await engineListens(stage);
   started();
   return {
     requests: stage.model.requests,
@@ -155,8 +164,11 @@ export async function seatAtClaude(options: SeatOptions, { bare = false } = {}):
     // After a warning the suggestion is back in the box, as if typed.
     suggests: (prompt) => promptBoxOf(terminal) === prompt,
     tab: () => acceptInClaude(terminal, promptBoxOf(terminal) ?? ""),
-    isAsking: () => asksInClaude(terminal),
-    answer: (word) => terminal.press(word === "yes" ? "enter" : "escape"),
+    isAsking: () => dialogOf(terminal) !== undefined,
+    answer: (word) =>
+      word === "yes"
+        ? chooseInClaude(terminal, dialogOf(terminal) ?? "", 1)
+        : answer(terminal, word, () => dialogOf(terminal)),
     screen: () => terminal.screen(),
   };
 }

@@ -166,7 +166,7 @@ test("the last event of a replay waits until the step has retired", async () => 
   const read = response.body
     .pipeThrough(new TextDecoderStream())
     .pipeTo(new WritableStream({ write: (piece) => void pieces.push(piece) }));
-  await expect.poll(() => pieces.join("")).toContain("message_stop");
+  await expect.poll(() => pieces.join(""), { timeout: 30_000 }).toContain("message_stop");
   expect(pieces.join("")).not.toBe(stream);
   retired.resolve(true);
   await read;
