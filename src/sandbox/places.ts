@@ -23,6 +23,7 @@ const DEFAULTS: Readonly<Record<string, string>> = {
   BUN_INSTALL: "$HOME/.bun",
   CARGO_HOME: "$HOME/.cargo",
   GOPATH: "$HOME/go",
+  GRADLE_USER_HOME: "$HOME/.gradle",
 };
 
 /** npm asks the registry for a newer npm unless this file is younger than a week. */
@@ -39,7 +40,7 @@ const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
     holds: "caches that have a place of their own",
     at: `$npm_config_cache $BUN_INSTALL/install/cache $CARGO_HOME/registry $CARGO_HOME/git $CARGO_TARGET_DIR
       $GOCACHE $GOMODCACHE $GOPATH/pkg $HOME/.m2/repository $HOME/.ccache $CCACHE_DIR $UV_CACHE_DIR $PRE_COMMIT_HOME
-      $HOME/.nx`,
+      $HOME/.nx $GRADLE_USER_HOME`,
   },
   {
     fate: "dropped",
@@ -58,9 +59,6 @@ const PLACES: readonly { fate: Fate; holds: string; at: string }[] = [
   { fate: "dropped", holds: "the JVM's live counters, a file for each process", at: JVM_COUNTERS },
 ];
 
-/** What is kept here only makes the next run quicker. */
-const CACHES = "$XDG_CACHE_HOME $npm_config_cache $GOCACHE $HOME/.ccache $CCACHE_DIR $UV_CACHE_DIR";
-
 /** Python caches compiled code beside the source, wherever that is installed, and carries on if it cannot. */
 export const BYTECODE = /\/__pycache__(\/[^/]+\.pyc(\.\d+)?)?$/;
 
@@ -71,7 +69,6 @@ export class Places {
   readonly #variables: Environment;
   /** Folders such as `~/.local`, which a tool's first run makes on the way to its place. */
   readonly #approaches = new Set<string>();
-  #caches: string[] | undefined;
 
   constructor(env: Environment) {
     const variables = {
@@ -129,11 +126,6 @@ export class Places {
 
   pathOf(place: string): string {
     return realPath(resolve(expand(place, this.#variables)));
-  }
-
-  isCache(path: string): boolean {
-    this.#caches ??= this.spell(CACHES).map(realPath);
-    return this.#caches.some((cache) => isInside(cache, path));
   }
 
   fateOf(path: string): Fate {

@@ -69,6 +69,8 @@ export interface Running {
   worthJoining(): boolean;
   /** An estimate of the time that the command has taken so far, had it run live. */
   liveMs(): number;
+  /** The rest of the time that it has run for, which is put down to tracing. */
+  tracingMs(): number;
   /** The end of what it has printed so far. */
   output(): string;
 }
@@ -184,7 +186,7 @@ export class Run {
       throw refusal("own-timeout");
 
     if (printed.output.includes(MARKER)) throw refusal("hidden-path", "a login");
-    // Yarn 1 goes by the list of network interfaces, and no signal can forbid that: most servers read it too.
+    // Yarn 1 says this where the sandbox could not be given the machine's kinds of address.
     if (printed.output.includes(NO_INTERFACES)) throw refusal("needs-network-state");
 
     await resources.checkAfter(launched);
@@ -232,13 +234,15 @@ export class Run {
   #announce(isolation: Isolation, traced: Traced | undefined): void {
     const isWorth = (): boolean =>
       !traced || (!traced.outOfReach && traced.pace.worthJoining(this.#elapsedMs));
+    const liveMs = (): number => traced?.liveMs(this.#elapsedMs) ?? this.#elapsedMs;
     this.#options.onStart?.({
       worthJoining: () => {
         this.#joined = !this.#trial && (this.#ended.signal.aborted || isWorth());
         return this.#joined;
       },
       output: () => isolation.shown?.(this.#output.tail()) ?? this.#output.tail(),
-      liveMs: () => traced?.liveMs(this.#elapsedMs) ?? this.#elapsedMs,
+      liveMs,
+      tracingMs: () => this.#elapsedMs - liveMs(),
     });
   }
 

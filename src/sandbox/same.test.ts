@@ -1,10 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fstatSync, openSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
 import { lacks } from "../../test/support/programs.ts";
 import { workshop } from "../../test/support/sandbox.ts";
+import { keepsBytes } from "../base/files/change.ts";
 
 /** Only tools that link to save a copy, as Node's do, may make a hard link ahead. */
 const link = (from: string, to: string) => `node -e 'fs.linkSync("${from}", "${to}")'`;
@@ -44,6 +45,19 @@ describe.skipIf(!inject("sandbox") || lacks("make"))("applied times", () => {
     expect((await run("make -q; echo $?")).text).toBe(`${status}\n`);
     await applyAll(...steps);
     expect(live("make -q; echo $?")).toBe(`${status}\n`);
+  });
+
+  it("reach a file that was only dated, which is not written again", async () => {
+    const { run, live, root } = await workshop("echo same | tee dated moved rewritten; touch -d @1000 *");
+    const { ino } = statSync(join(root, "dated"));
+    const step = await run("touch dated; mv moved there; echo SAME 1<> rewritten");
+    const kept = step.changes.filter(({ entry }) => entry.kind === "file" && keepsBytes(entry));
+    expect(kept.map(({ path }) => basename(path)).sort()).toEqual(["dated", "there"]);
+    await applyAll(step);
+    expect(live("cat dated there rewritten; find . -type f -mmin -60 | sort")).toBe(
+      "same\nsame\nSAME\n./dated\n./rewritten\n",
+    );
+    expect(statSync(join(root, "dated")).ino).toBe(ino);
   });
 
   it("stay where they were set on purpose, to the nanosecond", async () => {

@@ -19,6 +19,8 @@ export interface Sight {
     liesUnder(folder: string): boolean;
     /** Whether a failed write there makes no difference to the tool that tried it. */
     isQuiet(path: string): boolean;
+    /** Whether the path lies where a tool keeps files for itself. */
+    isToolsOwn(path: string): boolean;
     /** The bulky folders that have not been copied. Each method throws once the command needs one. */
     leftOut?: { found(path: string): void; used(path: string, uses: readonly Use[], program: string): void };
   };

@@ -4,7 +4,7 @@ import { cloneWorkshop, workshop } from "../../test/support/sandbox.ts";
 import { SUSPICIONS } from "./suspicions.ts";
 
 const PROJECT = `git init -q; git commit -q --allow-empty -m one
-  mkdir -p node_modules/runner ~/.cache/go-build; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
+  mkdir -p node_modules/runner ~/.cache/go-build ~/.nx; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
 const WAIT = 'subprocess.run(["sleep", "600"], timeout=0.05)';
 const BUSY = `import subprocess
 job = subprocess.Popen("for n in {1..600}; do test -e $n; done; echo; read", shell=True, executable="bash", stdin=-1, stdout=-1)
@@ -34,7 +34,8 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
     const { run } = await cloneWorkshop("traced", PROJECT);
     const caching = (file: string, onError = "") =>
       `node -e 'fs.writeFile(process.argv[1], "", (error) => console.log(${onError}))' ~/.cache/${file}`;
-    expect(await run(caching("go-build/entry"))).toMatchObject({ exitCode: 0, changes: [] });
+    for (const file of ["go-build/entry", "../.nx/counter"])
+      expect(await run(caching(file))).toMatchObject({ exitCode: 0, changes: [] });
     for (const script of [
       caching("go-build/entry", "error"),
       caching("notes"),

@@ -13,7 +13,7 @@ export interface Suspicion {
 }
 
 /** Helpers that their parent ends when it has no more work for them, whether its tests pass or fail. */
-const WORKERS = /node_modules\/.*(worker|tinypool)|--service=/i;
+const WORKERS = /node_modules\/.*(worker|tinypool)|--service=|foreground-child watchdog/i;
 const SHELLS = /^(ba|da|z)?sh$|^kill$/;
 /** Tracing this many calls takes about 40 ms, which is less than two live runs differ by. */
 const FEW_CALLS = 500;
@@ -53,13 +53,17 @@ export const SUSPICIONS: readonly Suspicion[] = [
   },
 ];
 
-/** A clone cannot write to a tool's cache, and most tools then do without. A shell's redirection is no tool's. */
-export function isCacheRefused({ path, uses }: Touch, { call, process }: Event, state: RunState): boolean {
-  const { project, sight } = state;
-  if (!sight.copy || call.error !== "EACCES" || SHELLS.test(programOf(process))) return false;
-  return (
-    (uses.includes("create") || uses.includes("alter")) && project.places.isCache(path) && !sight.hides(path)
-  );
+/**
+ * A clone cannot write to a tool's cache, logs or counters, and most tools then do without. A shell's redirection
+ * is no tool's.
+ */
+export function isCacheRefused(
+  { path, uses }: Touch,
+  { call, process }: Event,
+  { sight }: RunState,
+): boolean {
+  if (call.error !== "EACCES" || SHELLS.test(programOf(process))) return false;
+  return uses.some((use) => use === "create" || use === "alter") && sight.copy?.isToolsOwn(path) === true;
 }
 
 /**

@@ -77,10 +77,8 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
       $XDG_CACHE_HOME/golangci-lint`,
   },
   {
-    // Not `settings.xml` or `gradle.properties`, which hold passwords.
     holds: "Java's tools",
-    at: `$JAVA_HOME $HOME/.m2/repository $HOME/.m2/wrapper $HOME/.gradle/caches $HOME/.gradle/wrapper
-      $HOME/.gradle/native /tmp/hsperfdata_$USER`,
+    at: `$JAVA_HOME $HOME/.m2/repository $HOME/.m2/wrapper $GRADLE_USER_HOME /tmp/hsperfdata_$USER`,
   },
   { holds: "the grep, find and rg of Claude Code's shell", at: "$CLAUDE_CODE_EXECPATH" },
   {
@@ -94,21 +92,21 @@ export const TOOLCHAIN: readonly { holds: string; at: string }[] = [
 ];
 
 /**
- * Settings that may hold a password. A command gets them with a marker in each secret's place, but for those that
- * set its own variables. If another program than theirs reads them, the command runs live.
+ * Settings that may hold a password. If another program than theirs reads them, the command runs live. By default a
+ * command gets them with a marker in each secret's place. Those that set its own variables are `shown` as they are.
  */
-export const OWN_SETTINGS: readonly { programs: RegExp; at: string; setsVariables?: true }[] = [
+export const OWN_SETTINGS: readonly { programs: RegExp; at: string; secrets?: "shown" | "hidden" }[] = [
   // `programs` is tested on the names that the process has run as, oldest first.
-  { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv", setsVariables: true },
-  { programs: /(^| )bash$/, at: "$BASH_ENV", setsVariables: true },
+  { programs: /(^| )zsh$/, at: "$HOME/.zshenv $ZDOTDIR/.zshenv", secrets: "shown" },
+  { programs: /(^| )bash$/, at: "$BASH_ENV", secrets: "shown" },
   {
     // Claude Code's shell starts from these.
     programs: /(^| )(ba|z)sh$/,
     at: `$HOME/.claude/shell-snapshots $HOME/.claude/session-env $CLAUDE_CONFIG_DIR/shell-snapshots
       $CLAUDE_CONFIG_DIR/session-env $CLAUDE_ENV_FILE`,
-    setsVariables: true,
+    secrets: "shown",
   },
-  { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc", setsVariables: true },
+  { programs: /(^| )sh$/, at: "$XDG_CONFIG_HOME/husky $HOME/.huskyrc", secrets: "shown" },
   {
     programs: /(^| )(npm|npx|pnpm|pnpx|yarn|bunx?|corepack)( |$)/,
     at: "$HOME/.npmrc $npm_config_userconfig /etc/npmrc $HOME/.yarnrc.yml",
@@ -118,13 +116,20 @@ export const OWN_SETTINGS: readonly { programs: RegExp; at: string; setsVariable
     programs: /(^| )mvnw?( java)?$/,
     at: "/etc/maven /etc/mavenrc $HOME/.mavenrc $HOME/.m2/settings.xml $HOME/.m2/toolchains.xml",
   },
+  // A build may compile a password into what it makes, so a marker will not do.
+  {
+    programs: /(^| )java$/,
+    at: "$GRADLE_USER_HOME/gradle.properties $GRADLE_USER_HOME/init.gradle $GRADLE_USER_HOME/init.d",
+    secrets: "hidden",
+  },
+  { programs: /(^| )java$/, at: "$GRADLE_USER_HOME/daemon", secrets: "shown" },
   { programs: /(^| )(conda|mamba|micromamba)$/, at: "$HOME/.condarc $HOME/.mambarc" },
   {
     programs: /(^| )(uvx?|poetry)( |$)/,
     at: "$XDG_CONFIG_HOME/uv/uv.toml $XDG_CONFIG_HOME/pypoetry/config.toml",
   },
   { programs: /(^| )(yarn|pnpm|bun)( node)?$/, at: "$HOME/.yarnrc $XDG_CONFIG_HOME/pnpm $HOME/.bunfig.toml" },
-  { programs: /(^| )mise$/, at: "$XDG_CONFIG_HOME/mise", setsVariables: true },
+  { programs: /(^| )mise$/, at: "$XDG_CONFIG_HOME/mise", secrets: "shown" },
   // nx names its database after the machine.
   { programs: /(^| )nx( |$)/, at: "/etc/machine-id /var/lib/dbus/machine-id" },
 ];

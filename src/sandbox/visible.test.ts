@@ -123,6 +123,14 @@ describe.skipIf(!inject("sandbox"))("a look outside the project and the toolchai
     expect((await run("./npm .npmrc", { denied })).held).toBe(".npmrc may hold credentials");
   });
 
+  it("is needed for Gradle's settings only if they hold a password", async () => {
+    const { run, live } = await machine();
+    live("cp /bin/cat java; mkdir ~/.gradle; echo org.gradle.daemon=false > ~/.gradle/gradle.properties");
+    expect((await run("./java ~/.gradle/gradle.properties")).text).toBe("org.gradle.daemon=false\n");
+    live(`echo signing.password=${LOGIN} >> ~/.gradle/gradle.properties`);
+    await expect(run("./java ~/.gradle/gradle.properties > built")).rejects.toThrow(HIDDEN);
+  });
+
   it("is not needed for packages that are shared through a symlink", async () => {
     const { run } = await workshop(
       "mkdir -p ../main/node_modules; echo 'exports.a = 1' > ../main/node_modules/a.cjs; ln -s ../main/node_modules",

@@ -57,10 +57,10 @@ export class Visible {
     for (const path of this.#usersFolders) this.#hide(path);
     for (const { at } of TOOLCHAIN) for (const path of places.spell(at)) this.#show(path);
     for (const path of places.libraryFolders) this.#show(path);
-    for (const { at, setsVariables } of OWN_SETTINGS) {
+    for (const { at, secrets } of OWN_SETTINGS) {
       // Only zsh reads its own, and what that exports the command has anyway.
       if (at.includes("zshenv") && !/zsh/.test(basename(program))) continue;
-      for (const path of places.spell(at)) this.#showSettings(path, !setsVariables);
+      for (const path of places.spell(at)) this.#showSettings(path, secrets);
     }
     const git = gitSettings(places);
     for (const path of [...git.files.keys(), ...git.named]) this.#show(path);
@@ -142,17 +142,20 @@ export class Visible {
       this.#places.set(path, true);
   }
 
-  #showSettings(spelled: string, mayHoldLogins: boolean): void {
+  #showSettings(spelled: string, secrets: "shown" | "hidden" | undefined): void {
     this.#show(spelled);
     const path = this.#resolve(spelled);
-    if (path === undefined || !mayHoldLogins || this.#project.holds(path)) return;
+    if (path === undefined || secrets === "shown" || this.#project.holds(path)) return;
     const inside = this.#list(path).flatMap((entry) => (entry.isFile() ? join(path, entry.name) : []));
     for (const file of [path, ...inside]) {
       const text = textOf(file);
       if (masked(text) === text) continue;
-      this.masks.set(file, masked(text));
       this.#hide(file);
-      this.leadTo(file);
+      if (secrets === "hidden") this.#ways.delete(file);
+      else {
+        this.masks.set(file, masked(text));
+        this.leadTo(file);
+      }
     }
   }
 

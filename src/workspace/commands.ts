@@ -50,6 +50,8 @@ export class StepCommands {
   programs: readonly ProgramEnd[] | undefined;
   /** The time that the commands would not have taken live. */
   overheadMs = 0;
+  /** The part of `overheadMs` that is only an estimate. */
+  tracingMs = 0;
   exitCode: number | undefined;
   tellsTime = false;
   /** The user may yet refuse the call, so its commands count as hostile. */
@@ -114,6 +116,7 @@ export class StepCommands {
       this.failure ??= error;
       throw error;
     } finally {
+      this.tracingMs += this.running?.tracingMs() ?? 0;
       this.running = undefined;
       this.overheadMs += performance.now() - startedAt - liveMs();
     }

@@ -85,7 +85,7 @@ export class Workspace {
         const { changes, folderTimes } = run.finished.effects;
         this.#earlier.set(request.step, { changes, folderTimes, applied: false });
         if (outcome.trial !== undefined) return outcome;
-        const liveMs = leastLiveMs(outcome.liveMs, run.commands.overheadMs);
+        const liveMs = leastLiveMs(outcome.liveMs, run.commands.tracingMs);
         const place = { root: this.#root, scratch: this.#scratch };
         this.#prepared.set(request.step, new Prepared(run.finished.effects, liveMs, place));
       }

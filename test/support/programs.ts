@@ -6,6 +6,7 @@ export const OPTIONAL_PROGRAMS = [
   "flock",
   "gcc",
   "getfattr",
+  "ip",
   "lsof",
   "make",
   "perl",

@@ -24,6 +24,13 @@ export interface Origin {
   path: string;
   /** The path in the real tree, before any step. Undefined if a step made the file. */
   real: string | undefined;
+  /** A blob that is known to hold the bytes that the file had before the step. */
+  sameAs?: string;
+}
+
+/** Whether the step only moved, linked or dated the file, or changed its mode. Go dates each cache entry that it uses. */
+export function keepsBytes({ origin, blob }: FileEntry): boolean {
+  return origin?.sameAs === blob;
 }
 
 /**

@@ -60,6 +60,8 @@ export function jobIn(
     TMPDIR: temporary,
     // zsh keeps here-documents by this name, and ignores TMPDIR.
     TMPPREFIX: join(temporary, "zsh"),
+    // nx keeps its sockets under /tmp, and otherwise in the project, where the clone's path is too long for one.
+    NX_SOCKET_DIR: temporary,
     // Go does without writing its cache, but for the index of modules.
     GODEBUG: [env.GODEBUG, "goindex=0"].filter(Boolean).join(),
     TMP: env.TMP && temporary,

@@ -1,4 +1,5 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
+import { networkInterfaces } from "node:os";
 import { join, relative } from "node:path";
 import { TRACER_PID_FILE } from "../strace/tracing.ts";
 import type { Mount } from "./layout.ts";
@@ -20,7 +21,12 @@ const OTHER_NAMESPACES = ["--unshare-net", "--unshare-ipc", "--unshare-uts", "--
 const DEVICES = ["null", "zero", "full", "random", "urandom", "tty"];
 /** The shell becomes the tracer. Until the mounts are made, /proc is the host's and gives its number there. */
 const MOUNT_AND_RUN = `read -r pid _ </proc/self/stat && echo "$pid" >${TRACER_PID_FILE} &&
-"$0" -n -c -i -a -T mounts && exec "$@" </dev/null`;
+"$0" -n -c -i -a -T mounts && { ip -batch addresses 2>/dev/null; exec "$@" </dev/null; }`;
+/**
+ * Yarn 1 takes a machine with only `localhost` to be offline, and the C library answers a lookup in the families
+ * that have another address. So the sandbox gets one, which leads nowhere, in each family that the machine has one in.
+ */
+const OTHER_ADDRESSES = { IPv6: "fe80::2/128", IPv4: "127.0.0.2/8" };
 /**
  * At every fork strace reads all of /proc to translate the child's number, so it gets a /proc that lists only
  * the sandbox. `mount` would pass over a source called `proc`, as mounted already.
@@ -47,6 +53,7 @@ export function inTwoStages(bwrap: string, mount: string): Assembler {
       OWN_PROC,
     ];
     writeFileSync(join(folder, "mounts"), rows.join(""));
+    writeFileSync(join(folder, "addresses"), addressCommands());
     const before = [
       // `mount` works only for user 0.
       ...[bwrap, "--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL", ...OTHER_NAMESPACES],
@@ -72,6 +79,16 @@ export const inOneStage: Assembler = async (mounts, stage, folder) => {
   ]);
   return { before: [], args: [...OTHER_NAMESPACES, ...args, ...overlaid], layers };
 };
+
+function addressCommands(): string {
+  const outer = Object.values(networkInterfaces()).flatMap((all = []) =>
+    all.filter(({ internal }) => !internal),
+  );
+  return Object.entries(OTHER_ADDRESSES)
+    .filter(([name]) => outer.some(({ family }) => family === name))
+    .map(([, address]) => `address add ${address} dev lo\n`)
+    .join("");
+}
 
 /** A line in the format of fstab. */
 function row(target: string, type: string, options: string): string {

@@ -97,7 +97,7 @@ export async function collectChanges(
     await pause();
     if (after.kind === "dir") return visitAsFolder(path, before, after.mode, source);
     if (after.kind === "file" && !(after.mode & 0o400)) chmodSync(source, after.mode | 0o400);
-    const origin = after.kind === "file" ? originOf(path) : undefined;
+    let origin = after.kind === "file" ? originOf(path) : undefined;
     // A file that got a new hard link counts as changed, since applying the link changes its ctime.
     const isKeptAsIs =
       after.kind !== "file" || !project.keeps(path) || (origin?.path === path && after.stats.nlink === 1n);
@@ -106,6 +106,9 @@ export async function collectChanges(
     if (!(await admit(path, before, after.kind)) || after.kind === "special") return;
     if (after.kind !== "file") return void changes.push({ path, entry: after });
     const blob = overlay.scratch.newPath();
+    const old = origin && overlay.lookup(origin.path);
+    if (origin && old?.kind === "file" && old.source === origin.real && (await haveSameBytes(old, after)))
+      origin = { ...origin, sameAs: blob };
     renameSync(source, blob);
     changes.push({ path, entry: { kind: "file", blob, mode: after.mode, origin, ...timeOf(after, origin) } });
   }
@@ -180,7 +183,10 @@ async function isSame(before: Node, after: Node): Promise<boolean> {
 }
 
 async function isSameFile(a: FileNode, b: FileNode): Promise<boolean> {
-  if (a.mode !== b.mode || a.stats.size !== b.stats.size || !isSameTime(a.stats.mtimeNs, b.stats.mtimeNs))
-    return false;
+  return a.mode === b.mode && isSameTime(a.stats.mtimeNs, b.stats.mtimeNs) && haveSameBytes(a, b);
+}
+
+async function haveSameBytes(a: FileNode, b: FileNode): Promise<boolean> {
+  if (a.stats.size !== b.stats.size) return false;
   return (await digestOfFile(a.source)) === (await digestOfFile(b.source));
 }

@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { expect, inject, test } from "vitest";
+import { lacks } from "../../../test/support/programs.ts";
 import { workshop } from "../../../test/support/sandbox.ts";
 
 test.skipIf(!inject("sandbox"))(
@@ -27,5 +28,16 @@ test.skipIf(!inject("sandbox"))(
     const [{ run, env }, before] = [await workshop(), await workshop("", { under: "/var/tmp" })];
     const step = await run({ script: "cd -", env: { ...env, OLDPWD: before.root, PWD: before.home } });
     expect(step.text).toBe(`${before.root}\n`);
+  },
+);
+
+test.skipIf(!inject("sandbox") || lacks("ip"))(
+  "a command has the machine's families of address",
+  async () => {
+    const { run, live } = await workshop();
+    const script = `node -p 'Object.values(os.networkInterfaces()).flat()
+    .filter(({ address }) => !["127.0.0.1", "::1"].includes(address))
+    .reduce((has, { family }) => ({ ...has, [family]: true }), { IPv4: false, IPv6: false })'`;
+    expect((await run(script)).text).toBe(live(script));
   },
 );

@@ -70,4 +70,13 @@ describe.skipIf(!inject("sandbox"))("a denied file that git hashes", () => {
     for (const script of ["git grep KEY HEAD", "git log -1 -p", "git commit --allow-empty -qF .env"])
       expect(await held(script), script).toBe(".env may hold secrets");
   });
+
+  it.for([
+    "cp /bin/cat git; ./git add .env",
+    "ln -s /bin/cat git; ./git add .env",
+    "cp /bin/cat ~/git; ~/git add .env; rm ~/git",
+  ])("is held for another program under git's name: %s", async (script) => {
+    const held = await setting("echo KEY=mine > .env; touch add");
+    expect(await held(script)).toBe(".env may hold secrets");
+  });
 });

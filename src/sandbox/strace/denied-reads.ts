@@ -1,4 +1,4 @@
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import type { DeniedCheck } from "../../base/boundary.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { printsNoContent } from "../../policy/shell/git/quiet.ts";
@@ -17,6 +17,8 @@ export class DeniedReads {
   readonly #read = new Map<string, string>();
   /** Paths whose content may no longer be the real file's. */
   readonly #written = new Set<string>();
+  /** The names under which the installed git was last started. Any program can be given git's name. */
+  readonly #gits = new Set<string>();
   /** Whether the command has opened anything that may hold files of any name. */
   #unpacks = false;
   readonly #overlay: Overlay;
@@ -32,6 +34,11 @@ export class DeniedReads {
   note({ path, given, before, uses }: Touch, { call, process }: Event): void {
     if (call.error) return;
     if (!before || uses.includes("alter")) this.#written.add(path);
+    if (call.name === "execve") {
+      const isGit = basename(path) === "git" && !this.#written.has(path) && !this.#project.keeps(path);
+      if (isGit) this.#gits.add(resolve(given));
+      else this.#gits.delete(resolve(given));
+    }
     const isFile = before ? before.kind === "file" : !call.flags.includes("O_DIRECTORY");
     if (!isFile || !uses.includes("read")) return;
     this.#unpacks ||=
@@ -39,7 +46,7 @@ export class DeniedReads {
     // A file that the command made counts too, but for what a test has put together in the temporary folder.
     const isFixture = !before && !this.#unpacks && !this.#project.holds(path) && this.#project.keeps(path);
     const { hashedByGit } = this.#overlay;
-    const onlyHashes = programOf(process) === "git" && printsNoContent(process.args);
+    const onlyHashes = this.#gits.has(process.file) && printsNoContent(process.args);
     // Git may have stored what it hashed, and the trace does not say in which object.
     if (!onlyHashes && GIT_OBJECT.test(path))
       for (const [name, why] of hashedByGit) this.#read.set(name, why);

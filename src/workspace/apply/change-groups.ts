@@ -1,6 +1,6 @@
 import { type BigIntStats, lstatSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Change } from "../../base/files/change.ts";
+import { type Change, keepsBytes } from "../../base/files/change.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import type { Observation } from "../../overlay/observation.ts";
 import type { Effects } from "../../overlay/recorder.ts";
@@ -11,7 +11,7 @@ export interface ChangeGroup extends Change {
   before: Observation["kind"];
   /** The changes below it, outermost first. */
   content: Change[];
-  /** The blob of each file, its own included. */
+  /** The blob of each file, its own included. `size` is what has to be written. */
   blobs: Map<string, Pick<BigIntStats, "ino" | "size" | "mtimeNs">>;
 }
 
@@ -46,7 +46,7 @@ export async function groupChanges(
     carriedBy.set(path, group);
     if (entry.kind !== "file") continue;
     const { ino, size, mtimeNs } = lstatSync(entry.blob, { bigint: true });
-    group.blobs.set(path, { ino, size, mtimeNs });
+    group.blobs.set(path, { ino, size: keepsBytes(entry) ? 0n : size, mtimeNs });
   }
   return groups;
 }

@@ -12,20 +12,22 @@ const MS = {
   /** More for a move that displaces something. */
   displaced: 0.05,
   patch: 0.2,
+  /** A patch that writes no bytes. */
+  redated: 0.07,
   patchedMegabyte: 15,
   made: 0.12,
   madeMegabyte: 2,
   dated: 0.01,
 } as const;
 
-/** The sandbox's overhead may have been this much more than estimated, and the live time that much less. */
-const OVERHEAD_DOUBT = 0.25;
+/** Tracing may have taken this much longer than estimated, and the live time that much less. */
+const TRACING_DOUBT = 0.25;
 /** About how much tracing slows `find`, which does little but make calls. It bounds the doubt for a long build. */
 const MOST_SLOWDOWN = 20;
 
-/** The least that a step can be expected to take live, given the estimates of that time and of the overhead. */
-export function leastLiveMs(liveMs: number, overheadMs: number): number {
-  return Math.max(liveMs - OVERHEAD_DOUBT * overheadMs, (liveMs + overheadMs) / MOST_SLOWDOWN);
+/** The least that a step can be expected to take live, given the estimates of that time and of tracing. */
+export function leastLiveMs(liveMs: number, tracingMs: number): number {
+  return Math.max(liveMs - TRACING_DOUBT * tracingMs, (liveMs + tracingMs) / MOST_SLOWDOWN);
 }
 
 export function checkingMs(observations: readonly Observation[]): number {
@@ -45,7 +47,8 @@ export function buildingMs(group: ChangeGroup): number {
 
 /** What is left to do for a group when its step retires. */
 export function placingMs(group: ChangeGroup): number {
-  if (isPatch(group)) return MS.patch + megabytesOf(group) * MS.patchedMegabyte;
+  const megabytes = megabytesOf(group);
+  if (isPatch(group)) return megabytes === 0 ? MS.redated : MS.patch + megabytes * MS.patchedMegabyte;
   const names = 1 + group.content.length;
   const displaced = group.before === "dir" ? names : Number(group.before !== "absent");
   return MS.move + displaced * MS.displaced + names * MS.dated;

@@ -9,7 +9,7 @@ import {
   writeSync,
 } from "node:fs";
 import { readFile } from "node:fs/promises";
-import type { FileEntry } from "../../base/files/change.ts";
+import { type FileEntry, keepsBytes } from "../../base/files/change.ts";
 import { type FileNode, realNode } from "../../base/files/node.ts";
 import { SMALL_FILE_BYTES } from "../../base/files/slices.ts";
 import { isSameTime, mtimeOf, setMtime } from "../../base/files/times.ts";
@@ -38,9 +38,11 @@ interface Tails {
 /** Both versions pass through memory and the journal. Beyond this, running the step live is quicker. */
 export const MAX_PATCH_BYTES = 64 << 20;
 
-export async function planPatch(before: FileNode, { blob, mode }: FileEntry): Promise<Patch> {
+export async function planPatch(before: FileNode, entry: FileEntry): Promise<Patch> {
+  const { blob, mode } = entry;
   const { source: path, stats } = before;
   const patch = { path, mode: { from: before.mode, to: mode }, mtime: String(stats.mtimeNs) };
+  if (keepsBytes(entry)) return patch;
   const blobStats = statSync(blob, { bigint: true });
   const { size } = blobStats;
   if (size > MAX_PATCH_BYTES || stats.size > MAX_PATCH_BYTES) {

@@ -253,18 +253,16 @@ describe("running live is quicker", () => {
 
   it.each([
     // The estimates for a `cargo test` that takes two seconds live.
-    { liveMs: 1570, overheadMs: 8460, isQuicker: false },
-    { liveMs: 0, overheadMs: 10_000, isQuicker: false },
-    { liveMs: 100, overheadMs: 600, isQuicker: true },
-  ])("$isQuicker with $liveMs ms live and $overheadMs ms of tracing", async (row) => {
+    { liveMs: 1570, tracingMs: 8460, isQuicker: false },
+    { liveMs: 0, tracingMs: 10_000, isQuicker: false },
+    { liveMs: 100, tracingMs: 600, isQuicker: true },
+  ])("$isQuicker with $liveMs ms live and $tracingMs ms of tracing", async (row) => {
     const { file, prepare } = setUp();
     const { blob } = file("");
     // Files that take their time from another are not built ahead, so the machine's speed plays no part.
     const entry = { kind: "file", blob, mode: 0o644, keepMtime: true, timeOf: blob } as const;
     const files = Object.fromEntries(Array.from({ length: 1000 }, (_, at) => [`f${at}`, entry]));
-    expect(await prepare(files, leastLiveMs(row.liveMs, row.overheadMs)).isQuickerLive(0)).toBe(
-      row.isQuicker,
-    );
+    expect(await prepare(files, leastLiveMs(row.liveMs, row.tracingMs)).isQuickerLive(0)).toBe(row.isQuicker);
   });
 
   it("never for a small step, or for a new folder that has been built", async () => {

@@ -172,7 +172,8 @@ export class Prepared {
         all.length > 1 ? await plannedFingerprint({ ...group, content: made }, this.#digests) : undefined;
       built.set(group.path, { at: top, content: made, times, fingerprint });
     }
-    this.#slowness = Math.max(1, tookMs / this.#builtMs);
+    // One stall in a short build says little about the rest.
+    this.#slowness = Math.max(1, (tookMs + TOLERATED_LOSS_MS) / (this.#builtMs + TOLERATED_LOSS_MS));
     await setExactMtimes(keptTimes);
     await builder.setModes();
     signal.throwIfAborted();
