@@ -8,9 +8,9 @@ import { outputOf } from "../base/process.ts";
 import { denialsWithin } from "../sandbox/clone/mac/denials.ts";
 import { cloneSandbox, systemCloning } from "../sandbox/clone/open.ts";
 import { selfTest } from "../sandbox/clone/self-test.ts";
-import { userName } from "../sandbox/places.ts";
 import { isInstalled, tryEveryday } from "../sandbox/setup/everyday.ts";
 import { executablesNamed } from "../sandbox/setup/programs.ts";
+import { userName } from "../sandbox/visible/places.ts";
 import { report, reportChecks } from "./doctor-line.ts";
 import { ownManifest } from "./pi-package.ts";
 

@@ -6,7 +6,7 @@ import type { Recorder } from "../overlay/recorder.ts";
 import type { Limits } from "./limits.ts";
 import type { Project } from "./project.ts";
 import type { Sight } from "./sight.ts";
-import type { Leftover } from "./signal.ts";
+import type { Leftover } from "./signals/signal.ts";
 import type { Traced } from "./strace/traced.ts";
 
 /** The one thing in which bubblewrap and the clone differ. The isolation lasts until `use` has settled. */

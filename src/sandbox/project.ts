@@ -3,8 +3,8 @@ import { dirname, join, resolve } from "node:path";
 import { isInside } from "../base/files/inside.ts";
 import { realPathOf } from "../base/files/real-path.ts";
 import type { Overlay } from "../overlay/overlay.ts";
-import { OwnSettings } from "./own-settings.ts";
-import { type Environment, Places } from "./places.ts";
+import { OwnSettings } from "./visible/own-settings.ts";
+import { type Environment, Places } from "./visible/places.ts";
 
 /** The folders in which a command's changes are kept: the project's, git's, and some places outside. */
 export class Project {

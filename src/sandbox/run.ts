@@ -11,16 +11,16 @@ import type { ProgramEnd, Stream } from "../base/process.ts";
 import type { Recorder } from "../overlay/recorder.ts";
 import { committedFixtures } from "../policy/shell/git/committed.ts";
 import { failure, Missed, refusal } from "./causes.ts";
-import { checkLeftover } from "./checker.ts";
 import type { Collecting, Isolation, Isolator, Launched, Place } from "./isolation.ts";
 import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
-import { MARKER, withoutOwners } from "./own-settings.ts";
 import { Project } from "./project.ts";
 import { ResourceMonitor } from "./resources.ts";
+import { checkLeftover } from "./signals/checker.ts";
+import { namesTimeoutError, reportsTimeout, SHORTEST_TIMEOUT_MS } from "./signals/timeouts.ts";
 import { Traced } from "./strace/traced.ts";
 import type { Tracer, Tracing } from "./strace/tracing.ts";
-import { namesTimeoutError, reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
+import { MARKER, withoutOwners } from "./visible/own-settings.ts";
 
 /** How a command is kept from the real tree, and how it is watched. macOS has no tracer. */
 export interface Seams {

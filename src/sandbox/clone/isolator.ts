@@ -12,8 +12,8 @@ import type { Collected, Collecting, Isolation, Isolator, Place } from "../isola
 import type { Project } from "../project.ts";
 import type { Sight } from "../sight.ts";
 import type { Traced } from "../strace/traced.ts";
-import { PACKAGE_FOLDERS } from "../toolchain.ts";
-import { OWNERS, Visible } from "../visible.ts";
+import { PACKAGE_FOLDERS } from "../visible/toolchain.ts";
+import { OWNERS, Visible } from "../visible/visible.ts";
 import type { Clone } from "./clone.ts";
 import { Clones } from "./clones.ts";
 import type { Confiner, Job, Rules } from "./confinement.ts";

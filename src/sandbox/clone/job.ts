@@ -2,11 +2,11 @@ import { join, resolve } from "node:path";
 import { realPath, realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { refusal } from "../causes.ts";
-import { gitSettings } from "../git-settings.ts";
 import { quieted } from "../isolate/setting.ts";
-import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
-import type { Visible } from "../visible.ts";
+import { gitSettings } from "../visible/git-settings.ts";
+import { type Environment, JVM_COUNTERS, NPM_UPDATE_STAMP } from "../visible/places.ts";
+import type { Visible } from "../visible/visible.ts";
 import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
 import { ancestorsOf } from "./mirror.ts";
@@ -60,8 +60,6 @@ export function jobIn(
     TMPDIR: temporary,
     // zsh keeps here-documents by this name, and ignores TMPDIR.
     TMPPREFIX: join(temporary, "zsh"),
-    // nx keeps its sockets under /tmp, and otherwise in the project, where the clone's path is too long for one.
-    NX_SOCKET_DIR: temporary,
     // Go does without writing its cache, but for the index of modules.
     GODEBUG: [env.GODEBUG, "goindex=0"].filter(Boolean).join(),
     TMP: env.TMP && temporary,

@@ -4,7 +4,7 @@ import { isInside } from "../../base/files/inside.ts";
 import { mayAccess } from "../../base/files/node.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import type { Sight } from "../sight.ts";
-import type { Visible } from "../visible.ts";
+import type { Visible } from "../visible/visible.ts";
 
 /** How one path of the real tree appears in the sandbox. */
 export type Mount = { path: string } & (

@@ -7,11 +7,11 @@ import { realPathOf } from "../../base/files/real-path.ts";
 import type { Command } from "../../base/host.ts";
 import { argvOf } from "../../base/process.ts";
 import { refusal } from "../causes.ts";
-import { hasFileMonitor } from "../git-settings.ts";
 import type { Place } from "../isolation.ts";
-import { type Environment, NPM_UPDATE_STAMP } from "../places.ts";
 import type { Project } from "../project.ts";
-import { Visible } from "../visible.ts";
+import { hasFileMonitor } from "../visible/git-settings.ts";
+import { type Environment, NPM_UPDATE_STAMP } from "../visible/places.ts";
+import { Visible } from "../visible/visible.ts";
 import { Layout } from "./layout.ts";
 
 export interface Setting {
@@ -36,8 +36,9 @@ const QUIET_ENV = {
   // turbo reports each run to its maker, and asks for a newer version as npm does.
   TURBO_TELEMETRY_DISABLED: "1",
   TURBO_NO_UPDATE_NOTIFIER: "1",
-  // nx would ask a daemon, which knows nothing of the overlay, and does the same work without.
+  // nx would ask a daemon, which knows nothing of the overlay, and start a server for each plugin. It can do without.
   NX_DAEMON: "false",
+  NX_ISOLATE_PLUGINS: "false",
 };
 
 /** The environment with the helpers switched off that a tool can do without. */

@@ -3,7 +3,7 @@ import type { DeniedCheck } from "../../base/boundary.ts";
 import type { Overlay } from "../../overlay/overlay.ts";
 import { printsNoContent } from "../../policy/shell/git/quiet.ts";
 import type { Project } from "../project.ts";
-import type { RunState } from "../signal.ts";
+import type { RunState } from "../signals/signal.ts";
 import type { Touch } from "./accesses.ts";
 import { type Event, programOf } from "./processes.ts";
 

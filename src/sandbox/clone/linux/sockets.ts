@@ -1,7 +1,7 @@
 import { closeSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { constants } from "node:os";
-import { NAME_CACHES } from "../../name-caches.ts";
 import { FAMILY } from "../../seccomp.ts";
+import { NAME_CACHES } from "../../visible/name-caches.ts";
 import { AT_FDCWD, type Call, Refusal } from "./call.ts";
 import { cFunction, pooled, words } from "./libc.ts";
 import { SEQPACKET, STREAM } from "./rules.ts";

@@ -1,9 +1,9 @@
 import { homedir, userInfo } from "node:os";
 import { delimiter, dirname, isAbsolute, resolve } from "node:path";
-import { stateFolder } from "../base/files/folders.ts";
-import { isInside } from "../base/files/inside.ts";
-import { realPath, realPathOf } from "../base/files/real-path.ts";
-import { sandboxFolder } from "./setup/programs.ts";
+import { stateFolder } from "../../base/files/folders.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { realPath, realPathOf } from "../../base/files/real-path.ts";
+import { sandboxFolder } from "../setup/programs.ts";
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 

@@ -1,13 +1,13 @@
-import type { Entry } from "../base/files/change.ts";
-import type { Locks } from "../base/files/locks.ts";
-import type { Node } from "../base/files/node.ts";
-import type { Overlay } from "../overlay/overlay.ts";
-import type { Cause } from "./causes.ts";
-import type { Project } from "./project.ts";
-import type { Sight } from "./sight.ts";
-import type { Touch } from "./strace/accesses.ts";
-import type { Ports } from "./strace/network.ts";
-import type { Event, Processes } from "./strace/processes.ts";
+import type { Entry } from "../../base/files/change.ts";
+import type { Locks } from "../../base/files/locks.ts";
+import type { Node } from "../../base/files/node.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
+import type { Cause } from "../causes.ts";
+import type { Project } from "../project.ts";
+import type { Sight } from "../sight.ts";
+import type { Touch } from "../strace/accesses.ts";
+import type { Ports } from "../strace/network.ts";
+import type { Event, Processes } from "../strace/processes.ts";
 
 /** What is known about a command while it runs. */
 export interface RunState {

@@ -1,14 +1,14 @@
 import { type Dirent, existsSync, lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import type { DeniedCheck } from "../base/boundary.ts";
-import { isInside } from "../base/files/inside.ts";
-import { realPath } from "../base/files/real-path.ts";
-import { DENIED_RULES } from "../policy/denied.ts";
+import type { DeniedCheck } from "../../base/boundary.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { realPath } from "../../base/files/real-path.ts";
+import { DENIED_RULES } from "../../policy/denied.ts";
+import { nodeProgram } from "../node-program.ts";
+import type { Project } from "../project.ts";
+import { textOf } from "../text-of.ts";
 import { gitSettings } from "./git-settings.ts";
-import { nodeProgram } from "./node-program.ts";
 import { masked } from "./own-settings.ts";
-import type { Project } from "./project.ts";
-import { textOf } from "./text-of.ts";
 import {
   INSTALLATIONS,
   NOT_TOOLCHAIN,

@@ -1,11 +1,11 @@
 import { join } from "node:path";
 import { describe, expect, inject, it } from "vitest";
-import { lacksFor } from "../../test/support/programs.ts";
-import { cloneWorkshop, workshop } from "../../test/support/sandbox.ts";
+import { lacksFor } from "../../../test/support/programs.ts";
+import { cloneWorkshop, workshop } from "../../../test/support/sandbox.ts";
 
-import { deniedCheck } from "../policy/denied.ts";
+import { deniedCheck } from "../../policy/denied.ts";
+import type { Running } from "../run.ts";
 import { MARKER, masked } from "./own-settings.ts";
-import type { Running } from "./run.ts";
 
 const LOGIN = "madeUp4242Zx9q";
 const HIDDEN = /sandbox hides|looks outside/;

@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
-import { cloneWorkshop, workshop } from "../../test/support/sandbox.ts";
-import { stateFolder } from "../base/files/folders.ts";
+import { cloneWorkshop, workshop } from "../../../test/support/sandbox.ts";
+import { stateFolder } from "../../base/files/folders.ts";
 import { Places } from "./places.ts";
 
 it.for([

@@ -1,9 +1,9 @@
-import type { DeniedCheck } from "../base/boundary.ts";
-import { isInside } from "../base/files/inside.ts";
-import { realPath } from "../base/files/real-path.ts";
-import type { Overlay } from "../overlay/overlay.ts";
+import type { DeniedCheck } from "../../base/boundary.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { realPath } from "../../base/files/real-path.ts";
+import type { Overlay } from "../../overlay/overlay.ts";
+import { MOST_TEXT_BYTES, textOf } from "../text-of.ts";
 import type { Places } from "./places.ts";
-import { MOST_TEXT_BYTES, textOf } from "./text-of.ts";
 import { OWN_SETTINGS } from "./toolchain.ts";
 
 /** Stands in each secret's place. With no network ahead, a tool's login is of no use to it. It is in two parts so that printing this file shows no marker. */

@@ -1,6 +1,6 @@
+import type { Touch } from "../strace/accesses.ts";
+import { type Event, type Process, type Processes, programOf } from "../strace/processes.ts";
 import type { RunState } from "./signal.ts";
-import type { Touch } from "./strace/accesses.ts";
-import { type Event, type Process, type Processes, programOf } from "./strace/processes.ts";
 
 /** What the sandbox may have caused, and is harmless unless something fails afterwards. */
 export interface Suspicion {

@@ -4,14 +4,14 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
-import { lacks } from "../../test/support/programs.ts";
-import { cloneWorkshop, treeOf, workshop } from "../../test/support/sandbox.ts";
-import { Boundary } from "../base/boundary.ts";
-import { deniedCheck } from "../policy/denied.ts";
-import { REASON_COLUMNS, refusal } from "./causes.ts";
-import { JVM_COUNTERS, Places } from "./places.ts";
+import { lacks } from "../../../test/support/programs.ts";
+import { cloneWorkshop, treeOf, workshop } from "../../../test/support/sandbox.ts";
+import { Boundary } from "../../base/boundary.ts";
+import { deniedCheck } from "../../policy/denied.ts";
+import { REASON_COLUMNS, refusal } from "../causes.ts";
+import { logParser } from "../strace/syscall.ts";
+import { JVM_COUNTERS, Places } from "../visible/places.ts";
 import { SIGNALS } from "./signals.ts";
-import { logParser } from "./strace/syscall.ts";
 
 const PROJECT = `
   git init -q -b main; mkdir src; echo 1 > src/a; echo 1 > README.md; git add -A; git commit -qm first

@@ -1,15 +1,15 @@
 import { constants, existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { isInside } from "../base/files/inside.ts";
-import { mayAccess } from "../base/files/node.ts";
-import { hasFileMonitor } from "./git-settings.ts";
-import { NAME_CACHES } from "./name-caches.ts";
-import { BYTECODE, JVM_COUNTERS } from "./places.ts";
+import { isInside } from "../../base/files/inside.ts";
+import { mayAccess } from "../../base/files/node.ts";
+import { accessesOf, overwrites, type Touch } from "../strace/accesses.ts";
+import { addressOf } from "../strace/network.ts";
+import { CLONE_CALLS, type Event, programOf } from "../strace/processes.ts";
+import type { Syscall } from "../strace/syscall.ts";
+import { hasFileMonitor } from "../visible/git-settings.ts";
+import { NAME_CACHES } from "../visible/name-caches.ts";
+import { BYTECODE, JVM_COUNTERS } from "../visible/places.ts";
 import type { RunState, Signal } from "./signal.ts";
-import { accessesOf, overwrites, type Touch } from "./strace/accesses.ts";
-import { addressOf } from "./strace/network.ts";
-import { CLONE_CALLS, type Event, programOf } from "./strace/processes.ts";
-import type { Syscall } from "./strace/syscall.ts";
 import { isCacheRefused, killsOutright } from "./suspicions.ts";
 
 const EDITORS =

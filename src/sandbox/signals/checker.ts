@@ -1,20 +1,20 @@
 import { basename } from "node:path";
-import type { DeniedCheck } from "../base/boundary.ts";
-import { isInside } from "../base/files/inside.ts";
-import type { Locks } from "../base/files/locks.ts";
-import { refusal } from "./causes.ts";
-import type { Project } from "./project.ts";
+import type { DeniedCheck } from "../../base/boundary.ts";
+import { isInside } from "../../base/files/inside.ts";
+import type { Locks } from "../../base/files/locks.ts";
+import { refusal } from "../causes.ts";
+import type { Project } from "../project.ts";
+import { type Access, accessesOf, overwrites, type Touch } from "../strace/accesses.ts";
+import { DeniedReads } from "../strace/denied-reads.ts";
+import { FolderTimeUses } from "../strace/folder-times.ts";
+import { Lookups } from "../strace/lookups.ts";
+import type { Observer } from "../strace/observer.ts";
+import { type Event, programOf } from "../strace/processes.ts";
+import type { Syscall } from "../strace/syscall.ts";
+import { PACKAGE_FOLDERS, SOUGHT_ABOVE } from "../visible/toolchain.ts";
 import type { Leftover, RunState, Signal } from "./signal.ts";
 import { SIGNALS } from "./signals.ts";
-import { type Access, accessesOf, overwrites, type Touch } from "./strace/accesses.ts";
-import { DeniedReads } from "./strace/denied-reads.ts";
-import { FolderTimeUses } from "./strace/folder-times.ts";
-import { Lookups } from "./strace/lookups.ts";
-import type { Observer } from "./strace/observer.ts";
-import { type Event, programOf } from "./strace/processes.ts";
-import type { Syscall } from "./strace/syscall.ts";
 import { Suspicions } from "./suspicions.ts";
-import { PACKAGE_FOLDERS, SOUGHT_ABOVE } from "./toolchain.ts";
 
 const SHELL = /^(ba|da|z)?sh$|\.sh$/;
 

@@ -1,6 +1,6 @@
 import { dirname, resolve } from "node:path";
+import { textOf } from "../text-of.ts";
 import type { Places } from "./places.ts";
-import { textOf } from "./text-of.ts";
 
 const FILES =
   "$HOME/.gitconfig $XDG_CONFIG_HOME/git/config $GIT_CONFIG_GLOBAL /etc/gitconfig $GIT_CONFIG_SYSTEM";

@@ -1,5 +1,5 @@
 import { expect, inject, test } from "vitest";
-import { workshop } from "../../test/support/sandbox.ts";
+import { workshop } from "../../../test/support/sandbox.ts";
 import { reportsTimeout, TIMEOUT_REPORTS } from "./timeouts.ts";
 
 test.each(TIMEOUT_REPORTS)("knows a timeout from $from", ({ example }) => {

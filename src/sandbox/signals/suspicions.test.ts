@@ -1,6 +1,6 @@
 import { describe, expect, inject, it } from "vitest";
-import { lacksFor } from "../../test/support/programs.ts";
-import { cloneWorkshop, workshop } from "../../test/support/sandbox.ts";
+import { lacksFor } from "../../../test/support/programs.ts";
+import { cloneWorkshop, workshop } from "../../../test/support/sandbox.ts";
 import { SUSPICIONS } from "./suspicions.ts";
 
 const PROJECT = `git init -q; git commit -q --allow-empty -m one
