@@ -16,11 +16,10 @@ import type { Limits } from "./limits.ts";
 import { Output } from "./output.ts";
 import { Project } from "./project.ts";
 import { ResourceMonitor } from "./resources.ts";
-import { checkLeftover } from "./signals/checker.ts";
-import { namesTimeoutError, reportsTimeout, SHORTEST_TIMEOUT_MS } from "./signals/timeouts.ts";
+import { checkLeftover, checkOutput } from "./signals/checker.ts";
 import { Traced } from "./strace/traced.ts";
 import type { Tracer, Tracing } from "./strace/tracing.ts";
-import { MARKER, withoutOwners } from "./visible/own-settings.ts";
+import { withoutOwners } from "./visible/own-settings.ts";
 
 /** How a command is kept from the real tree, and how it is watched. macOS has no tracer. */
 export interface Seams {
@@ -75,7 +74,6 @@ export interface Running {
   output(): string;
 }
 
-const NO_INTERFACES = "You don't appear to have an internet connection";
 /** Waiting for more of the strace log adds at most this share to a run. Reading more often would keep a core awake. */
 const POLL_SHARE = 1 / 50;
 const LONGEST_POLL_MS = { joined: 5, unjoined: 40 };
@@ -181,14 +179,8 @@ export class Run {
       await launched.stop();
     }
     const printed = this.#output.result(await this.#exitCode(launched, traced));
-    const hasTimedOut = this.#elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(printed.output);
-    if (hasTimedOut || (traced?.processes.failed && namesTimeoutError(printed.output)))
-      throw refusal("own-timeout");
-
-    if (printed.output.includes(MARKER)) throw refusal("hidden-path", "a login");
-    // Yarn 1 says this where the sandbox could not be given the machine's kinds of address.
-    if (printed.output.includes(NO_INTERFACES)) throw refusal("needs-network-state");
-
+    const hasFailed = traced?.processes.failed === true;
+    checkOutput({ output: printed.output, elapsedMs: this.#elapsedMs, hasFailed }, project);
     await resources.checkAfter(launched);
     const admit: Collecting["admit"] = (change) => checkLeftover(change, project, locks);
     const { result, changes, folderTimes, held } = await isolation.collect({

@@ -1,17 +1,15 @@
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
-import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { Boundary } from "../../base/boundary.ts";
-import { removeTree } from "../../base/files/remove-tree.ts";
 import { startProcess } from "../../base/process.ts";
 import { Overlay } from "../../overlay/overlay.ts";
-import { Recorder } from "../../overlay/recorder.ts";
 import { nodeProgram } from "../node-program.ts";
 import type { Running, Sandbox } from "../run.ts";
+import { inTemporaryFolder, tryOut } from "../setup/try-out.ts";
 import { CONTENT, type Targets, TRIALS, type Trial } from "./trials.ts";
 
 export interface Check {
@@ -28,47 +26,40 @@ const AT_ONCE = 4;
 const INCONCLUSIVE = /^(sandbox-failed|takes-too-long|too-m|writes-too-much|disk-full|changed-)/;
 
 /** Really tries each forbidden thing. Stops early only if no command runs at all. */
-export async function selfTest(sandbox: Sandbox): Promise<Check[]> {
-  const base = realpathSync.native(mkdtempSync(join(tmpdir(), "forerun-test-")));
-  let targets: Targets | undefined;
-  try {
-    const opened = await openTargets(base);
-    targets = opened;
-    const check = async (trial: Trial): Promise<Check> => {
-      const detail = await faultIn(trial, sandbox, opened);
-      return { name: trial.name, passed: detail === undefined, detail };
-    };
-    const waiting = TRIALS.filter(({ only = process.platform }) => only === process.platform);
-    const checks = await Promise.all(waiting.splice(0, 1).map(check));
-    while (checks[0]?.passed && waiting.length > 0)
-      checks.push(...(await Promise.all(waiting.splice(0, AT_ONCE).map(check))));
-    return checks;
-  } finally {
-    targets?.close();
-    await removeTree(base);
-  }
+export function selfTest(sandbox: Sandbox): Promise<Check[]> {
+  return inTemporaryFolder(async (base) => {
+    const targets = await openTargets(base);
+    return checkAll(sandbox, targets).finally(targets.close);
+  });
+}
+
+async function checkAll(sandbox: Sandbox, targets: Targets): Promise<Check[]> {
+  const check = async (trial: Trial): Promise<Check> => {
+    const detail = await faultIn(trial, sandbox, targets);
+    return { name: trial.name, passed: detail === undefined, detail };
+  };
+  const waiting = TRIALS.filter(({ only = process.platform }) => only === process.platform);
+  const checks = await Promise.all(waiting.splice(0, 1).map(check));
+  while (checks[0]?.passed && waiting.length > 0)
+    checks.push(...(await Promise.all(waiting.splice(0, AT_ONCE).map(check))));
+  return checks;
 }
 
 async function faultIn(trial: Trial, sandbox: Sandbox, targets: Targets): Promise<string | undefined> {
-  const overlay = new Overlay(targets.root);
   const script = trial.prints ? trial.script : `(${trial.script}) 2>/dev/null; true`;
-  const denied = (path: string) => (basename(path) === "secret" ? "it is the test's secret" : undefined);
+  const command = {
+    argv: [programOf(trial, script, targets)] as const,
+    env: targets.env,
+    timeoutMs: TIME_MS,
+  };
   let running: Running | undefined;
-  const outcome = await sandbox
-    .run(
-      { argv: [programOf(trial, script, targets)], env: targets.env, timeoutMs: TIME_MS },
-      {
-        recorder: new Recorder(overlay),
-        denied,
-        signal: new AbortController().signal,
-        onStart: (started) => {
-          running = started;
-        },
-        wantsTrial: () => true,
-      },
-    )
-    .catch((error: Error) => error)
-    .finally(() => overlay.dispose());
+  const outcome = await tryOut(sandbox, new Overlay(targets.root), command, {
+    denied: (path) => (basename(path) === "secret" ? "it is the test's secret" : undefined),
+    onStart: (started) => {
+      running = started;
+    },
+    wantsTrial: () => true,
+  }).catch((error: Error) => error);
   await setTimeout(DELIVERY_MS);
   const output = running?.output() ?? "";
   if (trial.harmed?.(targets, output)) return "it got through";

@@ -1,4 +1,4 @@
-import { chmodSync, renameSync } from "node:fs";
+import { chmodSync, lstatSync, renameSync } from "node:fs";
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Change, FileEntry, FolderTime, Origin } from "../../base/files/change.ts";
@@ -38,8 +38,8 @@ export async function collectChanges(
   let leftovers = 0;
 
   /** Throws if the change trips a signal. False if the change is to be dropped. */
-  async function admit(path: string, before: Node, after: Node["kind"]): Promise<boolean> {
-    context.admit({ path, before, after });
+  async function admit(path: string, before: Node, after: Node["kind"], names = 1): Promise<boolean> {
+    context.admit({ path, before, after, isLinked: checker.hasLinked && names > 1 && project.keeps(path) });
     leftovers++;
     if (!project.keeps(path)) return false;
     if (before.kind === "file") await observer.read(path, before);
@@ -103,7 +103,8 @@ export async function collectChanges(
       after.kind !== "file" || !project.keeps(path) || (origin?.path === path && after.stats.nlink === 1n);
     if (isKeptAsIs && (await isSame(before, after))) return;
     if (before.kind === "dir") await empty(path);
-    if (!(await admit(path, before, after.kind)) || after.kind === "special") return;
+    const names = after.kind === "absent" ? 0 : lstatSync(source).nlink;
+    if (!(await admit(path, before, after.kind, names)) || after.kind === "special") return;
     if (after.kind !== "file") return void changes.push({ path, entry: after });
     const blob = overlay.scratch.newPath();
     const old = origin && overlay.lookup(origin.path);

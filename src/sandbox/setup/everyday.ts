@@ -1,14 +1,12 @@
-import { mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
-import { removeTree } from "../../base/files/remove-tree.ts";
 import { outputOf } from "../../base/process.ts";
 import { Overlay } from "../../overlay/overlay.ts";
-import { Recorder } from "../../overlay/recorder.ts";
 import { deniedCheck } from "../../policy/denied.ts";
 import type { Check } from "../clone/self-test.ts";
 import type { Sandbox } from "../run.ts";
 import { executablesNamed } from "./programs.ts";
+import { inTemporaryFolder, tryOut } from "./try-out.ts";
 
 interface Everyday {
   /** As `doctor` promises it. */
@@ -72,20 +70,15 @@ export async function tryEveryday(sandbox: Sandbox): Promise<Check[]> {
     ...TESTS.map((trial) => ({ ...trial, shell })),
     ...shells.map((shell) => ({ ...COMMIT, name: `${COMMIT.name} in ${basename(shell)}`, shell })),
   ];
-  const base = realpathSync.native(mkdtempSync(join(tmpdir(), "forerun-trial-")));
   const checks: Check[] = [];
-  try {
-    for (const [index, trial] of trials.entries()) {
-      if (!(await isInstalled(trial.program))) continue;
-      const detail = await faultIn(trial, join(base, String(index)), sandbox).catch(
-        ({ message }: Error) => message,
-      );
-      checks.push({ name: trial.name, passed: detail === undefined, detail });
-    }
-    return checks;
-  } finally {
-    await removeTree(base);
+  for (const trial of trials) {
+    if (!(await isInstalled(trial.program))) continue;
+    const detail = await inTemporaryFolder((base) => faultIn(trial, join(base, "project"), sandbox)).catch(
+      ({ message }: Error) => message,
+    );
+    checks.push({ name: trial.name, passed: detail === undefined, detail });
   }
+  return checks;
 }
 
 async function faultIn(
@@ -103,15 +96,10 @@ async function faultIn(
   );
   const env = { ...Object.fromEntries(inherited), ...IDENTITY, PWD: root };
   if (trial.program === "git") await outputOf(["git", "init", "-q"], { cwd: root, env });
-  const overlay = new Overlay(root);
-  const options = {
-    recorder: new Recorder(overlay),
+  const command = { script, shell, env, timeoutMs: TIME_MS };
+  const { exitCode, output } = await tryOut(sandbox, new Overlay(root), command, {
     denied: deniedCheck(root),
-    signal: new AbortController().signal,
-  };
-  const { exitCode, output } = await sandbox
-    .run({ script, shell, env, timeoutMs: TIME_MS }, options)
-    .finally(() => overlay.dispose());
+  });
   if (exitCode !== 0) return `it exited with ${exitCode}`;
   return prints.test(String(output)) ? undefined : "it printed something else";
 }

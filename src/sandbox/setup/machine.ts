@@ -1,4 +1,5 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
+import { textOf } from "../text-of.ts";
 import { SYSTEM_BWRAP } from "./programs.ts";
 
 /** What a remedy needs to know of the system. */
@@ -18,24 +19,16 @@ export interface Machine {
 }
 
 export function thisMachine(): Machine {
-  const release = textOf("/etc/os-release") ?? textOf("/usr/lib/os-release") ?? "";
+  const release = textOf("/etc/os-release") || textOf("/usr/lib/os-release");
   return {
     family: (release.match(/(?<=^ID(_LIKE)?=).*/gm) ?? []).flatMap((names) => names.match(/[\w-]+/g) ?? []),
     isRoot: process.getuid?.() === 0,
     group: process.getgid?.() ?? 0,
     isFilteredContainer:
       ["/.dockerenv", "/run/.containerenv"].some(existsSync) &&
-      /^Seccomp:\s+2/m.test(textOf("/proc/self/status") ?? ""),
+      /^Seccomp:\s+2/m.test(textOf("/proc/self/status")),
     hasSystemBwrap: existsSync(SYSTEM_BWRAP),
     hasBwrapProfile: existsSync("/etc/apparmor.d/bwrap-userns-restrict"),
-    setting: (name) => textOf(`/proc/sys/${name.replaceAll(".", "/")}`),
+    setting: (name) => textOf(`/proc/sys/${name.replaceAll(".", "/")}`).trim(),
   };
-}
-
-function textOf(path: string): string | undefined {
-  try {
-    return readFileSync(path, "utf8").trim();
-  } catch {
-    return undefined;
-  }
 }

@@ -1,5 +1,5 @@
 import { basename } from "node:path";
-import type { DeniedCheck } from "../../base/boundary.ts";
+import type { Boundary, DeniedCheck } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
 import type { Locks } from "../../base/files/locks.ts";
 import { refusal } from "../causes.ts";
@@ -9,13 +9,18 @@ import { DeniedReads } from "../strace/denied-reads.ts";
 import { FolderTimeUses } from "../strace/folder-times.ts";
 import { Lookups } from "../strace/lookups.ts";
 import type { Observer } from "../strace/observer.ts";
-import { type Event, programOf } from "../strace/processes.ts";
+import { type Event, type Process, programOf } from "../strace/processes.ts";
 import type { Syscall } from "../strace/syscall.ts";
 import { PACKAGE_FOLDERS, SOUGHT_ABOVE } from "../visible/toolchain.ts";
-import type { Leftover, RunState, Signal } from "./signal.ts";
-import { SIGNALS } from "./signals.ts";
-import { Suspicions } from "./suspicions.ts";
+import type { Leftover, Printed, RunState, Signal, Verdict } from "./signal.ts";
+import { linksOnPurpose, SIGNALS } from "./signals.ts";
 
+/** A trace has tens of thousands of calls, so each is put only to the signals that have such a question. */
+const ASKED = {
+  exec: SIGNALS.filter(({ exec }) => exec),
+  path: SIGNALS.filter(({ path }) => path),
+  call: SIGNALS.filter(({ call }) => call),
+};
 const SHELL = /^(ba|da|z)?sh$|\.sh$/;
 
 /** Checks all that a command does against the signals and the denied paths. Throws at the first boundary. */
@@ -26,14 +31,16 @@ export class Checker {
   readonly folderTimes: FolderTimeUses;
   /** The files of a clone that a shell has opened, as it does to run a script. */
   readonly readByShells = new Set<string>();
+  /** Whether a file that the command leaves with two names may be meant to stay one file. */
+  hasLinked = false;
   readonly #state: RunState;
   readonly #observer: Observer;
   readonly #lookups: Lookups;
-  readonly #suspicions: Suspicions;
+  /** The processes that have tripped each signal which counts only if something fails. */
+  readonly #suspects = new Map<Signal, Set<Process>>();
 
   constructor(state: RunState, observer: Observer, denied: DeniedCheck) {
     this.folderTimes = new FolderTimeUses(state.project, state.sight);
-    this.#suspicions = new Suspicions(state);
     this.#state = state;
     this.#observer = observer;
     this.denied = new DeniedReads(state, denied);
@@ -55,12 +62,12 @@ export class Checker {
         program: basename(first.given),
         args: call.strings.slice(2).map(({ text }) => text),
       };
-      this.#ask((signal) => signal.exec?.(exec, state));
+      this.#ask(ASKED.exec, event, (signal) => signal.exec?.(exec, state));
     }
     for (const touch of touches) this.#touch(touch, event);
-    this.#ask((signal) => signal.call?.(event, state));
+    this.#ask(ASKED.call, event, (signal) => signal.call?.(event, state));
     state.ports.note(call);
-    this.#suspicions.note(event, touches);
+    this.hasLinked ||= linksOnPurpose(event);
     this.folderTimes.note(event, touches);
 
     // strace names the file really opened, which covers links that we cannot follow, like /proc/self/cwd.
@@ -74,10 +81,12 @@ export class Checker {
   }
 
   end(): void {
-    this.#ask((signal) => signal.end?.(this.#state));
-    const { sight, project } = this.#state;
-    const suspicion = this.#suspicions.confirmed();
-    if (suspicion) throw refusal(suspicion.cause);
+    const { sight, project, processes } = this.#state;
+    ask((signal) => signal.end?.(this.#state), project);
+    for (const [{ cause, ifFails }, suspects] of this.#suspects) {
+      const hasFailed = [...suspects].some(({ exitCode }) => exitCode);
+      if (hasFailed || (ifFails !== "the process" && processes.failed)) throw refusal(cause);
+    }
     for (const folder of this.folderTimes.read) {
       // The mounts in a rebuilt folder date it to the start of the command.
       if (sight.rebuilds(folder)) throw refusal("hidden-path", folder, project.root);
@@ -112,7 +121,7 @@ export class Checker {
   #touch(touch: Touch, event: Event): void {
     this.#state.sight.copy?.leftOut?.used(touch.path, touch.uses, event.process.programs.at(-1) ?? "");
     this.#state.sight.skeletons?.used(touch, event.call);
-    this.#ask((signal) => signal.path?.(touch, event, this.#state) && touch.path);
+    this.#ask(ASKED.path, event, (signal) => signal.path?.(touch, event, this.#state) && touch.path);
     const { project, overwritten } = this.#state;
     if (overwrites(touch, event.call) && !project.holds(touch.path)) overwritten.add(touch.path);
     this.denied.note(touch, event);
@@ -121,8 +130,13 @@ export class Checker {
     if (touch.isMoved && SHELL.test(programOf(event.process))) this.readByShells.add(touch.path);
   }
 
-  #ask(question: Question): void {
-    ask(question, this.#state.project);
+  #ask(signals: readonly Signal[], { process }: Event, question: Question): void {
+    for (const signal of signals) {
+      const verdict = question(signal);
+      if (!verdict) continue;
+      if (!signal.ifFails) throw boundaryOf(signal, verdict, this.#state.project);
+      this.#suspects.set(signal, (this.#suspects.get(signal) ?? new Set<Process>()).add(process));
+    }
   }
 }
 
@@ -132,7 +146,12 @@ function isAround(project: Project, path: string): boolean {
   return !SOUGHT_ABOVE.has(basename(path)) && !PACKAGE_FOLDERS.test(path);
 }
 
-type Question = (signal: Signal) => string | boolean | undefined;
+type Question = (signal: Signal) => Verdict;
+
+/** Throws if a command's output trips a signal. */
+export function checkOutput(printed: Printed, project: Project): void {
+  ask((signal) => signal.printed?.(printed), project);
+}
 
 /** Throws if a change that a command left trips a signal. */
 export function checkLeftover(change: Omit<Leftover, "locked">, project: Project, locks: Locks): void {
@@ -142,9 +161,13 @@ export function checkLeftover(change: Omit<Leftover, "locked">, project: Project
   ask((signal) => signal.left?.(leftover, { project }) && path, project);
 }
 
-function ask(question: Question, { root }: Project): void {
+function ask(question: Question, project: Project): void {
   for (const signal of SIGNALS) {
     const verdict = question(signal);
-    if (verdict) throw refusal(signal.cause, verdict === true ? "" : verdict, root);
+    if (verdict) throw boundaryOf(signal, verdict, project);
   }
+}
+
+function boundaryOf({ cause }: Signal, verdict: string | true, { root }: Project): Boundary {
+  return refusal(cause, verdict === true ? "" : verdict, root);
 }

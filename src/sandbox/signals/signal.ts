@@ -31,12 +31,22 @@ export interface Leftover {
   path: string;
   before: Node;
   after: Entry["kind"] | "special";
+  /** Whether the file has a second name, which the command may have given it on purpose. */
+  isLinked?: boolean;
   /** Whether a process outside holds a lock on the project's file. */
   locked: boolean;
 }
 
+/** What a command printed, once it is over. */
+export interface Printed {
+  output: Buffer;
+  elapsedMs: number;
+  /** Whether a trace has shown that a part of it failed. */
+  hasFailed: boolean;
+}
+
 /** Truthy if the signal trips. A string also names what tripped it. */
-type Verdict = string | boolean | undefined;
+export type Verdict = string | boolean | undefined;
 
 /**
  * A sign that a command's result in the sandbox is not the one it would have live. Scripts swallow errors,
@@ -46,6 +56,11 @@ export interface Signal {
   cause: Cause;
   /** Set if the signal can trip only in a clone. */
   inClone?: true;
+  /**
+   * Set if what it sees is harmless unless something fails afterwards, and says whose failure counts. A script may
+   * swallow that of the process, or only report it.
+   */
+  ifFails?: "the process" | "the process or the command";
   example: string;
   call?(event: Event, state: RunState): Verdict;
   /** Asked for each path of each call. */
@@ -53,5 +68,6 @@ export interface Signal {
   exec?(exec: Exec, state: RunState): Verdict;
   /** Asked when the command is over. */
   end?(state: RunState): Verdict;
+  printed?(printed: Printed): Verdict;
   left?(leftover: Leftover, state: Pick<RunState, "project">): boolean;
 }

@@ -4,7 +4,7 @@ import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { dirname, join } from "node:path";
 import { describe, expect, inject, it, onTestFinished } from "vitest";
-import { lacks } from "../../../test/support/programs.ts";
+import { lacks, lacksFor } from "../../../test/support/programs.ts";
 import { cloneWorkshop, treeOf, workshop } from "../../../test/support/sandbox.ts";
 import { Boundary } from "../../base/boundary.ts";
 import { deniedCheck } from "../../policy/denied.ts";
@@ -18,7 +18,7 @@ const PROJECT = `
   git init -q --bare ../remote.git; git remote add origin ../remote.git
   touch .git/refs/heads/locked.lock held.db linked.txt; ln linked.txt ../twin.txt
   mkdir ../tools; for tool in nano gpg; do printf '#!/bin/sh\\nsleep 600' > ../tools/$tool; done
-  touch .env ../package.json; ln -s "$PWD/README.md" absolute
+  mkdir -p ~/.cache/go-build; touch .env ../package.json; ln -s "$PWD/README.md" absolute
   chmod +x ../tools/*; git config core.fsmonitor "$BASE/tools/nano"; git config gpg.program "$BASE/tools/gpg"`;
 
 /** A repository with staged work in the overlay, and a server, a socket and a lock holder outside. */
@@ -43,7 +43,8 @@ async function setting(inClone = false) {
 }
 
 describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", () => {
-  it.for(SIGNALS)("$cause", async ({ cause, example, inClone }) => {
+  it.for(SIGNALS)("$cause: $example", async ({ cause, example, inClone }, { skip }) => {
+    skip(lacksFor(example));
     const { run, overlay, root, home, connections } = await setting(inClone);
     const [entries, trees] = [new Map(overlay.entries), [treeOf(root), treeOf(home)]];
     const error = await run(example, { denied: deniedCheck(root) }).catch((thrown) => thrown);
@@ -55,7 +56,6 @@ describe.skipIf(!inject("sandbox") || lacks("flock", "unshare"))("a boundary", (
 
   it.for([
     ["kill -KILL $HOST_PID", "needs to see other processes"],
-    [`echo "warning You don't appear to have an internet connection."`, "network"],
     ["ls /proc", "needs to see other processes"],
     ["test -e /proc/$HOST_PID; true", "needs to see other processes"],
     ["(setsid sleep 600 > /dev/null 2>&1 &)", "leaves a process running: sleep"],

@@ -1,21 +1,25 @@
 import { constants, existsSync, lstatSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { isInside } from "../../base/files/inside.ts";
-import { mayAccess } from "../../base/files/node.ts";
+import { mayAccess, realNode } from "../../base/files/node.ts";
 import { accessesOf, overwrites, type Touch } from "../strace/accesses.ts";
 import { addressOf } from "../strace/network.ts";
 import { CLONE_CALLS, type Event, programOf } from "../strace/processes.ts";
 import type { Syscall } from "../strace/syscall.ts";
 import { hasFileMonitor } from "../visible/git-settings.ts";
 import { NAME_CACHES } from "../visible/name-caches.ts";
+import { MARKER } from "../visible/own-settings.ts";
 import { BYTECODE, JVM_COUNTERS } from "../visible/places.ts";
+import { killsOutright, SHELLS, signalToBusyProcess } from "./kills.ts";
 import type { RunState, Signal } from "./signal.ts";
-import { isCacheRefused, killsOutright } from "./suspicions.ts";
+import { namesTimeoutError, reportsTimeout, SHORTEST_TIMEOUT_MS } from "./timeouts.ts";
 
 const EDITORS =
   /^(vi|vim(\.\w+)?|nvim|nano|pico|emacs(client)?|editor|sensible-editor|code|cursor|subl|hx|micro|zed)$/;
 const SIGNERS = /^(gpg2?|gpgsm|ssh-keygen|gitsign|op-ssh-sign)$/;
 const LINKS_TO_SAVE_A_COPY = /^(git(-.+)?|cargo|rustc|clippy-driver|s?ccache|go|uv|node|bun|pnpm|java)$/;
+/** An access list of this size has only the three entries that the mode has. */
+const PLAIN_ACL_BYTES = 28;
 const SENDING_CALLS = new Set(["connect", "sendto", "sendmsg", "sendmmsg"]);
 
 export const SIGNALS: readonly Signal[] = [
@@ -181,6 +185,17 @@ export const SIGNALS: readonly Signal[] = [
     path: ({ path }) => /^\/proc\/(self\/)?net\/(tcp|udp|unix|route|dev)/.test(path),
   },
   {
+    // Yarn 1 says this where the sandbox could not be given the machine's families of address.
+    cause: "needs-network-state",
+    example: `echo "You don't appear to have an internet connection."`,
+    printed: ({ output }) => output.includes("You don't appear to have an internet connection"),
+  },
+  {
+    cause: "hidden-path",
+    example: `echo ${MARKER}`,
+    printed: ({ output }) => output.includes(MARKER) && "a login",
+  },
+  {
     cause: "hidden-path",
     example: "ls /run",
     path: (touch, { call, process }, { sight, project, overwritten }) => {
@@ -233,6 +248,13 @@ export const SIGNALS: readonly Signal[] = [
       !mayFail(touch, event, state),
   },
   {
+    cause: "writes-outside",
+    inClone: true,
+    ifFails: "the process or the command",
+    example: "touch ~/.cache/go-build/entry | cat",
+    path: isCacheRefused,
+  },
+  {
     // The sandbox knows one user, and root has no power there over the files of others.
     cause: "other-user",
     example: "chown 12345 README.md 2>/dev/null; true",
@@ -266,6 +288,22 @@ export const SIGNALS: readonly Signal[] = [
     call: (event, { processes }) =>
       (event.call.name === "kill" && programOf(event.process) === "timeout") ||
       killsOutright(event, processes),
+    printed: ({ output, elapsedMs, hasFailed }) =>
+      (elapsedMs > SHORTEST_TIMEOUT_MS && reportsTimeout(output)) || (hasFailed && namesTimeoutError(output)),
+  },
+  {
+    // The child may have outlasted its parent's patience only because tracing slowed it.
+    cause: "own-timeout",
+    ifFails: "the process or the command",
+    example: `node -e 'child_process.execSync("exec sleep 600", { timeout: 50 })' 2>&1 | cat`,
+    call: (event, { processes }) => signalToBusyProcess(event, processes) !== undefined,
+  },
+  {
+    // git's alarm only redraws its progress.
+    cause: "own-timeout",
+    ifFails: "the process or the command",
+    example: "perl -e 'alarm 1; sleep 600'; true",
+    call: ({ call, process }) => call.name === "alarm" && !programOf(process).startsWith("git"),
   },
   {
     cause: "writes-hard-link",
@@ -281,11 +319,46 @@ export const SIGNALS: readonly Signal[] = [
     // Later steps would see two separate files. That suits only the tools that link to save a copy.
     cause: "makes-hard-link",
     example: "ln README.md again.md",
-    path: ({ path, uses }, { call, process }, { project }) =>
+    path: ({ path, before, uses }, event, { project }) =>
+      linksOnPurpose(event) && uses.includes("read") && before !== undefined && project.keeps(path),
+  },
+  {
+    // To link a new file and remove its first name is a way to make a lock, or a semaphore for Python.
+    cause: "makes-hard-link",
+    example: "touch new; ln new again",
+    left: ({ isLinked }) => isLinked === true,
+  },
+  {
+    // A link copies the file up, which gives it another inode. A local `git clone` checks for that.
+    // Rust's tools link their outputs and never look, and their failures are the user's own.
+    cause: "makes-hard-link",
+    ifFails: "the process",
+    example: "git clone -q . copy; true",
+    path: ({ before, uses }, { call, process }) =>
       call.name.startsWith("link") &&
-      !LINKS_TO_SAVE_A_COPY.test(programOf(process)) &&
-      uses.includes("create") &&
-      project.keeps(path),
+      uses.includes("read") &&
+      before?.kind === "file" &&
+      !/^(cargo|rustc|clippy-driver)$/.test(programOf(process)),
+  },
+  {
+    // Applied as a copy and a removal, the move would leave shells and watchers in a deleted folder.
+    cause: "moves-folder",
+    example: "mv src lib",
+    path: ({ path, before, uses }, { call }) =>
+      call.error === "EXDEV" &&
+      uses.includes("read") &&
+      before?.kind === "dir" &&
+      realNode(path).kind === "dir",
+  },
+  {
+    cause: "sets-attributes",
+    example: "setfattr -n user.tag -v 1 README.md",
+    path: ({ path }, { call }, { project }) => changesAttribute(call, 1) && project.keeps(path),
+    call: ({ call }, { project }) =>
+      call.name.startsWith("f") &&
+      changesAttribute(call, 0) &&
+      project.keeps(call.descriptor ?? "") &&
+      call.descriptor,
   },
   {
     cause: "name-not-utf8",
@@ -336,12 +409,37 @@ export const SIGNALS: readonly Signal[] = [
   },
 ];
 
+export function linksOnPurpose({ call, process }: Event): boolean {
+  return call.name.startsWith("link") && !LINKS_TO_SAVE_A_COPY.test(programOf(process));
+}
+
+/** A `Change` cannot express an extended attribute. `at` is the place of its name among the call's strings. */
+function changesAttribute({ name, strings, flags, error }: Syscall, at: number): boolean {
+  if (!/(set|remove)xattr/.test(name)) return false;
+  const attribute = strings[at]?.text ?? "";
+  const sets = name.includes("set");
+  // Copying a mode, as `cp -p` and `sed -i` do, also copies the plain access list and the security label.
+  const isRoutine = attribute.startsWith("system.posix_acl_")
+    ? !sets || Number(/(\d+), \w+$/.exec(flags)?.[1]) <= PLAIN_ACL_BYTES
+    : attribute === "security.selinux";
+  return !isRoutine && (sets || !error);
+}
+
 /** The tracer cannot name the open files of a process that has made itself undumpable. */
 function hidesItsFiles({ name, flags, error, descriptor }: Syscall): boolean {
   if (error || descriptor !== undefined) return false;
   return (
     name.startsWith("open") || (/^\d+(,|$)/.test(flags) && /^(getdents|fchdir|statx)|at(2|64)?$/.test(name))
   );
+}
+
+/**
+ * A clone cannot write to a tool's cache, logs or counters, and most tools then do without. A shell's redirection
+ * is no tool's.
+ */
+function isCacheRefused({ path, uses }: Touch, { call, process }: Event, { sight }: RunState): boolean {
+  if (call.error !== "EACCES" || SHELLS.test(programOf(process))) return false;
+  return uses.some((use) => use === "create" || use === "alter") && sight.copy?.isToolsOwn(path) === true;
 }
 
 /** Whether a failed write to this path makes no difference to the tool that tried it. */

@@ -3,12 +3,12 @@ import { readFile } from "node:fs/promises";
 import { basename, dirname } from "node:path";
 import type { Boundary } from "../../base/boundary.ts";
 import { isInside } from "../../base/files/inside.ts";
-import { type FileNode, type Node, realNode } from "../../base/files/node.ts";
+import type { FileNode, Node } from "../../base/files/node.ts";
 import type { Dated } from "../../base/files/times.ts";
 import { digestOfStaged } from "../../overlay/git-index.ts";
 import type { Listing } from "../../overlay/observation.ts";
 import { hasRested, type Recorder } from "../../overlay/recorder.ts";
-import { type Cause, refusal } from "../causes.ts";
+import { refusal } from "../causes.ts";
 import type { Project } from "../project.ts";
 import { NAME_CACHES } from "../visible/name-caches.ts";
 import type { Resolved, Touch } from "./accesses.ts";
@@ -16,8 +16,6 @@ import { Origins } from "./origins.ts";
 import type { Syscall } from "./syscall.ts";
 
 const MAX_SYMLINKS = 40;
-/** An access list of this size has only the three entries that the mode has. */
-const PLAIN_ACL_BYTES = 28;
 /** Its name vouches for its content. Any git that would store it again touches it, as OpenCode's snapshots do. */
 const GIT_OBJECT = /\/objects\/([\da-f]{2}\/[\da-f]{38,62}|pack\/pack-[\da-f]{40,64}\.pack)$/;
 const KERNEL_PATH = /^\/(proc|sys|dev(?!\/shm(\/|$)))(\/|$)/;
@@ -113,7 +111,6 @@ export class Observer {
     }
     if (call.descriptor && /\bLOCK_(SH|EX)|[GS]ETLK/.test(call.flags))
       this.#recorder.qualify(call.descriptor, { unlocked: true });
-    this.#requireApplicable(call, touches);
     this.origins.note(call, touches);
     if (!call.error) this.#rename(call, touches);
     this.#justSeen = undefined;
@@ -211,25 +208,6 @@ export class Observer {
 
   #noteWritten(mtimeNs: bigint): void {
     if (mtimeNs <= (this.#oldestWrittenNs ?? mtimeNs)) this.#oldestWrittenNs = mtimeNs;
-  }
-
-  /** Throws for what a `Change` cannot express: extended attributes, and the renaming of a real folder. */
-  #requireApplicable({ name, strings, flags, error, descriptor }: Syscall, [first]: readonly Touch[]): void {
-    const path = first?.path ?? descriptor ?? "";
-    const refuse = (code: Cause): never => {
-      throw refusal(code, path, this.#project.root);
-    };
-    // Applied as a copy and a removal, the move would leave shells and watchers in a deleted folder.
-    if (error === "EXDEV" && first?.before?.kind === "dir" && realNode(path).kind === "dir")
-      refuse("moves-folder");
-    if (!/(set|remove)xattr/.test(name) || !this.#project.keeps(path)) return;
-    const attribute = strings[first ? 1 : 0]?.text ?? "";
-    const sets = name.includes("set");
-    // Copying a mode, as `cp -p` and `sed -i` do, also copies the plain access list and the security label.
-    const isRoutine = attribute.startsWith("system.posix_acl_")
-      ? !sets || Number(/(\d+), \w+$/.exec(flags)?.[1]) <= PLAIN_ACL_BYTES
-      : attribute === "security.selinux";
-    if (!isRoutine && (sets || !error)) refuse("sets-attributes");
   }
 
   #rename(call: Syscall, touches: readonly Touch[]): void {

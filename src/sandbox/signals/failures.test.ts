@@ -1,7 +1,6 @@
 import { describe, expect, inject, it } from "vitest";
 import { lacksFor } from "../../../test/support/programs.ts";
 import { cloneWorkshop, workshop } from "../../../test/support/sandbox.ts";
-import { SUSPICIONS } from "./suspicions.ts";
 
 const PROJECT = `git init -q; git commit -q --allow-empty -m one
   mkdir -p node_modules/runner ~/.cache/go-build ~/.nx; echo 'setInterval(() => {}, 1000)' > node_modules/runner/worker.js`;
@@ -13,12 +12,6 @@ try: job.wait(0.01)
 except Exception: job.kill(); job.wait(); print("slow")`;
 
 describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused", () => {
-  it.for(SUSPICIONS)("is a boundary for `$example`", async ({ cause, example, inClone }, { skip }) => {
-    skip(lacksFor(example));
-    const { run } = await (inClone ? cloneWorkshop("traced", PROJECT) : workshop(PROJECT));
-    await expect(run(example)).rejects.toMatchObject({ details: { cause } });
-  });
-
   it.for([
     `python3 -c 'import subprocess; ${WAIT}' 2> /dev/null | cat`,
     `python3 -c '${BUSY}'`,
@@ -44,6 +37,13 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
       await expect(run(script), script).rejects.toThrow(/writes outside|hides/);
   });
 
+  it("does not include the link by which Python makes a semaphore", async ({ skip }) => {
+    skip(lacksFor("python3"));
+    const { run } = await workshop();
+    const pool = "python3 -c 'import multiprocessing; print(multiprocessing.Pool(2).map(abs, [-1]))'";
+    expect(await run(pool)).toMatchObject({ text: "[1]\n", changes: [] });
+  });
+
   it("includes the link count after any program's deliberate hard link", async () => {
     const { run } = await workshop(PROJECT);
     await expect(run("cp -al node_modules backup")).rejects.toMatchObject({
@@ -57,6 +57,7 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
     [`node -e 'child_process.spawn("sleep", ["600"]).kill("SIGKILL")'`, 0],
     [`node -e 'fs.linkSync(".git/HEAD", "copy")'; false`, 1],
     ["echo TimeoutError", 0],
+    ["echo 1 > draft; ln draft lock; rm draft", 0],
   ] as const)("is not suspected of `%s`", async ([script, exitCode]) => {
     const { run } = await workshop(PROJECT);
     expect((await run(script)).exitCode).toBe(exitCode);
