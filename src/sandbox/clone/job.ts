@@ -11,13 +11,8 @@ import type { Clone } from "./clone.ts";
 import type { Job, Rules } from "./confinement.ts";
 import { ancestorsOf } from "./mirror.ts";
 
-/** Tools carry on if they cannot write these. Apple's Python keeps compiled code in the last. */
-const QUIET_PLACES = [
-  "$npm_config_cache/_logs",
-  NPM_UPDATE_STAMP,
-  JVM_COUNTERS,
-  "$HOME/Library/Caches/com.apple.python",
-];
+/** Tools carry on if they cannot write these. On macOS, Go and Apple's Python keep their caches in the last. */
+const QUIET_PLACES = ["$npm_config_cache/_logs", NPM_UPDATE_STAMP, JVM_COUNTERS, "$HOME/Library/Caches"];
 
 interface Setting {
   project: Project;

@@ -11,6 +11,7 @@ import { refusal } from "../causes.ts";
 import type { Place } from "../isolation.ts";
 import type { Clone } from "./clone.ts";
 import type { Confiner } from "./confinement.ts";
+import type { Mirror } from "./mirror.ts";
 
 /** Code that asks where it is could do anything with the answer, such as count or hash it. */
 const ASKS_PLACE =
@@ -21,6 +22,8 @@ const MAY_ASK_PLACE = /\b(TMPDIR|abspath|__dirname|__file__)(?!\w)|~\+/;
 const RUN_FILE =
   /(?:\b(?:(?:ba|da|z)?sh|source|python[\d.]*|node|ruby|perl) +(?:-\S+ +)*|(?:^|[\s;&|(])(?=\.\/))["']?([^\s;&|()<>"']+)/g;
 const NAMES_HOME = /(^|[\s=<])~(\/|\s|$)|\$\{?HOME\b/;
+/** A path into a folder that lies beside another. Seatbelt notices a use of that folder only by its own name. */
+const INTO_SIBLING = /(^|\/)\.\.\/[^/]+\/./;
 const MOST_SCRIPT_BYTES = 1 << 20;
 /**
  * Where a path is sure to be a place, and not text to seek, print or measure. Each is tested on the words that
@@ -57,12 +60,15 @@ export function argvIn(clone: Clone, command: Command, place: Place, reports: Co
   let moved = command;
   let showsFailure = reports !== "nothing";
   if ("script" in command) {
-    const showsPlace = whyShowsPlace(command.script, resolve(overlay.root, command.cwd ?? "."), overlay);
+    const cwd = resolve(overlay.root, command.cwd ?? ".");
+    const showsPlace = whyShowsPlace(command.script, cwd, overlay);
     if (showsPlace) place.doubt(showsPlace);
     const stopsAtFailure = reports === "refusals" && isPlain(command.script);
     if (reports === "refusals" && !stopsAtFailure) place.doubt(refusal("may-hide-failure"));
     // Untraced, nothing says which program opened a file such as `~/.npmrc`, which only its own tool may read.
     if (reports !== "paths" && NAMES_HOME.test(command.script)) throw refusal("outside-read", "~");
+    const beside = reports !== "paths" && pathBeside(command.script, cwd, mirror);
+    if (beside) throw refusal("outside-read", beside);
     // Live, the rest of the script would have run.
     showsFailure &&= !stopsAtFailure || invocationsOf(command.script).length === 1;
     const mayMove = !/[^\w./-]/.test(mirror.prefix) && !isSlowToParse(command.script);
@@ -72,6 +78,11 @@ export function argvIn(clone: Clone, command: Command, place: Place, reports: Co
   const argv = argvOf(moved);
   if (argv.some((arg) => relocation.inward(arg) !== arg)) throw refusal("real-path");
   return { argv, showsFailure };
+}
+
+function pathBeside(script: string, cwd: string, mirror: Mirror): string | undefined {
+  const words = script.split(/[\s"'`;|&<>()=]+/);
+  return words.find((word) => INTO_SIBLING.test(word) && !mirror.holds(resolve(cwd, word)));
 }
 
 function withPlacesMoved(script: string, { mirror, relocation }: Clone): string {

@@ -57,6 +57,8 @@ const TOOLS = [
   "^/Applications/Xcode[^/]*\\.app(/|$)",
   "^/Users/[^/]+/Library/Application Support/(vitest|fnm|go)(/|$)",
 ];
+/** Go counts its own runs here, and carries on if it cannot. */
+const GO_TELEMETRY = "^/Users/[^/]+/Library/Application Support/go/telemetry(/|$)";
 /** The system's libraries look here for preferences, and have defaults. */
 const PREFERENCES = [
   "^(/Users/[^/]+)?/Library/(Managed )?Preferences(/|$)",
@@ -162,7 +164,7 @@ export function profileOf(rules: Rules, privileged: readonly string[]): string[]
     ...rule(`deny file-write* ${QUIETLY}`, [
       ...within(quiet),
       ...paths("literal", SHARED_TEMPORARY),
-      matching(QUIET_ANYWHERE),
+      ...[QUIET_ANYWHERE, GO_TELEMETRY].map(matching),
     ]),
     ...rule(`allow ${WRITE}`, own),
     // F_MAKECOMPRESSED and F_TRANSFEREXTENTS change a file through a descriptor that is only for reading.

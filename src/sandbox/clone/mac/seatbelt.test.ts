@@ -70,6 +70,8 @@ describe("Seatbelt's profile", () => {
       ["fails", "mach-lookup", "com.apple.SystemConfiguration.configd"],
       ["fails", "mach-lookup", "com.apple.SystemConfiguration.DNSConfiguration"],
       ["fails", "file-write-create", `${home}/Library/Caches/com.apple.python/a.pyc`],
+      ["fails", "file-write-create", `${home}/Library/Caches/go-build/00/entry`],
+      ["fails", "file-write-data", "/Users/someone/Library/Application Support/go/telemetry/local/count"],
       ["fails", "file-write-data", "/private/var/tmp"],
       ["fails", "file-read-data", "/Users/someone/Library/Preferences/mail.plist"],
       ["fails", "sysctl-read", "kern.procargs2"],
@@ -120,6 +122,13 @@ describe("a command under Seatbelt", () => {
     await expect(run({ argv: ["sh", "-c", "sh -c 'kill -STOP $$' 2>/dev/null & true"] })).rejects.toThrow(
       "needs more than a clone allows",
     );
+  });
+
+  it("runs live if it names a file in a neighbour of the project, which it would find missing", async () => {
+    const { run } = await mac("git init -q; mkdir ../draft app lib; touch ../draft/page lib/page");
+    await expect(run("rm -f ../draft/page")).rejects.toThrow("looks outside the project: ../draft/page");
+    await expect(run("cd app && rm -f ../../draft/page")).rejects.toThrow("looks outside the project");
+    expect((await run({ script: "rm -f ../lib/page", cwd: "app" })).changes).toHaveLength(1);
   });
 
   it.for([
