@@ -10,10 +10,12 @@ const DEEPEST_BYTES = 400;
 /** Like `rm -rf`, but also through folders that are read-only or, as overlayfs leaves them, mode 000. */
 export async function removeTree(top: string): Promise<void> {
   const pause = timeSlicer();
-  for (const { path, stats } of innermostFirst(Buffer.from(top))) {
+  const start = Buffer.from(top);
+  for (const { path, stats } of innermostFirst(start)) {
     // Removing a folder can wait on the disk's journal while the kernel unmounts a sandbox.
     if (stats.isDirectory()) await rmdir(path);
-    else if (stats.size > SMALL_FILE_BYTES) await unlink(path);
+    // So can removing a file that is being written out, and a lone file is not worth that risk.
+    else if (stats.size > SMALL_FILE_BYTES || path === start) await unlink(path);
     else removeOne(path, stats);
     await pause();
   }

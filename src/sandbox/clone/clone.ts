@@ -3,12 +3,11 @@ import {
   constants,
   lstatSync,
   mkdirSync,
-  rmSync,
   symlinkSync,
   truncateSync,
   writeFileSync,
 } from "node:fs";
-import { copyFile, statfs } from "node:fs/promises";
+import { copyFile, statfs, unlink, writeFile } from "node:fs/promises";
 import { removeTree } from "../../base/files/remove-tree.ts";
 import { timeSlicer } from "../../base/files/slices.ts";
 import { type Dated, isSameTime, mtimeOf, setExactMtimes, setMtime } from "../../base/files/times.ts";
@@ -232,7 +231,11 @@ export class Clone {
     for (const [path, copy] of this.#copies) {
       if (copy.kind === "dir") folders.push(path);
       else if (!copy.isWhole) {
-        copy.isRelocated ||= copy.kind === "file" && this.#relocate(path);
+        const moved = copy.kind === "file" && this.relocation.fileInward(path, this.mirror.cloned(path));
+        if (moved) {
+          copy.isRelocated = true;
+          await rewrite(this.mirror.cloned(path), moved);
+        }
         const workTree = copy.kind === "file" && workTreeOfIndex(path, overlay);
         if (workTree) indexes.push([path, workTree]);
         else note(path);
@@ -249,7 +252,7 @@ export class Clone {
       const copy = this.mirror.cloned(path);
       const source = (file: string) =>
         statsAt(this.#copies.has(file) ? Clone.sourceOf(overlay, file) : undefined);
-      rewrite(copy, await carryIndex(copy, workTree, source, inClone));
+      await rewrite(copy, await carryIndex(copy, workTree, source, inClone));
       note(path);
     }
     for (const path of folders) {
@@ -263,13 +266,6 @@ export class Clone {
       await pause();
     }
   }
-
-  #relocate(path: string): boolean {
-    const copy = this.mirror.cloned(path);
-    const content = this.relocation.fileInward(path, copy);
-    if (content) rewrite(copy, content);
-    return content !== undefined;
-  }
 }
 
 function isCurrent(copy: Copy, original: Seen, isClosed: boolean): boolean {
@@ -277,11 +273,11 @@ function isCurrent(copy: Copy, original: Seen, isClosed: boolean): boolean {
 }
 
 /** Gives a file other content, and keeps its mode and time. */
-export function rewrite(file: string, content: Buffer): void {
+export async function rewrite(file: string, content: Buffer): Promise<void> {
   const { mode } = lstatSync(file);
   const mtimeNs = mtimeOf(file);
-  rmSync(file);
-  writeFileSync(file, content);
+  await unlink(file);
+  await writeFile(file, content);
   chmodSync(file, mode & 0o7777);
   setMtime(file, mtimeNs);
 }

@@ -133,7 +133,7 @@ export class Differences {
     for (const { blob, workTree } of indexes) {
       const from = (path: string) => moved.get(path) ?? statsAt(inClone(path));
       const to = (path: string) => statsAt(files.get(path) ?? Clone.sourceOf(recorder.overlay, path));
-      rewrite(blob, await carryIndex(blob, workTree, from, to));
+      await rewrite(blob, await carryIndex(blob, workTree, from, to));
     }
     return changes;
   }
