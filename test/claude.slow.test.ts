@@ -405,4 +405,20 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     await vi.waitUntil(() => engineOf(it) === 0, 20_000);
     expect(existsSync(socket)).toBe(false);
   });
+
+  test("a command is not run on top of changes that the engine died applying", async () => {
+    const crash = `import fs from "node:fs"; import { syncBuiltinESMExports } from "node:module";
+      fs.ftruncateSync = () => process.kill(process.pid, "SIGKILL"); syncBuiltinESMExports();`;
+    const it = await start({
+      script: chain({ append: [step(bash("echo once >> a.txt"))] }),
+      env: { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(crash)}` },
+    });
+    const before = it.read("a.txt");
+    await it.submit("append");
+    await it.terminal.waitFor("If you say yes");
+    await it.approve("Bash command");
+    await it.ended("Over: append.");
+    expect(it.read("a.txt")).toBe(`${before}once\n`);
+    expect(it.lastResults("append")[0]).toContain("may have taken effect");
+  });
 });

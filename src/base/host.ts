@@ -23,6 +23,8 @@ export interface Host<Message, Config = unknown> {
   cannotFork?(model: string, purpose: ModelCallOptions["purpose"]): string | undefined;
   /** True promises a call of `Forerun.ran` at the end of each call that `retire` left to the host. */
   reportsRuns?: boolean;
+  /** Awaited before a step changes real files. Should forerun's process then die, the call may have taken effect. */
+  willApply?(): Promise<unknown>;
   /**
    * Why the host's own rules keep this file from the model, if they do. `path` is absolute. `isFixture` says that a
    * command read a file that is committed or a test's own: a host's default may excuse that, and a user's rule not.

@@ -25,7 +25,7 @@ export type { Effect, Summary, ToolOutcome, ToolRequest };
 export type Retired = { kind: "applied" } | { kind: "live" } | ({ kind: "stale" } & Reason);
 
 export interface WorkspaceOptions extends ToolSetting {
-  host: { readonly tools: Readonly<Record<string, HostTool | undefined>> };
+  host: { readonly tools: Readonly<Record<string, HostTool | undefined>>; willApply?(): Promise<unknown> };
   clock: Clock;
   /** Keeps what the steps replace, also where the host makes a predicted change itself. */
   undo?: UndoLog;
@@ -146,6 +146,7 @@ export class Workspace {
 
     const broken = await this.#makeWayFor(effects);
     if (broken) return this.#changed(broken);
+    if (effects.changes.length > 0) await this.#options.host.willApply?.();
     if (signal.aborted) return INTERRUPTED;
     const applying = prepared.apply(this.#options.undo);
     this.#applying = applying;

@@ -152,7 +152,7 @@ export class Loop<Own extends Coordinator = Coordinator> {
   }
 
   #host(): Host<Message, Setup> {
-    const { facts, denies, predictions, whyNoGuess } = this.#shared;
+    const { callMod, facts, denies, predictions, whyNoGuess } = this.#shared;
     const offered = (): Host<Message>["tools"] =>
       this.#ahead.offered(this.calls.request?.generationConfig.toolNames ?? []);
     return {
@@ -167,6 +167,7 @@ export class Loop<Own extends Coordinator = Coordinator> {
         this.#messages.extend({ ...request, model: this.calls.request?.model ?? "" }, answer.message);
         return answer;
       },
+      willApply: () => callMod({ type: "applying" }),
       veto: (call) => this.#ahead.veto(call),
       // The veto has the verdict of the rules. A plugin's hooks, and a sub-agent's own rules, cannot be seen.
       mayAsk: () => this.#id !== "" || facts().plugins.length > 0,

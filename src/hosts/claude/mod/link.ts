@@ -2,8 +2,10 @@ import type { Envelope, Event, Reply } from "./protocol.ts";
 
 /** The engine says `pending` several times within this. */
 const SILENCE_MS = 2000;
-/** For a command whose changes may be half applied by now. Were it given up, it would run on top of them. */
+/** For a command whose changes may be half applied by now. */
 const APPLYING_MS = 10_000;
+const UNSURE = `forerun stopped while it was applying the result of this command, which it had run ahead. \
+The command may have taken effect in whole or in part. Check that before you run it again.`;
 /** For an event that holds nothing up. */
 const PATIENCE_MS = 60_000;
 
@@ -18,6 +20,8 @@ export class Link {
   state: "starting" | "open" | "closed" = "starting";
   /** Ends the engine's process. No turn goes on live before it has, or the engine might yet change a file. */
   kill = async (): Promise<unknown> => undefined;
+  /** How often the engine has said that it is about to change files. */
+  applies = 0;
   readonly #queue: { envelope: Envelope; resolve(reply: Reply): void }[] = [];
   #socket = "";
   #wake = (): void => {};
@@ -82,6 +86,14 @@ export class Link {
       ).catch(() => (signal?.aborted ? {} : this.#giveUp()));
     signal?.removeEventListener("abort", abandon);
     return reply;
+  }
+
+  /** What to give Claude Code in place of running a call. One that was lost half applied must not run on top of that. */
+  async serve(post: Post, event: Event & { type: "run" }, signal: AbortSignal): Promise<Reply["result"]> {
+    const before = this.applies;
+    const { result } = await this.ask(post, event, signal);
+    const isLost = this.state === "closed" && this.applies > before && event.name === "Bash";
+    return result ?? (isLost ? { deny: UNSURE } : undefined);
   }
 
   #enqueue(event: Event, waits: boolean): Promise<Reply> {

@@ -102,6 +102,8 @@ export interface View {
 
 export type Call =
   | { type: "check"; name: string; input: Block }
+  /** A command's changes are made once the mod has answered this. */
+  | { type: "applying" }
   /** `model` and `betas` are set for a fork on another model than the conversation's, and on the same, in turn. */
   | { type: "fork"; loop: string; body: Block; model?: string; betas?: string };
 

@@ -146,6 +146,7 @@ async function obey($: Api, session: Session, link: Link, order: Order): Promise
   }
   if (order.type === "cancel") return session.forks.get(order.order)?.stop.abort();
   const reply = (value: unknown): void => link.tell({ type: "reply", order: order.order, value });
+  if (order.type === "applying") return reply(++link.applies);
   if (order.type === "check") {
     const verdict = $.tool
       .check({ tool: order.name, input: order.input })
@@ -317,8 +318,8 @@ export function register(on: On): void {
 
   on("tool.run", { tool: /^(?!Web(Fetch|Search)$)/ }, async ($, e, next) => {
     const { tool: name, tool_use_id: id, agentId: loop = "", ...input } = e;
-    const reply = await session.link?.ask(postOf($), { type: "run", loop, id, name, input }, next.signal);
-    return reply?.result ?? next(e);
+    const served = await session.link?.serve(postOf($), { type: "run", loop, id, name, input }, next.signal);
+    return served ?? next(e);
   });
 
   on("turn.complete", (_$, e, next) => {
