@@ -12,8 +12,9 @@ import type { Observer } from "../strace/observer.ts";
 import { type Event, type Process, programOf } from "../strace/processes.ts";
 import type { Syscall } from "../strace/syscall.ts";
 import { PACKAGE_FOLDERS, SOUGHT_ABOVE } from "../visible/toolchain.ts";
+import { linksOnPurpose } from "./calls.ts";
 import type { Leftover, Printed, RunState, Signal, Verdict } from "./signal.ts";
-import { linksOnPurpose, SIGNALS } from "./signals.ts";
+import { SIGNALS } from "./signals.ts";
 
 /** A trace has tens of thousands of calls, so each is put only to the signals that have such a question. */
 const ASKED = {
