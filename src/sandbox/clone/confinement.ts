@@ -21,6 +21,8 @@ export interface Rules {
   unlisted: readonly string[];
   /** A write here fails without stopping the command, since its tool carries on as if it had worked. */
   quiet: readonly string[];
+  /** Where tools keep files for themselves. Most do without if they cannot write there. */
+  caches: readonly string[];
 }
 
 export interface Job {

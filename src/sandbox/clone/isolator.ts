@@ -9,7 +9,6 @@ import type { Command, CommandResult } from "../../base/host.ts";
 import { committedFixtures } from "../../policy/shell/git/committed.ts";
 import { refusal } from "../causes.ts";
 import type { Collected, Collecting, Isolation, Isolator, Place } from "../isolation.ts";
-import type { Project } from "../project.ts";
 import type { Sight } from "../sight.ts";
 import type { Traced } from "../strace/traced.ts";
 import { PACKAGE_FOLDERS } from "../visible/toolchain.ts";
@@ -108,7 +107,7 @@ async function isolate(
     refusal(reason, about.startsWith("/") ? mirror.real(about) : about, project.root);
   return {
     cwd: job.cwd,
-    sight: sightOf(mirror, project, visible, job.rules, leftOut),
+    sight: sightOf(mirror, visible, job.rules, leftOut),
     start: (starting) => confiner.start({ ...job, argv, folder, limits: place.limits, refuse }, starting),
     shown: (output) => String(relocation.outward(Buffer.from(output)) ?? ""),
     collect,
@@ -136,9 +135,8 @@ async function maskNpmSettings(
 
 function sightOf(
   mirror: Mirror,
-  { places }: Project,
   visible: Visible,
-  { closed, quiet }: Rules,
+  { closed, quiet, caches }: Rules,
   leftOut: LeftOut | undefined,
 ): Sight {
   const closedPaths = closed.map((path) => mirror.real(path) ?? path);
@@ -156,11 +154,7 @@ function sightOf(
       closes: (path) => closedPaths.some((inner) => isInside(inner, path)),
       liesUnder,
       leftOut,
-      isToolsOwn: (path) =>
-        !mirror.holds(path) &&
-        places.fateOf(path) === "kept" &&
-        visible.shows(path) &&
-        !visible.emptyFolders.some((folder) => isInside(folder, path)),
+      isToolsOwn: (path) => caches.some((inner) => isInside(inner, path)),
       isQuiet: (path) => quiet.some((inner) => isInside(inner, path)),
     },
   };

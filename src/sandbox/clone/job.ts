@@ -37,15 +37,19 @@ export function jobIn(
   );
   const above = mirror.ancestors.map((folder) => mirror.cloned(folder));
   const writable = [...mirror.trees.map((tree) => mirror.cloned(tree)), mirror.temporary];
+  const shown = visible.wholes(mirror.trees);
   const rules: Rules = {
     writable,
     hidden: [...mirror.trees, ...busy.map((path) => mirror.cloned(path))],
-    open: [...writable, ...visible.wholes(mirror.trees)],
+    open: [...writable, ...shown],
     ways: [...visible.ways, mirror.realTemporary],
     closed: [...[...closed, ...busy].map((path) => mirror.cloned(path)), ...settingsByPlace(project)],
     // They lack what the real folders hold.
     unlisted: [mirror.temporary, ...above, ...ancestorsOf(mirror.prefix)],
     quiet: quietPlaces(project),
+    caches: shown.filter(
+      (path) => project.places.fateOf(path) === "kept" && !visible.emptyFolders.includes(path),
+    ),
   };
   const { temporary } = mirror;
   const own = {

@@ -37,6 +37,14 @@ describe.skipIf(!inject("sandbox"))("a failure that the sandbox may have caused"
       await expect(run(script), script).rejects.toThrow(/writes outside|hides/);
   });
 
+  it("does not include a new time for an entry of a cache, which a clone drops", async () => {
+    const { run, live } = await cloneWorkshop("traced", `${PROJECT}; touch -d @1000 ~/.cache/go-build/entry`);
+    expect(
+      (await run(`node -e 'fs.utimesSync(process.argv[1], 5, 5)' ~/.cache/go-build/entry`)).exitCode,
+    ).toBe(0);
+    expect(live("stat -c %Y ~/.cache/go-build/entry")).toBe("1000\n");
+  });
+
   it("does not include the link by which Python makes a semaphore", async ({ skip }) => {
     skip(lacksFor("python3"));
     const { run } = await workshop();

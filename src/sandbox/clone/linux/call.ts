@@ -62,13 +62,13 @@ export class Call {
   }
 
   /**
-   * Opens what the thread means by a path, and gives `use` a name for that very file. Throws `outside` unless the
+   * Opens what the thread means by a path, and gives `use` a name for that very file, and its path. Throws `outside` unless the
    * file lies in one of `folders`. The open file is what is checked, so no change of a path can get round it.
    */
   async withFile(
     { at, path, follow }: { at: number; path: Buffer; follow: boolean },
     { folders, outside }: { folders: readonly string[]; outside: Cause },
-    use: (name: string) => Promise<number>,
+    use: (name: string, real: string) => Promise<number>,
   ): Promise<number> {
     const own = `/proc/${this.thread}`;
     const text = path.toString("latin1").replace(/^\/proc\/(thread-)?self(?=\/)/, own);
@@ -90,7 +90,7 @@ export class Call {
       const name = `/proc/self/fd/${file}`;
       const real = readlinkSync(name);
       if (!folders.some((folder) => isInside(folder, real))) throw new Refusal(outside, real);
-      return await use(name);
+      return await use(name, real);
     } finally {
       closeSync(file);
     }

@@ -2,6 +2,7 @@
 // It makes each harmless one itself, on its own copy of the arguments, so no thread can change them after the check.
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { constants } from "node:os";
+import { isInside } from "../../../base/files/inside.ts";
 import { startProcess } from "../../../base/process.ts";
 import { NEW_LISTENER, numberOf } from "../../seccomp.ts";
 import { textOf } from "../../text-of.ts";
@@ -65,8 +66,11 @@ async function change(
       (file.follow !== false && !(call.integer(file.follow) & AT_SYMLINK_NOFOLLOW)),
   };
   if (target.at === AT_FDCWD && target.path.length === 0) return -ENOENT;
-  const place = { folders: orders.rules.writable, outside: "writes-outside" } as const;
-  return call.withFile(target, place, (name) => {
+  const { writable, caches } = orders.rules;
+  const folders = kind === "times" ? [...writable, ...caches] : writable;
+  return call.withFile(target, { folders, outside: "writes-outside" }, async (name, real) => {
+    // A tool dates each entry of its cache that it uses, as Go does. That is dropped like any write there.
+    if (!writable.some((folder) => isInside(folder, real))) return 0;
     if (kind === "mode") return chmod(name, call.integer(value));
     if (kind === "owner") return chown(name, call.integer(value), call.integer(value + 1));
     const times =

@@ -104,7 +104,7 @@ describe("Seatbelt's profile", () => {
   it("takes paths only as parameters, and stops at a set-uid program", async () => {
     const { root } = await mac("touch ps ls; chmod u+s ps");
     const odd = '/p") (allow default';
-    const none = { writable: [], ways: [], closed: [], unlisted: [], quiet: [] };
+    const none = { writable: [], ways: [], closed: [], unlisted: [], quiet: [], caches: [] };
     const args = profileOf({ ...none, open: [root], hidden: [odd] }, privilegedPrograms([root]));
     expect(args.at(-1)).not.toContain(odd);
     const answers = ["ps", "ls"].map((name) =>
