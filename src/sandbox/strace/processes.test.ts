@@ -74,13 +74,11 @@ it("passes over a stat of an open descriptor, but not of a file whose name imita
   expect(seen).toEqual(['bash stat /p/", AT_EMPTY_PATH']);
 });
 
-it("takes a thread that was gone before it had a number for its parent's program, where that is certain", () => {
-  const programsAfter = (log: string) =>
-    [...follow(log).processes.strays()].map(({ process }) => process.programs);
-  const lost = '12 clone3({flags=CLONE_THREAD}, 88) = 3\n13 access("a", R_OK) = 0';
-  expect(programsAfter(lost)).toEqual([["bash"]]);
-  const another = `12 vfork() = 4 /* 14 in strace's PID NS */
-14 execve("/bin/other", ["other"], 0x1 /* 0 vars */) = 0
-14 clone3({flags=CLONE_THREAD}, 88) = 5`;
-  expect(programsAfter(`${lost}\n${another}`)).toEqual([[]]);
+it("finds the parent of a thread that was gone before it had a number, if the numbers keep in step", () => {
+  const other = `12 vfork() = 3 /* 15 in strace's PID NS */
+15 execve("/bin/other", ["other"], 0x1 /* 0 vars */) = 0`;
+  const lost = (pid: number) => `${pid} access("a", R_OK) = 0\n15 clone({flags=CLONE_THREAD}, 88) = 4`;
+  expect(follow(`${other}\n${lost(16)}`).seen.at(-1)).toBe("other probe /p/a");
+  const { processes } = follow(`${other}\n${lost(20)}`);
+  expect([...processes.strays()].map(({ process }) => process.programs)).toEqual([[]]);
 });

@@ -57,8 +57,8 @@ export class Processes {
   readonly #live = new Map<number, Process>();
   /** A child's lines can come before the line in which its parent learns its number. */
   readonly #unclaimed = new Map<number, LogLine[]>();
-  /** The processes that started one whose number the strace log did not give. */
-  readonly #lostParents: Process[] = [];
+  /** A process's number in the strace log less that in the sandbox, as it was for the last one that had both. */
+  #offset = 0;
   #root: number | undefined;
   /** The processes to which the command has sent SIGKILL. Undefined stands for a group or a descriptor. */
   readonly #killTargets = new Set<Process | undefined>();
@@ -103,8 +103,7 @@ export class Processes {
       lines.push(line);
       this.#unclaimed.set(line.pid, lines);
     } else if (line.kind === "call") {
-      if (this.#sharesPids && CLONE_CALLS.includes(line.call.name) && line.call.result > 0)
-        line.call.child = line.call.result;
+      if (CLONE_CALLS.includes(line.call.name) && line.call.result > 0) this.#nameChild(line.call);
       yield { process, call: line.call };
       this.calls++;
       if (line.call.flags.includes("SIGKILL")) this.#noteKill(line.call);
@@ -128,12 +127,16 @@ export class Processes {
     }
   }
 
-  /** The events of processes whose start the strace log did not show, such as a thread that was gone too soon. */
+  /** The events of processes whose start the strace log did not show. */
   *strays(): Generator<Event> {
-    const [parent] = this.#lostParents;
-    const isKnown = this.#lostParents.every(({ file }) => file === parent?.file);
-    const inherited = isKnown && parent && { programs: parent.programs };
-    for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, { ...this.#fresh(), ...inherited });
+    for (const pid of this.#unclaimed.keys()) yield* this.#claim(pid, this.#fresh());
+  }
+
+  /** strace cannot translate the number of a child that has ended before its parent's call returns. */
+  #nameChild(call: Syscall): void {
+    const likely = call.result + this.#offset;
+    if (call.child !== undefined) this.#offset = call.child - call.result;
+    else if (this.#sharesPids || this.#unclaimed.has(likely)) call.child = likely;
   }
 
   /** The first program confines. bubblewrap starts the command in another process, and the clone's becomes it. */
@@ -142,7 +145,8 @@ export class Processes {
     this.#setUp.add(line.pid);
     if (confining === undefined || (line.pid === confining) !== this.#sharesPids) return false;
     if (line.kind !== "call" || line.call.name !== "execve") return false;
-    this.innerPids.set(this.#sharesPids ? line.pid : COMMAND_PID, undefined);
+    this.#offset = this.#sharesPids ? 0 : line.pid - COMMAND_PID;
+    this.innerPids.set(line.pid - this.#offset, undefined);
     this.#root = line.pid;
     this.#setUp.delete(line.pid);
     this.#live.set(line.pid, this.#fresh());
@@ -174,7 +178,7 @@ export class Processes {
       this.started = true;
     } else if (CLONE_CALLS.includes(call.name)) {
       this.innerPids.set(call.result, undefined);
-      if (call.child === undefined) return void this.#lostParents.push(process);
+      if (call.child === undefined) return;
       const folder = call.flags.includes("CLONE_FS") ? process.folder : { ...process.folder };
       const isThread = call.flags.includes("CLONE_THREAD");
       const parent = isThread ? process.parent : programOf(process);
