@@ -45,7 +45,8 @@ const SMALL_FOLDER_BYTES = 16 << 10;
 
 /** ctime cannot be set back, so this also catches a rewrite that keeps size and mtime. */
 export function stampOf(stats: BigIntStats): string {
-  return `${stats.dev}:${stats.ino}:${stats.size}:${stats.mtimeNs}:${stats.ctimeNs}`;
+  // `join` makes one flat string, where a template would keep all of its parts as well.
+  return [stats.dev, stats.ino, stats.size, stats.mtimeNs, stats.ctimeNs].join(":");
 }
 
 export async function digestOfFile(path: string): Promise<string> {
