@@ -204,7 +204,9 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     const turns = chain({ hi: [step(bash("true"))], "clean up": [step(bash("rm draft.txt"))] });
     const script: Script = async (request) => {
       const reply = await turns(request);
-      return { ...(typeof reply === "string" ? { text: reply } : reply), usage };
+      // Typing cancels a suggestion, which may or may not have been counted by then.
+      const output = request.isSuggestion ? 0 : usage.output;
+      return { ...(typeof reply === "string" ? { text: reply } : reply), usage: { ...usage, output } };
     };
     const it = await start({ ...ALLOW_ALL, script, env: { CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION: "true" } });
     execFileSync("sh", ["-c", "echo my only copy > draft.txt"], { cwd: it.project });
@@ -222,15 +224,13 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     expect(it.stepsAsked("clean up")).toEqual([0, 1]);
     expect(existsSync(join(it.project, "draft.txt"))).toBe(false);
 
-    await vi.waitUntil(
-      () => it.requests.some((each) => each.isSuggestion && each.prompt === "clean up" && each.answered),
-      20_000,
-    );
     await it.submit("/cost");
     const OUTPUT = /Usage by model.*?claude-opus\S+ +\S+ input, (\d+) output/s;
     await it.terminal.waitFor(OUTPUT);
     const counted = OUTPUT.exec(it.terminal.screen())?.[1];
-    const asked = it.requests.filter(({ raw }) => raw.includes("input_schema"));
+    const asked = it.requests.filter(
+      ({ raw, isSuggestion }) => raw.includes("input_schema") && !isSuggestion,
+    );
     expect(Number(counted)).toBe(asked.length * usage.output);
   });
 
