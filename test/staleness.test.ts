@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, inject, test } from "vitest";
 import { writeFiles } from "../src/cli/demo/tree.ts";
+import { PromptBox } from "../src/hosts/claude/prompt-box.ts";
 import { askingHost, read, sh, until, write } from "./support/asking-host.ts";
 
 const files = { "a.txt": "one\n", "tidy.sh": "rm -rf ./*.md" };
@@ -49,6 +50,17 @@ describe.skipIf(!inject("sandbox"))("work that a change makes destructive", () =
       expect.stringMatching(/^Tab again to destroy/),
       false,
     ]);
+  });
+
+  test("asks for one more Enter in Claude Code, also if the box is heard to empty only after the first", async () => {
+    const agent = await ready([[sh("sh tidy.sh")]]);
+    agent.save(WORK);
+    agent.clock.advance(1000);
+    await until(() => agent.forerun.status().startsWith("Tab twice"));
+    const box = new PromptBox(agent.forerun);
+    const entered = box.entered("go");
+    box.typed("");
+    expect((await entered).hold).toMatch(/^Enter again to destroy/);
   });
 
   test("is not sent in place of typed words", async () => {

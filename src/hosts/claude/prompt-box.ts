@@ -31,6 +31,8 @@ export class PromptBox {
   #refused: string | undefined;
   /** Whether a step of the user's is to follow the turn, so that no suggestion is waited for. */
   #hasAdded = false;
+  /** Whether an Enter is waiting for its work to be judged. */
+  #isJudging = false;
   #cleared = (): void => {};
 
   constructor(forerun: Forerun<Message, Setup>) {
@@ -100,6 +102,8 @@ export class PromptBox {
   }
 
   typed(text: string): void {
+    // Enter empties the box, and word of that may come after the prompt. It would undo the first of two presses.
+    if (this.#isJudging && text === "") return;
     this.#wasUsed ||= text !== "";
     this.#forerun.input.type(text);
     // A refused Enter empties the box before Claude Code fills it again.
@@ -144,9 +148,12 @@ export class PromptBox {
     const judged = new Promise<true>((resolve) => {
       this.#cleared = () => resolve(true);
     });
-    return (
-      press() ?? (isConfirmed || (await Promise.race([judged, sleep(JUDGING_MS)])) ? press() : undefined)
-    );
+    const accepted = press();
+    if (accepted !== undefined || isConfirmed) return accepted ?? press();
+    this.#isJudging = true;
+    const isHarmless = await Promise.race([judged, sleep(JUDGING_MS)]);
+    this.#isJudging = false;
+    return isHarmless ? press() : undefined;
   }
 
   #adopt(): void {
