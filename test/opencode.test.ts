@@ -364,12 +364,16 @@ describe.skipIf(!inject("opencode"))("forerun in OpenCode", () => {
       terminal.on("draw", record);
       onTestFinished(() => void terminal.off("draw", record));
       await oc.submit("go");
-      await terminal.waitFor(/If you say yes: wc.*Permission required.*wc -l/s);
+      const counting = /If you say yes: wc.*Permission required.*wc -l/s;
+      const trying = /Trying sh asked.sh.*Permission required.*sh asked.sh/s;
+      // OpenCode asks about the calls of one answer in either order.
+      await terminal.waitUntil(() => terminal.shows(counting) || terminal.shows(trying), "the first effect");
+      const next = terminal.shows(counting) ? trying : /Permission required.*wc -l/s;
       await oc.approve();
-      await terminal.waitFor(/Trying sh asked.sh.*Permission required.*sh asked.sh/s);
-      expect(frames.filter((each) => /If you say yes.*Permission required.*sh asked.sh/s.test(each))).toEqual(
-        [],
-      );
+      await terminal.waitFor(next);
+      const misplaced =
+        /If you say yes.*Permission required.*sh asked.sh|Trying sh.*Permission required.*wc -l/s;
+      expect(frames.filter((each) => misplaced.test(each))).toEqual([]);
       writeFileSync(join(oc.project, "go"), "");
       await oc.approve();
       await oc.ended("Over.");
