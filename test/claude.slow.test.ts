@@ -252,7 +252,10 @@ describe.skipIf(!inject("claude") || !inject("sandbox"))("in Claude Code", { tim
     await it.ended("Over: commit this.");
 
     await it.settled("go ahead");
-    await it.submit("/forerun preview");
+    // People type slowly enough for the suggestion's line to go.
+    terminal.type("/forerun preview");
+    await terminal.waitUntil(() => it.box() === "/forerun preview" && !terminal.shows(SETTLED), "it to go");
+    terminal.press("enter");
     await terminal.waitFor("model: Over: go ahead.");
     await it.settled("go ahead");
     terminal.type("Go ahead.");

@@ -33,6 +33,8 @@ interface Session {
   view: View;
   /** The start of the prompt box's text. */
   typed: string;
+  /** Whether there is a status line, or was one until the typed text covered its suggestion. */
+  hadStatus?: boolean;
   /** The loops that may have an answer to be served. No other's request waits for the engine. */
   armed: Set<string>;
   /** The loops whose step has yet to send its request. Titles, suggestions and summaries are no steps. */
@@ -200,6 +202,7 @@ function typed(session: Session, text: string): void {
 function show($: Api, session: Session, view: View): void {
   const before = session.view;
   session.view = view;
+  if (view.status || !session.typed) session.hadStatus = Boolean(view.status);
   if (view.status !== before.status) $.ui.status(view.status);
   if (view.ghost && view.ghost !== before.ghost) $.prompt.suggest({ text: view.ghost }).catch(() => {});
   if (JSON.stringify(view.effects) === JSON.stringify(before.effects)) return;
@@ -410,7 +413,7 @@ export function register(on: On): void {
   // A command leaves a line in the conversation, which would spoil the very work that it was to show.
   on("ui.key", { component: "Prompt", key: "return" }, ($, e, next) => {
     const [, args] = /^\/forerun( +(preview|guess|log).*| *)$/.exec(session.typed) ?? [];
-    if (args === undefined || e.shift || !(session.view.status || args.includes("guess"))) return next(e);
+    if (args === undefined || e.shift || !(session.hadStatus || args.includes("guess"))) return next(e);
     runUnrecorded($, session, args).catch(() => {});
     return {};
   });
