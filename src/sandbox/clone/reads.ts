@@ -8,6 +8,7 @@ import type { Place } from "../isolation.ts";
 import { Observer } from "../strace/observer.ts";
 import type { Mirror } from "./mirror.ts";
 import { isShut, type Scan } from "./scan.ts";
+import { roughWords } from "./script.ts";
 
 /** Observes what a command in a clone relied on, where no trace has shown it. */
 export class Reads {
@@ -59,7 +60,7 @@ export class Reads {
       if (node?.kind === "file") this.#observer.release(path);
       await pause()?.then(() => signal.throwIfAborted());
     }
-    for (const word of script.split(/[\s"'`;|&<>()=]+/)) {
+    for (const word of roughWords(script)) {
       if (!word.startsWith("process.")) this.held ??= denied(resolve(cwd, word));
     }
     return busy;

@@ -80,9 +80,13 @@ export function argvIn(clone: Clone, command: Command, place: Place, reports: Co
   return { argv, showsFailure };
 }
 
+/** All that could be a path in a script, also inside quotes and code. */
+export function roughWords(script: string): string[] {
+  return script.split(/[\s"'`;|&<>()=]+/);
+}
+
 function pathBeside(script: string, cwd: string, mirror: Mirror): string | undefined {
-  const words = script.split(/[\s"'`;|&<>()=]+/);
-  return words.find((word) => INTO_SIBLING.test(word) && !mirror.holds(resolve(cwd, word)));
+  return roughWords(script).find((word) => INTO_SIBLING.test(word) && !mirror.holds(resolve(cwd, word)));
 }
 
 function withPlacesMoved(script: string, { mirror, relocation }: Clone): string {
